@@ -1,0 +1,78 @@
+"""Branch-free ``exp`` and ``log``: unlike the C library's, loops over them vectorise.
+
+Each is good to a few units in the last place on the domain that it states.
+"""
+
+import numpy as np
+
+from .compilation import inlined
+
+_LOG2_E = 1.4426950408889634
+# log 2 in two parts; the first has enough trailing zeros for exact multiples.
+_LOG_2_HIGH = 0.6931471803691238
+_LOG_2_LOW = 1.9082149292705877e-10
+# Adding this rounds to an integer, which then sits in the low bits of the sum.
+_ROUNDER = 1.5 * 2.0**52
+_ROUNDER_BITS = 0x4338000000000000
+_ONE_BITS = 0x3FF0000000000000
+_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+
+
+@inlined
+def _split_exp(x: float) -> tuple[float, float]:
+    """Return 2ⁿ and ``expm1(x − n·log 2)``, for the nearest integer n."""
+    x = -708.0 if x < -708.0 else x
+    x = 709.0 if x > 709.0 else x
+    shifted = x * _LOG2_E + _ROUNDER
+    n = shifted - _ROUNDER
+    f = (x - n * _LOG_2_HIGH) - n * _LOG_2_LOW
+    f2 = f * f
+    f4 = f2 * f2
+    # Taylor's series, grouped so that the products do not wait for each other.
+    low = (1 / 2 + f * (1 / 6)) + f2 * (1 / 24 + f * (1 / 120))
+    middle = (1 / 720 + f * (1 / 5040)) + f2 * (1 / 40320 + f * (1 / 362880))
+    high = (1 / 3628800 + f * (1 / 39916800)) + f2 * (
+        1 / 479001600 + f * (1 / 6227020800)
+    )
+    bits = (np.float64(shifted).view(np.int64) << 52) + _ONE_BITS
+    return np.int64(bits).view(np.float64), f + f2 * (low + f4 * (middle + f4 * high))
+
+
+@inlined
+def exp(x: float) -> float:
+    """Return eˣ, with x held within [−708, 709]. NaN stays NaN."""
+    scale, rest = _split_exp(x)
+    return scale * rest + scale
+
+
+@inlined
+def expm1(x: float) -> float:
+    """Return eˣ − 1, with x held within [−708, 709]. NaN stays NaN."""
+    scale, rest = _split_exp(x)
+    return scale * rest + (scale - 1.0)
+
+
+@inlined
+def log(x: float) -> float:
+    """Return log x for a positive normal x; about −709 at zero."""
+    bits = np.float64(x).view(np.int64)
+    offset = np.uint64(bits + (_ONE_BITS - _SQRT_HALF_BITS))
+    exponent = np.int64(offset >> np.uint64(52))
+    mantissa = np.int64(bits - (exponent << 52) + _ONE_BITS).view(np.float64)
+    n = np.int64(exponent + _ROUNDER_BITS).view(np.float64) - (_ROUNDER + 1023.0)
+    # log m = 2·artanh(u), and m in [√½, √2) keeps |u| under 0.172.
+    u = (mantissa - 1.0) / (mantissa + 1.0)
+    u2 = u * u
+    u4 = u2 * u2
+    u8 = u4 * u4
+    low = (2 / 3 + u2 * (2 / 5)) + u4 * (2 / 7 + u2 * (2 / 9))
+    high = (2 / 11 + u2 * (2 / 13)) + u4 * (2 / 15 + u2 * (2 / 17))
+    series = low + u8 * (high + u8 * (2 / 19))
+    return n * _LOG_2_HIGH + (2.0 * u + (u * u2 * series + n * _LOG_2_LOW))
+
+
+@inlined
+def log1p(x: float) -> float:
+    """Return log(1 + x) for x > −1."""
+    total = 1.0 + x
+    return log(total) + (x - (total - 1.0)) / total

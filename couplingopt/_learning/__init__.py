@@ -1,0 +1,1 @@
+"""What is learned from data: sigmoids, temperatures and penalised softmax fits."""

@@ -1,0 +1,1 @@
+"""Estimators with the scikit-learn API; import them from ``couplingopt``."""

@@ -1,0 +1,1 @@
+"""Models with the statsmodels API; import them from ``couplingopt``."""
