@@ -188,7 +188,9 @@ def _row_coords(frame: pd.DataFrame) -> xr.Coordinates:
     index = frame.index
     if not isinstance(index, pd.MultiIndex):
         return xr.Coordinates({"sample": index.to_numpy()})
-    levels = index.to_frame(index=False).add_prefix("" if all(index.names) else "level_")
+    levels = index.to_frame(index=False).add_prefix(
+        "" if all(index.names) else "level_"
+    )
     return xr.Coordinates(
         {name: ("sample", level.to_numpy()) for name, level in levels.items()}
     )
@@ -202,8 +204,12 @@ def align_samples(other: Table, given: Input, what: str, labelled: bool) -> Any:
     elif labelled and len(other.dims) == len(given.dims) == 1:
         renamed = other.coords.to_dataset().swap_dims({other.dims[0]: given.dims[0]})
         if other.dims[0] in renamed.coords:
-            renamed = renamed.assign_coords({given.dims[0]: renamed[other.dims[0]].data})
-        data = _align_by_name(Table(data, None, given.dims, renamed.coords), given, what)
+            renamed = renamed.assign_coords(
+                {given.dims[0]: renamed[other.dims[0]].data}
+            )
+        data = _align_by_name(
+            Table(data, None, given.dims, renamed.coords), given, what
+        )
     elif labelled:
         raise ValueError(
             f"{what} has the dimensions {other.dims}, but the predictions' samples "
@@ -265,7 +271,7 @@ def read_weights(weights: Any, given: Input) -> Any:
     match = match_columns(given.column_code, table.columns, n_columns)
     if match.by_name:
         return data[..., match.order]
-    if table.columns is not None and set(table.columns) == {*given.table.columns or ()}:
+    if table.columns and set(table.columns) == set(given.table.columns or ()):
         return data[..., pd.Index(table.columns).get_indexer(given.table.columns)]
     unclear = table.data.ndim == 1 < len(shape) and given.match.is_reordered
     if unclear and (table.data != table.data[given.match.order]).any():
@@ -283,7 +289,9 @@ def read_probability(probability: Any, given: Input, what: str) -> NDArray[np.fl
         probability = probability.get("coupled_probability", probability["probability"])
     table = read_table(probability, "label", what)
     labels = given.code.labels
-    data = np.asarray(align_samples(table, given, what, is_labelled(probability)), float)
+    data = np.asarray(
+        align_samples(table, given, what, is_labelled(probability)), float
+    )
     if data.shape[-1] != len(labels):
         raise ValueError(
             f"{what} has {data.shape[-1]} columns for {len(labels)} labels."

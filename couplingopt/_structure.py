@@ -132,7 +132,7 @@ class Structure:
         return [np.flatnonzero(np.abs(free).max(axis=1) > 1e-7).tolist()]
 
     def _groups(self, answered: NDArray[np.bool_]) -> NDArray[np.int32]:
-        """Number the connected groups of labels, for all patterns in one graph."""
+        """Find the connected groups of labels, for all patterns in one graph."""
         pattern, row = np.nonzero(answered)
         ends = tuple(self.pairs[:, row] + pattern * self.n_labels)
         size = len(answered) * self.n_labels
