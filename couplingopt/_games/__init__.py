@@ -1,0 +1,1 @@
+"""The machinery of the Bradley-Terry model, from lists of names to covariances."""

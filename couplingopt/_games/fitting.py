@@ -1,0 +1,160 @@
+"""Choose a solver, run it from each start, and judge the best run."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgError
+
+from .._status import Status
+from .diagnosis import PSEUDOCOUNT_CURE, check_maximum, diagnose, listed
+from .likelihood import Likelihood, Point
+from .linear import GroundedSystem
+from .mm import solve_mm
+from .newton import Run, solve_newton
+from .reference import solve_cvxpy, solve_scipy
+
+# Lowering a log-strength by this much makes it exactly zero, without infinities.
+_UNDERFLOW = 1e4
+
+
+class Solver(NamedTuple):
+    """A solver with its defaults."""
+
+    solve: Callable[[Likelihood, np.ndarray, float, int], Run]
+    tol: float
+    max_iter: int
+
+
+_SOLVERS = {
+    "newton": Solver(solve_newton, 1e-7, 1000),
+    "mm": Solver(solve_mm, 1e-8, 20_000),
+    "cvxpy": Solver(solve_cvxpy, 1e-5, 100_000),
+    "scipy": Solver(solve_scipy, 1e-5, 10_000),
+}
+
+
+class Fit(NamedTuple):
+    """The estimate, how it was reached, and any doubts about its identification."""
+
+    params: np.ndarray
+    on_boundary: np.ndarray
+    llf: float
+    gap: float
+    n_iter: int
+    n_starts: int
+    status: Status
+    solver: str
+    doubts: list[str]
+
+
+def fit_games(
+    likelihood: Likelihood,
+    solver: str,
+    tol: float | None,
+    max_iter: int | None,
+    n_starts: int | None,
+) -> Fit:
+    """Maximise the likelihood, or raise ``ValueError`` if the data cannot answer."""
+    games = likelihood.games
+    solver = "newton" if solver == "auto" else solver
+    _check_options(games.has_teams, solver, tol, max_iter=max_iter, n_starts=n_starts)
+    solve, default_tol, default_max_iter = _SOLVERS[solver]
+    tol, max_iter = tol or default_tol, max_iter or default_max_iter
+    doubts = [diagnose(likelihood)]
+
+    runs = []
+    for start in _starts(likelihood, n_starts):
+        run = solve(likelihood, start, tol, max_iter)
+        # A new point, so that the derivatives of the old one are not kept.
+        params = run.point.params - _UNDERFLOW * np.append(run.step.on_boundary, False)
+        is_final = run.is_final or run.step.error <= tol
+        runs.append(run._replace(point=likelihood.at(params), is_final=is_final))
+    lowest = min(run.point.loss for run in runs)
+    tied = [run for run in runs if run.point.loss <= lowest * (1 + 1e-12)]
+    point, step, n_iter, is_final = min(tied, key=lambda run: run.step.error)
+
+    converged = step.error <= tol
+    if games.has_teams and is_final:
+        if not likelihood.pseudocount:
+            check_maximum(point, step.on_boundary)
+        doubts.append(_rival_maxima(point, [r.point for r in tied if r.is_final]))
+    elif converged:
+        converged = _is_resolved(point)
+    status = Status.LOCAL if games.has_teams else Status.OPTIMAL
+    if not converged or (status == Status.OPTIMAL and np.isnan(step.gap)):
+        status = Status.MAX_ITER
+    return Fit(
+        point.params,
+        step.on_boundary,
+        point.llf,
+        step.gap if converged or not is_final else np.nan,
+        n_iter,
+        len(runs),
+        status,
+        solver,
+        [doubt for doubt in doubts if doubt],
+    )
+
+
+def _check_options(
+    has_teams: bool, solver: str, tol: float | None, **counts: int | None
+) -> None:
+    if not isinstance(solver, str) or solver not in _SOLVERS:
+        choices = ", ".join(map(repr, ["auto", *_SOLVERS]))
+        raise ValueError(f"solver must be one of {choices}; got {solver!r}.")
+    if solver == "cvxpy" and has_teams:
+        raise ValueError(
+            "solver='cvxpy' needs the convex likelihood of singles, and these games "
+            "have teams. Use 'newton', 'mm' or, as an independent check, 'scipy'."
+        )
+    if tol is not None and not (isinstance(tol, Real) and 0 < tol < math.inf):
+        raise ValueError(f"tol must be a positive number or None; got {tol!r}.")
+    for name, count in counts.items():
+        if count is not None and not (isinstance(count, Integral) and count > 0):
+            raise ValueError(
+                f"{name} must be a positive integer or None; got {count!r}."
+            )
+
+
+def _starts(likelihood: Likelihood, n_starts: int | None) -> np.ndarray:
+    """Return equal strengths and, for teams, random ones that never vary."""
+    games = likelihood.games
+    if not games.has_teams:
+        n_starts = 1
+    elif n_starts is None:
+        n_starts = int(np.clip(50_000 // len(games.a), 3, 12))
+    starts = np.random.default_rng(0).normal(0, 2, (n_starts, games.n_players + 1))
+    starts[0] = starts[:, -1] = 0.0
+    return starts
+
+
+def _rival_maxima(best: Point, equally_good: list[Point]) -> str | None:
+    """Raise, or with a pseudocount return a warning, if equal maxima disagree."""
+    strengths = np.exp([point.log_strength for point in equally_good])
+    differs = np.ptp(strengths, axis=0) > 1e-3 * strengths.max()
+    if not differs.any():
+        return None
+    problem = (
+        "Several estimates fit equally well, and they disagree about "
+        f"{listed(best.games, differs)}."
+    )
+    if not best.likelihood.pseudocount:
+        raise ValueError(f"{problem} {PSEUDOCOUNT_CURE}")
+    return f"{problem} This is one of them; a larger pseudocount may leave only one."
+
+
+def _is_resolved(point: Point) -> bool:
+    """Tell whether light fixtures still count beside heavy ones, in floating point."""
+    lightest = min(point.variance.min(), point.likelihood.pseudocount or np.inf)
+    if lightest > 1e-8 * point.variance.max():
+        return True
+    games = point.games
+    try:
+        system = GroundedSystem(point.information(), games.n_players, shift=1e-14)
+        lost = np.abs(system.flat_direction()[: games.n_players + games.has_home])
+    except LinAlgError:
+        return False
+    return bool(lost.max() < 1e-3)

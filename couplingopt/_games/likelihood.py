@@ -1,0 +1,216 @@
+"""The negative log-likelihood and its derivatives, in log-strengths.
+
+The parameters are each player's log-strength, then the log home advantage.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .games import Games
+
+# Up to this many cells, a dense product costs less than building a sparse matrix.
+_DENSE_CELLS = 20_000
+
+
+def team_log_strengths(
+    log_strength: np.ndarray, starts: np.ndarray, members: np.ndarray
+) -> np.ndarray:
+    """Return the log of each team's summed strength."""
+    return np.logaddexp.reduceat(log_strength[members], starts[:-1])
+
+
+class Likelihood:
+    """What is minimised: minus the log-likelihood, minus pseudocount · Σ log p."""
+
+    def __init__(self, games: Games, pseudocount: float) -> None:
+        self.games = games
+        self.pseudocount = pseudocount
+        self.owner = games.owner
+        self.counts = games.wins_a + games.wins_b
+        longest = max(len(games.a), games.n_teams, games.n_players)
+        self._is_small = longest * (games.n_players + 2) <= _DENSE_CELLS
+
+    def at(self, params: np.ndarray) -> "Point":
+        """Evaluate at these parameters."""
+        return Point(self, params)
+
+    def matrix(self, values: Any, rows: Any, columns: Any, n_rows: int) -> Any:
+        """Assemble a matrix with a column per parameter, and one for the penalty."""
+        shape = n_rows, self.games.n_players + 2
+        if self._is_small:
+            cells = np.bincount(rows * shape[1] + columns, values, n_rows * shape[1])
+            return cells.reshape(shape)
+        # SciPy's graph routines and SuperLU want 32-bit indices.
+        where = rows.astype(np.int32), columns.astype(np.int32)
+        return sparse.csr_array((values, where), shape=shape)
+
+    @cached_property
+    def _lineups(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The fixture, the entry of ``members`` and the side of each appearance."""
+        games = self.games
+        teams = np.r_[games.a, games.b]
+        sizes = np.diff(games.starts)[teams]
+        side = np.repeat(np.arange(len(teams)), sizes)
+        offsets = games.starts[teams] - (np.cumsum(sizes) - sizes)
+        is_b, fixture = np.divmod(side, len(games.a))
+        return fixture, offsets[side] + np.arange(len(side)), 1.0 - 2.0 * is_b
+
+    def jacobian(self, share: np.ndarray) -> Any:
+        """Return the derivatives of the logits, given each member's share of a team."""
+        games = self.games
+        fixture, entry, sign = self._lineups
+        (hosted,) = np.nonzero(games.at_home)
+        return self.matrix(
+            np.r_[sign * share[entry], np.ones(len(hosted))],
+            np.r_[fixture, hosted],
+            np.r_[games.members[entry], np.full(len(hosted), games.n_players)],
+            len(games.a),
+        )
+
+    @cached_property
+    def singles_jacobian(self) -> Any:
+        return self.jacobian(np.ones(self.games.n_players))
+
+
+class Point:
+    """The likelihood at one set of parameters; each part is computed on demand."""
+
+    def __init__(self, likelihood: Likelihood, params: np.ndarray) -> None:
+        self.likelihood = likelihood
+        self.games = games = likelihood.games
+        self.params = params
+        team = team_log_strengths(params, games.starts, games.members)
+        self.share = np.exp(params[games.members] - team[likelihood.owner])
+        self.logit = team[games.a] - team[games.b] + params[-1] * games.at_home
+        # Both chances keep their relative accuracy, however lopsided the game.
+        self._odds = np.exp(-np.abs(self.logit))
+        favourite = 1 / (1 + self._odds)
+        outsider = self._odds * favourite
+        self.chance_a = np.where(self.logit > 0, favourite, outsider)
+        self.chance_b = np.where(self.logit > 0, outsider, favourite)
+
+    @cached_property
+    def log_strength(self) -> np.ndarray:
+        """The logs of strengths that sum to one."""
+        shifted = self.params[:-1] - self.params[:-1].max()
+        return shifted - np.log(np.exp(shifted).sum())
+
+    @cached_property
+    def llf(self) -> float:
+        upsets = np.where(self.logit > 0, self.games.wins_b, self.games.wins_a)
+        return -float(
+            self.likelihood.counts @ np.log1p(self._odds) + upsets @ np.abs(self.logit)
+        )
+
+    @cached_property
+    def loss(self) -> float:
+        return -self.llf - self.likelihood.pseudocount * float(self.log_strength.sum())
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        """Each fixture's information about its own logit."""
+        return self.likelihood.counts * self.chance_a * self.chance_b
+
+    @cached_property
+    def _shortfall(self) -> np.ndarray:
+        """Side a's expected wins minus its actual wins."""
+        return self.games.wins_b * self.chance_a - self.games.wins_a * self.chance_b
+
+    @cached_property
+    def _team_shortfall(self) -> np.ndarray:
+        return self.games.team_totals(self._shortfall, -self._shortfall)
+
+    @cached_property
+    def _prior_wins(self) -> np.ndarray:
+        """Each player's expected part of all the pseudocounts."""
+        total = self.likelihood.pseudocount * self.games.n_players
+        return total * np.exp(self.log_strength)
+
+    def credit(self, by_team: np.ndarray) -> np.ndarray:
+        """Divide each team's value among its members, in proportion to strength."""
+        parts = self.share * by_team[self.likelihood.owner]
+        return np.bincount(self.games.members, parts, self.games.n_players)
+
+    def actual_wins(self) -> np.ndarray:
+        """Return the wins credited to each player, with the pseudocount."""
+        wins = self.games.team_totals(self.games.wins_a, self.games.wins_b)
+        return self.credit(wins) + self.likelihood.pseudocount
+
+    def expected_wins(self) -> np.ndarray:
+        """Return what `actual_wins` would be at a maximum."""
+        counts = self.likelihood.counts
+        wins = self.games.team_totals(counts * self.chance_a, counts * self.chance_b)
+        return self.credit(wins) + self._prior_wins
+
+    @cached_property
+    def gradient(self) -> np.ndarray:
+        penalty = self._prior_wins - self.likelihood.pseudocount
+        return np.append(
+            self.credit(self._team_shortfall) + penalty,
+            self._shortfall[self.games.at_home].sum(),
+        )
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        """Each player's largest part in a side that won, or in a chance of winning."""
+        games = self.games
+        stake = np.zeros(games.n_teams)
+        np.maximum.at(stake, games.a, np.where(games.wins_a > 0, 1, self.chance_a))
+        np.maximum.at(stake, games.b, np.where(games.wins_b > 0, 1, self.chance_b))
+        influence = np.zeros(games.n_players)
+        np.maximum.at(
+            influence, games.members, self.share * stake[self.likelihood.owner]
+        )
+        return influence
+
+    @cached_property
+    def jacobian(self) -> Any:
+        if self.games.has_teams:
+            return self.likelihood.jacobian(self.share)
+        return self.likelihood.singles_jacobian
+
+    def information(self) -> Any:
+        """Return the Fisher information plus the pseudocount's curvature.
+
+        The latter is dense, diag(p) − ppᵀ. It is stored sparsely, as links from
+        every player to one more variable, whose elimination gives it exactly.
+        """
+        information = gram(self.jacobian, self.variance)
+        if not self.likelihood.pseudocount:
+            return information
+        n_players = self.games.n_players
+        player = np.arange(n_players)
+        links = self.likelihood.matrix(
+            np.repeat([1.0, -1.0], n_players),
+            np.r_[player, player],
+            np.r_[player, np.full(n_players, n_players + 1)],
+            n_players,
+        )
+        return information + gram(links, self._prior_wins)
+
+    def team_curvature(self) -> Any:
+        """Return the Hessian minus `information`, which is zero in singles."""
+        games, likelihood = self.games, self.likelihood
+        shares = likelihood.matrix(
+            self.share, likelihood.owner, games.members, games.n_teams
+        )
+        return self.diagonal(self.credit(self._team_shortfall)) - gram(
+            shares, self._team_shortfall
+        )
+
+    def diagonal(self, values: np.ndarray) -> Any:
+        """Return a diagonal matrix of the same shape as `information`."""
+        at = np.arange(len(values))
+        return self.likelihood.matrix(values, at, at, self.games.n_players + 2)
+
+
+def gram(matrix: Any, weights: np.ndarray) -> Any:
+    """Return matrixᵀ · diag(weights) · matrix."""
+    if not sparse.issparse(matrix):
+        return matrix.T @ (weights[:, None] * matrix)
+    weighted = matrix.copy()
+    weighted.data *= np.repeat(weights, np.diff(matrix.indptr))
+    return matrix.T.tocsr() @ weighted

@@ -1,0 +1,180 @@
+"""Systems in an information matrix, in memory proportional to its non-zeros."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
+
+_RESIDUAL = 1e-10
+_PLAIN_STEPS = 100
+_PRECONDITIONED_STEPS = 5000
+_FILL_PER_ENTRY = 30
+
+_Operator = Callable[[np.ndarray], np.ndarray]
+
+
+class GroundedSystem:
+    """A symmetric matrix with one player held at zero, which fixes the free scale.
+
+    Variables on which the matrix has no information are held at zero too. Small
+    systems are factorised. Large ones use conjugate gradients, which are quick
+    when players mix well, and get a preconditioner when they do not.
+
+    Raises ``LinAlgError``, here or in `solve`, unless it is positive definite.
+    """
+
+    def __init__(
+        self,
+        matrix: Any,
+        n_players: int,
+        *,
+        shift: float = 1e-15,
+        dense_limit: int = 400,
+    ) -> None:
+        diagonal = matrix.diagonal()
+        if not (diagonal >= 0).all():
+            raise linalg.LinAlgError
+        self._matrix = matrix
+        self._ground = int(np.argmax(diagonal[:n_players]))
+        self.is_informed = diagonal > 0
+        self._scale = 1 / np.sqrt(np.where(self.is_informed, diagonal, np.inf))
+        self._scale[self._ground] = 0.0
+        self._cholesky = None
+        self._precondition: _Operator | None = None
+        if len(diagonal) <= dense_limit:
+            scaled = matrix.toarray() if sparse.issparse(matrix) else matrix.copy()
+            scaled *= self._scale
+            scaled *= self._scale[:, None]
+            np.fill_diagonal(scaled, 1 + shift)
+            self._cholesky = linalg.cholesky(
+                scaled if scaled.flags.f_contiguous else scaled.T,
+                overwrite_a=True,
+                check_finite=False,
+            )
+        else:
+            scaled = sparse.csr_array(matrix, copy=True)
+            scaled.data *= self._scale[scaled.indices]
+            scaled.data *= np.repeat(self._scale, np.diff(scaled.indptr))
+            self._scaled = scaled + sparse.diags_array(1 + shift - scaled.diagonal())
+
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        """Solve for a vector or for columns; rows left off the end count as zero."""
+        scale = self._scale[: len(right), None]
+        columns = np.zeros((len(self._scale), right.size // len(right)))
+        columns[: len(right)] = scale * right.reshape(len(right), -1)
+        if self._cholesky is not None:
+            solution = linalg.cho_solve(
+                (self._cholesky, False), columns, check_finite=False
+            )
+        else:
+            solution = self._iterate(columns)
+        return (scale * solution[: len(right)]).reshape(right.shape)
+
+    def inverse_diagonal(self) -> np.ndarray:
+        """Return the diagonal of the inverse, without storing the inverse."""
+        if self._cholesky is not None:
+            root, _ = linalg.lapack.dtrtri(self._cholesky)
+            return np.einsum("ij,ij->i", root, root) * self._scale * self._scale
+        size, width = len(self._scale), 32
+        blocks = [
+            self.solve(np.eye(size, min(width, size - at), -at)).diagonal(-at).copy()
+            for at in range(0, size, width)
+        ]
+        return np.concatenate(blocks)
+
+    def flat_direction(self) -> np.ndarray:
+        """Return the part of a random vector that the matrix cannot see.
+
+        It is near zero unless the scaled matrix has an eigenvalue below the shift.
+        """
+        direction = np.random.default_rng(0).uniform(1, 2, len(self._scale))
+        direction[self._ground] = 0.0
+        for _ in range(4):
+            direction -= self.solve(self._matrix @ direction)
+        return direction
+
+    def _iterate(self, right: np.ndarray) -> np.ndarray:
+        size = np.maximum(np.abs(right).max(axis=0), np.finfo(float).tiny)
+        right = right / size
+        if self._precondition is None:
+            solution = _conjugate_gradients(self._scaled, right, np.copy, _PLAIN_STEPS)
+            if solution is not None:
+                return solution * size
+            self._precondition = _preconditioner(self._scaled)
+        solution = _conjugate_gradients(
+            self._scaled, right, self._precondition, _PRECONDITIONED_STEPS
+        )
+        if solution is None:
+            raise linalg.LinAlgError("The information matrix is nearly singular.")
+        return solution * size
+
+
+def _conjugate_gradients(
+    matrix: Any, right: np.ndarray, precondition: _Operator, n_steps: int
+) -> np.ndarray | None:
+    """Solve all columns at once; unlike SciPy's, this notices negative curvature."""
+
+    def dot(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ij->j", x, y)
+
+    solution, residual = np.zeros_like(right), right.copy()
+    direction = precondition(residual)
+    energy = dot(residual, direction)
+    for _ in range(n_steps):
+        is_open = dot(residual, residual) > _RESIDUAL**2
+        if not is_open.any():
+            return solution
+        image = matrix @ direction
+        curvature = np.where(is_open, dot(direction, image), np.inf)
+        if not (curvature > 0).all():
+            raise linalg.LinAlgError
+        solution += energy / curvature * direction
+        residual -= energy / curvature * image
+        steepest = precondition(residual)
+        previous, energy = np.where(is_open, energy, np.inf), dot(residual, steepest)
+        direction = steepest + energy / previous * direction
+    return None
+
+
+def _preconditioner(matrix: Any) -> _Operator:
+    """Factorise the matrix if it is banded, as ladders are, or else its backbone."""
+    size = matrix.shape[0]
+    # Home advantage and the pseudocount touch everyone, and would widen any band.
+    is_hub = np.diff(matrix.indptr) > 10 * np.sqrt(size)
+    (rest,) = np.nonzero(~is_hub)
+    if not len(rest):
+        return np.copy
+    band = csgraph.reverse_cuthill_mckee(matrix[rest][:, rest], symmetric_mode=True)
+    order = np.r_[rest[band], np.flatnonzero(is_hub)]
+    ordered = matrix[order][:, order]
+    first = np.minimum.reduceat(ordered.indices, ordered.indptr[:-1])
+    if (np.arange(size) - first).sum() <= _FILL_PER_ENTRY * matrix.nnz:
+        solve, back = _factorise(ordered, "NATURAL"), np.argsort(order)
+        return lambda right: solve(right[order])[back]
+
+    links = sparse.triu(matrix, 1, format="csr").minimum(0)
+    tree = csgraph.minimum_spanning_tree(links)  # the strongest links
+    try:
+        return _factorise(
+            sparse.diags_array(matrix.diagonal()) + tree + tree.T, "MMD_AT_PLUS_A"
+        )
+    except linalg.LinAlgError:  # with teams, a part need not be positive definite
+        return np.copy
+
+
+def _factorise(matrix: Any, ordering: str) -> _Operator:
+    try:
+        factors = splu(
+            sparse.csc_array(matrix),
+            permc_spec=ordering,
+            diag_pivot_thresh=0.0,
+            options={"SymmetricMode": True},
+        )
+    except RuntimeError as error:
+        raise linalg.LinAlgError from error
+    if not (factors.U.diagonal() > 0).all():
+        raise linalg.LinAlgError
+    return factors.solve

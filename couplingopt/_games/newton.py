@@ -1,0 +1,139 @@
+"""Newton's method in log-strengths, whose step also judges the other solvers."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgError
+
+from .likelihood import Likelihood, Point
+from .linear import GroundedSystem
+
+# A player with less influence than this is taken to have no strength at all.
+_NO_INFLUENCE = 1e-10
+# A strength on its way to zero stops changing the loss some steps before it arrives.
+_PATIENCE = 40
+_ROUNDING = 1e-14
+
+
+class Step(NamedTuple):
+    """Newton's step from a point, and what it says about that point.
+
+    ``error`` estimates the largest distance of a parameter from its optimum.
+    ``gap`` bounds the loss minus its minimum, and is NaN without a proof.
+    """
+
+    direction: np.ndarray
+    error: float
+    gap: float
+    on_boundary: np.ndarray
+
+
+class Run(NamedTuple):
+    """Where a solver ended. ``is_final`` says that more steps would not help."""
+
+    point: Point
+    step: Step
+    n_iter: int
+    is_final: bool
+
+
+def solve_newton(
+    likelihood: Likelihood, start: np.ndarray, tol: float, max_iter: int
+) -> Run:
+    """Descend until the step is within ``tol``, or rounding hides all progress."""
+    point = likelihood.at(start)
+    n_idle = 0
+    for n_iter in range(max_iter):
+        step = newton_step(point)
+        if step.error <= tol:  # the last step is paid for, and squares the error
+            last = likelihood.at(point.params + step.direction)
+            return Run(last, step, n_iter + 1, True)
+        moved = _line_search(point, step.direction)
+        if moved is None or n_idle == _PATIENCE:
+            return Run(point, step, n_iter, True)
+        n_idle = 0 if moved.loss < point.loss * (1 - _ROUNDING) else n_idle + 1
+        point = moved
+    return Run(point, newton_step(point), max_iter, False)
+
+
+def newton_step(point: Point) -> Step:
+    """Return the step from this point, with its error estimate and gap."""
+    games = point.games
+    direction, is_sound = _direction(point)
+    distance = np.abs(direction)
+    on_boundary = np.zeros(games.n_players, bool)
+    if games.has_teams and not point.likelihood.pseudocount:
+        # At zero the condition is one-sided: more strength must not fit better.
+        on_boundary = point.influence < _NO_INFLUENCE
+        wins = np.maximum(point.actual_wins(), np.finfo(float).tiny)
+        surplus = np.maximum(-point.gradient[:-1], 0) / wins
+        distance[:-1][on_boundary] = surplus[on_boundary]
+    if not is_sound:
+        return Step(direction, np.inf, np.nan, on_boundary)
+    return Step(direction, distance.max(), _gap(point, direction), on_boundary)
+
+
+def _direction(point: Point) -> tuple[np.ndarray, bool]:
+    """Return a descent direction, and whether its length can be trusted."""
+    gradient, n_players = point.gradient, point.games.n_players
+    information = point.information()
+    matrices = [information]
+    if point.games.has_teams:
+        # In logs, the loss is concave in a weak player who should be stronger.
+        # These diagonals mend that and vanish at an optimum, like the scaling in
+        # Coleman and Li's interior method. The second matrix is Fisher scoring.
+        slope = gradient[:-1]
+        matrices = [
+            information + point.team_curvature() + point.diagonal(abs(slope) - slope),
+            information + point.diagonal(abs(slope)),
+        ]
+    for matrix in matrices:
+        try:
+            system = GroundedSystem(matrix, n_players)
+            direction = system.solve(-gradient)
+        except LinAlgError:
+            continue
+        if np.isfinite(direction).all():
+            return direction, not gradient[~system.is_informed[:-1]].any()
+    damped = matrices[-1] + point.diagonal(abs(gradient))
+    return GroundedSystem(damped, n_players, shift=1e-6).solve(-gradient), False
+
+
+def _gap(point: Point, direction: np.ndarray) -> float:
+    """Bound the loss minus its minimum, in singles.
+
+    The chances after a linearised step are feasible for the dual problem if they
+    stay in [0, 1]. The duality gap is then their divergence from the present ones,
+    which is at most their chi-square distance: the squared Newton decrement.
+    """
+    if point.games.has_teams:
+        return np.nan
+    change = point.jacobian @ np.append(direction, 0.0)
+    if (change * point.chance_a > 1).any() or (change * point.chance_b < -1).any():
+        return np.nan
+    gap = point.variance @ change**2
+    if pseudocount := point.likelihood.pseudocount:
+        strength = np.exp(point.log_strength)
+        growth = direction[:-1] - strength @ direction[:-1]
+        if growth.min() < -1:
+            return np.nan
+        gap += pseudocount * len(strength) * (strength @ growth**2)
+    return float(gap)
+
+
+def _line_search(point: Point, direction: np.ndarray) -> Point | None:
+    """Backtrack from the longest step that cannot saturate an even game."""
+    change = np.abs(point.jacobian @ np.append(direction, 0.0))
+    reach = (change / (3 + np.abs(point.logit))).max()
+    if point.games.has_teams:  # nor make a partner vanish at once
+        moves, starts = direction[point.games.members], point.games.starts[:-1]
+        spread = np.maximum.reduceat(moves, starts) - np.minimum.reduceat(moves, starts)
+        reach = max(reach, spread.max() / 4)
+    length = 1 / max(reach, 1.0)
+    slope = point.gradient @ direction
+    for _ in range(60):
+        moved = point.likelihood.at(point.params + length * direction)
+        if moved.loss <= point.loss * (1 + _ROUNDING) + 1e-4 * length * slope:
+            return moved
+        length /= 2
+    return None
