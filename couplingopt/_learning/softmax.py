@@ -1,0 +1,159 @@
+"""A softmax model with tied coefficients: its loss and derivatives.
+
+No label is a reference, so renaming the labels cannot move a penalised fit.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas
+from scipy.special import log_softmax
+
+# 10,000² doubles are 800 MB.
+MAX_HESSIAN_SIZE = 10_000
+_CHUNK_CELLS = 2**22
+
+
+def log_probability(features: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Return log p, (n, K), from (1 + D, K) coefficients with the intercepts first."""
+    return log_softmax(features @ coefficients[1:] + coefficients[0], axis=1)
+
+
+@dataclass(frozen=True)
+class Tying:
+    """The linear map from P free parameters to a softmax's coefficients.
+
+    Attributes
+    ----------
+    matrix : sparse array of shape (K * (1 + D), P)
+        Gives each label's intercept and D coefficients in turn. The first K
+        parameters are the labels' own intercepts.
+    n_labels : int
+        K.
+    """
+
+    matrix: sparse.csr_array
+    n_labels: int
+
+    def coefficients(self, params: np.ndarray) -> np.ndarray:
+        """Return the (1 + D, K) coefficients that the parameters stand for."""
+        return (self.matrix @ params).reshape(self.n_labels, -1).T
+
+    @cached_property
+    def by_label(self) -> list[tuple]:
+        """Each label's parameters, its features, and the affine map between them."""
+        height = self.matrix.shape[0] // self.n_labels
+        maps = []
+        for start in range(0, self.matrix.shape[0], height):
+            block = self.matrix[start : start + height]
+            used = np.unique(block.indices)
+            block = block[:, used]
+            columns = np.flatnonzero(np.diff(block.indptr)[1:])
+            offset, mixing = block[[0]].toarray().T, block[1 + columns].T.tocsr()
+            maps.append((used, columns, offset, mixing))
+        return maps
+
+    @cached_property
+    def is_own(self) -> np.ndarray:
+        """Whether each parameter enters the score of one label only."""
+        return np.bincount(np.concatenate([used for used, *_ in self.by_label])) == 1
+
+
+@dataclass(frozen=True)
+class SoftmaxLoss:
+    """The weighted log loss of a softmax, as a function of its free parameters.
+
+    Attributes
+    ----------
+    features : ndarray of shape (n, D)
+    target : ndarray of shape (n,)
+        Each row's label, as an index.
+    weight : ndarray of shape (n,)
+        Each row's share of the loss.
+    tying : Tying
+    """
+
+    features: np.ndarray
+    target: np.ndarray
+    weight: np.ndarray
+    tying: Tying
+
+    @property
+    def n_labels(self) -> int:
+        """K."""
+        return self.tying.n_labels
+
+    @property
+    def n_params(self) -> int:
+        """P."""
+        return self.tying.matrix.shape[1]
+
+    def scores(self, params: np.ndarray) -> np.ndarray:
+        """Return the (n, K) scores, which are linear in the parameters."""
+        coefficients = self.tying.coefficients(params)
+        return self.features @ coefficients[1:] + coefficients[0]
+
+    def value(self, log_p: np.ndarray) -> float:
+        """Return the loss of these log-probabilities."""
+        return float(-self.weight @ log_p[np.arange(len(log_p)), self.target])
+
+    def gradient(self, probability: np.ndarray) -> np.ndarray:
+        """Return the gradient where the model gives these probabilities."""
+        residual = probability.copy()
+        residual[np.arange(len(residual)), self.target] -= 1
+        return self._pull_back(residual)
+
+    def relative_change(self, probability: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Return the derivative of log p along a step in the parameters."""
+        change = self.scores(step)
+        return change - np.einsum("nk,nk->n", probability, change)[:, None]
+
+    def hessian_product(self, probability: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Return the Hessian times a vector, without forming the Hessian."""
+        return self._pull_back(probability * self.relative_change(probability, step))
+
+    def hessian(self, probability: np.ndarray) -> np.ndarray:
+        """Return the (P, P) Hessian: the covariance of the design under p."""
+        size = self.n_params
+        if size > MAX_HESSIAN_SIZE:
+            raise ValueError(
+                f"Standard errors and unpenalised fits need the Hessian, which is "
+                f"limited to {MAX_HESSIAN_SIZE:,} parameters; this model has {size:,}. "
+                f'Use a smaller structure ("local" or "shared"). A penalised fit and '
+                f"its predictions have no such limit."
+            )
+        hessian = np.zeros((size, size), order="F")
+        chunk = max(1, _CHUNK_CELLS // size)
+        for start in range(0, len(probability), chunk):
+            rows = slice(start, start + chunk)
+            root = np.sqrt(self.weight[rows])
+            mean = np.zeros((size, len(root)))
+            for label, p in enumerate(probability[rows].T):
+                used, design = self.label_design(label, rows)
+                mean[used] += design * (root * p)
+                design *= root * np.sqrt(p)
+                hessian[np.ix_(used, used)] += design @ design.T
+            blas.dsyrk(-1.0, mean.T, beta=1.0, c=hessian, trans=1, overwrite_c=True)
+        return mirror_upper(hessian)
+
+    def label_design(
+        self, label: int, rows: slice | np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the parameters in a label's score, and its derivative in each."""
+        used, columns, offset, mixing = self.tying.by_label[label]
+        selected = (rows, columns) if isinstance(rows, slice) else np.ix_(rows, columns)
+        return used, mixing @ self.features[selected].T + offset
+
+    def _pull_back(self, by_score: np.ndarray) -> np.ndarray:
+        by_score *= self.weight[:, None]
+        stacked = np.column_stack([by_score.sum(axis=0), by_score.T @ self.features])
+        return stacked.ravel() @ self.tying.matrix
+
+
+def mirror_upper(matrix: np.ndarray) -> np.ndarray:
+    """Copy the upper triangle onto the lower, in place and with no large temporary."""
+    for column in range(len(matrix) - 1):
+        matrix[column + 1 :, column] = matrix[column, column + 1 :]
+    return matrix

@@ -1,0 +1,210 @@
+"""Newton's method for the penalised softmax, and the covariance of its estimate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import log_softmax
+
+from .softmax import SoftmaxLoss, mirror_upper
+
+# Up to this many parameters, forming the Hessian is cheaper than conjugate gradients.
+_DIRECT_SIZE = 60
+_BLOCK_SIZE = 400
+# Curvature below this share of the largest is rounding error.
+_RANK_CUTOFF = 1e-12
+# Separation can be told from a maximum only this close to stationarity.
+_UNPENALISED_TOL = 1e-9
+
+
+@dataclass(frozen=True)
+class SoftmaxFit:
+    """An estimate, and how the search for it ended."""
+
+    params: np.ndarray
+    loss: float
+    gradient_norm: float
+    n_iter: int
+    converged: bool
+    separated: bool
+
+
+def fit_softmax(
+    loss: SoftmaxLoss,
+    penalty: float,
+    *,
+    tol: float,
+    max_iter: int = 100,
+    start: np.ndarray | None = None,
+) -> SoftmaxFit:
+    """Minimise loss + (penalty/2)‖weights‖², until no derivative exceeds ``tol``.
+
+    The intercepts are unpenalised and sum to zero. Without a penalty, the
+    estimate is the shortest of those that fit equally well.
+    """
+    ridge = _ridge(loss, penalty)
+    params = np.zeros(loss.n_params) if start is None else np.array(start, dtype=float)
+    if penalty == 0:
+        tol = min(tol, _UNPENALISED_TOL)
+        basis = _identified_basis(loss)
+        params = basis @ (params @ basis)
+
+    for n_iter in range(max_iter + 1):
+        log_p = log_softmax(loss.scores(params), axis=1)
+        probability = np.exp(log_p)
+        gradient = loss.gradient(probability) + ridge * params
+        gradient_norm = float(np.abs(gradient).max())
+        if gradient_norm <= tol or n_iter == max_iter:
+            break
+        if penalty == 0:
+            step = -_pseudo_inverse(loss, probability, basis)[0] @ gradient
+        else:
+            step = _penalised_step(loss, probability, ridge, gradient, tol)
+        length = _step_length(loss, log_p, ridge, params, step, gradient @ step)
+        if length == 0:
+            break
+        params = params + length * step
+
+    stationary = gradient_norm <= tol
+    separated = penalty == 0 and stationary and _is_separated(loss, probability, basis)
+    params[: loss.n_labels] -= params[: loss.n_labels].mean()
+    return SoftmaxFit(
+        params=params,
+        loss=loss.value(log_p) + float(ridge @ params**2) / 2,
+        gradient_norm=gradient_norm,
+        n_iter=n_iter,
+        converged=stationary and not separated,
+        separated=separated,
+    )
+
+
+def inverse_curvature(
+    loss: SoftmaxLoss, probability: np.ndarray, penalty: float
+) -> tuple[np.ndarray, float]:
+    """Return the penalised Hessian's inverse, and the effective parameter count."""
+    if penalty == 0:
+        return _pseudo_inverse(loss, probability, _identified_basis(loss))
+    k, ridge = loss.n_labels, _ridge(loss, penalty)
+    hessian = loss.hessian(probability)
+    hessian[np.diag_indices_from(hessian)] += ridge
+    # A common shift of the intercepts has no curvature: lend it some, then take
+    # its share out of the inverse.
+    hessian[:k, :k] += 1 / k
+    factor, _ = linalg.cho_factor(hessian, overwrite_a=True, check_finite=False)
+    inverse = mirror_upper(linalg.lapack.dpotri(factor, overwrite_c=True)[0])
+    inverse[:k, :k] -= 1 / k
+    return inverse, float(loss.n_params - 1 - ridge @ inverse.diagonal())
+
+
+def _ridge(loss: SoftmaxLoss, penalty: float) -> np.ndarray:
+    return penalty * (np.arange(loss.n_params) >= loss.n_labels)
+
+
+def _step_length(
+    loss: SoftmaxLoss,
+    log_p: np.ndarray,
+    ridge: np.ndarray,
+    params: np.ndarray,
+    step: np.ndarray,
+    slope: float,
+) -> float:
+    """Backtrack to a sufficient decrease; zero if there is none."""
+    change = loss.scores(step)
+    current = loss.value(log_p) + ridge @ params**2 / 2
+    rounding = 1e-14 * (1 + current)
+    for length in 0.5 ** np.arange(60):
+        trial = loss.value(log_softmax(log_p + length * change, axis=1))
+        trial += ridge @ (params + length * step) ** 2 / 2
+        if trial <= current + 1e-4 * length * slope + rounding:
+            return float(length)
+    return 0.0
+
+
+def _penalised_step(
+    loss: SoftmaxLoss,
+    probability: np.ndarray,
+    ridge: np.ndarray,
+    gradient: np.ndarray,
+    tol: float,
+) -> np.ndarray:
+    """Return the Newton step: exactly if small, else by conjugate gradients."""
+    size = loss.n_params
+    norm = float(np.linalg.norm(gradient))
+    # Keeps the intercepts' step finite where a label has next to no probability.
+    damped = ridge + max(1e-3 * min(norm, 1.0) ** 2, 1e-11)
+    if size <= _DIRECT_SIZE:
+        return -np.linalg.solve(loss.hessian(probability) + np.diag(damped), gradient)
+    hessian = LinearOperator(
+        (size, size),
+        lambda step: loss.hessian_product(probability, step) + damped * step,
+        dtype=float,
+    )
+    return cg(
+        hessian,
+        -gradient,
+        rtol=min(0.3, norm**0.5),
+        atol=tol / 2,
+        maxiter=500,
+        M=_block_preconditioner(loss, probability, damped),
+    )[0]
+
+
+def _block_preconditioner(
+    loss: SoftmaxLoss, probability: np.ndarray, ridge: np.ndarray
+) -> LinearOperator:
+    """Invert the Hessian within each label's own parameters, ignoring the rest."""
+    diagonal = ridge.copy()
+    blocks = []
+    for label, p in enumerate(probability.T):
+        curvature = loss.weight * p * (1 - p)
+        # Most rows are in no doubt about most labels, and can be left out.
+        rows = np.flatnonzero(curvature >= 0.1 * curvature.mean())
+        used, design = loss.label_design(label, rows)
+        design *= np.sqrt(curvature[rows])
+        diagonal[used] += np.einsum("pn,pn->p", design, design)
+        own = np.flatnonzero(loss.tying.is_own[used])
+        for part in np.array_split(own, -(-len(own) // _BLOCK_SIZE)):
+            block = design[part] @ design[part].T + np.diag(ridge[used[part]])
+            blocks.append((used[part], np.linalg.inv(block)))
+
+    def apply(vector: np.ndarray) -> np.ndarray:
+        result = vector / diagonal
+        for indices, inverse in blocks:
+            result[indices] = inverse @ vector[indices]
+        return result
+
+    return LinearOperator((loss.n_params,) * 2, apply, dtype=float)
+
+
+def _identified_basis(loss: SoftmaxLoss) -> np.ndarray:
+    """Return an orthonormal basis of the directions that change some probability."""
+    uniform = np.full((len(loss.target), loss.n_labels), 1 / loss.n_labels)
+    values, vectors = np.linalg.eigh(loss.hessian(uniform))
+    return vectors[:, values > _RANK_CUTOFF * values[-1]]
+
+
+def _pseudo_inverse(
+    loss: SoftmaxLoss, probability: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return the Hessian's pseudo-inverse and its rank."""
+    values, vectors = np.linalg.eigh(basis.T @ loss.hessian(probability) @ basis)
+    # The features are at most one in size, so rounding is relative to one at least.
+    kept = values > 1e-2 * _RANK_CUTOFF * max(values[-1], 1.0)
+    root = basis @ vectors[:, kept] / np.sqrt(values[kept])
+    return root @ root.T, float(kept.sum())
+
+
+def _is_separated(
+    loss: SoftmaxLoss, probability: np.ndarray, basis: np.ndarray
+) -> bool:
+    """Tell whether the likelihood rises without end, wholly or on some rows.
+
+    A maximum exists exactly when some positive probabilities reproduce the
+    observed feature sums. A linearised Newton step reproduces them, so under
+    separation it must remove all of some probability, while at a maximum it
+    removes next to nothing.
+    """
+    inverse, rank = _pseudo_inverse(loss, probability, basis)
+    change = loss.relative_change(probability, -inverse @ loss.gradient(probability))
+    return bool(rank < basis.shape[1] or change[loss.weight > 0].min() < -0.5)
