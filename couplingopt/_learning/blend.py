@@ -1,0 +1,162 @@
+"""The step after coupling: one temperature, or a blend with soft votes.
+
+The blend gives label k the logit
+
+    a·log p_k + b·p_k + c·v_k + d·u_k + intercept_k,
+
+where p is the coupled vector, and v and u are the label's mean soft votes, tanh(z/2)
+and 4·tanh(z/8). The votes keep what coupling discards: how the classifiers that do
+not involve the leading labels answered. A temperature is the first term alone.
+Either is a convex fit, shrunk toward leaving p as it is.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from .folds import HeldOut
+
+Blend = dict[str, Any]
+
+# Precisions of the Gaussian priors, against a log likelihood summed over the rows.
+_TERM_PRECISION = 1.0
+_INTERCEPT_PRECISION = 5.0
+# However poor the held-out scores, the temperature stays positive and finite.
+_MIN_SHARPNESS = 1e-3
+
+
+def apply_blend(
+    blend: Blend, log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
+) -> np.ndarray:
+    """Return the final log probabilities."""
+    if len(blend["weights"]) == 1:
+        return log_softmax(blend["weights"][0] * log_coupled, axis=1)
+    scores = np.tensordot(blend["weights"], _terms(log_coupled, logits, matrix), 1)
+    return log_softmax(scores + blend["intercept"], axis=1)
+
+
+def fit_temperature(held_out: HeldOut, log_coupled: np.ndarray) -> Blend:
+    """Return the blend that only multiplies log p, by one over the temperature."""
+    loss = HeldOutLoss(held_out, log_coupled.shape[1])
+    values = log_coupled.T[loss.seen]
+
+    def objective(sharpness: np.ndarray) -> tuple[float, np.ndarray]:
+        value, residual = loss(sharpness * values)
+        return value, np.array([np.vdot(residual, values)])
+
+    start = np.ones(1)
+    return {"weights": minimize_near(start, _TERM_PRECISION, objective, start)}
+
+
+def fit_blend(
+    held_out: HeldOut, log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
+) -> Blend:
+    """Return the four weights and the intercepts of the full blend."""
+    loss = HeldOutLoss(held_out, matrix.shape[1])
+    terms = _terms(log_coupled, logits, matrix).transpose(0, 2, 1)
+    terms = np.ascontiguousarray(terms[:, loss.seen])
+    n_terms, n_seen, _ = terms.shape
+    flat = terms.reshape(n_terms, -1)
+
+    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = (parameters[:n_terms] @ flat).reshape(n_seen, -1)
+        value, residual = loss(scores + parameters[n_terms:, None])
+        return value, np.r_[flat @ residual.ravel(), residual.sum(axis=1)]
+
+    precision = np.repeat([_TERM_PRECISION, _INTERCEPT_PRECISION], [n_terms, n_seen])
+    prior = np.zeros_like(precision)
+    prior[0] = 1.0
+    start = prior * fit_temperature(held_out, log_coupled)["weights"]
+    fitted = np.exp(log_softmax(start[0] * terms[0], axis=0))
+    variances = [
+        (fitted * (term - (fitted * term).sum(axis=0)) ** 2).sum(axis=0)
+        for term in terms
+    ]
+    curvature = np.vstack([*variances, fitted * (1 - fitted)]) @ held_out.weight
+    best = minimize_near(prior, precision, objective, start, curvature=curvature)
+
+    intercept = np.zeros(matrix.shape[1])
+    intercept[loss.seen] = best[n_terms:]
+    return {"weights": best[:n_terms], "intercept": intercept}
+
+
+class HeldOutLoss:
+    """The weighted log loss of a softmax over the labels that have held-out rows.
+
+    A label with none is left out: its absence there is no evidence against it. As
+    in Platt's method, the targets allow for one error more than was seen, which
+    keeps the fit finite when the folds make no mistake.
+    """
+
+    def __init__(self, held_out: HeldOut, n_labels: int) -> None:
+        self.seen = np.flatnonzero(held_out.label_rows(n_labels))
+        self._weight = held_out.weight
+        doubt = 1 / (held_out.weight.sum() + 2)
+        own = self.seen[:, None] == held_out.y
+        others = doubt / (len(self.seen) - 1)
+        self._target = np.where(own, 1 - doubt, others) * held_out.weight
+
+    def __call__(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the loss of scores (seen labels, rows), and its gradient."""
+        shifted = scores - scores.max(axis=0)
+        value = -np.vdot(self._target, shifted)
+        residual = np.exp(shifted, out=shifted)
+        total = residual.sum(axis=0)
+        residual *= self._weight / total
+        residual -= self._target
+        return float(value + self._weight @ np.log(total)), residual
+
+
+def minimize_near(
+    prior: np.ndarray,
+    precision: Any,
+    objective: Any,
+    start: np.ndarray,
+    *,
+    curvature: Any = 0.0,
+    tol: float = 1e-5,
+    max_iter: int = 500,
+) -> np.ndarray:
+    """Minimise ``objective`` plus a Gaussian prior; the first parameter is positive.
+
+    ``curvature`` estimates the diagonal of the objective's Hessian, so that ``tol``
+    is roughly in standard errors.
+    """
+    scale = np.broadcast_to(1 / np.sqrt(precision + curvature), start.shape)
+
+    def penalised(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        parameters = scaled * scale
+        value, gradient = objective(parameters)
+        pull = precision * (parameters - prior)
+        return value + pull @ (parameters - prior) / 2, (gradient + pull) * scale
+
+    bounds = [(_MIN_SHARPNESS / scale[0], None)] + [(None, None)] * (len(start) - 1)
+    result = minimize(
+        penalised,
+        start / scale,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"gtol": tol, "ftol": 1e-15, "maxiter": max_iter, "maxcor": 20},
+    )
+    return result.x * scale
+
+
+def _terms(
+    log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
+) -> np.ndarray:
+    """Return log p, p and the two soft votes, (4, n, K). All but log p are bounded."""
+    mean_over_sides = matrix / np.count_nonzero(matrix, axis=0).clip(1)
+    gentle = np.tanh(logits / 8)
+    medium = 2 * gentle / (1 + gentle**2)  # tanh 2x from tanh x
+    votes = 2 * medium / (1 + medium**2)
+    return np.stack(
+        [
+            log_coupled,
+            np.exp(log_coupled),
+            votes @ mean_over_sides,
+            gentle @ (4 * mean_over_sides),
+        ]
+    )

@@ -1,0 +1,119 @@
+"""From base scores to final probabilities: sigmoids, coupling, then a blend.
+
+A fitted calibration is a dictionary of arrays and numbers, so that it pickles safely.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from .._code import Code
+from .._rules.alpha import AlphaDivergence
+from .._solvers import solve_arrays
+from .blend import apply_blend, fit_blend, fit_temperature
+from .folds import HeldOut
+from .joint_calibration import check_differentiable, fit_jointly
+from .platt import fit_sigmoids
+
+Calibration = dict[str, Any]
+
+METHODS = ("auto", "sigmoid", "temperature", "joint")
+_ALPHAS = {"kl": -1.0, "hellinger": 0.0, "reverse_kl": 1.0}
+_PSEUDOCOUNT = 1e-2
+# Below this, a coupled probability is the solver's rounding.
+_ROUNDING = 1e-15
+
+
+def choose_rule(rule: Any, code: Code, method: str | None) -> Any:
+    """Return the rule to couple with, or refuse the settings before any training."""
+    if not (method is None or (isinstance(method, str) and method in METHODS)):
+        raise ValueError(
+            f"calibration must be None or one of {METHODS}; got {method!r}."
+        )
+    if isinstance(rule, str) and rule == "auto":
+        rule = _best_rule(code)
+    if isinstance(rule, str) and rule in _ALPHAS and not _stays_inside(code):
+        rule = AlphaDivergence(_ALPHAS[rule], pseudocount=_PSEUDOCOUNT)
+    # The engine knows which rules suit which codes, and says so even on no rows.
+    solve_arrays(np.empty((0, code.n_classifiers)), code, rule, logits=True)
+    if method == "joint":
+        check_differentiable(rule)
+    return rule
+
+
+def fit_calibration(
+    held_out: HeldOut,
+    code: Code,
+    rule: Any,
+    method: str | None,
+    *,
+    n_rows: int,
+    n_jobs: int | None = None,
+) -> tuple[np.ndarray, np.ndarray, Calibration]:
+    """Return the sigmoids' slopes and intercepts, and the step after coupling.
+
+    ``n_rows`` is the size of the training set.
+    """
+    # Where the rule itself can answer zero, keep what one more row could show.
+    floor = 1 / (code.n_labels * (n_rows + 2)) if _can_vanish(rule, code) else _ROUNDING
+    calibration: Calibration = {"floor": floor, "blend": None}
+    if method is None:
+        return np.ones(code.n_classifiers), np.zeros(code.n_classifiers), calibration
+
+    slope, intercept = fit_sigmoids(held_out, code.matrix)
+    if len(np.unique(held_out.y)) < 2:
+        warnings.warn(
+            "The probabilities are not calibrated: fewer than two classes could be "
+            "held out while still being trained on. Give each class two rows (or "
+            "groups) or more, and a cv that mixes the classes, such as an integer.",
+            stacklevel=4,
+        )
+    elif method == "joint":
+        slope, intercept, calibration["blend"] = fit_jointly(
+            held_out, code, rule, slope, intercept, floor=floor, n_jobs=n_jobs
+        )
+    elif method != "sigmoid":
+        logits = held_out.scores * slope + intercept
+        coupled = solve_arrays(logits, code, rule, logits=True, n_jobs=n_jobs)
+        log_coupled = np.log(np.maximum(coupled.probability, floor))
+        if method == "temperature":
+            calibration["blend"] = fit_temperature(held_out, log_coupled)
+        else:
+            calibration["blend"] = fit_blend(held_out, log_coupled, logits, code.matrix)
+    return slope, intercept, calibration
+
+
+def final_log_probability(
+    coupled: np.ndarray,
+    logits: np.ndarray,
+    code: Code,
+    calibration: Calibration | None = None,
+) -> np.ndarray:
+    """Return finite log probabilities from the coupled ones."""
+    calibration = calibration or {"floor": _ROUNDING, "blend": None}
+    log_coupled = np.log(np.maximum(coupled, calibration["floor"]))
+    if calibration["blend"] is None:
+        return log_softmax(log_coupled, axis=1)
+    return apply_blend(calibration["blend"], log_coupled, logits, code.matrix)
+
+
+def _best_rule(code: Code) -> Any:
+    """Return the convex rule that does best on this kind of code in the benchmark."""
+    if code.is_pairwise:
+        return "quadratic"
+    if code.is_full:
+        return "kl"
+    return AlphaDivergence(-1.0, pseudocount=_PSEUDOCOUNT, mass_weighted=True)
+
+
+def _stays_inside(code: Code) -> bool:
+    """Return whether a divergence's optimum has no zeros, even with no pseudocount."""
+    return code.is_pairwise or code.is_one_vs_rest
+
+
+def _can_vanish(rule: Any, code: Code) -> bool:
+    if isinstance(rule, AlphaDivergence):
+        return rule.pseudocount == 0 and not _stays_inside(code)
+    return rule == "vote" or (rule == "quadratic" and not code.is_pairwise)

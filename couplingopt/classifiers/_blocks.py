@@ -1,0 +1,141 @@
+"""Predictions made a block of rows at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_array, indexable
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._code import Code
+from ._training_set import count_rows, take
+
+# A block of rows holds about this many logits, so working memory is some tens of MB
+# and Ctrl-C is heard between blocks.
+_BLOCK_VALUES = 2**20
+_BLOCK_ROWS = (256, 8192)
+# Its exponential is the smallest probability given, so that none is exactly zero.
+_LOWEST_LOG = -700.0
+
+
+class BlockPredictions(ClassifierMixin):
+    """scikit-learn's prediction methods, from a subclass's ``_log_probability``.
+
+    ``fit`` sets ``classes_`` and ``code_``, whose labels are the classes that have
+    some weight.
+    """
+
+    classes_: np.ndarray
+    code_: Code
+
+    def _log_probability(self, X: Any) -> np.ndarray:
+        """Return log p (n, labels of the code) of rows whose values are unchecked."""
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Always the argmax of :meth:`predict_proba`.
+        """
+        best = self._predict(X, lambda log_p: np.exp(log_p).argmax(axis=1))
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Positive, and in the order of ``classes_``.
+        """
+        return self._predict(X, np.exp)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the log of :meth:`predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Always finite.
+        """
+        return self._predict(X, lambda log_p: log_p)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return scores that agree with :meth:`predict` and :meth:`predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            The log probabilities. With two classes, as scikit-learn requires, the
+            log odds of ``classes_[1]``.
+        """
+        log_p = self.predict_log_proba(X)
+        return log_p[:, 1] - log_p[:, 0] if log_p.shape[1] == 2 else log_p
+
+    def _predict(self, X: Any, finish: Callable[[np.ndarray], Any]) -> np.ndarray:
+        (result,) = self._map_blocks(
+            X, lambda block: [finish(self._for_classes(self._log_probability(block)))]
+        )
+        return result
+
+    def _for_classes(self, log_p: np.ndarray) -> np.ndarray:
+        """Return finite log probabilities with one column for each of ``classes_``."""
+        return np.maximum(self._widen(log_p, _LOWEST_LOG), _LOWEST_LOG)
+
+    def _widen(self, values: np.ndarray, fill: float) -> np.ndarray:
+        """Add a column for each class that had no weight."""
+        if self.code_.n_labels == len(self.classes_):
+            return values
+        wide = np.full((len(values), len(self.classes_)), fill)
+        labels = set(self.code_.labels)
+        wide[:, [label in labels for label in self.classes_.tolist()]] = values
+        return wide
+
+    def _map_blocks(
+        self, X: Any, function: Callable[[Any], list[np.ndarray]]
+    ) -> list[np.ndarray]:
+        """Apply ``function`` to blocks of rows, and join each of its arrays."""
+        check_is_fitted(self, "code_")
+        (X,) = indexable(X)
+        if getattr(X, "ndim", 2) == 1 and hasattr(self, "n_features_in_"):
+            check_array(X, dtype=None)  # raises, with advice on reshaping
+        validate_data(self, X, reset=False, skip_check_array=True)
+        n_rows = count_rows(X)
+        step = int(np.clip(_BLOCK_VALUES // self.code_.n_classifiers, *_BLOCK_ROWS))
+        if n_rows <= step:
+            return function(X)
+
+        blocks = [slice(start, start + step) for start in range(0, n_rows, step)]
+        first = function(take(X, blocks[0]))
+        joined = [np.empty((n_rows, *part.shape[1:]), part.dtype) for part in first]
+
+        def fill(block: slice) -> None:
+            parts = first if block.start == 0 else function(take(X, block))
+            for whole, part in zip(joined, parts, strict=True):
+                whole[block] = part
+
+        Parallel(n_jobs=getattr(self, "n_jobs", None), require="sharedmem")(
+            delayed(fill)(block) for block in blocks
+        )
+        return joined

@@ -1,0 +1,165 @@
+"""One-vs-one SVMs: trained by LIBSVM, scored by blocked matrix products.
+
+A fitted machine is a dictionary of arrays and builtins. Its scores come in the order
+(0, 1), (0, 2), ..., (1, 2), ... and favour the first label, with two labels too.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.svm import SVC
+
+from .._learning.folds import Fold, HeldOut, gather
+from ._svm_kernel import dense, is_dense_enough, kernel_against, resolve_gamma
+from ._tasks import run_tasks
+from ._training_set import TrainingSet, count_rows, take
+
+Machine = dict[str, Any]
+
+SVC_PARAMETERS = (
+    *("C", "kernel", "degree", "gamma", "coef0"),
+    *("shrinking", "tol", "cache_size", "verbose", "max_iter"),
+)
+
+# Kernel values per block: 2 MB, which stays in cache between the products.
+_BLOCK_VALUES = 2**18
+_MIN_BLOCK_ROWS = 64
+# With fewer features, LIBSVM computes a kernel value faster than it fetches one.
+_MIN_FEATURES_TO_SHARE = 32
+
+
+def fit_pairwise_svm(
+    parameters: dict[str, Any],
+    data: TrainingSet,
+    folds: list[Fold],
+    *,
+    n_jobs: int | None = None,
+) -> tuple[Machine, HeldOut]:
+    """Return the machine trained on all the data, and the folds' scores.
+
+    ``parameters`` are any of ``SVC_PARAMETERS``; ``data`` carries the class weights.
+    ``data.X`` is a float64 array or CSR matrix, or anything for a callable kernel.
+    """
+    # The seed is unused, but without one SVC draws from NumPy's global state.
+    parameters = SVC(**parameters, random_state=0).get_params()
+    _check_parameters(parameters)
+    name = parameters["kernel"]
+    X, rows = data.X, data.rows
+    if sparse.issparse(X):  # SVC would sort the user's matrix in place
+        X = X.copy()
+        X.sum_duplicates()
+    on_gram = parameters | {"kernel": "precomputed"}
+
+    if callable(name) or name == "precomputed":
+        gram = dense(name(X, X)) if callable(name) else X
+        whole = in_folds = (on_gram, gram)
+    else:
+        # The folds use the final model's gamma, not one of their own.
+        kept = X if len(rows) == X.shape[0] else X[rows]
+        parameters["gamma"] = resolve_gamma(parameters["gamma"], kept)
+        whole = in_folds = (parameters, X)
+        if len(folds) > 1 and _worth_sharing(X, parameters):
+            in_folds = (on_gram, kernel_against(X, parameters)(X))
+
+    machine, *scores = run_tasks(
+        _fit_one,
+        [(*whole, data.y, data.weight, rows, None)]
+        + [(*in_folds, data.y, data.weight, *fold) for fold in folds],
+        n_jobs=n_jobs,
+        prefer="threads",  # LIBSVM releases the GIL
+    )
+    if callable(name):
+        machine |= {"kernel": name, "vectors": take(X, machine["support"])}
+    stacked = np.concatenate(scores or [np.empty((0, len(machine["intercept"])))])
+    return machine, gather(stacked, folds, data.y, data.weight)
+
+
+def pairwise_scores(machine: Machine, X: Any) -> np.ndarray:
+    """Return the one-vs-one scores (n, M) of checked rows."""
+    if machine["kernel"] == "linear":
+        scores = dense(X @ machine["coef"].T)
+    else:
+        scores = _kernel_expansion(machine, X)
+    scores += machine["intercept"]
+    if not np.isfinite(scores).all():
+        raise ValueError(
+            "The kernel overflowed or gave NaN. X holds values too large for it: "
+            "scale the features."
+        )
+    return scores
+
+
+def _kernel_expansion(machine: Machine, X: Any) -> np.ndarray:
+    n_rows = count_rows(X)
+    n_labels = len(machine["n_support"])
+    first, second = np.triu_indices(n_labels, 1)
+    scores = np.zeros((n_rows, len(first)))
+    if not len(machine["support"]):
+        return scores
+    if machine["kernel"] == "precomputed":
+
+        def evaluate(block: Any) -> np.ndarray:
+            return block[:, machine["support"]].T
+    else:
+        evaluate = kernel_against(machine["vectors"], machine)  # type: ignore[assignment]
+
+    # Each label's support vectors serve its K - 1 pairs, in one product.
+    edges = np.cumsum([0, *machine["n_support"]])
+    spans = [slice(*edges[label : label + 2]) for label in range(n_labels)]
+    step = max(_MIN_BLOCK_ROWS, _BLOCK_VALUES // edges[-1])
+    for start in range(0, n_rows, step):
+        block = slice(start, start + step)
+        values = evaluate(take(X, block))
+        parts = np.empty((n_labels, n_labels - 1, values.shape[1]))
+        for span, part in zip(spans, parts, strict=True):
+            np.matmul(machine["dual_coef"][:, span], values[span], out=part)
+        scores[block] = (parts[first, second - 1] + parts[second, first]).T
+    return scores
+
+
+def _check_parameters(parameters: dict[str, Any]) -> None:
+    """Raise ``SVC``'s own error for a bad value, before it is used here."""
+    trial = parameters | {"verbose": False}
+    if callable(trial["kernel"]):
+        trial["kernel"] = "precomputed"
+    SVC(**trial).fit(np.eye(2), [0, 1])
+
+
+def _worth_sharing(X: Any, parameters: dict[str, Any]) -> bool:
+    """Return whether the folds should share one Gram matrix, within ``cache_size``."""
+    wide = X.shape[1] >= _MIN_FEATURES_TO_SHARE or not is_dense_enough(X)
+    return wide and 8 * X.shape[0] ** 2 <= parameters["cache_size"] * 2**20
+
+
+def _fit_one(
+    parameters: dict[str, Any],
+    X: Any,
+    y: np.ndarray,
+    weight: np.ndarray | None,
+    train: np.ndarray,
+    test: np.ndarray | None,
+) -> Any:
+    """Return the machine fitted on ``train``, or only its scores on ``test``."""
+    precomputed = parameters["kernel"] == "precomputed"
+    everything = len(train) == len(y) and test is None
+    svc = SVC(**parameters).fit(
+        X if everything else take(X, train, train if precomputed else None),
+        y[train],
+        sample_weight=None if weight is None else weight[train],
+    )
+    # Alone among SVC's models, the one for two labels favours the second.
+    sign = -1.0 if len(svc.classes_) == 2 else 1.0
+    machine = {key: parameters[key] for key in ("kernel", "gamma", "degree", "coef0")}
+    machine |= {
+        "support": train[svc.support_].astype(svc.support_.dtype),
+        "vectors": svc.support_vectors_,
+        "n_support": svc.n_support_,
+        "dual_coef": sign * dense(svc.dual_coef_),
+        "intercept": sign * svc.intercept_,
+        "n_iter": svc.n_iter_,
+        "fit_status": svc.fit_status_,
+    }
+    if parameters["kernel"] == "linear":
+        machine["coef"] = sign * svc.coef_
+    return machine if test is None else pairwise_scores(machine, X[test])
