@@ -9,7 +9,7 @@ from scipy.linalg import LinAlgError
 from scipy.sparse import csgraph
 
 from .games import Games
-from .likelihood import Likelihood, Point, gram
+from .likelihood import NO_INFLUENCE, Likelihood, Point, gram
 from .linear import GroundedSystem
 
 _MOST_NAMES = 12
@@ -55,12 +55,13 @@ def check_maximum(point: Point, on_boundary: np.ndarray) -> None:
     the chances in any fixture whose result is still in doubt.
     """
     games = point.games
-    is_certain = ((games.wins_a == 0) & (point.chance_a < 1e-10)) | (
-        (games.wins_b == 0) & (point.chance_b < 1e-10)
+    is_certain = ((games.wins_a == 0) & (point.chance_a < NO_INFLUENCE)) | (
+        (games.wins_b == 0) & (point.chance_b < NO_INFLUENCE)
     )
-    is_flat = _flat_parameters(
-        games, gram(point.jacobian, 1.0 - is_certain), on_boundary
-    )
+    information = gram(point.jacobian, 1.0 - is_certain)
+    is_flat = _flat_parameters(games, information, on_boundary)
+    # These fell to zero too, yet must stay infinitely above someone they beat.
+    is_flat[:-1] |= (information.diagonal()[:-2] < NO_INFLUENCE**2) & ~on_boundary
     if is_flat[-1]:
         raise ValueError(
             f"{_INFINITE_HOME}, or no single one: the strengths can make up for any "

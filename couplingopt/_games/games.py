@@ -61,7 +61,7 @@ class Games(NamedTuple):
         )
 
 
-def read_games(
+def read_table(
     side_a: Any, side_b: Any, wins_a: Any, wins_b: Any, draws: Any, home: Any
 ) -> Games:
     """Check the columns of a results table and merge its repeated fixtures."""

@@ -11,6 +11,8 @@ from scipy import sparse
 
 from .games import Games
 
+# A player with less influence than this is taken to have no strength at all.
+NO_INFLUENCE = 1e-10
 # Up to this many cells, a dense product costs less than building a sparse matrix.
 _DENSE_CELLS = 20_000
 

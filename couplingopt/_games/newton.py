@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from .likelihood import Likelihood, Point
+from .likelihood import NO_INFLUENCE, Likelihood, Point
 from .linear import GroundedSystem
 
-# A player with less influence than this is taken to have no strength at all.
-_NO_INFLUENCE = 1e-10
 # A strength on its way to zero stops changing the loss some steps before it arrives.
 _PATIENCE = 40
 _ROUNDING = 1e-14
@@ -64,7 +62,7 @@ def newton_step(point: Point) -> Step:
     on_boundary = np.zeros(games.n_players, bool)
     if games.has_teams and not point.likelihood.pseudocount:
         # At zero the condition is one-sided: more strength must not fit better.
-        on_boundary = point.influence < _NO_INFLUENCE
+        on_boundary = point.influence < NO_INFLUENCE
         wins = np.maximum(point.actual_wins(), np.finfo(float).tiny)
         surplus = np.maximum(-point.gradient[:-1], 0) / wins
         distance[:-1][on_boundary] = surplus[on_boundary]

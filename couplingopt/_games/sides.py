@@ -138,7 +138,7 @@ def _distinct(entries: np.ndarray) -> tuple[np.ndarray, list[tuple]]:
 
 def _clean_name(raw: Any) -> Name:
     """Return a name as a builtin, so that 7, 7.0 and np.int8(7) are one player."""
-    name = raw.item() if isinstance(raw, np.str_ | np.number) else raw
+    name: Any = raw.item() if isinstance(raw, np.str_ | np.number) else raw
     if name is None or (isinstance(name, float) and math.isnan(name)):
         raise ValueError("has a missing name. Fill it in or drop the row.")
     if isinstance(name, str):
@@ -150,8 +150,8 @@ def _clean_name(raw: Any) -> Name:
             f"holds {raw!r}. A name is text or a finite number, and a team is a "
             "tuple, list or set of names."
         )
-    whole = math.floor(name)
-    return whole if whole == name else float(name)
+    number = name if isinstance(name, int) else float(name)
+    return int(number) if number % 1 == 0 else number
 
 
 def _check_opponents(sides: Sides) -> None:

@@ -15,7 +15,7 @@ def summarise(results: Any, alpha: float, doubts: list[str]) -> Any:
     from statsmodels.iolib.table import SimpleTable
     from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
-    facts = [
+    facts: list[list[Any]] = [
         ["Players:", len(results.params), "Log-likelihood:", f"{results.llf:.3f}"],
         ["Games:", f"{results.nobs:.10g}", "AIC:", f"{results.aic:.3f}"],
         [
@@ -27,7 +27,7 @@ def summarise(results: Any, alpha: float, doubts: list[str]) -> Any:
         ["Solver:", results.solver, "Status:", results.status.name],
     ]
     header = SimpleTable(
-        [[a, str(b), f"    {c}", d] for a, b, c, d in facts],
+        [[a, str(b), f"     {c}", d] for a, b, c, d in facts],
         title="Bradley-Terry Results",
         txt_fmt=fmt_2cols | {"data_fmts": ["%s"], "data_aligns": "lr", "colwidths": 19},
     )

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from .._games.fitting import fit_games
-from .._games.games import Games, read_games
+from .._games.games import Games, read_table
 from .._games.likelihood import Likelihood
 from .._public import public
 from .._status import Status
@@ -82,10 +82,11 @@ class BradleyTerry:
             raise ValueError(
                 f"pseudocount must be a finite number, 0 or more; got {pseudocount!r}."
             )
-        self.pseudocount = float(pseudocount)
+        self.pseudocount: float = float(pseudocount)
+        games = read_table(side_a, side_b, wins_a, wins_b, draws, home)
         # A plain dict, so that pickles hold no private class.
-        self._games = read_games(side_a, side_b, wins_a, wins_b, draws, home)._asdict()
-        self._was_given_home = home is not None
+        self._games: dict[str, Any] = games._asdict()
+        self._was_given_home: bool = home is not None
 
     def __repr__(self) -> str:
         games = Games(**self._games)
