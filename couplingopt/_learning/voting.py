@@ -14,6 +14,11 @@ from .softmax import SoftmaxLoss, Tying
 FEATURES = ("sign", "margin", "soft")
 STRUCTURES = ("shared", "local", "full")
 BINS = ("below -1", "-1 to 0", "0 to 1", "above 1")
+SEPARATION = (
+    "Perfect or quasi-perfect separation: the votes rule some labels out without "
+    "error, so no maximum-likelihood estimate exists and some parameters are "
+    "arbitrarily large. Use a positive penalty, and out-of-fold decision values."
+)
 
 
 def voting_features(

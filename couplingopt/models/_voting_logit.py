@@ -67,8 +67,8 @@ class VotingFeatureLogit(LikelihoodModel):
     Examples
     --------
     >>> import couplingopt as co
-    >>> labels = ["fig", "fig", "pear", "pear", "plum", "plum"]
-    >>> scores = [[1, 2, 0], [2, -1, 1], [-1, 1, 2], [1, 1, 1], [1, -2, -1], [0, -1, -2]]
+    >>> labels = ["fig", "fig", "pear", "pear", "plum"]
+    >>> scores = [[1, 2, 0], [2, -1, 1], [-1, 1, 2], [1, 1, 1], [1, -2, -1]]
     >>> results = co.VotingFeatureLogit(labels, scores, structure="shared").fit()
     >>> list(results.params.index)
     ['intercept[fig]', 'intercept[pear]', 'intercept[plum]', 'shared']
@@ -160,14 +160,7 @@ class VotingFeatureLogit(LikelihoodModel):
             f"largest derivative {fit.gradient_norm:.1e}"
         )
         if fit.separated:
-            warnings.warn(
-                "Perfect or quasi-perfect separation: the votes rule some labels out "
-                "without error, so no maximum-likelihood estimate exists and some "
-                "parameters are arbitrarily large. Use a positive penalty, and "
-                "out-of-fold decision values.",
-                _SeparationWarning,
-                stacklevel=2,
-            )
+            warnings.warn(voting.SEPARATION, _SeparationWarning, stacklevel=2)
         elif not fit.converged:
             warnings.warn(
                 f"The fit stopped {ending}. Raise maxiter, tol or the penalty.",
@@ -282,10 +275,10 @@ def _read_labels(endog: Any, code: Code | str) -> tuple[Code, np.ndarray]:
     if len(labels) < 2:
         raise ValueError(f"endog needs at least two labels, but has only {labels}.")
     if isinstance(code, Code) and set(labels) < set(code.labels):
+        unseen = [label for label in code.labels if label not in labels]
         raise ValueError(
-            f"endog never has the labels {[x for x in code.labels if x not in labels]}, "
-            f"so their intercepts have no estimate. Add rows, or leave them out of "
-            f"the code."
+            f"endog never has the labels {unseen}, so their intercepts have no "
+            f"estimate. Add rows, or leave them out of the code."
         )
     if not isinstance(code, Code) or set(labels) != set(code.labels):
         code = code_for_labels(code, labels)

@@ -276,13 +276,13 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
             )
         elif self.mle_retvals["separated"]:
             notes.append(
-                "Separation: no maximum-likelihood estimate exists, and so no standard\n"
-                "errors. Use a positive penalty."
+                "Separation: no maximum-likelihood estimate exists, and so no\n"
+                "standard errors. Use a positive penalty."
             )
         elif self.model.penalty > 0:
             notes.append(
-                "Standard errors come from a penalised fit. The weights are shrunk, so\n"
-                "tests and intervals are approximate."
+                "Standard errors come from a penalised fit. The weights are shrunk,\n"
+                "so tests and intervals are approximate."
             )
         else:
             notes.append(

@@ -1,0 +1,297 @@
+"""One-vs-one models whose votes are weighted by a softmax."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.svm import SVC
+from sklearn.utils import Tags, check_array, get_tags, indexable
+from sklearn.utils.validation import validate_data
+
+from .._code import Code
+from .._learning import voting
+from .._learning.arguments import check_choice, check_non_negative
+from .._learning.folds import Fold, HeldOut, gather, make_folds
+from .._learning.softmax import log_probability
+from .._learning.softmax_fit import SoftmaxFit, fit_softmax
+from .._learning.softmax_penalty import choose_penalty
+from .._public import public
+from ..exceptions import ConvergenceWarning, IdentificationWarning
+from ._binary_models import check_base_estimator, fit_binary_models, score_binary_models
+from ._blocks import BlockPredictions
+from ._pairwise_svm import SVC_PARAMETERS, fit_pairwise_svm, pairwise_scores
+from ._training_set import TrainingSet, check_square, read_training_set, take
+
+_PENALTY_FOLDS = 5
+_TOL = 1e-8
+
+
+@public
+class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimator):
+    """Class probabilities from the votes of one-vs-one models.
+
+    It trains a binary model for each pair of classes, and fits the model of
+    :class:`VotingFeatureLogit` to their out-of-fold decision values. The final
+    binary models see all the data.
+
+    Parameters
+    ----------
+    estimator : estimator, optional
+        A binary classifier or pipeline with ``decision_function``, or with
+        ``predict_proba``, whose logit is then the decision value. ``SVC()`` by
+        default.
+    features : {"sign", "margin", "soft"}, default="sign"
+        See :func:`voting_features`. ``"sign"`` is the paper's; the others keep more
+        of each score, and usually predict better.
+    structure : {"shared", "local", "full"}, default="local"
+        See :class:`VotingFeatureLogit`.
+    penalty : float or "auto", default="auto"
+        λ in mean log loss + (λ/2)‖weights‖². ``"auto"`` chooses it by five-fold
+        cross-validation on the out-of-fold decision values.
+    cv : int, splitter or list of (train, test), default=5
+        The folds for the decision values. An integer gives shuffled, stratified
+        folds that keep each of ``groups`` whole. A class that cannot be held out,
+        such as one with a single row, is scored in sample.
+    class_weight : dict or "balanced", optional
+        Multiplies ``sample_weight``, so it moves the probabilities too.
+    n_jobs : int, optional
+        Models fitted, or blocks of rows predicted, at a time. -1 uses all cores.
+    random_state : int or RandomState, optional
+        Seeds the folds, and any ``random_state`` that ``estimator`` leaves unset.
+        The folds are repeatable even without it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    code_ : Code
+        One-vs-one on ``classes_``, less any class whose weight is zero.
+    weights_ : ndarray of shape (n_classifiers, n_labels[, 4])
+        The total weight of each classifier's feature for each label of ``code_``,
+        with one for each bin of ``"margin"``.
+    intercept_ : ndarray of shape (n_labels,)
+    penalty_ : float
+        The penalty that was used.
+    cv_results_ : dict of ndarray
+        Each ``penalty`` that was tried, and its held-out ``log_loss``.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+
+    Examples
+    --------
+    >>> import couplingopt as co
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = co.VotingFeaturesClassifier(features="soft").fit(X, y)
+    >>> model.predict_proba(X[:1]).round(1)
+    array([[1., 0., 0.]])
+    """
+
+    # With metadata routing on, both are wanted unless the user says otherwise.
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        features: str = "sign",
+        structure: str = "local",
+        penalty: float | str = "auto",
+        cv: Any = 5,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.features = features
+        self.structure = structure
+        self.penalty = penalty
+        self.cv = cv
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
+        """Fit the binary models, and the weights of their votes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Anything that ``estimator`` takes.
+        y : array-like of shape (n_samples,)
+            The classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weights for the models and the softmax. Rows of weight zero are left out.
+        groups : array-like of shape (n_samples,), optional
+            Rows that belong together, such as one subject's. No fold splits them.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        estimator = self._base_estimator()
+        (rows,) = indexable(X)
+        if _trains_all_pairs(estimator):
+            rows = _as_numbers(X)
+        data = read_training_set(rows, y, sample_weight, groups, self.class_weight)
+        if get_tags(estimator).input_tags.pairwise:
+            check_square(check_array(X, accept_sparse=True, ensure_all_finite=False))
+        code = Code.one_vs_one(data.labels)
+        models, held_out = self._fit_models(estimator, data, code)
+        penalty_folds = self._penalty_folds(data, held_out)
+        scored = _with_every_label(held_out, data, models)
+
+        loss = voting.voting_loss(
+            voting.feature_matrix(scored.scores, self.features),
+            scored.y,
+            code,
+            self.features,
+            self.structure,
+            scored.weight,
+        )
+        if isinstance(self.penalty, str):
+            penalty, path = choose_penalty(loss, penalty_folds, scored.weight.sum())
+        else:
+            penalty = float(self.penalty)
+            path = {"penalty": np.empty(0), "log_loss": np.empty(0)}
+        fit = fit_softmax(loss, penalty, tol=_TOL)
+        _warn_about(fit)
+
+        validate_data(self, X, skip_check_array=True)
+        self.classes_, self.code_ = data.classes, code
+        self.penalty_, self.cv_results_ = penalty, path
+        self.intercept_ = fit.params[: code.n_labels]
+        self.weights_ = voting.weight_table(
+            fit.params, code, self.features, self.structure
+        )
+        self._models, self._features = models, self.features
+        self._coefficients = loss.tying.coefficients(fit.params)
+        return self
+
+    def pairwise_decision_function(self, X: Any) -> np.ndarray:
+        """Return the binary models' raw scores, from which the features are made.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classifiers)
+            One column per row of ``code_``. A positive score favours the first class
+            of the pair, with two classes too.
+        """
+        (scores,) = self._map_blocks(X, lambda block: [_scores(self._models, block)])
+        return scores
+
+    def _log_probability(self, X: Any) -> np.ndarray:
+        matrix = voting.feature_matrix(_scores(self._models, X), self._features)
+        return log_probability(matrix, self._coefficients)
+
+    def _base_estimator(self) -> Any:
+        return SVC() if self.estimator is None else self.estimator
+
+    def _check_settings(self) -> None:
+        check_base_estimator(self._base_estimator())
+        check_choice("features", self.features, voting.FEATURES)
+        check_choice("structure", self.structure, voting.STRUCTURES)
+        if not (isinstance(self.penalty, str) and self.penalty == "auto"):
+            check_non_negative('penalty, unless "auto",', self.penalty)
+
+    def _fit_models(
+        self, estimator: Any, data: TrainingSet, code: Code
+    ) -> tuple[dict[str, Any], HeldOut]:
+        folds = data.folds(self.cv, self.random_state, code.n_classifiers)
+        if _trains_all_pairs(estimator):
+            parameters = estimator.get_params()
+            machine, held_out = fit_pairwise_svm(
+                {name: parameters[name] for name in SVC_PARAMETERS},
+                data,
+                folds,
+                n_jobs=self.n_jobs,
+            )
+            return {"machine": machine}, held_out
+        fitted = fit_binary_models(
+            estimator,
+            code.matrix,
+            data,
+            folds,
+            n_jobs=self.n_jobs,
+            random_state=self.random_state,
+        )
+        models = {"estimators": fitted.estimators, "columns": fitted.columns}
+        return models, fitted.held_out
+
+    def _penalty_folds(self, data: TrainingSet, held_out: HeldOut) -> list[Fold]:
+        """Split the held-out scores, keeping a row's repeats and a group together."""
+        units = held_out.rows if data.groups is None else data.groups[held_out.rows]
+        if len(set(units)) < 2:
+            return []
+        return make_folds(_PENALTY_FOLDS, None, held_out.y, units, self.random_state)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        base = get_tags(self._base_estimator()).input_tags
+        for name in ("pairwise", "sparse", "allow_nan", "positive_only"):
+            setattr(tags.input_tags, name, getattr(base, name))
+        return tags
+
+
+def _trains_all_pairs(estimator: Any) -> bool:
+    """Tell whether LIBSVM can train every pair in one call, which is much faster."""
+    return (
+        type(estimator) is SVC
+        and estimator.kernel in ("linear", "rbf", "poly", "sigmoid")
+        and estimator.class_weight is None
+    )
+
+
+def _as_numbers(X: Any) -> Any:
+    return check_array(
+        X,
+        accept_sparse="csr",
+        accept_large_sparse=False,
+        dtype=np.float64,
+        order="C",
+        input_name="X",
+    )
+
+
+def _scores(models: dict[str, Any], X: Any) -> np.ndarray:
+    if "machine" in models:
+        return pairwise_scores(models["machine"], _as_numbers(X))
+    return score_binary_models(models["estimators"], models["columns"], X)
+
+
+def _with_every_label(
+    held_out: HeldOut, data: TrainingSet, models: dict[str, Any]
+) -> HeldOut:
+    """Add in-sample scores for labels that no fold held out, lest they get p = 0."""
+    extra = np.flatnonzero((data.y >= 0) & ~np.isin(data.y, held_out.y))
+    if not len(extra):
+        return held_out
+    if len(unscored := np.unique(data.y[extra])) < len(extra):
+        warnings.warn(
+            f"The classes {data.labels[unscored].tolist()} could not be held out while "
+            "still being trained on, so their votes are in sample and may be "
+            "overconfident. Use a cv that mixes the classes, such as an integer, and "
+            "give each class two groups or more.",
+            stacklevel=3,
+        )
+    scores = np.vstack([held_out.scores, _scores(models, take(data.X, extra))])
+    return gather(scores, [(extra, held_out.rows), (extra, extra)], data.y, data.weight)
+
+
+def _warn_about(fit: SoftmaxFit) -> None:
+    if fit.separated:
+        warnings.warn(voting.SEPARATION, IdentificationWarning, stacklevel=3)
+    elif not fit.converged:
+        warnings.warn(
+            f"The softmax stopped after {fit.n_iter} iterations, with a derivative of "
+            f"{fit.gradient_norm:.1e}. Raise the penalty.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
