@@ -33,14 +33,15 @@ def diagnose(likelihood: Likelihood) -> str | None:
     """
     games = likelihood.games
     _check_home_results(games)
-    problem = _strangers(games) or _inseparable(games)
+    graph = _win_graph(games)
+    one_sided = _one_sided(games, graph)
+    problem = (one_sided and _strangers(games, graph)) or _inseparable(games)
     if not likelihood.pseudocount:
-        problem = problem or _one_sided(games)
+        problem = problem or one_sided
     if not problem and games.has_teams:
         # A ridge through a random point comes from the fixtures, not the results.
         anywhere = np.random.default_rng(0).uniform(-1, 1, games.n_players + 1)
-        jacobian = likelihood.at(anywhere).jacobian
-        problem = _ridge(games, gram(jacobian, np.ones(len(games.a))))
+        problem = _ridge(likelihood.at(anywhere))
     elif not problem and games.has_home:
         problem = _singles_home(games, bool(likelihood.pseudocount))
     if problem and not likelihood.pseudocount:
@@ -116,8 +117,8 @@ def _win_graph(games: Games) -> Any:
     )
 
 
-def _strangers(games: Games) -> str | None:
-    _, group_of = csgraph.connected_components(_win_graph(games), directed=False)
+def _strangers(games: Games, graph: Any) -> str | None:
+    _, group_of = csgraph.connected_components(graph, directed=False)
     group_of = group_of[: games.n_players]
     groups = np.unique(group_of)
     if len(groups) == 1:
@@ -153,9 +154,8 @@ def _inseparable(games: Games) -> str | None:
     )
 
 
-def _one_sided(games: Games) -> str | None:
+def _one_sided(games: Games, graph: Any) -> str | None:
     """Find groups that never lost to the rest, or never beat them."""
-    graph = _win_graph(games)
     n_groups, group_of = csgraph.connected_components(graph, connection="strong")
     groups = np.unique(group_of[: games.n_players])
     if len(groups) == 1:
@@ -230,7 +230,9 @@ def _has_negative_cycle(
     return True
 
 
-def _ridge(games: Games, information: Any) -> str | None:
+def _ridge(point: Point) -> str | None:
+    games = point.games
+    information = gram(point.jacobian, np.ones(len(games.a)))
     is_flat = _flat_parameters(games, information, np.zeros(games.n_players, bool))
     if is_flat[-1]:
         return _CONFOUNDED

@@ -13,7 +13,7 @@ from .diagnosis import PSEUDOCOUNT_CURE, check_maximum, diagnose, listed
 from .likelihood import Likelihood, Point
 from .linear import GroundedSystem
 from .mm import solve_mm
-from .newton import Run, solve_newton
+from .newton import Run, duality_gap, solve_newton
 from .reference import solve_cvxpy, solve_scipy
 
 # Lowering a log-strength by this much makes it exactly zero, without infinities.
@@ -71,12 +71,13 @@ def fit_games(
         # A new point, so that the derivatives of the old one are not kept.
         params = run.point.params - _UNDERFLOW * np.append(run.step.on_boundary, False)
         is_final = run.is_final or run.step.error <= tol
-        runs.append(run._replace(point=likelihood.at(params), is_final=is_final))
+        point = likelihood.at(params) if games.has_teams else run.point
+        runs.append(run._replace(point=point, is_final=is_final))
     lowest = min(run.point.loss for run in runs)
     tied = [run for run in runs if run.point.loss <= lowest * (1 + 1e-12)]
     point, step, n_iter, is_final = min(tied, key=lambda run: run.step.error)
 
-    converged = step.error <= tol
+    converged, gap = step.error <= tol, duality_gap(point, step)
     if games.has_teams and is_final:
         if not likelihood.pseudocount:
             check_maximum(point, step.on_boundary)
@@ -84,13 +85,15 @@ def fit_games(
     elif converged:
         converged = _is_resolved(point)
     status = Status.LOCAL if games.has_teams else Status.OPTIMAL
-    if not converged or (status == Status.OPTIMAL and np.isnan(step.gap)):
+    if not converged or (status == Status.OPTIMAL and np.isnan(gap)):
         status = Status.MAX_ITER
+    if converged and solver == "newton":  # the step is paid for, and squares the error
+        point = likelihood.at(point.params + step.direction)
     return Fit(
         point.params,
         step.on_boundary,
         point.llf,
-        step.gap if converged or not is_final else np.nan,
+        gap if converged or not is_final else np.nan,
         n_iter,
         len(runs),
         status,

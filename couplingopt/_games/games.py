@@ -52,8 +52,8 @@ class Games(NamedTuple):
 
     def victories(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the winner, the loser and the winner's ground of each result seen."""
-        won, lost = self.wins_a > 0, self.wins_b > 0
-        ground = self.at_home.astype(int)
+        won, lost = np.flatnonzero(self.wins_a > 0), np.flatnonzero(self.wins_b > 0)
+        ground = self.at_home.astype(np.int8)
         return (
             np.r_[self.a[won], self.b[lost]],
             np.r_[self.b[won], self.a[lost]],
@@ -74,19 +74,22 @@ def read_table(
         home=home,
     )
     players, starts, members, a, b = read_sides(side_a, side_b)
-    halves = 0.0 if draws is None else _read_counts(draws, "draws", len(a)) / 2
-    won = _read_counts(wins_a, "wins_a", len(a)) + halves
-    lost = _read_counts(wins_b, "wins_b", len(a)) + halves
+    won = _read_counts(wins_a, "wins_a", len(a))
+    lost = _read_counts(wins_b, "wins_b", len(a))
+    if draws is not None:
+        halves = _read_counts(draws, "draws", len(a)) / 2
+        won, lost = won + halves, lost + halves
     ground = read_home(home, len(a))
 
-    swap = np.where(ground == 0, a > b, ground < 0)
+    swap = (ground < 0) | ((ground == 0) & (a > b))
     n_teams = len(starts) - 1
-    pair = np.where(swap, b, a).astype(np.int64) * n_teams + np.where(swap, a, b)
+    first = a + swap * (b - a)
+    pair = first.astype(np.int64) * n_teams + (a + b - first)
     fixture, keys = pd.factorize(2 * pair + (ground != 0))
-    won, lost = (
-        np.bincount(fixture, np.where(swap, lost, won)),
-        np.bincount(fixture, np.where(swap, won, lost)),
-    )
+    cells = 2 * fixture + swap
+    totals = np.bincount(cells, won, 2 * len(keys))
+    totals += np.bincount(cells ^ 1, lost, 2 * len(keys))
+    won, lost = totals[::2], totals[1::2]
     played = (won > 0) | (lost > 0)
     if not played.any():
         raise ValueError("There are no games: give a row with a win or a draw.")
@@ -166,7 +169,7 @@ def _read_numbers(values: Any, argument: str, n_rows: int) -> np.ndarray:
         numbers = np.array([_to_float(cell) for cell in cells.flat])
     if np.ma.isMaskedArray(values):
         numbers[np.ma.getmaskarray(values)] = np.nan
-    numbers = np.broadcast_to(numbers, n_rows)
+    numbers = np.full(n_rows, numbers)
     (bad,) = np.nonzero(np.isnan(numbers))
     if len(bad):
         cell = np.broadcast_to(cells, n_rows)[bad[0]]

@@ -33,7 +33,7 @@ class Likelihood:
         self.owner = games.owner
         self.counts = games.wins_a + games.wins_b
         longest = max(len(games.a), games.n_teams, games.n_players)
-        self._is_small = longest * (games.n_players + 2) <= _DENSE_CELLS
+        self.is_small = longest * (games.n_players + 2) <= _DENSE_CELLS
 
     def at(self, params: np.ndarray) -> "Point":
         """Evaluate at these parameters."""
@@ -42,7 +42,7 @@ class Likelihood:
     def matrix(self, values: Any, rows: Any, columns: Any, n_rows: int) -> Any:
         """Assemble a matrix with a column per parameter, and one for the penalty."""
         shape = n_rows, self.games.n_players + 2
-        if self._is_small:
+        if self.is_small:
             cells = np.bincount(rows * shape[1] + columns, values, n_rows * shape[1])
             return cells.reshape(shape)
         # SciPy's graph routines and SuperLU want 32-bit indices.
@@ -73,8 +73,35 @@ class Likelihood:
         )
 
     @cached_property
-    def singles_jacobian(self) -> Any:
-        return self.jacobian(np.ones(self.games.n_players))
+    def _singles_layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where the values that `singles_information` lists go in a CSR matrix."""
+        a, b, n_players = self.games.a, self.games.b, self.games.n_players
+        player, home = np.arange(n_players), np.full(n_players, n_players)
+        rows = np.r_[b, home, a, player, player, n_players]
+        columns = np.r_[a, player, b, home, player, n_players]
+        # A counting sort by row, which leaves repeated cells to add up when used.
+        by_row = sparse.csc_array(
+            (columns.astype(np.int32), rows, np.arange(len(rows) + 1)),
+            shape=(n_players + 2, len(rows)),
+        ).tocsr()
+        source = np.r_[: len(a) + n_players, : len(a) + 2 * n_players + 1]
+        return source[by_row.indices], by_row.data, by_row.indptr.astype(np.int32)
+
+    def singles_information(self, variance: np.ndarray) -> Any:
+        """Return `gram` of the Jacobian, several times faster than by multiplying."""
+        games = self.games
+        hosted = variance[games.at_home]
+        with_home = np.bincount(games.a[games.at_home], hosted, games.n_players)
+        with_home = with_home - np.bincount(
+            games.b[games.at_home], hosted, games.n_players
+        )
+        own = games.team_totals(variance, variance)
+        values = np.r_[-variance, with_home, own, hosted.sum()]
+        order, columns, row_starts = self._singles_layout
+        return sparse.csr_array(
+            (values.take(order), columns.copy(), row_starts.copy()),
+            shape=(games.n_players + 2,) * 2,
+        )
 
 
 class Point:
@@ -86,13 +113,21 @@ class Point:
         self.params = params
         team = team_log_strengths(params, games.starts, games.members)
         self.share = np.exp(params[games.members] - team[likelihood.owner])
-        self.logit = team[games.a] - team[games.b] + params[-1] * games.at_home
+        self.logit = self._contrast(team, params[-1])
         # Both chances keep their relative accuracy, however lopsided the game.
-        self._odds = np.exp(-np.abs(self.logit))
-        favourite = 1 / (1 + self._odds)
-        outsider = self._odds * favourite
-        self.chance_a = np.where(self.logit > 0, favourite, outsider)
-        self.chance_b = np.where(self.logit > 0, outsider, favourite)
+        with np.errstate(over="ignore", divide="ignore"):
+            odds = np.exp(self.logit)
+            self.chance_a, self.chance_b = 1 / (1 + 1 / odds), 1 / (1 + odds)
+
+    def _contrast(self, by_team: np.ndarray, home: float) -> np.ndarray:
+        difference = by_team.take(self.games.a)
+        difference -= by_team.take(self.games.b)
+        return difference + home * self.games.at_home if home else difference
+
+    def logit_change(self, direction: np.ndarray) -> np.ndarray:
+        """Return the derivative of each logit along a direction."""
+        parts = self.share * direction[self.games.members]
+        return self._contrast(np.bincount(self.likelihood.owner, parts), direction[-1])
 
     @cached_property
     def log_strength(self) -> np.ndarray:
@@ -102,10 +137,10 @@ class Point:
 
     @cached_property
     def llf(self) -> float:
-        upsets = np.where(self.logit > 0, self.games.wins_b, self.games.wins_a)
-        return -float(
-            self.likelihood.counts @ np.log1p(self._odds) + upsets @ np.abs(self.logit)
-        )
+        margin = np.abs(self.logit)
+        upsets = self.games.wins_b @ (margin + self.logit)
+        upsets += self.games.wins_a @ (margin - self.logit)
+        return -float(self.likelihood.counts @ np.log1p(np.exp(-margin)) + upsets / 2)
 
     @cached_property
     def loss(self) -> float:
@@ -170,9 +205,7 @@ class Point:
 
     @cached_property
     def jacobian(self) -> Any:
-        if self.games.has_teams:
-            return self.likelihood.jacobian(self.share)
-        return self.likelihood.singles_jacobian
+        return self.likelihood.jacobian(self.share)
 
     def information(self) -> Any:
         """Return the Fisher information plus the pseudocount's curvature.
@@ -180,7 +213,10 @@ class Point:
         The latter is dense, diag(p) − ppᵀ. It is stored sparsely, as links from
         every player to one more variable, whose elimination gives it exactly.
         """
-        information = gram(self.jacobian, self.variance)
+        if self.games.has_teams or self.likelihood.is_small:
+            information = gram(self.jacobian, self.variance)
+        else:
+            information = self.likelihood.singles_information(self.variance)
         if not self.likelihood.pseudocount:
             return information
         n_players = self.games.n_players

@@ -42,6 +42,7 @@ class GroundedSystem:
         self.is_informed = diagonal > 0
         self._scale = 1 / np.sqrt(np.where(self.is_informed, diagonal, np.inf))
         self._scale[self._ground] = 0.0
+        self._padding = shift + (self._scale == 0)  # completes a unit diagonal
         self._cholesky = None
         self._precondition: _Operator | None = None
         if len(diagonal) <= dense_limit:
@@ -54,11 +55,6 @@ class GroundedSystem:
                 overwrite_a=True,
                 check_finite=False,
             )
-        else:
-            scaled = sparse.csr_array(matrix, copy=True)
-            scaled.data *= self._scale[scaled.indices]
-            scaled.data *= np.repeat(self._scale, np.diff(scaled.indptr))
-            self._scaled = scaled + sparse.diags_array(1 + shift - scaled.diagonal())
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         """Solve for a vector or for columns; rows left off the end count as zero."""
@@ -96,16 +92,24 @@ class GroundedSystem:
             direction -= self.solve(self._matrix @ direction)
         return direction
 
+    def _multiply(self, columns: np.ndarray) -> np.ndarray:
+        scale, padding = self._scale[:, None], self._padding[:, None]
+        return scale * (self._matrix @ (scale * columns)) + padding * columns
+
     def _iterate(self, right: np.ndarray) -> np.ndarray:
         size = np.maximum(np.abs(right).max(axis=0), np.finfo(float).tiny)
         right = right / size
         if self._precondition is None:
-            solution = _conjugate_gradients(self._scaled, right, np.copy, _PLAIN_STEPS)
+            solution = _conjugate_gradients(
+                self._multiply, right, np.copy, _PLAIN_STEPS
+            )
             if solution is not None:
                 return solution * size
-            self._precondition = _preconditioner(self._scaled)
+            scale = sparse.diags_array(self._scale)
+            scaled = scale @ self._matrix @ scale + sparse.diags_array(self._padding)
+            self._precondition = _preconditioner(sparse.csr_array(scaled))
         solution = _conjugate_gradients(
-            self._scaled, right, self._precondition, _PRECONDITIONED_STEPS
+            self._multiply, right, self._precondition, _PRECONDITIONED_STEPS
         )
         if solution is None:
             raise linalg.LinAlgError("The information matrix is nearly singular.")
@@ -113,7 +117,7 @@ class GroundedSystem:
 
 
 def _conjugate_gradients(
-    matrix: Any, right: np.ndarray, precondition: _Operator, n_steps: int
+    multiply: _Operator, right: np.ndarray, precondition: _Operator, n_steps: int
 ) -> np.ndarray | None:
     """Solve all columns at once; unlike SciPy's, this notices negative curvature."""
 
@@ -127,7 +131,7 @@ def _conjugate_gradients(
         is_open = dot(residual, residual) > _RESIDUAL**2
         if not is_open.any():
             return solution
-        image = matrix @ direction
+        image = multiply(direction)
         curvature = np.where(is_open, dot(direction, image), np.inf)
         if not (curvature > 0).all():
             raise linalg.LinAlgError

@@ -17,12 +17,10 @@ class Step(NamedTuple):
     """Newton's step from a point, and what it says about that point.
 
     ``error`` estimates the largest distance of a parameter from its optimum.
-    ``gap`` bounds the loss minus its minimum, and is NaN without a proof.
     """
 
     direction: np.ndarray
     error: float
-    gap: float
     on_boundary: np.ndarray
 
 
@@ -40,12 +38,13 @@ def solve_newton(
 ) -> Run:
     """Descend until the step is within ``tol``, or rounding hides all progress."""
     point = likelihood.at(start)
+    if not (likelihood.games.has_teams or likelihood.is_small):
+        point = _warm_up(point)
     n_idle = 0
     for n_iter in range(max_iter):
         step = newton_step(point)
-        if step.error <= tol:  # the last step is paid for, and squares the error
-            last = likelihood.at(point.params + step.direction)
-            return Run(last, step, n_iter + 1, True)
+        if step.error <= tol:
+            return Run(point, step, n_iter, True)
         moved = _line_search(point, step.direction)
         if moved is None or n_idle == _PATIENCE:
             return Run(point, step, n_iter, True)
@@ -55,7 +54,7 @@ def solve_newton(
 
 
 def newton_step(point: Point) -> Step:
-    """Return the step from this point, with its error estimate and gap."""
+    """Return the step from this point, with its error estimate."""
     games = point.games
     direction, is_sound = _direction(point)
     distance = np.abs(direction)
@@ -66,9 +65,19 @@ def newton_step(point: Point) -> Step:
         wins = np.maximum(point.actual_wins(), np.finfo(float).tiny)
         surplus = np.maximum(-point.gradient[:-1], 0) / wins
         distance[:-1][on_boundary] = surplus[on_boundary]
-    if not is_sound:
-        return Step(direction, np.inf, np.nan, on_boundary)
-    return Step(direction, distance.max(), _gap(point, direction), on_boundary)
+    return Step(direction, distance.max() if is_sound else np.inf, on_boundary)
+
+
+def _warm_up(start: Point) -> Point:
+    """Try steps that move each player alone, which are cheap and suit mixed leagues."""
+    point = start
+    for _ in range(5):
+        curvature = point.games.team_totals(point.variance, point.variance)
+        slope = point.gradient[:-1]
+        bound = np.abs(slope) / 2 + np.finfo(float).tiny  # no step is longer than 2
+        step = np.append(slope / np.maximum(curvature, bound), 0.0)
+        point = point.likelihood.at(point.params - step)
+    return point if point.loss < start.loss else start
 
 
 def _direction(point: Point) -> tuple[np.ndarray, bool]:
@@ -97,16 +106,17 @@ def _direction(point: Point) -> tuple[np.ndarray, bool]:
     return GroundedSystem(damped, n_players, shift=1e-6).solve(-gradient), False
 
 
-def _gap(point: Point, direction: np.ndarray) -> float:
-    """Bound the loss minus its minimum, in singles.
+def duality_gap(point: Point, step: Step) -> float:
+    """Bound the loss minus its minimum; NaN for teams, or if there is no proof.
 
     The chances after a linearised step are feasible for the dual problem if they
     stay in [0, 1]. The duality gap is then their divergence from the present ones,
     which is at most their chi-square distance: the squared Newton decrement.
     """
-    if point.games.has_teams:
+    if point.games.has_teams or np.isinf(step.error):
         return np.nan
-    change = point.jacobian @ np.append(direction, 0.0)
+    direction = step.direction
+    change = point.logit_change(direction)
     if (change * point.chance_a > 1).any() or (change * point.chance_b < -1).any():
         return np.nan
     gap = point.variance @ change**2
@@ -121,7 +131,7 @@ def _gap(point: Point, direction: np.ndarray) -> float:
 
 def _line_search(point: Point, direction: np.ndarray) -> Point | None:
     """Backtrack from the longest step that cannot saturate an even game."""
-    change = np.abs(point.jacobian @ np.append(direction, 0.0))
+    change = np.abs(point.logit_change(direction))
     reach = (change / (3 + np.abs(point.logit))).max()
     if point.games.has_teams:  # nor make a partner vanish at once
         moves, starts = direction[point.games.members], point.games.starts[:-1]

@@ -17,7 +17,7 @@ def solve_cvxpy(
     games = likelihood.games
     params = cp.Variable(games.n_players + 1)
     log_strength = params[:-1]
-    logit = likelihood.singles_jacobian[:, :-1] @ params
+    logit = likelihood.at(start).jacobian[:, :-1] @ params
     loss = likelihood.counts @ cp.logistic(logit) - games.wins_a @ logit
     if likelihood.pseudocount:
         loss += likelihood.pseudocount * games.n_players * cp.log_sum_exp(log_strength)

@@ -1,8 +1,9 @@
 """From the names on each side of a game to numbered players and teams."""
 
 import math
-from collections.abc import Iterable, Mapping
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
+from itertools import chain, count
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from scipy import sparse
 
 Name = str | int | float
 
+_LONE_NAMES = (str, Real)
 _TEAMS = (tuple, list, set, frozenset, np.ndarray)
 
 
@@ -36,9 +38,8 @@ def row_error(row: Any, problem: str) -> ValueError:
 
 def read_sides(side_a: Any, side_b: Any) -> Sides:
     """Check both columns of sides, and number their players in sorted order."""
-    entries = np.concatenate(_equal_columns(side_a, side_b))
-    team_of, teams = _distinct(entries)
-    n_rows = len(entries) // 2
+    team_of, teams = _distinct_teams(_equal_columns(side_a, side_b))
+    n_rows = len(team_of) // 2
 
     def team_error(is_bad: np.ndarray, problem: str) -> ValueError:
         row, side = np.argwhere(is_bad[team_of].reshape(2, n_rows).T)[0]
@@ -52,7 +53,7 @@ def read_sides(side_a: Any, side_b: Any) -> Sides:
     def member_error(is_bad: np.ndarray, problem: str) -> ValueError:
         return team_error(np.bincount(owner, is_bad) > 0, problem)
 
-    name_of, raw_names = _factorize(_objects(chain.from_iterable(teams)))
+    name_of, raw_names = _factorize(*teams)
     names = []
     for position, raw in enumerate(raw_names):
         try:
@@ -84,74 +85,69 @@ def read_sides(side_a: Any, side_b: Any) -> Sides:
     return sides
 
 
-def _equal_columns(side_a: Any, side_b: Any) -> list[np.ndarray]:
+def _equal_columns(side_a: Any, side_b: Any) -> tuple[list, list]:
     a, b = _column(side_a, "side_a"), _column(side_b, "side_b")
-    if a.ndim and b.ndim and len(a) != len(b):
+    if isinstance(side_a, _LONE_NAMES):
+        return a * len(b), b
+    if isinstance(side_b, _LONE_NAMES):
+        return a, b * len(a)
+    if len(a) != len(b):
         raise ValueError(
             f"side_a has {len(a)} rows and side_b has {len(b)}; they must be equal."
         )
-    return [np.atleast_1d(column) for column in np.broadcast_arrays(a, b)]
+    return a, b
 
 
-def _column(values: Any, argument: str) -> np.ndarray:
-    """Return one object per row, or a 0-d array for a lone name."""
-    if isinstance(values, str | Real):
-        return np.array(values, dtype=object)
-    if isinstance(values, set | frozenset | Mapping) or not isinstance(
-        values, Iterable
-    ):
+def _column(values: Any, argument: str) -> list:
+    if isinstance(values, _LONE_NAMES):
+        return [values]
+    if isinstance(values, Set | Mapping | bytes) or not np.iterable(values):
         raise ValueError(
             f"{argument} must list one side per row, in order, such as "
             f"['a', ('b', 'c')]; got a {type(values).__name__}."
         )
-    if not hasattr(values, "ndim"):
-        return _objects(values)
-    array = np.array(values, dtype=object)
-    if np.ma.isMaskedArray(values):
-        array[np.ma.getmaskarray(values)] = None
-    return array if array.ndim < 2 else _objects(map(tuple, array))
+    if isinstance(values, np.ndarray):
+        return values.tolist()
+    if hasattr(values, "ndim"):  # a DataFrame would iterate over its column names
+        return np.asarray(values, dtype=object).tolist()
+    return values if isinstance(values, list) else list(values)
 
 
-def _objects(values: Iterable[Any]) -> np.ndarray:
-    return np.fromiter(values, dtype=object)  # np.array would unpack the teams
-
-
-def _factorize(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each entry's code and the distinct entries, with None for missing."""
+def _factorize(*parts: Sequence) -> tuple[np.ndarray, list]:
+    """Return a code for each entry of the joined parts, and the entry of each code."""
+    code_of: dict[Any, int] = defaultdict(count().__next__)
     try:
-        codes, distinct = pd.factorize(entries)
+        codes = np.fromiter(map(code_of.__getitem__, chain(*parts)), np.intp)
     except TypeError:  # lists and sets have no hash
+        entries = list(chain(*parts))
         return np.arange(len(entries)), entries
-    if (codes < 0).any():
-        return np.where(codes < 0, len(distinct), codes), _objects([*distinct, None])
-    return codes, distinct
+    return codes, list(code_of)
 
 
-def _distinct(entries: np.ndarray) -> tuple[np.ndarray, list[tuple]]:
-    """Return each entry's team, and the teams as tuples."""
-    codes, distinct = _factorize(entries)
+def _distinct_teams(columns: tuple[list, list]) -> tuple[np.ndarray, list[tuple]]:
+    """Return the team of each side, and the teams as tuples."""
+    codes, sides = _factorize(*columns)
     recodes, teams = _factorize(
-        _objects(tuple(e) if isinstance(e, _TEAMS) else (e,) for e in distinct)
+        [tuple(side) if isinstance(side, _TEAMS) else (side,) for side in sides]
     )
-    return recodes[codes], list(teams)
+    return recodes[codes], teams
 
 
 def _clean_name(raw: Any) -> Name:
     """Return a name as a builtin, so that 7, 7.0 and np.int8(7) are one player."""
-    name: Any = raw.item() if isinstance(raw, np.str_ | np.number) else raw
-    if name is None or (isinstance(name, float) and math.isnan(name)):
-        raise ValueError("has a missing name. Fill it in or drop the row.")
-    if isinstance(name, str):
-        if not name.strip():
+    if isinstance(raw, str):
+        if not raw.strip():
             raise ValueError("has an empty name. Fill it in or drop the row.")
-        return str.__str__(name)
-    if isinstance(name, bool) or not isinstance(name, Real) or abs(name) == math.inf:
+        return str.__str__(raw)
+    if pd.isna(raw) is True:
+        raise ValueError("has a missing name. Fill it in or drop the row.")
+    if isinstance(raw, bool) or not isinstance(raw, Real) or math.isinf(raw):
         raise ValueError(
             f"holds {raw!r}. A name is text or a finite number, and a team is a "
             "tuple, list or set of names."
         )
-    number = name if isinstance(name, int) else float(name)
-    return int(number) if number % 1 == 0 else number
+    number: Any = raw
+    return int(number) if number % 1 == 0 else float(number)
 
 
 def _check_opponents(sides: Sides) -> None:
