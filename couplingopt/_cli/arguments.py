@@ -1,0 +1,233 @@
+"""The commands and their flags."""
+
+import argparse
+import csv
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from .. import __version__
+
+_ROLES = {
+    "side-a": "the first side",
+    "side-b": "the second side",
+    "wins-a": "the first side's wins",
+    "wins-b": "the second side's wins",
+    "winner": "each game's winner",
+    "loser": "each game's loser",
+    "draws": "the number of draws",
+    "home": "+1, -1 or 0 for the first side at home, the second or neither; or the "
+    "name of the side at home",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of every command."""
+    parser = _Parser(
+        prog="couplingopt",
+        description="Exact multi-class probabilities from binary classifiers.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", title="commands")
+    for name, summary, add_flags in (
+        ("compare", "fit, score and rank the methods on a data set", _compare_flags),
+        ("couple", "turn binary predictions into class probabilities", _couple_flags),
+        ("rank", "rate players from the results of games", _rank_flags),
+    ):
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary.capitalize()}."
+        )
+        add_flags(command)
+        command.add_argument(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="write .csv, .tsv, .csv.gz, .xlsx or .nc; - is CSV on standard output",
+        )
+        command.add_argument(
+            "-q", "--quiet", action="store_true", help="show no notes or progress"
+        )
+        _file_flags(command.add_argument_group("how the file was saved, if unclear"))
+    return parser
+
+
+def _compare_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", nargs="?", help="features and labels (default: scikit-learn's digits)")
+    add("--label", metavar="COLUMN", help="the column to predict")
+    add(
+        "--groups",
+        metavar="COLUMN",
+        help="rows that share this, such as one subject's, are never split",
+    )
+    _drop_flag(command)
+    add(
+        "--max-rows",
+        type=_within(int, 20, math.inf),
+        default=5000,
+        metavar="N",
+        help="use a random sample of a longer file (default: %(default)s)",
+    )
+    add(
+        "--test-size",
+        type=_within(float, 0.05, 0.95),
+        default=0.3,
+        metavar="SHARE",
+        help="the share of rows held out (default: %(default)s)",
+    )
+    add(
+        "-C",
+        type=_within(float, 1e-6, 1e6),
+        default=10.0,
+        help="the C of every support vector machine (default: %(default)s)",
+    )
+    add(
+        "--seed",
+        type=_within(int, 0, 2**32 - 1),
+        default=0,
+        help="seeds the split and the folds (default: %(default)s)",
+    )
+    add("--plot", metavar="FILE", help="draw a reliability diagram (.png, .pdf, .svg)")
+    _exact_names_flag(command)
+
+
+def _couple_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "file", help="a row per sample and a column per classifier; - is standard input"
+    )
+    add(
+        "--code",
+        help="ovo, ovr, exhaustive, or a file with the code's matrix (default: what "
+        "the column names spell out, or ovo without names)",
+    )
+    add(
+        "--code-rows",
+        choices=["classifiers", "labels"],
+        help="what the rows of that file are; MATLAB's CodingMatrix has labels",
+    )
+    add("--labels", type=_names, metavar="A,B,C", help="the labels, in order")
+    add(
+        "--rule",
+        help="kl (the default), hellinger, reverse_kl, quadratic, markov, pkpd, "
+        "log_odds, vote or normalize",
+    )
+    add("--alpha", type=float, help="the rule is the alpha-divergence of this order")
+    add("--pseudocount", type=float, default=0.0, help="keeps a divergence off zero")
+    add("--mass-weighted", action="store_true", help="weight a divergence by mass")
+    add("--weights", metavar="FILE", help="classifiers' weights: one row, or one each")
+    scale = command.add_mutually_exclusive_group().add_argument
+    scale("--logits", action="store_true", help="the numbers are log-odds")
+    scale("--percent", action="store_true", help="the numbers run from 0 to 100")
+    add("--index", metavar="COLUMN", help="the column of row names")
+    _drop_flag(command)
+    _solver_flags(command, "newton, em, mm, cvxpy or scipy")
+    add("--jobs", type=int, metavar="N", help="threads to use; -1 is all")
+    add("--verify", action="store_true", help="check with an independent solver")
+    add(
+        "--verify-rows",
+        type=_within(int, 1, math.inf),
+        default=200,
+        metavar="N",
+        help="how many rows --verify checks, evenly spread (default: %(default)s)",
+    )
+    add(
+        "--diagnostics",
+        action="store_true",
+        help="add the columns loss, gap, n_iter and status",
+    )
+
+
+def _rank_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "file",
+        help="columns side_a, side_b, wins_a, wins_b, or winner, loser; "
+        "- is standard input",
+    )
+    add("--reference", metavar="PLAYER", help="the player whose log-strength is zero")
+    add(
+        "--pseudocount",
+        type=float,
+        default=0.0,
+        help="shrinks strengths together, so that an unbeaten player has a finite one",
+    )
+    add(
+        "--team-separator",
+        default="+",
+        metavar="TEXT",
+        help="what joins the players of a team, or none (default: %(default)s)",
+    )
+    _solver_flags(command, "newton, mm, cvxpy or scipy")
+    add("--plot", metavar="FILE", help="draw the strengths (.png, .pdf, .svg)")
+    _exact_names_flag(command)
+    columns = command.add_argument_group("columns, by name or by position from 1")
+    for role, meaning in _ROLES.items():
+        columns.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
+
+
+def _drop_flag(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--drop",
+        action="extend",
+        type=_names,
+        default=[],
+        metavar="COLUMN,...",
+        help="columns to leave out",
+    )
+
+
+def _exact_names_flag(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--exact-names",
+        action="store_true",
+        help="accept a name that differs from a frequent one only by case or a dot",
+    )
+
+
+def _solver_flags(command: argparse.ArgumentParser, solvers: str) -> None:
+    command.add_argument("--solver", default="auto", help=f"auto, {solvers}")
+    command.add_argument("--tol", type=float, help="the solver's tolerance")
+    command.add_argument(
+        "--max-iter", type=int, metavar="N", help="its most iterations"
+    )
+
+
+def _file_flags(group: Any) -> None:
+    add = group.add_argument
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--encoding", metavar="NAME", help="such as cp1251")
+    add("--delimiter", metavar="CHARACTER", help="one character, tab or space")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether a row names the columns",
+    )
+    add(
+        "--missing",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="a further way that a missing value is written; may be repeated",
+    )
+
+
+def _names(text: str) -> list[str]:
+    """Split at commas, except within quotation marks."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
+
+
+def _within(kind: type, low: float, high: float) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not low <= (value := kind(text)) <= high:
+            bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise argparse.ArgumentTypeError(f"must be {bounds}, not {text}")
+        return value
+
+    return number

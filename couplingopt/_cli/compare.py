@@ -1,0 +1,214 @@
+"""``couplingopt compare``: fit, score and rank the methods on one data set."""
+
+import sys
+import time
+import warnings
+from argparse import Namespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.datasets import load_digits
+
+from .._io.datasets import Dataset, load_dataset
+from .._io.messages import counted, log
+from .._io.output import write_result
+from .._io.source import source_name
+from .._problem import CouplingProblem
+from .._status import FORMAT_VERSION, Status
+from .console import say, show_notes
+from .files import check_files, plot_file, stated_form
+from .holdout import Holdout, hold_out
+from .methods import BASELINE, build_methods, fit_method
+
+_SMALLEST_PROBABILITY = 1e-15
+_N_VERIFIED = 5
+_N_PLOTTED = 3
+_HEADINGS = {
+    "log_loss": ("Log loss", "{:.4f}"),
+    "brier_score": ("Brier", "{:.4f}"),
+    "accuracy": ("Accuracy", "{:.4f}"),
+    "fit_seconds": ("Fit (s)", "{:.2f}"),
+    "predict_seconds": ("Predict (s)", "{:.3f}"),
+}
+
+
+class _Trial(NamedTuple):
+    model: Any
+    probability: NDArray[np.float64]
+    fit_seconds: float
+    predict_seconds: float
+
+
+def run(arguments: Namespace) -> int:
+    """Rank the methods. The status is 1 if one failed, or cvxpy disagrees with one."""
+    check_files(arguments)
+    data = _load(arguments)
+    show_notes()
+
+    def announce(step: str) -> None:
+        if not arguments.quiet:
+            say(step)
+
+    announce("Loading the solvers, which the first run also compiles")
+    _warm_up(data, arguments)
+    methods = build_methods(data, arguments.C, arguments.seed)
+    trials = {}
+    for number, (name, model) in enumerate(methods.items(), 1):
+        announce(f"[{number}/{len(methods)}] {name}")
+        if (trial := _try(name, model, data)) is not None:
+            trials[name] = trial
+        show_notes()
+    if not trials:
+        raise ValueError("no method could be fitted.")
+    announce("Checking against cvxpy")
+    verified, verdict = _certify(trials, data)
+    show_notes()
+
+    scores = {name: _scores(trial, data.y_test) for name, trial in trials.items()}
+    table = pd.DataFrame(scores).T.sort_values("log_loss", kind="stable")
+    if arguments.output is not None:
+        _write(table.rename_axis("name"), arguments.output)
+    # When standard output carries the CSV, the report goes with the messages.
+    report = sys.stderr if arguments.output == "-" else sys.stdout
+    print(f"\n{_layout(table)}\n\n{verdict}", file=report)
+    if arguments.plot is not None:
+        shown = dict.fromkeys([*table.index[:_N_PLOTTED], BASELINE])
+        _plot(
+            {name: trials[name] for name in shown if name in trials},
+            data,
+            arguments.plot,
+        )
+    return 0 if verified and len(trials) == len(methods) else 1
+
+
+def _load(arguments: Namespace) -> Holdout:
+    if arguments.file is not None:
+        name = source_name(arguments.file)
+        dataset = load_dataset(
+            arguments.file,
+            stated_form(arguments),
+            label=arguments.label,
+            groups=arguments.groups,
+            drop=arguments.drop,
+            exact_names=arguments.exact_names,
+        )
+    elif arguments.label or arguments.groups or arguments.drop:
+        raise ValueError("--label, --groups and --drop need a file, so name one.")
+    else:
+        name = "scikit-learn's digits"
+        X, y = load_digits(return_X_y=True)
+        dataset = Dataset(pd.DataFrame(X), y)
+    try:
+        data = hold_out(
+            dataset, arguments.test_size, arguments.max_rows, arguments.seed
+        )
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    log.info(
+        f"{name}: {data.y_train.max() + 1} labels, "
+        f"{counted(data.X_train.shape[1], 'feature')}; training on "
+        f"{len(data.y_train):,} rows and scoring on {len(data.y_test):,} held out."
+    )
+    return data
+
+
+def _warm_up(data: Holdout, arguments: Namespace) -> None:
+    """Run each method on a few made-up rows, so that no time includes compilation."""
+    y = np.arange(40) % min(data.y_train.max() + 1, 4)
+    X = np.random.default_rng(0).normal(y[:, None], size=(len(y), 2))
+    few = Holdout(X, y, None, X, y)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for model in build_methods(few, arguments.C, arguments.seed).values():
+            model.fit(X, y).predict_proba(X)
+
+
+def _try(name: str, model: Any, data: Holdout) -> _Trial | None:
+    """Time a method, and put its name on whatever goes wrong."""
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            started = time.perf_counter()
+            fit_method(model, data)
+            fitted = time.perf_counter()
+            probability = model.predict_proba(data.X_test)
+            trial = _Trial(
+                model, probability, fitted - started, time.perf_counter() - fitted
+            )
+        except ValueError as error:
+            log.warning(f"{name} is left out: {error}")
+            return None
+    for warning in caught:
+        log.warning(f"{name}: {warning.message}")
+    return trial
+
+
+def _scores(trial: _Trial, y: NDArray[np.intp]) -> dict[str, float]:
+    probability = trial.probability
+    truth = y[:, None] == np.arange(probability.shape[1])
+    return {
+        "log_loss": -np.log(
+            np.maximum(probability[truth], _SMALLEST_PROBABILITY)
+        ).mean(),
+        "brier_score": np.square(probability - truth).sum(axis=1).mean(),
+        "accuracy": np.mean(probability.argmax(axis=1) == y),
+        "fit_seconds": trial.fit_seconds,
+        "predict_seconds": trial.predict_seconds,
+    }
+
+
+def _certify(trials: dict[str, _Trial], data: Holdout) -> tuple[bool, str]:
+    """Count the proofs of every method that minimises a loss, and re-solve a few."""
+    statuses, checks = [], []
+    for model in (t.model for t in trials.values() if hasattr(t.model, "couple")):
+        result = model.couple(data.X_test)
+        if (result["status"] == Status.CLOSED_FORM).all():
+            continue
+        statuses.append(result["status"].values)
+        # The least certain rows are those where a solver has most to get wrong.
+        rows = result["probability"].values.max(axis=1).argsort()[:_N_VERIFIED]
+        predictions = model.predict_binary(data.X_test[rows])
+        problem = CouplingProblem(predictions, model.code_, rule=model.rule_)
+        checks.append(problem.verify(result.isel(sample=rows)))
+    if not checks:
+        return False, "No method that couples was fitted, so nothing was certified."
+    certified = np.concatenate(statuses) == Status.OPTIMAL
+    verified = np.concatenate([check["verified"].values for check in checks])
+    difference = np.concatenate([check["difference"].values for check in checks])
+    failed = f" ({(~verified).sum()} NOT verified)" * (not verified.all())
+    return bool(verified.all()), (
+        f"Certified optimal: {np.floor(1000 * certified.mean()) / 10:.1f}% of "
+        f"{len(certified):,} coupled samples ({len(statuses)} methods).\n"
+        f"Largest difference from cvxpy on {len(verified)} of them: "
+        f"{np.fmax.reduce(difference):.1e}{failed}."
+    )
+
+
+def _layout(table: pd.DataFrame) -> str:
+    width = max(map(len, table.index))
+    lines = [f"{'Method':{width}}", *(f"{name:{width}}" for name in table.index)]
+    for column, (heading, form) in _HEADINGS.items():
+        cells = [heading, *map(form.format, table[column])]
+        width = max(map(len, cells))
+        lines = [f"{a}  {b:>{width}}" for a, b in zip(lines, cells, strict=True)]
+    return "\n".join(lines)
+
+
+def _write(table: pd.DataFrame, path: str) -> None:
+    columns = [
+        (str(name), values.to_numpy()) for name, values in table.reset_index().items()
+    ]
+    dataset = table.to_xarray().assign_attrs(format_version=FORMAT_VERSION)
+    write_result(path, columns, dataset.assign_coords(name=list(table.index)), False)
+
+
+def _plot(trials: dict[str, _Trial], data: Holdout, path: str) -> None:
+    from ..plotting import plot_reliability
+
+    with plot_file(path, (6, 6)) as ax:
+        for name, trial in trials.items():
+            labels = trial.model.classes_
+            plot_reliability(
+                data.y_test, trial.probability, labels=labels, name=name, ax=ax
+            )

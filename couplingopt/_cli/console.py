@@ -1,0 +1,75 @@
+"""Standard error: notes, warnings and errors, a line each."""
+
+import logging
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger("couplingopt")
+
+# The library's messages name its arguments, which are flags here.
+_FLAGS = [
+    (re.compile(pattern), flag)
+    for pattern, flag in (
+        (r"\blogits=True", "--logits"),
+        (r"\bmass_weighted(=True)?", "--mass-weighted"),
+        (r"\b(solver|rule|reference|pseudocount)=", r"--\1 "),
+        (r"\bmax_iter\b", "--max-iter"),
+        (r"`home`", "--home"),
+        (r"\bCode\.from_names\(names, labels=\[\.\.\.\]\)", "--labels"),
+        (r"\bcode=Code\.from_names\(columns\)", "no --code"),
+    )
+]
+
+
+def say(message: str) -> None:
+    """Print a message on one line of standard error."""
+    for pattern, flag in _FLAGS:
+        message = pattern.sub(flag, message)
+    print(" ".join(message.split()), file=sys.stderr, flush=True)
+
+
+class _Notes(logging.Handler):
+    """Keeps each note until it is asked to show them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._waiting: dict[str, None] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        self._waiting[prefix + record.getMessage()] = None
+
+    def show(self) -> None:
+        for note in self._waiting:
+            say(note)
+        self._waiting.clear()
+
+
+@contextmanager
+def held_notes(quiet: bool) -> Iterator[None]:
+    """Show notes and warnings once the work has succeeded, so an error stands alone."""
+    notes = _Notes()
+    level, propagate = log.level, log.propagate
+    log.addHandler(notes)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.propagate = False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: log.warning(str(message))
+            yield
+        notes.show()
+    finally:
+        log.removeHandler(notes)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
+def show_notes() -> None:
+    """Show the notes so far, as before a long wait."""
+    for handler in log.handlers:
+        if isinstance(handler, _Notes):
+            handler.show()

@@ -1,0 +1,242 @@
+"""``couplingopt couple``: class probabilities from a file of predictions."""
+
+import os
+import warnings
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._code import FIXED_KINDS, Code
+from .._io.codes import are_default_names, load_code
+from .._io.form import Form
+from .._io.messages import counted, listing, log, progress, quote
+from .._io.output import Column, write_result
+from .._io.predictions import load_predictions
+from .._io.source import source_name
+from .._labelled import PAIR_COORDS, read_input
+from .._problem import CouplingProblem
+from .._rules import resolve_rule
+from .._rules.alpha import AlphaDivergence
+from .._status import Status
+from ..exceptions import ConvergenceWarning
+from .console import say, show_notes
+from .files import check_files, stated_form
+
+# Rows are solved in parts, to report progress; an answer does not depend on its part.
+_MOST_PARTS = 50
+_PART_CELLS = 200_000
+
+
+def run(arguments: Namespace) -> int:
+    """Couple a file. The status is 1 if a row did not converge or was not verified."""
+    check_files(arguments)
+    rule = _rule(arguments)
+    given = _code_from_file(arguments)
+    predictions = load_predictions(
+        arguments.file,
+        stated_form(arguments),
+        index=arguments.index,
+        drop=arguments.drop,
+        percent=arguments.percent,
+        expected=() if given is None else given.names,
+        probabilities=not arguments.logits,
+    )
+    weights = _weights(arguments.weights, predictions)
+    try:
+        code = given or _code(predictions, arguments.code, arguments.labels)
+        match = read_input(predictions, code).match
+    except ValueError as error:
+        raise ValueError(f"{source_name(arguments.file)}: {error}") from None
+    if not match.by_name or "classifier" not in predictions.coords:
+        say_how = log.info if _lacks_names(predictions) else log.warning
+        say_how(f"The columns are taken, in order, to be {listing(code.names, 6)}.")
+
+    def problem(rows: Any) -> CouplingProblem:
+        part = weights if weights is None or weights.ndim == 1 else weights[rows]
+        return CouplingProblem(
+            predictions[rows], code, rule=rule, weights=part, logits=arguments.logits
+        )
+
+    result = _solve(problem, predictions.shape, arguments)
+    _report(result)
+    trusted = not (result["status"] == Status.MAX_ITER).any()
+    verdict = None
+    if arguments.verify:
+        verified, verdict = _verify(problem, result, arguments)
+        trusted = trusted and verified
+    columns = _columns(result, predictions, arguments.diagnostics)
+    write_result(arguments.output, columns, result, not arguments.quiet)
+    show_notes()
+    if verdict is not None:
+        say(verdict)
+    return 0 if trusted else 1
+
+
+def _rule(arguments: Namespace) -> Any:
+    if arguments.alpha is not None and arguments.rule is not None:
+        raise ValueError("--alpha and --rule each choose the rule. Give one of them.")
+    name = arguments.rule or "kl"
+    rule = resolve_rule(name)
+    if arguments.alpha is None and not (
+        arguments.pseudocount or arguments.mass_weighted
+    ):
+        return name
+    if not isinstance(rule, AlphaDivergence):
+        raise ValueError(
+            "--pseudocount and --mass-weighted go with kl, hellinger, reverse_kl or "
+            f"--alpha, not with {name}."
+        )
+    alpha = rule.alpha if arguments.alpha is None else arguments.alpha
+    return AlphaDivergence(alpha, arguments.pseudocount, arguments.mass_weighted)
+
+
+def _code_from_file(arguments: Namespace) -> Code | None:
+    if arguments.code is None or arguments.code in FIXED_KINDS:
+        if arguments.code_rows is not None:
+            raise ValueError("--code-rows describes a file, so name one with --code.")
+        return None
+    if not os.path.exists(os.path.expanduser(arguments.code)):
+        raise ValueError(
+            f"--code must be ovo, ovr, exhaustive or a file, and there is no file "
+            f"{quote(arguments.code)}."
+        )
+    return load_code(arguments.code, arguments.code_rows, arguments.labels)
+
+
+def _lacks_names(predictions: xr.DataArray) -> bool:
+    named = "classifier" in predictions.coords
+    return not named or are_default_names(predictions["classifier"].values.tolist())
+
+
+def _code(
+    predictions: xr.DataArray, kind: str | None, labels: list[str] | None
+) -> Code:
+    """Return the code that the flags and the column names describe."""
+    names = [str(name) for name in predictions["classifier"].values]
+    spelt_out = all("/" in name for name in names)
+    if spelt_out and kind is None and PAIR_COORDS[0] not in predictions.coords:
+        return Code.from_names(names, labels)
+    if kind is None and not spelt_out and not _lacks_names(predictions):
+        raise ValueError(
+            f"the columns {listing(names, 4)} do not name pairs, as 'a/b' does. Pass "
+            "--code ovr if each is a label against the rest, or --code ovo if they "
+            "are the pairs (1,2), (1,3), ..., (2,3), ... in that order."
+        )
+    if kind is None and not spelt_out:
+        log.warning("The file does not say its code, so --code ovo is assumed.")
+    code = read_input(predictions, kind or "ovo").code
+    if labels is None:
+        return code
+    own = list(map(str, code.labels))
+    if sorted(own) == sorted(labels) and not _lacks_names(predictions):
+        return Code(code.matrix[:, list(map(own.index, labels))], labels, code.names)
+    if len(labels) != len(own) or (spelt_out and not all(map(str.isdecimal, own))):
+        raise ValueError(
+            f"--labels has {listing(labels)}, but the columns describe "
+            f"{counted(len(own), 'label')}: {listing(own)}."
+        )
+    if spelt_out:  # numbered labels take the names in the order of their numbers
+        by_number = np.argsort([int(label) for label in own])
+        return Code(code.matrix[:, by_number], labels, code.names)
+    return Code(code.matrix, labels)
+
+
+def _weights(path: str | None, predictions: xr.DataArray) -> xr.DataArray | None:
+    if path is None:
+        return None
+    weights = load_predictions(path, Form())
+    if len(weights) not in (1, len(predictions)):
+        raise ValueError(
+            f"{path}: there are {len(weights):,} rows of weights for "
+            f"{counted(len(predictions), 'sample')}. Give one row, or one for each."
+        )
+    return weights.isel(sample=0, drop=True) if len(weights) == 1 else weights
+
+
+def _solve(problem: Any, shape: tuple[int, ...], arguments: Namespace) -> xr.Dataset:
+    n_rows, n_columns = shape
+    step = max(-(-n_rows // _MOST_PARTS), _PART_CELLS // n_columns, 1)
+    options = {"solver": arguments.solver, "n_jobs": arguments.jobs}
+    options |= {
+        k: v for k in ("tol", "max_iter") if (v := vars(arguments)[k]) is not None
+    }
+    parts = []
+    with progress("Coupling", not arguments.quiet) as report, warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # reported once, in full
+        for start in range(0, max(n_rows, 1), step):
+            parts.append(problem(slice(start, start + step)).solve(**options))
+            if start + step < n_rows:
+                report((start + step) / n_rows)
+    return xr.concat(
+        parts, "sample", data_vars="minimal", coords="minimal", compat="override"
+    )
+
+
+def _report(result: xr.Dataset) -> None:
+    status = result["status"].values
+    counts = {kind: int((status == kind).sum()) for kind in Status}
+    tally = ", ".join(f"{n:,} {kind.name}" for kind, n in counts.items() if n)
+    log.info(
+        f"Coupled {counted(len(status), 'row')} into {result.sizes['label']} labels "
+        f"by the rule {result['rule'].item()}{': ' * bool(tally)}{tally}."
+    )
+    trouble = {
+        Status.UNIDENTIFIED: "left empty, as too few classifiers answered",
+        Status.MAX_ITER: "short of the tolerance; raise --max-iter or --tol",
+    }
+    for kind, cause in trouble.items():
+        if counts[kind]:
+            first = _sample_name(result, int((status == kind).argmax()))
+            log.warning(f"{counted(counts[kind], 'row')}, such as {first}: {cause}.")
+
+
+def _sample_name(result: xr.Dataset, row: int) -> str:
+    if "sample" in result.coords:
+        return f"sample {quote(result['sample'].values[row])}"
+    return f"data row {row + 1}"
+
+
+def _verify(problem: Any, result: xr.Dataset, arguments: Namespace) -> tuple[bool, str]:
+    """Check evenly spread rows with an independent solver, and say how that went."""
+    answered = np.flatnonzero(result["status"].values != Status.UNIDENTIFIED)
+    if not len(answered):
+        return False, "Nothing was verified, because no row has probabilities."
+    n_checked = min(arguments.verify_rows, len(answered))
+    rows = answered[np.linspace(0, len(answered) - 1, n_checked).round().astype(int)]
+    checks = []
+    with progress("Verifying", not arguments.quiet) as report:
+        for done, part in enumerate(np.array_split(rows, min(n_checked, 5)), 1):
+            checks.append(problem(part).verify(result.isel(sample=part)))
+            if done < min(n_checked, 5):
+                report(done / min(n_checked, 5))
+    verified = np.concatenate([check["verified"].values for check in checks])
+    difference = np.concatenate([check["difference"].values for check in checks])
+    largest = np.fmax.reduce(difference)
+    verdict = (
+        f"Verified {verified.sum():,} of {counted(n_checked, 'row')} checked with an "
+        f"independent solver; the largest difference is {largest:.1e}."
+    )
+    if n_checked < len(answered):
+        verdict += f" --verify-rows {len(answered)} would check them all."
+    if not verified.all():
+        verdict += (
+            f" The first to fail is {_sample_name(result, rows[verified.argmin()])}."
+        )
+    return bool(verified.all()), verdict
+
+
+def _columns(
+    result: xr.Dataset, predictions: xr.DataArray, diagnostics: bool
+) -> list[Column]:
+    labels = [str(label) for label in result["label"].values]
+    columns = list(zip(labels, result["probability"].values.T, strict=True))
+    if "sample" in predictions.coords:
+        names = predictions["sample"]
+        columns.insert(0, (names.attrs["long_name"], names.values))
+    if diagnostics:
+        words = np.array([kind.name for kind in Status], dtype=object)
+        columns += [(name, result[name].values) for name in ("loss", "gap", "n_iter")]
+        columns.append(("status", words[result["status"].values]))
+    return columns

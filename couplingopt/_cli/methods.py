@@ -1,0 +1,70 @@
+"""The methods that ``compare`` ranks."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.svm import SVC
+from sklearn.utils.validation import has_fit_parameter
+
+from ..classifiers._coupling import CouplingClassifier
+from ..classifiers._joint import JointCouplingClassifier
+from ..classifiers._svc import CoupledSVC
+from ..classifiers._voting import VotingFeaturesClassifier
+from .holdout import Holdout
+
+BASELINE = "CalibratedClassifierCV (baseline)"
+_N_FOLDS = 5
+
+
+def build_methods(data: Holdout, C: float, seed: int) -> dict[str, Any]:
+    """Return unfitted models by name. All but the logistic ones share one RBF SVM."""
+    svm = SVC(C=C)
+    seeded: dict[str, Any] = {"random_state": seed}
+    calibrated = {"estimator": svm, "cv": _folds(data, seed), "ensemble": False}
+    methods = {
+        "CoupledSVC": CoupledSVC(C=C, **seeded),
+        "CoupledSVC, LIBSVM's recipe": CoupledSVC(C=C, calibration="sigmoid", **seeded),
+        "Voting rule": CoupledSVC(C=C, rule="vote", calibration="sigmoid", **seeded),
+        "Voting features, signs": VotingFeaturesClassifier(svm, **seeded),
+        "Voting features, soft": VotingFeaturesClassifier(
+            svm, features="soft", **seeded
+        ),
+        "CouplingClassifier, logistic pairs": CouplingClassifier(
+            LogisticRegression(max_iter=1000), **seeded
+        ),
+        "Separate training, logistic": JointCouplingClassifier(joint=False),
+        "Joint training, logistic": JointCouplingClassifier(),
+        BASELINE: CalibratedClassifierCV(**calibrated),
+    }
+    if tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 8):
+        methods["CalibratedClassifierCV, temperature"] = CalibratedClassifierCV(
+            method="temperature", **calibrated
+        )
+    return methods
+
+
+def fit_method(model: Any, data: Holdout) -> None:
+    """Fit a model, telling it the groups if it makes folds of its own."""
+    grouped = data.groups is not None and has_fit_parameter(model, "groups")
+    model.fit(
+        data.X_train, data.y_train, **({"groups": data.groups} if grouped else {})
+    )
+
+
+def _folds(data: Holdout, seed: int) -> list[Any]:
+    """Return the baseline's folds: given a number, it would refuse a rare label."""
+    n_folds = min(_N_FOLDS, np.bincount(data.y_train).max())
+    splitter = StratifiedKFold
+    if data.groups is not None:
+        n_folds, splitter = min(n_folds, len(set(data.groups))), StratifiedGroupKFold
+    with warnings.catch_warnings():
+        warnings.simplefilter(
+            "ignore", UserWarning
+        )  # a label has fewer rows than folds
+        folds = splitter(n_folds, shuffle=True, random_state=seed)
+        return list(folds.split(data.X_train, data.y_train, data.groups))

@@ -1,0 +1,65 @@
+"""Files that hold a code's matrix."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._code import Code
+from .form import Form, Source
+from .identifiers import find_row_names
+from .layout import counts_up
+from .table import open_table
+
+_DEFAULT_NAME = re.compile(r"(V|X|Var|Col(?:umn)? ?|)(\d+)", re.IGNORECASE)
+
+
+def are_default_names(names: Sequence[str]) -> bool:
+    """Say whether names only count, as R's V1, V2, V3 and pandas' 0, 1, 2 do."""
+    matches = [_DEFAULT_NAME.fullmatch(name) for name in names]
+    return all(matches) and counts_up(match[2] for match in matches if match)
+
+
+def load_code(source: Source, rows: str | None, labels: Sequence[str] | None) -> Code:
+    """Read a matrix whose ``rows`` are "classifiers" or "labels".
+
+    If that is not stated they are classifiers, unless it could as well be the reverse.
+    """
+    with open_table(source, Form(), lambda row: False) as table:
+        filled = [j for j, kind in enumerate(table.kinds) if kind != "empty"]
+        named = find_row_names(table, filled[:1])
+        columns = [column for column in filled if column != named]
+        read = table.read(columns, [] if named is None else [named])
+        matrix = read.numbers
+        if not matrix.size:
+            raise ValueError("the code has no entries.")
+        if (stray := ~np.isin(matrix, (-1, 0, 1))).any():
+            row, place = np.argwhere(stray)[0]
+            raise ValueError(
+                f"{table.where(row, columns[place])}: a code holds only +1, 0 and -1, "
+                f"not {matrix[row, place]:g}."
+            )
+        down = None if named is None else list(read.texts[named])
+        across = [table.names[j] for j in columns] if table.has_header else None
+
+        if rows is None and _may_be_transposed(matrix, down):
+            raise ValueError(
+                "say which way round the code is, with --code-rows classifiers or "
+                "--code-rows labels (as MATLAB's CodingMatrix is)."
+            )
+        if rows == "labels":
+            matrix, down, across = matrix.T, across, down
+        if down is not None and are_default_names(down):
+            down = None
+        if labels is None or (across is not None and set(across) == set(labels)):
+            unnamed = across is None or (are_default_names(across) and across[0] != "1")
+            return Code(matrix, None if unnamed else across, down)
+        return Code(matrix, labels, down)
+
+
+def _may_be_transposed(matrix: np.ndarray, down: list[str] | None) -> bool:
+    """Say whether the rows could be labels: a code has about as many classifiers."""
+    if down is not None and all("/" in name for name in down):
+        return False
+    symmetric = np.array_equal(matrix, matrix.T) and down is None
+    return len(matrix) <= matrix.shape[1] + 1 and not symmetric

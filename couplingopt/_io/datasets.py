@@ -1,0 +1,209 @@
+"""Files of features and labels, for classifiers to learn from."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .cells import is_missing, is_number, readings
+from .form import Form, Row, Source
+from .identifiers import check_near_twins, has_id_name, without_zero_decimals
+from .messages import counted, listing, log, quote
+from .table import Table, name_key, open_table
+
+MAX_CATEGORIES = 100
+_LABEL_NAMES = ("label", "class", "target", "species", "y")
+_NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "?")
+_WITH_UNIT = re.compile(r"(.*\d) ?([^\d\s.,]\D{0,7})")
+
+
+class Dataset(NamedTuple):
+    """Rows that have a label. Features are floats, or categories if they were text."""
+
+    features: pd.DataFrame
+    labels: NDArray[np.object_]
+    groups: NDArray[np.object_] | None = None
+
+
+def load_dataset(
+    source: Source,
+    form: Form,
+    *,
+    label: str | None = None,
+    groups: str | None = None,
+    drop: Sequence[str] = (),
+    exact_names: bool = False,
+) -> Dataset:
+    """Read a table, and say what becomes of each column that is not plain numbers."""
+    wanted = _LABEL_NAMES if label is None else [name_key(label)]
+
+    def is_header(row: Row) -> bool:
+        keys = [name_key(cell) for cell in row if not is_number(cell)]
+        return 2 * len(keys) > sum(map(bool, row)) and any(k in keys for k in wanted)
+
+    with open_table(source, form, is_header) as table:
+        target = _find_label(table) if label is None else table.find(label)
+        special = [target] if groups is None else [target, table.find(groups)]
+        left_out = {*special, *table.find_all(drop)}
+        free = [j for j in range(len(table.names)) if j not in left_out]
+        numeric = [column for column in free if table.kinds[column] != "text"]
+        texts = sorted({*free, *special} - set(numeric))
+        read = table.read(numeric, texts, lenient=True)
+        if not len(read.numbers):
+            raise ValueError("there are no rows below the header.")
+
+        labels = _labels(table, target, read.texts[target], form.missing, exact_names)
+        known = labels != ""
+        numbers = dict(zip(numeric, read.numbers.T, strict=True))
+        features: dict[int, Any] = {}
+        reasons = defaultdict(list)
+        for column in free:
+            if column in numbers:
+                values = _numbers(table, column, numbers[column], read.others[column])
+            else:
+                values = _categories(table, column, read.texts[column], form.missing)
+            values = values[known]
+            if (reason := _why_useless(table, column, values)) is None:
+                features[column] = values
+            elif table.names[column] or table.kinds[column] != "empty":
+                reasons[reason].append(table.title(column))
+
+        for reason, titles in reasons.items():
+            log.warning(f"Dropped {listing(titles)}: {reason}.")
+        if not features:
+            raise ValueError("no column is left to serve as a feature.")
+        # Any order of the same columns then gives the same result.
+        order = sorted(features, key=lambda column: table.names[column].casefold())
+        frame = pd.DataFrame({column: features[column] for column in order})
+        _describe(table, frame)
+        members = None if groups is None else read.texts[special[1]][known]
+        return Dataset(frame, labels[known], members)
+
+
+def _find_label(table: Table) -> int:
+    keys = list(map(name_key, table.names))
+    for name in _LABEL_NAMES:
+        if keys.count(name) == 1:
+            log.info(
+                f"The labels are in column {quote(table.names[keys.index(name)])}."
+            )
+            return keys.index(name)
+    raise ValueError(f"say which column to predict, with --label. {table.describe()}")
+
+
+def _labels(
+    table: Table,
+    column: int,
+    texts: NDArray[np.object_],
+    missing: Sequence[str],
+    exact_names: bool,
+) -> NDArray[np.object_]:
+    """Return the labels, with "" for those that are missing."""
+    absent = pd.Series(texts, dtype=object).isin([*_NO_LABEL, *missing]).to_numpy()
+    labels = without_zero_decimals(np.where(absent, "", texts))
+    if absent.all():
+        raise ValueError(f"column {quote(table.title(column))} holds no labels.")
+    if absent.any():
+        first = int(absent.argmax())
+        log.warning(
+            f"Dropped {counted(absent.sum(), 'row')} with a missing label, such as "
+            f"{quote(texts[first])} in {table.where(first)}."
+        )
+    if not exact_names:
+        check_near_twins(
+            labels[~absent].tolist(),
+            lambda name: table.where(int((labels == name).argmax()), column),
+        )
+    return labels
+
+
+def _numbers(
+    table: Table, column: int, values: NDArray[np.float64], others: dict[int, str]
+) -> pd.Series:
+    """Return a column that starts with numbers, whatever texts turned up in it."""
+    if np.isinf(values).any():
+        where = table.where(int(np.isinf(values).argmax()), column)
+        raise ValueError(
+            f"{where}: the value is infinite. Correct it, or pass --missing inf."
+        )
+    if not others:
+        return pd.Series(values)
+    row, text = next(iter(others.items()))
+    present = values[~np.isnan(values)]
+    if len(others) <= max(1, len(present) / 100) and len(present):
+        raise ValueError(
+            f"{table.where(row, column)}: {quote(text)} is not a number. Correct it, "
+            "name it with --missing, or --drop the column."
+        )
+    words = set(others.values())
+    if len(words) <= 3 and len(np.unique(present)) > 20:
+        title = quote(table.title(column))
+        log.warning(f"In column {title}, {listing(sorted(words))} counts as missing.")
+        return pd.Series(values)
+    texts = [
+        others.get(row, None if np.isnan(value) else f"{value:.15g}")
+        for row, value in enumerate(values)
+    ]
+    return pd.Series(texts, dtype="category")
+
+
+def _categories(
+    table: Table, column: int, texts: NDArray[np.object_], missing: Sequence[str]
+) -> pd.Series:
+    """Return a column of text as categories, or as numbers if all have one unit."""
+    cells = pd.Series(texts, dtype=object)
+    present = [t for t in cells.unique() if not is_missing(t) and t not in missing]
+    parts = [_WITH_UNIT.fullmatch(text) for text in present]
+    units = {part[2] if part else None for part in parts}
+    if len(units) == 1 and None not in units:
+        for mark in ".,":
+            amounts = {p[0]: readings(p[1]).get(mark) for p in parts if p}
+            if None not in amounts.values():
+                title, unit = quote(table.title(column)), quote(units.pop())
+                log.info(f"Column {title} is read as numbers, without the unit {unit}.")
+                return cells.map(amounts).astype(float)
+    # Words such as "none" and "-" are as likely to be a category as to be missing.
+    return cells.mask(cells.isin([*_NO_LABEL, *missing])).astype("category")
+
+
+def _why_useless(table: Table, column: int, values: pd.Series) -> str | None:
+    n_present, n_distinct = values.count(), values.nunique()
+    if n_present == 0:
+        return "no values"
+    if n_distinct == 1 and n_present == len(values):
+        return "the same value in every row"
+    if values.dtype == "category":
+        if n_distinct == n_present > 2:
+            return "an ID, different in every row"
+        if n_distinct > min(MAX_CATEGORIES, max(10, n_present / 2)):
+            return "text with too many different values"
+        return None
+    # Row numbers would give away the labels of a sorted file.
+    whole = bool((values % 1 == 0).all())
+    steps = values.diff().iloc[1:]
+    all_differ = n_distinct == len(values) > 10
+    in_sequence = all_differ and (
+        (steps > 0).all() or values.max() - values.min() < 1.1 * len(values)
+    )
+    named = has_id_name(table, column) and (
+        n_distinct > 0.9 * len(values) or name_key(table.names[column]).endswith("id")
+    )
+    lone_x = name_key(table.names[column]) == "x"
+    return "an ID" if whole and (in_sequence or (named and not lone_x)) else None
+
+
+def _describe(table: Table, frame: pd.DataFrame) -> None:
+    text = [table.title(j) for j in frame if frame[j].dtype == "category"]
+    if text:
+        log.info(f"One-hot encoded the text in {listing(text)}.")
+    gaps = frame.isna().sum()
+    if gaps.any():
+        log.warning(
+            f"Filled {counted(gaps.sum(), 'missing value')} in "
+            f"{listing(table.title(j) for j in gaps.index[gaps > 0])}: with the "
+            "training rows' median, or in text as a category of their own."
+        )

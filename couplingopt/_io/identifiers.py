@@ -1,0 +1,96 @@
+"""Columns that say which row or who, rather than how much."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .layout import counts_up, is_fraction
+from .messages import log, quote
+from .table import Table
+
+_ID_NAME = re.compile(
+    r"(?i:|x|#|no\.?|nr\.?|index|idx|name|key|uuid|obs|case|sample|row(.?names?)?"
+    r"|unnamed: \d+|\.\.\.\d+|(.*[\W_])?id)|.*[a-z](Id|ID)"
+)
+_WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_SMALL_INTEGER = re.compile(r"0|-?[1-9]\d{0,8}")
+
+
+def has_id_name(table: Table, column: int) -> bool:
+    """Say whether a column is headed as identifiers are, and holds no fractions."""
+    named = table.has_header and _ID_NAME.fullmatch(table.names[column]) is not None
+    return named and not any(map(is_fraction, table.head[column]))
+
+
+def is_identifier(table: Table, column: int) -> bool:
+    """Say whether a column is headed as identifiers are, or numbers the rows."""
+    if table.kinds[column] == "empty":
+        return False
+    return has_id_name(table, column) or counts_up(table.head[column])
+
+
+def find_row_names(table: Table, candidates: Iterable[int]) -> int | None:
+    """Return the likeliest column of row names, if any is likely."""
+    filled = [column for column in candidates if table.kinds[column] != "empty"]
+    first = next((j for j, kind in enumerate(table.kinds) if kind != "empty"), None)
+    texts = [column for column in filled if table.kinds[column] == "text"]
+    distinct = [j for j in texts if len(set(table.head[j])) == len(table.head[j]) > 2]
+    ranked = [
+        *(j for j in filled if table.names[j] and has_id_name(table, j)),
+        *(j for j in filled if has_id_name(table, j)),
+        *(j for j in texts if j == first),
+        *distinct,
+        *(j for j in filled if counts_up(table.head[j])),
+    ]
+    return ranked[0] if ranked else None
+
+
+def without_zero_decimals(texts: NDArray[np.object_]) -> NDArray[np.object_]:
+    """Write 12.0 as 12, as long as every text is a whole number or empty."""
+    spelling = {}
+    for text in texts:
+        if text not in spelling:
+            whole = _WHOLE.fullmatch(text)
+            if not (whole or text.lstrip("-").isdecimal() or text in ("", "NA")):
+                return texts
+            spelling[text] = whole[1] if whole else text
+    return np.array([spelling[text] for text in texts], dtype=object)
+
+
+def as_row_names(texts: NDArray[np.object_]) -> NDArray[np.generic]:
+    """Return integers if that loses nothing, as it would with 007, and else texts."""
+    if not all(map(_SMALL_INTEGER.fullmatch, texts)):
+        texts = without_zero_decimals(texts)
+        if not all(map(_SMALL_INTEGER.fullmatch, texts)):
+            return texts
+    return texts.astype(np.int64)
+
+
+def check_near_twins(names: Sequence[str], locate: Callable[[str], str]) -> None:
+    """Refuse a name that looks like a slip for another, and warn of other twins.
+
+    ``locate`` returns the first cell that holds a name.
+    """
+    counts = pd.Series(names, dtype=object).value_counts()
+    usual: dict[str, str] = {}
+    twins = []
+    for name, count in counts.items():
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        twin = usual.setdefault(plain.translate(_PLAIN_PUNCTUATION), name)
+        if twin != name and count == 1 and counts[twin] > 2:
+            raise ValueError(
+                f"{locate(name)}: {quote(name)} occurs once and {quote(twin)} "
+                f"{counts[twin]:,} times. Spell them alike, or pass --exact-names."
+            )
+        if twin != name:
+            twins.append(f"{quote(twin)} and {quote(name)}")
+    if twins:
+        more = f", as are {len(twins) - 1:,} more such names" if twins[1:] else ""
+        log.warning(f"{twins[0]} are spelt differently, so they are kept apart{more}.")
+
+
+_PLAIN_PUNCTUATION = str.maketrans("’‘–—", "''--", " ")

@@ -1,0 +1,142 @@
+"""Writing results, so that a failure never damages a file that exists."""
+
+import csv
+import gzip
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from .cells import FORMULA_STARTS
+from .messages import progress
+
+Column = tuple[str, NDArray[Any]]
+
+_BLOCK_CELLS = 50_000
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+
+
+def check_destination(path: str, sources: Sequence[str | None]) -> None:
+    """Refuse, before any work, a file that cannot be written or that is an input."""
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise ValueError(f"{path} is a folder. Name a file in it.")
+    if not target.parent.is_dir():
+        raise ValueError(f"{path}: the folder {target.parent} does not exist.")
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise ValueError(f"{path}: there is no permission to write it.")
+    inputs = [source for source in sources if source and os.path.isfile(source)]
+    if target.exists() and any(map(target.samefile, inputs)):
+        raise ValueError(f"{path} is an input, and would be lost. Choose another name.")
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[Path]:
+    """Yield a path to write, which takes the place of ``path`` once it is complete."""
+    target = Path(path).expanduser()
+    if target.exists() and not target.is_file():
+        yield target  # a pipe or a device is written to, never replaced
+        return
+    target = target.resolve()
+    draft = target.with_name(f".couplingopt-{secrets.token_hex(6)}{target.suffix}")
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), path) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_result(
+    path: str | None, columns: Sequence[Column], dataset: xr.Dataset, shown: bool
+) -> None:
+    """Write the columns, or to a .nc file the dataset, as the file's name asks."""
+    if path is None or path == "-":
+        _write_text(sys.stdout, columns, ",", shown and not sys.stdout.isatty())
+        return
+    name = path.lower()
+    with replacing(path) as draft:
+        if name.endswith(".nc"):
+            # SciPy's backend is always installed, and writes the same file everywhere.
+            dataset.to_netcdf(draft, engine="scipy")
+        elif name.endswith(".xlsx"):
+            _write_workbook(draft, columns, shown)
+        else:
+            delimiter = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+            opener: Any = gzip.open if name.endswith(".gz") else open
+            with opener(draft, "wt", encoding="utf-8", newline="") as file:
+                _write_text(file, columns, delimiter, shown)
+
+
+def as_text_cell(text: object) -> str:
+    """Mark a text that a spreadsheet would run as a formula. -1 stays a number."""
+    text = str(text)
+    is_signed_number = text[1:].replace(".", "", 1).isdecimal() and text[0] in "+-"
+    risky = text.lstrip().startswith(FORMULA_STARTS) and not is_signed_number
+    return "'" + text if risky else text
+
+
+def _blocks(
+    columns: Sequence[Column], as_text: Any, shown: bool
+) -> Iterator[Iterator[tuple[Any, ...]]]:
+    """Yield the rows a block at a time, with None for NaN."""
+    n_rows, step = len(columns[0][1]), max(_BLOCK_CELLS // len(columns), 1)
+    with progress("Writing", shown) as report:
+        for start in range(0, n_rows, step):
+            cells = []
+            for _, values in columns:
+                part = values[start : start + step]
+                if part.dtype.kind == "f" and np.isnan(part).any():
+                    part = np.where(np.isnan(part), None, part)  # type: ignore[call-overload]
+                is_text = values.dtype.kind in "OU"
+                cells.append(map(as_text, part) if is_text else part.tolist())
+            yield zip(*cells, strict=True)
+            report((start + step) / n_rows)
+
+
+def _write_text(
+    file: IO[str], columns: Sequence[Column], delimiter: str, shown: bool
+) -> None:
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(as_text_cell(name) for name, _ in columns)
+    for rows in _blocks(columns, as_text_cell, shown):
+        writer.writerows(rows)
+    file.flush()
+
+
+def _write_workbook(path: Path, columns: Sequence[Column], shown: bool) -> None:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    if len(columns[0][1]) >= _SHEET_ROWS or len(columns) > _SHEET_COLUMNS:
+        raise ValueError(
+            f"A sheet holds at most {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} "
+            "columns. Write .csv or .nc."
+        )
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("couplingopt")
+
+    def as_text(text: object) -> Any:
+        cell = WriteOnlyCell(sheet, str(text))
+        cell.data_type = "s"  # openpyxl takes a leading = for a formula
+        return cell
+
+    sheet.append([as_text(name) for name, _ in columns])
+    for rows in _blocks(columns, as_text, shown):
+        for row in rows:
+            # A workbook has no infinite numbers.
+            sheet.append([as_text(v) if v in (np.inf, -np.inf) else v for v in row])
+    book.save(path)

@@ -1,0 +1,126 @@
+"""The pairs of labels behind names such as ``pear/apple``, ``pear.apple`` or ``r12``.
+
+R turns every slash into a dot, and labels have dots of their own, so one name cannot
+be split on its own. The right splits are those in which the same labels keep meeting.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from itertools import compress, product
+
+from .messages import quote
+
+Pair = tuple[str, str]
+
+_SEPARATORS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r" ?/ ?",
+        r"[ ._-](?:versus|vs\.?|v)[ ._-]|(?<=\d)vs?(?=\d)",
+        r"\.\.\.",  # R's spelling of " / "
+        r"\.",
+        r"_",
+        r" ?[-–|:>,] ?",
+        r" ",
+        r"(?<=^\d)(?=\d$)",
+    )
+]
+_DOT = re.compile(r"(?<!\.)\.(?!\.\.)")  # not within the three of " / "
+_R_PREFIX = re.compile(r"^X(?=[\d.][^/]*$)")  # R puts it before a leading digit
+_PREFIXES = [re.compile(r"^[^\W\d_]+(?=\d)"), re.compile(r"^[^\W_]+[._ :(]")]
+_SUFFIX = re.compile(r"(?:[._ ]\(?[^\W_]+\)?|\))$")
+# Any half of the pairs can be there by chance: a.x, a.y, b.x and b.y are four of six.
+_LEAST_SHARE = 0.7
+
+
+def find_pairs(names: Mapping[int, str]) -> dict[int, Pair]:
+    """Return the pairs among names, if they are most of all pairs of their labels."""
+    best: dict[int, Pair] = {}
+    for stems, separator in _attempts(names):
+        pairs = _recurring_pairs(stems, separator)
+        n_labels = len({label for pair in pairs.values() for label in pair})
+        n_pairs = len(set(map(frozenset, pairs.values())))
+        dense = n_labels > 2 and 2 * n_pairs >= _LEAST_SHARE * n_labels * (n_labels - 1)
+        if dense and len(pairs) > len(best):
+            best = pairs
+        if len(best) == len(names):
+            break
+    return best
+
+
+def lone_pair(name: str) -> Pair | None:
+    """Return the labels of the only classifier, if its name splits in one way."""
+    name = name if re.search(r"\.X\d", name) else _R_PREFIX.sub("", name)
+    for separator in _SEPARATORS[:4]:
+        if len(splits := _splits(name, separator)) == 1:
+            return splits[0]
+    return None
+
+
+def check_spelling(pairs: Mapping[int, Pair]) -> None:
+    """Refuse pairs that would be complete but for a label that is misspelt once."""
+    counts = Counter(label for pair in pairs.values() for label in pair)
+    if len(counts) < 4 or 2 * len(pairs) != (len(counts) - 1) * (len(counts) - 2):
+        return
+    for column, pair in pairs.items():
+        for label in (label for label in pair if counts[label] == 1):
+            others = {other.casefold(): other for other in counts if other not in pair}
+            close = get_close_matches(label.casefold(), others, 1, 0.75)
+            if close and _digits(close[0]) == _digits(label):
+                raise ValueError(
+                    f"column {column + 1} is the only one to name {quote(label)}, "
+                    f"while others name {quote(others[close[0]])}. Spell them alike."
+                )
+
+
+def _digits(label: str) -> list[str]:
+    return re.findall(r"\d+", label)
+
+
+def _attempts(
+    names: Mapping[int, str],
+) -> Iterator[tuple[Mapping[int, str], re.Pattern[str]]]:
+    """Yield ways to split the names, then what is left of them without an affix."""
+    if not any("/" in name for name in names.values()):
+        yield {column: _R_PREFIX.sub("", name) for column, name in names.items()}, _DOT
+    suffix = _commonest(_SUFFIX, names)
+    prefixes = [_commonest(pattern, names) for pattern in _PREFIXES]
+    for end, start in dict.fromkeys(product(["", suffix], ["", *prefixes])):
+        stems = {
+            column: name.removeprefix(start).removesuffix(end)
+            for column, name in names.items()
+            if name.startswith(start) and name.endswith(end)
+        }
+        yield from product([stems], _SEPARATORS)
+
+
+def _commonest(pattern: re.Pattern[str], names: Mapping[int, str]) -> str:
+    found = Counter(m[0] for name in names.values() if (m := pattern.search(name)))
+    return max(found, key=found.__getitem__, default="")
+
+
+def _splits(name: str, separator: re.Pattern[str]) -> list[Pair]:
+    halves = [(name[: m.start()], name[m.end() :]) for m in separator.finditer(name)]
+    return [(left, right) for left, right in halves if left and right and left != right]
+
+
+def _recurring_pairs(
+    names: Mapping[int, str], separator: re.Pattern[str]
+) -> dict[int, Pair]:
+    """Split each name where both halves come up most often in the other names."""
+    splits = [
+        (column, pair)
+        for column, name in names.items()
+        for pair in _splits(name, separator)
+    ]
+    # A half that occurs once is no label, and so lends no support to its other half.
+    while True:
+        counts = Counter(label for _, pair in splits for label in pair)
+        support = [min(counts[left], counts[right]) for _, (left, right) in splits]
+        if 1 not in support:
+            break
+        splits = list(compress(splits, (count > 1 for count in support)))
+    weakest_first = sorted(zip(support, splits, strict=True))
+    return {column: pair for _, (column, pair) in weakest_first}

@@ -1,0 +1,329 @@
+"""Files of binary classifiers' predictions."""
+
+import re
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from .._code import Code
+from .._labelled import PAIR_COORDS
+from .._names import REST, repeated
+from .._pairs import pairs_from_matrix
+from .cells import is_missing
+from .form import Form, Row, Source
+from .identifiers import as_row_names, find_row_names, is_identifier
+from .layout import counts_up, is_fraction
+from .messages import counted, listing, log, quote
+from .pair_names import Pair, check_spelling, find_pairs, lone_pair
+from .table import Table, name_key, open_table
+
+_PERCENT = re.compile(r" ?(\((in )?%\)|\[%\]|%)$")
+_NUMBERED = re.compile(r"(\D*)(\d+)")
+_AGAINST_REST = re.compile(r"(.+?)(?:[ ._]vs?[ ._]|[._])rest", re.IGNORECASE)
+_TRUTH_NAMES = {"y", "ytrue", "label", "truelabel", "class", "truth", "target", "fold"}
+_ROUNDING = 1e-6
+
+
+class _Classifiers(NamedTuple):
+    """The columns that hold predictions, with their names and pairs if known."""
+
+    columns: list[int]
+    names: list[str] | None
+    pairs: list[Pair] | None = None
+
+
+def read_predictions(
+    path: Source,
+    *,
+    index: str | None = None,
+    drop: Sequence[str] = (),
+    percent: bool = False,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    missing: Sequence[str] = (),
+    progress: bool = False,
+) -> xr.DataArray:
+    r"""Read predictions or scores: a row per sample and a column per classifier.
+
+    The file may be delimited text, compressed or not, or an .xlsx workbook, as R,
+    MATLAB, pandas and spreadsheets save them. Its form is worked out from its content;
+    the arguments from ``sheet`` on state it where that is ambiguous. Names such as R's
+    ``pear.apple`` become ``pear/apple``. Notes on what was skipped go to the logger
+    ``"couplingopt"``.
+
+    Parameters
+    ----------
+    path : str, path or open file
+        ``"-"`` is standard input.
+    index : str, optional
+        The column of row names, by name or by position from 1.
+    drop : sequence of str, optional
+        Columns to leave out.
+    percent : bool, default False
+        Whether the numbers are percentages without a % sign.
+    sheet : str, optional
+        The name of a workbook's sheet.
+    encoding : str, optional
+        Needed only for text that is not Unicode or Windows-1252.
+    delimiter : str, optional
+        One character, ``"tab"`` or ``"space"``.
+    decimal : {".", ","}, optional
+        Needed only where nothing in the file shows what ``1,234`` means.
+    header : bool, optional
+        Whether a row names the columns.
+    missing : sequence of str, optional
+        Cells to read as missing, beside empty ones, ``NA`` and the like.
+    progress : bool, default False
+        Whether a slow read shows its progress on standard error.
+
+    Returns
+    -------
+    xarray.DataArray
+        With dimensions ``sample`` and ``classifier``, and the file's row names and
+        column names, where it has them, as their coordinates.
+
+    Raises
+    ------
+    ValueError
+        If the file is wrong or ambiguous. The message names the cell, counting rows as
+        a spreadsheet does. It writes an argument such as ``decimal`` as ``--decimal``.
+
+    Examples
+    --------
+    >>> import couplingopt as co
+    >>> import io
+    >>> file = io.StringIO("id;pear.apple;pear.fig;apple.fig\nfirst;0,9;40%;NA")
+    >>> co.read_predictions(file).sel(sample="first").to_series().to_dict()
+    {'pear/apple': 0.9, 'pear/fig': 0.4, 'apple/fig': nan}
+    """
+    form = Form(sheet, encoding, delimiter, decimal, header, missing, progress)
+    return load_predictions(path, form, index=index, drop=drop, percent=percent)
+
+
+def load_predictions(
+    source: Source,
+    form: Form,
+    *,
+    index: str | None = None,
+    drop: Sequence[str] = (),
+    percent: bool = False,
+    expected: Sequence[str] = (),
+    probabilities: bool = False,
+) -> xr.DataArray:
+    """Read predictions, and if they must be probabilities, name a cell that is not.
+
+    ``expected`` holds the names of a code that is already known.
+    """
+    with open_table(source, form, _is_header) as table:
+        row_names = None if index is None else table.find(index)
+        left_out = {row_names, *table.find_all(drop)}
+        free = [j for j in range(len(table.names)) if j not in left_out]
+        found = _expected(table, free, expected) or _find_classifiers(table, free)
+        if row_names is None:
+            row_names = find_row_names(table, sorted(set(free) - set(found.columns)))
+        texts = [] if row_names is None else [row_names]
+        read = table.read(found.columns, texts)
+        table.report_unused([*found.columns, *texts])
+
+        values = read.numbers
+        for place, column in enumerate(found.columns):
+            in_percent = percent or _PERCENT.search(table.names[column])
+            if in_percent and not any("%" in cell for cell in table.head[column]):
+                values[:, place] /= 100
+        samples = None if row_names is None else read.texts[row_names]
+        if probabilities:
+            _check_range(values, table, found.columns, samples)
+
+        coords = _classifier_coords(found)
+        if samples is not None:
+            if _is_square(samples, found):
+                square = pd.DataFrame(values, samples, found.names)
+                return pairs_from_matrix(square).expand_dims("sample")
+            _refuse_transposed(samples, found)
+            title = {"long_name": table.names[texts[0]]}
+            coords["sample"] = ("sample", as_row_names(samples), title)
+        return xr.DataArray(values, coords, ("sample", "classifier"), "prediction")
+
+
+def _is_header(row: Row) -> bool:
+    slashed = sum(cell.count("/") == 1 and not is_missing(cell) for cell in row)
+    return slashed > min(2, sum(map(bool, row)) / 2)
+
+
+def _expected(
+    table: Table, free: list[int], names: Sequence[str]
+) -> _Classifiers | None:
+    """Find a known code's columns, even if R has rewritten their punctuation."""
+    for key in (str, lambda name: re.sub(r"^X(?=\W|\d)", "", re.sub(r"\W", ".", name))):
+        own = [key(table.names[column]) for column in free]
+        wanted = [key(name) for name in names]
+        if names and not repeated(wanted) and not set(repeated(own)) & set(wanted):
+            place = dict(zip(own, free, strict=True))
+            if all(name in place for name in wanted):
+                return _Classifiers([place[name] for name in wanted], list(names))
+    return None
+
+
+def _find_classifiers(table: Table, free: list[int]) -> _Classifiers:
+    """Decide which columns hold predictions, from their names if those say so."""
+    numeric = [column for column in free if _may_hold_predictions(table, column)]
+    if not table.has_header:
+        if not numeric:
+            raise ValueError("no column holds numbers.")
+        # Whatever lies between predictions is one too, even if its cells are wrong.
+        return _Classifiers([j for j in free if numeric[0] <= j <= numeric[-1]], None)
+
+    for column in numeric:
+        if not table.names[column] and table.kinds[column] != "empty":
+            raise ValueError(
+                f"column {column + 1} holds numbers but has no name. Name it, or pass "
+                f"--index {column + 1} or --drop {column + 1}."
+            )
+    names = {j: _PERCENT.sub("", table.names[j]) for j in free if table.names[j]}
+    numeric = [column for column in numeric if column in names]
+    if twice := repeated(names[column] for column in numeric):
+        first, second, *_ = (j + 1 for j in numeric if names[j] == twice[0])
+        raise ValueError(
+            f"columns {first} and {second} are both named {quote(twice[0])}. "
+            "Remove or rename one."
+        )
+    found = _numbered(names, numeric) or _named_by_sides(names, numeric)
+    if found is not None:
+        return found
+    filled = [j for j in numeric if table.kinds[j] != "empty" or not table.head[j]]
+    if not filled:
+        raise ValueError(f"no column holds numbers. {table.describe()}")
+    if blank := [names[column] for column in numeric if column not in filled]:
+        log.warning(f"Ignored {listing(blank)}, empty in the first rows.")
+    return _Classifiers(filled, [names[column] for column in filled])
+
+
+def _may_hold_predictions(table: Table, column: int) -> bool:
+    if any(map(is_fraction, table.head[column])):
+        return True
+    if table.kinds[column] == "empty":
+        return table.has_header
+    is_truth = name_key(table.names[column]) in _TRUTH_NAMES
+    return table.kinds[column] == "number" and not (
+        is_truth or is_identifier(table, column)
+    )
+
+
+def _numbered(names: dict[int, str], numeric: list[int]) -> _Classifiers | None:
+    """Put columns such as V1, V2, V3 in the order of their numbers."""
+    parts = {j: m for j, name in names.items() if (m := _NUMBERED.fullmatch(name))}
+    columns = sorted(parts, key=lambda column: int(parts[column][2]))
+    one_stem = len({match[1] for match in parts.values()}) == 1
+    if (
+        one_stem
+        and counts_up(parts[j][2] for j in columns)
+        and set(numeric) <= {*parts}
+    ):
+        while numeric and columns[0] not in numeric:
+            del columns[0]  # V1 may hold the row names
+        return _Classifiers(columns, [names[column] for column in columns])
+    return None
+
+
+def _named_by_sides(names: dict[int, str], numeric: list[int]) -> _Classifiers | None:
+    """Find the columns whose names say who is against whom."""
+    pairs = find_pairs(names)
+    if len(numeric) == 1 and not pairs and (pair := lone_pair(names[numeric[0]])):
+        pairs = {numeric[0]: pair}
+    spelt = {column: f"{left}/{right}" for column, (left, right) in pairs.items()}
+    for column in (column for column in numeric if column not in pairs):
+        if "/" in names[column]:
+            spelt[column] = re.sub(" ?/ ?", "/", names[column])
+        elif against_rest := _AGAINST_REST.fullmatch(names[column]):
+            spelt[column] = f"{against_rest[1]}/{REST}"
+    if not pairs and 2 * len(spelt) <= len(numeric):
+        return None
+
+    labels = {label for name in spelt.values() for label in re.split("[/+]", name)}
+    for column in (column for column in names if column not in spelt):
+        words = set(re.split(r"[\W_]+", names[column]))
+        if "/" in names[column] and set(re.split("[/+]", names[column])) & labels:
+            spelt[column] = names[column]  # reading it will name its first bad cell
+        elif column in numeric and len(words) > 1 and words <= labels:
+            raise ValueError(
+                f"column {quote(names[column])} names labels, but not as "
+                f"{quote(next(iter(spelt.values())))} does. Rename it, or --drop it."
+            )
+    columns = sorted(spelt)
+    all_paired = len(pairs) == len(spelt)
+    if not all_paired and all(re.fullmatch("[^/+]+/[^/+]+", n) for n in spelt.values()):
+        pairs = {j: (n.split("/")[0], n.split("/")[1]) for j, n in spelt.items()}
+    if len(pairs) == len(spelt) and not any(REST in pair for pair in pairs.values()):
+        check_spelling(pairs)
+        _warn_of_absent_pairs(list(pairs.values()))
+        return _Classifiers(
+            columns, [spelt[j] for j in columns], [pairs[j] for j in columns]
+        )
+    return _Classifiers(columns, [spelt[column] for column in columns])
+
+
+def _warn_of_absent_pairs(pairs: list[Pair]) -> None:
+    labels = list(dict.fromkeys(label for pair in pairs for label in pair))
+    present = set(map(frozenset, pairs))
+    if n_absent := len(labels) * (len(labels) - 1) // 2 - len(present):
+        absent = (p for p in combinations(labels, 2) if frozenset(p) not in present)
+        example = "/".join(next(absent))
+        log.warning(
+            f"The labels are {listing(labels)}. No column holds "
+            f"{counted(n_absent, 'pair')} of them, such as {quote(example)}."
+        )
+
+
+def _classifier_coords(found: _Classifiers) -> dict[str, Any]:
+    if found.names is None:
+        return {}
+    labels = list(dict.fromkeys(label for pair in found.pairs or () for label in pair))
+    if not found.pairs or not any("/" in label or "+" in label for label in labels):
+        return {"classifier": found.names}
+    # These names cannot be parsed again, so the labels travel beside them.
+    matrix = [[(a == label) - (b == label) for label in labels] for a, b in found.pairs]
+    sides = zip(PAIR_COORDS, zip(*found.pairs, strict=True), strict=True)
+    coords = {name: ("classifier", list(side)) for name, side in sides}
+    return {"classifier": list(Code(matrix, labels).names), **coords}
+
+
+def _check_range(
+    values: NDArray[np.float64],
+    table: Table,
+    columns: list[int],
+    samples: NDArray[np.object_] | None,
+) -> None:
+    outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
+    if not outside.any():
+        return
+    row, place = divmod(int(outside.argmax()), len(columns))
+    sample = "" if samples is None else f" (sample {quote(samples[row])})"
+    raise ValueError(
+        f"{table.where(row, columns[place])}{sample}: {values[row, place]:.8g} is not "
+        "a probability. Pass --logits for log-odds, or --percent for percentages."
+    )
+
+
+def _is_square(samples: NDArray[np.object_], found: _Classifiers) -> bool:
+    """Say whether rows and columns are the same labels, as in a table of r_ij."""
+    names = found.names or []
+    same = len(samples) == len(names) > 1 and set(samples) == set(names)
+    return same and not all(name.isdecimal() for name in names)
+
+
+def _refuse_transposed(samples: NDArray[np.object_], found: _Classifiers) -> None:
+    if found.pairs or len(samples) > 5000 or not all("/" in name for name in samples):
+        return
+    if len(find_pairs(dict(enumerate(samples)))) == len(samples) > 0:
+        raise ValueError(
+            f"the rows are named {listing(samples, 3)}, but classifiers belong in "
+            "columns and samples in rows. Transpose the table."
+        )
