@@ -10,17 +10,18 @@ import numpy as np
 from scipy.special import log_softmax
 
 from .._code import Code
-from .._rules.alpha import AlphaDivergence
-from .._solvers import solve_arrays
+from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
+from .._solvers.driver import make_plan, solve_arrays
+from .._solvers.gradient import check_differentiable
 from .blend import apply_blend, fit_blend, fit_temperature
 from .folds import HeldOut
-from .joint_calibration import check_differentiable, fit_jointly
+from .joint_calibration import fit_jointly
 from .platt import fit_sigmoids
 
 Calibration = dict[str, Any]
 
-METHODS = ("auto", "sigmoid", "temperature", "joint")
-_ALPHAS = {"kl": -1.0, "hellinger": 0.0, "reverse_kl": 1.0}
+_METHODS = ("auto", "sigmoid", "temperature", "joint")
+_ALPHAS = {name: alpha for alpha, name in NAMED_ALPHAS.items()}
 _PSEUDOCOUNT = 1e-2
 # Below this, a coupled probability is the solver's rounding.
 _ROUNDING = 1e-15
@@ -28,18 +29,17 @@ _ROUNDING = 1e-15
 
 def choose_rule(rule: Any, code: Code, method: str | None) -> Any:
     """Return the rule to couple with, or refuse the settings before any training."""
-    if not (method is None or (isinstance(method, str) and method in METHODS)):
+    if not (method is None or (isinstance(method, str) and method in _METHODS)):
         raise ValueError(
-            f"calibration must be None or one of {METHODS}; got {method!r}."
+            f"calibration must be None or one of {_METHODS}; got {method!r}."
         )
     if isinstance(rule, str) and rule == "auto":
         rule = _best_rule(code)
     if isinstance(rule, str) and rule in _ALPHAS and not _stays_inside(code):
         rule = AlphaDivergence(_ALPHAS[rule], pseudocount=_PSEUDOCOUNT)
-    # The engine knows which rules suit which codes, and says so even on no rows.
-    solve_arrays(np.empty((0, code.n_classifiers)), code, rule, logits=True)
+    plan = make_plan(code, rule)
     if method == "joint":
-        check_differentiable(rule)
+        check_differentiable(plan.rule)
     return rule
 
 
@@ -56,8 +56,7 @@ def fit_calibration(
 
     ``n_rows`` is the size of the training set.
     """
-    # Where the rule itself can answer zero, keep what one more row could show.
-    floor = 1 / (code.n_labels * (n_rows + 2)) if _can_vanish(rule, code) else _ROUNDING
+    floor = probability_floor(rule, code, n_rows)
     calibration: Calibration = {"floor": floor, "blend": None}
     if method is None:
         return np.ones(code.n_classifiers), np.zeros(code.n_classifiers), calibration
@@ -83,6 +82,16 @@ def fit_calibration(
         else:
             calibration["blend"] = fit_blend(held_out, log_coupled, logits, code.matrix)
     return slope, intercept, calibration
+
+
+def probability_floor(rule: Any, code: Code, n_rows: int) -> float:
+    """Return the least that a coupled probability is taken to be."""
+    if isinstance(rule, AlphaDivergence):
+        can_vanish = rule.pseudocount == 0 and not _stays_inside(code)
+    else:
+        can_vanish = rule == "vote" or (rule == "quadratic" and not code.is_pairwise)
+    # Where the rule itself can answer zero, keep what one more row could show.
+    return 1 / (code.n_labels * (n_rows + 2)) if can_vanish else _ROUNDING
 
 
 def final_log_probability(
@@ -111,9 +120,3 @@ def _best_rule(code: Code) -> Any:
 def _stays_inside(code: Code) -> bool:
     """Return whether a divergence's optimum has no zeros, even with no pseudocount."""
     return code.is_pairwise or code.is_one_vs_rest
-
-
-def _can_vanish(rule: Any, code: Code) -> bool:
-    if isinstance(rule, AlphaDivergence):
-        return rule.pseudocount == 0 and not _stays_inside(code)
-    return rule == "vote" or (rule == "quadratic" and not code.is_pairwise)

@@ -10,23 +10,14 @@ import numpy as np
 
 from .._code import Code
 from .._solvers import solve_arrays
+from .._solvers.gradient import backpropagate
 from .blend import Blend, HeldOutLoss, fit_temperature, minimize_near
 from .folds import HeldOut
 
-_NAMED_RULES = ("kl", "hellinger", "reverse_kl", "quadratic", "log_odds")
 # Prior precisions of one over the temperature and s, then of each u and each v.
 _SHARED_PRECISION = 1.0
 _STRETCH_PRECISION = 30.0
 _SHIFT_PRECISION = 3.0
-
-
-def check_differentiable(rule: Any) -> None:
-    """Refuse a rule that gradients cannot pass through."""
-    if isinstance(rule, str) and rule not in _NAMED_RULES:
-        raise ValueError(
-            f"calibration='joint' needs a rule with a gradient, and {rule!r} has none. "
-            f"Use one of {_NAMED_RULES}, an AlphaDivergence, or another calibration."
-        )
 
 
 def fit_jointly(
@@ -40,8 +31,6 @@ def fit_jointly(
     n_jobs: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray, Blend]:
     """Return new slopes and intercepts, and the temperature that goes with them."""
-    from .._solvers.gradient import backpropagate
-
     loss = HeldOutLoss(held_out, code.n_labels)
     platt = held_out.scores * slope + intercept
     size = code.n_classifiers

@@ -6,7 +6,7 @@ from scipy.special import expit
 from .folds import HeldOut
 
 # Each sigmoid leans on the shared one, and that on the default, by this many rows.
-_BORROWED_ROWS = 2.0
+_BORROWED_ROWS = 4.0
 # Logits per typical score when no data say otherwise: an SVM's margin reads as 0.88.
 _DEFAULT_SLOPE = 2.0
 # The flattest sigmoid allowed, in the same unit. A falling one would invert the model.
@@ -89,7 +89,7 @@ def _fit_lines(
     # At a slope of zero, the loss falls to the right only if the scores help.
     base_rate = total(weight * target)
     rising = total(weight * (target - 0.5) * score) > ridge
-    slope = np.zeros_like(mass)
+    slope = np.where(rising, prior_slope, 0.0)
     level = np.zeros_like(mass) if centred else np.log(base_rate / (1 - base_rate))
     loss, fitted = loss_at(slope, level)
     for _ in range(_MAX_ITER):

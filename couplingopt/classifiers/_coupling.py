@@ -7,12 +7,11 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, check_array, get_tags, indexable
 from sklearn.utils.validation import validate_data
 
-from .._code import Code, code_for_labels
 from .._learning.calibration import choose_rule
 from .._public import public
 from ._binary_models import check_base_estimator, fit_binary_models, score_binary_models
 from ._calibrated import CalibratedCoupling
-from ._training_set import TrainingSet, check_square, read_training_set
+from ._training_set import check_square, read_training_set
 
 
 @public
@@ -146,7 +145,7 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
         data = read_training_set(X, y, sample_weight, groups, self.class_weight)
         if get_tags(self.estimator).input_tags.pairwise:
             check_square(check_array(X, accept_sparse=True, ensure_all_finite=False))
-        code = self._code_for(data)
+        code = data.code(self.code, self.random_state)
         rule = choose_rule(self.rule, code, self.calibration)
         folds = []
         if self.calibration is not None:
@@ -166,15 +165,6 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
         self._kernel_columns = models.columns
         self._own_probabilities = self.calibration is None
         return self
-
-    def _code_for(self, data: TrainingSet) -> Code:
-        if not isinstance(self.code, Code) or self.code.n_labels == len(data.labels):
-            return code_for_labels(self.code, data.labels, self.random_state)
-        # Strike out the classes without weight, and the rows that then lack a side.
-        whole = code_for_labels(self.code, data.classes)
-        matrix = whole.matrix[:, np.isin(data.classes, data.labels)]
-        kept = (matrix > 0).any(axis=1) & (matrix < 0).any(axis=1)
-        return Code(matrix[kept], data.labels, np.array(whole.names)[kept])
 
     def _scores(self, X: Any) -> np.ndarray:
         return score_binary_models(

@@ -5,14 +5,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
+from .._dataset import result_dataset
+from .._labelled import read_table
 from .._learning.calibration import Calibration, final_log_probability
-from .._solvers import solve_arrays
+from .._names import label_array
+from .._solvers.driver import make_plan, solve_arrays
+from .._solvers.outcome import Solution
 from .._status import FORMAT_VERSION, Status
 from ..exceptions import ConvergenceWarning
 from ._blocks import BlockPredictions
+
+_SOLUTION_ARRAYS = ("probability", "loss", "gap", "n_iter", "status")
 
 
 class CoupledPredictions(BlockPredictions):
@@ -44,10 +51,10 @@ class CoupledPredictions(BlockPredictions):
         return xr.DataArray(
             values,
             dims=("sample", "classifier"),
-            coords={"classifier": list(self.code_.names), **_row_coords(X)},
+            coords={"classifier": list(self.code_.names)},
             name="prediction",
             attrs={"format_version": FORMAT_VERSION},
-        )
+        ).assign_coords(_row_coords(X))
 
     def couple(self, X: Any) -> xr.Dataset:
         """Return the probabilities, labelled, with each sample's certificate.
@@ -64,7 +71,27 @@ class CoupledPredictions(BlockPredictions):
             temperature or blending: the one that ``loss``, ``gap`` and ``status``
             describe.
         """
-        raise NotImplementedError
+
+        def couple_block(block: Any) -> list[np.ndarray]:
+            solved, log_p = self._couple_block(block)
+            arrays = [getattr(solved, name) for name in _SOLUTION_ARRAYS]
+            return [np.exp(log_p), *arrays]
+
+        probability, *arrays = self._map_blocks(X, couple_block)
+        solution = Solution(*arrays)
+        _warn_if_unconverged(np.count_nonzero(solution.status == Status.MAX_ITER))
+        plan = make_plan(self.code_, self.rule_)
+        result = result_dataset(solution, plan, coords=_row_coords(X))
+        if self.code_.n_labels < len(self.classes_):
+            every_class = label_array(tuple(self.classes_.tolist()))
+            result = result.reindex(label=every_class, fill_value=0.0)
+        coupled = result["probability"]
+        return result.assign(
+            probability=coupled.copy(data=probability),
+            coupled_probability=coupled.assign_attrs(
+                long_name="class probability before any temperature or blending"
+            ),
+        )
 
     def _predict(self, X: Any, finish: Callable[[np.ndarray], Any]) -> np.ndarray:
         unconverged = []
@@ -78,7 +105,7 @@ class CoupledPredictions(BlockPredictions):
         _warn_if_unconverged(sum(unconverged))
         return result
 
-    def _couple_block(self, block: Any) -> tuple[Any, np.ndarray]:
+    def _couple_block(self, block: Any) -> tuple[Solution, np.ndarray]:
         """Return the engine's solution and the final log probabilities."""
         logits = self._logits(block)
         solution = solve_arrays(logits, self.code_, self.rule_, logits=True)
@@ -88,8 +115,11 @@ class CoupledPredictions(BlockPredictions):
         return solution, self._for_classes(log_p)
 
 
-def _row_coords(X: Any) -> dict[str, Any]:
-    return {}
+def _row_coords(X: Any) -> xr.Coordinates:
+    """Return a pandas input's index, as ``couplingopt.couple`` carries it."""
+    if not isinstance(X, pd.DataFrame | pd.Series):
+        return xr.Coordinates()
+    return read_table(pd.DataFrame(index=X.index), "classifier", "X").coords
 
 
 def _warn_if_unconverged(count: int) -> None:

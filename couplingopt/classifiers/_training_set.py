@@ -10,6 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from .._code import Code, code_for_labels
 from .._learning.folds import Fold, make_folds
 
 
@@ -49,6 +50,16 @@ class TrainingSet:
     def rows(self) -> np.ndarray:
         """The numbers of the rows that have some weight."""
         return np.flatnonzero(self.y >= 0)
+
+    def code(self, code: Any, random_state: Any) -> Code:
+        """Return ``code``, a Code or a kind of code, on the labels."""
+        if not isinstance(code, Code) or code.n_labels == len(self.labels):
+            return code_for_labels(code, self.labels, random_state)
+        # Strike out the classes without weight, and the rows that then lack a side.
+        whole = code_for_labels(code, self.classes)
+        matrix = whole.matrix[:, np.isin(self.classes, self.labels)]
+        kept = (matrix > 0).any(axis=1) & (matrix < 0).any(axis=1)
+        return Code(matrix[kept], self.labels, np.array(whole.names)[kept])
 
     def folds(self, cv: Any, random_state: Any, n_classifiers: int) -> list[Fold]:
         """Return folds whose training parts each hold every label."""
