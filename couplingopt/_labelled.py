@@ -1,6 +1,6 @@
 """Arrays, pandas, xarray and dask in; plain arrays and their labels out."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -72,9 +72,9 @@ class Input:
         matrix = (self.code.matrix * signs)[np.argsort(self.match.order)]
         return Code(matrix, self.code.labels, self.table.columns)
 
-    def describe_sample(self, position: Sequence[int]) -> str:
+    def describe_sample(self, row: int) -> str:
         """Name a sample by its coordinates, or by its position where it has none."""
-        parts = []
+        position, parts = np.unravel_index(row, self.shape), []
         for dim, index in zip(self.dims, position, strict=True):
             indexed = dim in self.coords and self.coords[dim].ndim == 1
             value = self.coords[dim].values[index] if indexed else index
@@ -305,3 +305,23 @@ def read_probability(probability: Any, given: Input, what: str) -> NDArray[np.fl
             f"{listing(labels)}. Pass a plain array to match by position."
         )
     return np.broadcast_to(data, (*given.shape, len(labels)))
+
+
+def read_outcomes(y: Any, given: Input) -> NDArray[np.intp]:
+    """Return the position, among the code's labels, of each sample's label: (n,)."""
+    labels = given.code.labels
+    flat = np.asarray(y, dtype=object).ravel()
+    columns = pd.Index(labels, dtype=object).get_indexer(pd.Index(flat, dtype=object))
+    if (columns < 0).any():
+        raise ValueError(
+            f"y holds {listing(dict.fromkeys(flat[columns < 0]))}, but the code's "
+            f"labels are {listing(labels)}. Pass labels, not positions."
+        )
+    columns = columns.reshape(*np.shape(y), 1)
+    table = Table(columns, None, (), xr.Coordinates())
+    if isinstance(y, pd.Series):
+        table = Table(columns, None, ("sample",), _row_coords(y.to_frame()))
+    elif isinstance(y, xr.DataArray):
+        table = Table(columns, None, y.dims, y.coords)
+    aligned = align_samples(table, given, "y", bool(table.dims))
+    return np.broadcast_to(aligned[..., 0], given.shape).ravel()

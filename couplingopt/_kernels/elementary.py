@@ -1,9 +1,14 @@
-"""Branch-free ``exp`` and ``log``: unlike the C library's, loops over them vectorise.
+"""Branch-free ``exp`` and ``log`` for floats and for lanes.
 
-Each is good to a few units in the last place on the domain that it states.
+Unlike the C library's, they run as vector instructions. Each is good to a few units
+in the last place on the domain that it states.
 """
 
-import numpy as np
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from .compilation import inlined
 
@@ -18,11 +23,47 @@ _ONE_BITS = 0x3FF0000000000000
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
+def _integers_like(value: Any) -> Any:
+    word = ir.IntType(64)
+    is_vector = isinstance(value.type, ir.VectorType)
+    return ir.VectorType(word, value.type.count) if is_vector else word
+
+
+@intrinsic
+def _power_of_two(typing: Any, shifted: Any) -> Any:
+    """Return 2ⁿ, given n plus the rounder."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = _integers_like(args[0])
+        exponent = builder.shl(builder.bitcast(args[0], words), words(52))
+        return builder.bitcast(builder.add(exponent, words(_ONE_BITS)), args[0].type)
+
+    return shifted(shifted), lower
+
+
+@intrinsic
+def _split_float(typing: Any, x: Any) -> Any:
+    """Write x as m·2ⁿ with m in [√½, √2); return m, and n + 1023 plus the rounder."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = _integers_like(args[0])
+        bits = builder.bitcast(args[0], words)
+        offset = builder.add(bits, words(_ONE_BITS - _SQRT_HALF_BITS))
+        exponent = builder.lshr(offset, words(52))
+        fraction = builder.sub(bits, builder.shl(exponent, words(52)))
+        parts = [
+            builder.bitcast(builder.add(part, words(base)), args[0].type)
+            for part, base in ((fraction, _ONE_BITS), (exponent, _ROUNDER_BITS))
+        ]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(x, 2)(x), lower
+
+
 @inlined
-def _split_exp(x: float) -> tuple[float, float]:
+def _split_exp(x: Any) -> tuple[Any, Any]:
     """Return 2ⁿ and ``expm1(x − n·log 2)``, for the nearest integer n."""
-    x = -708.0 if x < -708.0 else x
-    x = 709.0 if x > 709.0 else x
+    x = min(max(x, -708.0), 709.0)
     shifted = x * _LOG2_E + _ROUNDER
     n = shifted - _ROUNDER
     f = (x - n * _LOG_2_HIGH) - n * _LOG_2_LOW
@@ -34,32 +75,28 @@ def _split_exp(x: float) -> tuple[float, float]:
     high = (1 / 3628800 + f * (1 / 39916800)) + f2 * (
         1 / 479001600 + f * (1 / 6227020800)
     )
-    bits = (np.float64(shifted).view(np.int64) << 52) + _ONE_BITS
-    return np.int64(bits).view(np.float64), f + f2 * (low + f4 * (middle + f4 * high))
+    return _power_of_two(shifted), f + f2 * (low + f4 * (middle + f4 * high))
 
 
 @inlined
-def exp(x: float) -> float:
+def exp(x: Any) -> Any:
     """Return eˣ, with x held within [−708, 709]. NaN stays NaN."""
     scale, rest = _split_exp(x)
     return scale * rest + scale
 
 
 @inlined
-def expm1(x: float) -> float:
+def expm1(x: Any) -> Any:
     """Return eˣ − 1, with x held within [−708, 709]. NaN stays NaN."""
     scale, rest = _split_exp(x)
     return scale * rest + (scale - 1.0)
 
 
 @inlined
-def log(x: float) -> float:
+def log(x: Any) -> Any:
     """Return log x for a positive normal x; about −709 at zero."""
-    bits = np.float64(x).view(np.int64)
-    offset = np.uint64(bits + (_ONE_BITS - _SQRT_HALF_BITS))
-    exponent = np.int64(offset >> np.uint64(52))
-    mantissa = np.int64(bits - (exponent << 52) + _ONE_BITS).view(np.float64)
-    n = np.int64(exponent + _ROUNDER_BITS).view(np.float64) - (_ROUNDER + 1023.0)
+    mantissa, exponent = _split_float(x)
+    n = exponent - (_ROUNDER + 1023.0)
     # log m = 2·artanh(u), and m in [√½, √2) keeps |u| under 0.172.
     u = (mantissa - 1.0) / (mantissa + 1.0)
     u2 = u * u
@@ -72,7 +109,7 @@ def log(x: float) -> float:
 
 
 @inlined
-def log1p(x: float) -> float:
+def log1p(x: Any) -> Any:
     """Return log(1 + x) for x > −1."""
     total = 1.0 + x
     return log(total) + (x - (total - 1.0)) / total

@@ -1,0 +1,40 @@
+"""What is computed: each rule's definition, convexity and cvxpy form."""
+
+from typing import Any
+
+from .._names import listing
+from .alpha import NAMED_ALPHAS, AlphaDivergence, Divergence
+from .base import Rule
+from .log_odds import LogOdds
+from .markov import Markov
+from .normalize import Normalize
+from .pkpd import Pkpd
+from .quadratic import Quadratic
+from .vote import Vote
+
+RULES: dict[str, Rule] = {
+    rule.name: rule
+    for rule in (
+        *(Divergence(AlphaDivergence(alpha)) for alpha in NAMED_ALPHAS),
+        Quadratic(),
+        Markov(),
+        Pkpd(),
+        LogOdds(),
+        Vote(),
+        Normalize(),
+    )
+}
+
+
+def resolve_rule(rule: Any) -> Rule:
+    """Return the definition behind a name or an :class:`AlphaDivergence`."""
+    if isinstance(rule, Rule):
+        return rule
+    if isinstance(rule, AlphaDivergence):
+        return Divergence(rule)
+    if isinstance(rule, str) and rule in RULES:
+        return RULES[rule]
+    raise ValueError(
+        f"Unknown rule {rule!r}. Use one of {listing(RULES, len(RULES))}, or "
+        "AlphaDivergence(alpha)."
+    )

@@ -1,0 +1,171 @@
+"""Ikeda's α-divergence rules."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._public import public
+from .._structure import Structure
+from . import alpha_cvxpy
+from .base import CvxpyForm, Objective, linear_gap
+from .batch import Batch, Floats
+
+NAMED_ALPHAS = {-1.0: "kl", 0.0: "hellinger", 1.0: "reverse_kl"}
+
+# Below this mass, floating point no longer holds the ratio of a row's two sides.
+_UNDERFLOW = 1e-290
+
+
+@public
+@dataclass(frozen=True)
+class AlphaDivergence:
+    """The rule that minimises Σ w·D_α[r; ρ] − μ·Σ log p over the simplex.
+
+    Here r is a classifier's prediction, and ρ = q⁺/(q⁺ + q⁻) is the prediction that
+    p implies, q⁺ and q⁻ being the sums of p over the classifier's two sides.
+
+    Parameters
+    ----------
+    alpha : float
+        From −1 to 1. The rules ``"kl"``, ``"hellinger"`` and ``"reverse_kl"`` are
+        −1, 0 and 1.
+    pseudocount : float, default 0
+        μ, in the units of the weights. Any positive value keeps every probability
+        above zero; 1e-3 to 1e-2 suits a dense code.
+    mass_weighted : bool, default False
+        Multiply each term by q⁺ + q⁻. That makes the problem convex on every code.
+        It is another estimator on codes with zeros, and the same on full ones.
+
+    Examples
+    --------
+    >>> import couplingopt as co
+    >>> rule = co.AlphaDivergence(0.5, pseudocount=0.01)
+    >>> co.couple([0.9, 0.6, 0.1], "ovr", rule=rule).probability.values.round(3)
+    array([0.716, 0.258, 0.026])
+    """
+
+    alpha: float
+    pseudocount: float = 0.0
+    mass_weighted: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.alpha, Real) or not -1 <= self.alpha <= 1:
+            raise ValueError(f"alpha must be from -1 to 1, not {self.alpha!r}.")
+        if not isinstance(self.pseudocount, Real) or not (
+            0 <= self.pseudocount < math.inf
+        ):
+            raise ValueError(
+                f"pseudocount must be finite and at least 0, not {self.pseudocount!r}."
+            )
+        if self.mass_weighted not in (True, False):
+            raise ValueError(
+                f"mass_weighted must be True or False, not {self.mass_weighted!r}."
+            )
+        object.__setattr__(self, "alpha", float(self.alpha))
+        object.__setattr__(self, "pseudocount", float(self.pseudocount))
+        object.__setattr__(self, "mass_weighted", bool(self.mass_weighted))
+
+
+def box_cox(power: float, log_ratio: NDArray[Any]) -> NDArray[Any]:
+    """Return (ratioᵖᵒʷᵉʳ − 1)/power, which tends to the logarithm."""
+    return np.expm1(power * log_ratio) / power if power else log_ratio
+
+
+class Divergence(Objective):
+    """The definition behind an :class:`AlphaDivergence`; s, t = (1 ∓ α)/2."""
+
+    def __init__(self, settings: AlphaDivergence) -> None:
+        self.s, self.t = (1 - settings.alpha) / 2, (1 + settings.alpha) / 2
+        self.pseudocount = settings.pseudocount
+        self.mass_weighted = settings.mass_weighted
+        parts = [NAMED_ALPHAS.get(settings.alpha, f"alpha={settings.alpha}")]
+        parts += [f"pseudocount={self.pseudocount}"] * bool(self.pseudocount)
+        self.name = ", ".join(parts + ["mass_weighted"] * self.mass_weighted)
+
+    def is_convex_in_p(self, structure: Structure) -> bool:
+        """Tell whether each row counts in proportion to its mass."""
+        return self.mass_weighted or structure.is_full
+
+    def depends_on_pair_odds(self, structure: Structure) -> bool:
+        """Tell whether each term depends on the ratio of two labels alone."""
+        if structure.is_full:  # two labels
+            return structure.is_one_vs_one and self.s == 1
+        return structure.is_pairwise and not self.mass_weighted
+
+    def is_bradley_terry(self, structure: Structure) -> bool:
+        """Tell whether this is KL on pairs, which is convex in log p."""
+        return self.s == 1 and self.depends_on_pair_odds(structure)
+
+    def is_convex(self, structure: Structure) -> bool:
+        return self.is_convex_in_p(structure) or self.is_bradley_terry(structure)
+
+    def _divergence(self, r: Floats, rho: NDArray[Any]) -> NDArray[Any]:
+        """Return D_α as (n, 1, M), in a form that divides by at least a half."""
+        log_ratio = np.log(r / rho)
+        if self.s > 0.5:
+            by_side = (rho - r - r * box_cox(self.t, -log_ratio)) / self.s
+        else:
+            cross = np.where(rho == 0, 0, rho * box_cox(self.s, log_ratio))
+            by_side = (r - rho - cross) / self.t
+        return by_side.sum(axis=1, keepdims=True)
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def loss(self, batch: Batch, p: NDArray[Any]) -> NDArray[Any]:
+        q = batch.structure.side_sums(p)
+        mass = q.sum(axis=1, keepdims=True)
+        weight = batch.w * mass if self.mass_weighted else batch.w
+        terms = weight * self._divergence(batch.r, q / mass)
+        silent = (batch.w == 0) | (mass.real < _UNDERFLOW)
+        loss = np.where(silent, 0, terms).sum(axis=(1, 2))
+        if self.pseudocount:
+            loss -= self.pseudocount * np.log(p).sum(axis=1)
+        return loss
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def optimality(self, batch: Batch, p: Floats) -> Floats:
+        structure, mu = batch.structure, self.pseudocount
+        q = structure.side_sums(p)
+        mass = q.sum(axis=1, keepdims=True)
+        if self.is_bradley_terry(structure):
+            return self._dual_gap(batch, p, q / mass)
+        pull = box_cox(self.s, np.log(batch.r * mass / q))
+        value = 0 if structure.is_full else self._divergence(batch.r, q / mass)
+        if self.is_convex_in_p(structure):
+            gradient = structure.label_sums(batch.w * (self.s * value - pull))
+            return linear_gap(p, gradient - mu / p)
+        # Among rare labels a slope is large by nature; judge it by their mass.
+        per_mass = np.broadcast_to(batch.w / mass, q.shape)
+        gradient = structure.label_sums(-per_mass * (pull + self.t * value))
+        gradient += mu * (structure.n_labels - 1 / p)
+        scale = (batch.total_weight + mu * structure.n_labels)[:, None]
+        rising = -gradient * scale / (structure.label_sums(per_mass) + scale)
+        return rising.max(axis=1).clip(0) + (p * gradient.clip(0)).sum(axis=1)
+
+    def _dual_gap(self, batch: Batch, p: Floats, rho: Floats) -> Floats:
+        """Bound the gap through the dual point that a Newton step in log p gives.
+
+        While the step moves no two labels more than 1 apart, ρ′ = ρ + ρ(1 − ρ)·CΔ is
+        a probability, and KL(ρ′‖ρ) is at most the χ² that Newton's decrement sums.
+        """
+        structure, mu, r = batch.structure, self.pseudocount, batch.r
+        size = structure.n_labels
+        gradient = structure.label_sums(batch.w * (rho * r[:, ::-1] - rho[:, ::-1] * r))
+        gradient += mu * (size * p - 1)
+        hessian = structure.laplacian(batch.w[:, 0] * rho.prod(axis=1))
+        hessian += mu * size * p[:, :, None] * (np.eye(size) - p[:, None, :])
+        # Hold the first label still. The nudge keeps saturated samples solvable.
+        free = hessian[:, 1:, 1:] + np.eye(size - 1) * (
+            hessian[:, 1:, 1:] * 1e-14 + 1e-300
+        )
+        step = np.linalg.solve(free, -gradient[:, 1:, None])[:, :, 0]
+        reach = step.max(axis=1).clip(0) - step.min(axis=1).clip(None, 0)
+        return np.where(reach <= 1, -(step * gradient[:, 1:]).sum(axis=1), np.inf)
+
+    def cvxpy_form(self, structure: Structure) -> CvxpyForm:
+        if self.is_bradley_terry(structure):
+            return alpha_cvxpy.bradley_terry_form(structure, self.pseudocount > 0)
+        return alpha_cvxpy.simplex_form(structure, self.s, self.pseudocount > 0)

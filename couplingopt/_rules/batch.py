@@ -1,0 +1,51 @@
+"""Some samples of one problem, checked and ready to solve."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from .._precision import LARGEST_LOGIT, SMALLEST_PREDICTION
+from .._structure import Structure
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Predictions (n, M) without NaN, and weights (n or 1, M), 0 for an abstention."""
+
+    structure: Structure
+    values: Floats
+    logits: bool
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Any) -> "Batch":
+        """Select samples by an index array, a mask or a slice."""
+        weights = self.weights if len(self.weights) == 1 else self.weights[rows]
+        return Batch(self.structure, self.values[rows], self.logits, weights)
+
+    @cached_property
+    def r(self) -> Floats:
+        """The clipped r and 1 − r, as (n, 2, M)."""
+        if self.logits:
+            z = np.clip(self.values, -LARGEST_LOGIT, LARGEST_LOGIT)
+            return expit(np.stack([z, -z], axis=1))
+        r = np.clip(self.values, SMALLEST_PREDICTION, 1 - SMALLEST_PREDICTION)
+        return np.stack([r, 1 - r], axis=1)
+
+    @cached_property
+    def w(self) -> Floats:
+        """The weights as (n, 1, M), to go with :attr:`r`."""
+        return np.broadcast_to(self.weights, self.values.shape)[:, None, :]
+
+    @cached_property
+    def total_weight(self) -> Floats:
+        """W, for each sample."""
+        return np.broadcast_to(self.weights.sum(axis=1), len(self))

@@ -1,0 +1,100 @@
+"""The default solver: choosing and calling the compiled kernels."""
+
+from typing import Any
+
+import numpy as np
+
+from .._rules.alpha import Divergence
+from .._rules.base import Objective
+from .._rules.batch import Batch, Floats
+from .._rules.quadratic import Quadratic
+from .._structure import Structure
+from .outcome import Outcome, Settings
+
+
+def frozen(array: Any) -> Floats:
+    """Give an input the one array type that the kernels are compiled for."""
+    view = np.ascontiguousarray(array, dtype=np.float64).view()
+    view.flags.writeable = False
+    return view
+
+
+def kernel_inputs(batch: Batch) -> tuple[Floats, bool, Floats]:
+    """Return the first three arguments of every kernel."""
+    return frozen(batch.values), batch.logits, frozen(batch.weights)
+
+
+def pairwise_problem(rule: Divergence, structure: Structure) -> tuple[Any, ...]:
+    """Describe a divergence on pairs to its kernels."""
+    return structure.pairs, structure.n_labels, rule.s, rule.pseudocount
+
+
+def simplex_problem(rule: Objective, structure: Structure) -> tuple[Any, ...]:
+    """Describe any problem to the general kernels."""
+    from .._kernels.simplex_terms import MASS_WEIGHTED, QUADRATIC, RATIO
+
+    form, s = QUADRATIC, 0.0
+    if isinstance(rule, Divergence):
+        form, s = MASS_WEIGHTED if rule.is_convex_in_p(structure) else RATIO, rule.s
+    return *structure.members, structure.n_labels, form, s, rule.pseudocount
+
+
+def solve_newton(
+    rule: Objective, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Outcome:
+    """Solve a batch with the kernel that suits its rule and code."""
+    start = frozen(np.empty((0, 0)) if log_start is None else log_start)
+    outcome = _solve(rule, batch, start, settings.tol, settings.max_iter)
+    if settings.history:
+        outcome.history = _replay(rule, batch, start, settings.tol, outcome)
+    return outcome
+
+
+def _replay(
+    rule: Objective, batch: Batch, start: Floats, tol: float, final: Outcome
+) -> Floats:
+    """Record the history by solving with each limit, which keeps the kernels lean."""
+    history = np.full((len(batch), int(final.n_iter.max()) + 1, 2), np.nan)
+    for limit in range(history.shape[1]):
+        rows = final.n_iter >= limit
+        partial = _solve(
+            rule,
+            batch.take(rows),
+            frozen(start[rows]) if len(start) else start,
+            tol,
+            limit,
+        )
+        history[rows, limit] = np.column_stack([partial.loss, partial.gap])
+    return history
+
+
+def _solve(
+    rule: Objective, batch: Batch, start: Floats, tol: float, max_iter: int
+) -> Outcome:
+    structure, inputs = batch.structure, kernel_inputs(batch)
+    probability = np.empty((len(batch), structure.n_labels))
+    report = np.empty((len(batch), 4))
+    limits_and_outputs = tol, max_iter, probability, report
+    # Each kernel is imported, and so compiled, only when it is needed.
+    if isinstance(rule, Divergence) and structure.is_one_vs_rest:
+        from .._kernels.one_vs_rest import solve_one_vs_rest
+
+        lone = structure.lone_label, structure.lone_is_positive
+        problem = (*lone, rule.s, rule.pseudocount)
+        solve_one_vs_rest(*inputs, problem, *limits_and_outputs)
+    elif isinstance(rule, Divergence) and rule.depends_on_pair_odds(structure):
+        from .._kernels.pairwise_divergence import solve_pairwise_divergence
+
+        pairwise = pairwise_problem(rule, structure)
+        solve_pairwise_divergence(*inputs, pairwise, start, *limits_and_outputs)
+    elif isinstance(rule, Quadratic) and structure.is_pairwise:
+        from .._kernels.pairwise_quadratic import solve_pairwise_quadratic
+
+        solve_pairwise_quadratic(*inputs, structure.pairs, tol, probability, report)
+    else:
+        from .._kernels.simplex import solve_simplex
+
+        general = simplex_problem(rule, structure)
+        solve_simplex(*inputs, general, start, *limits_and_outputs)
+    loss, gap, n_iter, converged = report.T
+    return Outcome(probability, loss, gap, n_iter, converged > 0)

@@ -1,0 +1,86 @@
+"""The reference solver for any problem: the stated loss, given to SciPy.
+
+The gradient is the loss's own, by the complex step, so no derivative that the fast
+solvers use can be wrong here too.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize
+
+from .._rules.alpha import Divergence
+from .._rules.base import Objective
+from .._rules.batch import Batch, Floats
+from .outcome import Outcome, Settings, judge
+
+_IMAGINARY_STEP = 1e-30
+_MOST_PEAKED_STARTS = 12
+_RANDOM_STARTS = 6
+
+
+def reference_log_starts(batch: Batch, pseudocount: float) -> Floats:
+    """Return (n, starts, K) values of log p that owe nothing to the kernels."""
+    size = batch.structure.n_labels
+    answered = batch.structure.label_sums(np.repeat(batch.w, 2, axis=1))
+    wins = batch.structure.label_sums(batch.w * batch.r) / answered.clip(1e-300)
+    leaders = np.argsort(-wins, axis=1, kind="stable")[:, :_MOST_PEAKED_STARTS]
+    scattered = np.random.default_rng(0).normal(0, 3, (_RANDOM_STARTS, size))
+    fixed = np.vstack([np.zeros(size), scattered])
+    peaked = 4 * (np.eye(size)[leaders] + wins[:, None])
+    return np.concatenate([np.tile(fixed, (len(batch), 1, 1)), peaked], axis=1)
+
+
+def solve_scipy(
+    rule: Objective, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Outcome:
+    """Solve sample after sample."""
+    n, size = len(batch), batch.structure.n_labels
+    starts = np.zeros((n, size)) if log_start is None else log_start
+    probability, n_iter = np.empty((n, size)), np.zeros(n, dtype=int)
+    for row, start in enumerate(starts):
+        sample = batch.take([row])
+        probability[row], n_iter[row] = _minimise(
+            rule, sample, start, settings.max_iter
+        )
+    loss, gap, converged = judge(rule, batch, probability, settings.tol)
+    return Outcome(probability, loss, gap, n_iter, converged)
+
+
+@np.errstate(all="ignore")
+def _minimise(
+    rule: Objective, sample: Batch, log_start: Floats, max_iter: int
+) -> tuple[Floats, int]:
+    size = sample.structure.n_labels
+    copies = sample.take(np.zeros(size, dtype=int))
+    unit = sample.total_weight[0] + size * rule.pseudocount
+    # With p ∝ x², a zero probability is an ordinary minimum and not a limit.
+    in_logs = isinstance(rule, Divergence) and rule.depends_on_pair_odds(
+        sample.structure
+    )
+
+    def to_simplex(x: NDArray[Any]) -> NDArray[Any]:
+        shares = np.exp(x - x.real.max()) + 1e-280 if in_logs else x * x + 1e-100
+        return shares / shares.sum(axis=-1, keepdims=True)
+
+    def value_and_gradient(x: Floats) -> tuple[float, Floats]:
+        nudged = x + 1j * _IMAGINARY_STEP * np.eye(size)
+        # The second term pins the one direction in x that leaves p unchanged.
+        drift = nudged.mean(axis=1) if in_logs else (nudged * nudged).sum(axis=1) - 1
+        values = rule.loss(copies, to_simplex(nudged)) / unit + drift * drift
+        return values[0].real, values.imag / _IMAGINARY_STEP
+
+    start = log_start - log_start.mean()
+    if not in_logs:
+        start = np.exp((start - start.max()) / 2).clip(1e-3)
+        start /= np.linalg.norm(start)
+    options = {"gtol": 1e-12, "maxiter": max_iter}
+    fit = optimize.minimize(value_and_gradient, start, jac=True, options=options)
+    x = fit.x
+    if fit.nit < max_iter:
+        # A line search stalls where the loss stops resolving; the gradient goes on.
+        root = optimize.root(lambda x: value_and_gradient(x)[1], x, tol=1e-14).x
+        if value_and_gradient(root)[0] <= fit.fun + 1e-15 * (1 + fit.fun):
+            x = root
+    return to_simplex(x), fit.nit

@@ -1,0 +1,57 @@
+"""Solving a problem that is not convex from several starts."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._precision import TOLERANCE_FLOOR
+from .._rules.alpha import AlphaDivergence, Divergence
+from .._rules.batch import Batch, Floats
+from .newton import solve_newton
+from .outcome import Outcome, Settings
+
+_MOST_MOVED_LABELS = 12
+_MARGIN = 4.0
+
+
+def count_starts(n_labels: int) -> int:
+    """Return how many starts each sample gets."""
+    return 2 + 2 * min(n_labels, _MOST_MOVED_LABELS)
+
+
+def log_starts(batch: Batch, pseudocount: float) -> Floats:
+    """Return (n, starts, K) values of log p that depend on no label's position.
+
+    The minima differ in which classifiers they overrule, that is, in how they rank
+    the labels. So beside a convex rule's answer and the uniform vector, each leading
+    label of that answer is tried once at the top and once at the bottom.
+    """
+    structure, n = batch.structure, len(batch)
+    convex = Divergence(AlphaDivergence(-1, pseudocount, not structure.is_pairwise))
+    guess = solve_newton(convex, batch, None, Settings(1e-8, 100)).probability
+    centre = np.log(guess.clip(1e-300 if structure.is_pairwise else 1e-4))
+    starts = np.repeat(centre[:, None], count_starts(structure.n_labels), axis=1)
+    starts[:, 1] = 0
+    leaders = np.argsort(-centre, axis=1, kind="stable")[:, :_MOST_MOVED_LABELS]
+    samples, slots = np.arange(n)[:, None], 2 + 2 * np.arange(leaders.shape[1])
+    starts[samples, slots, leaders] = centre.max(axis=1, keepdims=True) + _MARGIN
+    starts[samples, slots + 1, leaders] = centre.min(axis=1, keepdims=True) - _MARGIN
+    return starts
+
+
+def best_of(
+    solve: Callable[[Batch, Floats], Outcome], batch: Batch, starts: Floats
+) -> Outcome:
+    """Solve from (n, starts, K) starts, and keep each sample's lowest loss."""
+    n, n_starts, size = starts.shape
+    every = solve(
+        batch.take(np.repeat(np.arange(n), n_starts)), starts.reshape(-1, size)
+    )
+    loss = np.nan_to_num(every.loss.reshape(n, n_starts), nan=np.inf)
+    lowest = loss.min(axis=1, keepdims=True)
+    # Among losses that only rounding separates, take the first that converged.
+    tied = loss <= lowest + 16 * TOLERANCE_FLOOR * (
+        batch.total_weight[:, None] + lowest
+    )
+    merit = tied * (1 + every.converged.reshape(n, n_starts))
+    return every.take(np.arange(n) * n_starts + merit.argmax(axis=1))
