@@ -1,0 +1,143 @@
+"""The folds and each calibration step, against independent fits."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import approx_fprime, minimize, minimize_scalar
+from scipy.special import expit, log_softmax, softmax
+
+import couplingopt as co
+from couplingopt._learning import blend, joint_calibration
+from couplingopt._learning.folds import HeldOut, make_folds
+from couplingopt._learning.platt import fit_sigmoids
+
+
+def held_out(scores, y):
+    return HeldOut(scores, y, np.ones(len(y)), np.arange(len(y)))
+
+
+def noisy_scores(code, n_rows, seed=0):
+    random = np.random.default_rng(seed)
+    y = np.arange(n_rows) % code.n_labels
+    return code.matrix.T[y] + random.normal(size=(n_rows, code.n_classifiers)), y
+
+
+@given(
+    y=st.lists(st.integers(0, 3), min_size=4, max_size=40),
+    n_folds=st.integers(2, 6),
+    seed=st.integers(0, 9),
+)
+def test_folds_train_on_every_label_and_score_each_row_once(y, n_folds, seed):
+    y = np.unique(y, return_inverse=True)[1]
+    folds = make_folds(n_folds, None, y, None, seed)
+    scored = sorted(row for _, test in folds for row in test)
+    assert_array_equal(scored, np.flatnonzero(np.bincount(y)[y] > 1))
+    for train, test in folds:
+        assert set(y[train]) == set(y)
+        assert sorted([*train, *test]) == list(range(len(y)))
+
+
+def test_held_out_scores_are_thinned_evenly_past_the_memory_limit():
+    y = np.arange(10_000) % 100
+    folds = make_folds(5, None, y, None, 0, n_classifiers=4950)
+    counts = np.bincount(y[np.concatenate([test for _, test in folds])])
+    assert counts.sum() * 4950 <= 2**25
+    assert counts.min() == counts.max() > 30
+
+
+def test_with_many_rows_each_sigmoid_is_platts():
+    code = co.Code.one_vs_one(3)
+    scores, y = noisy_scores(code, 30_000)
+    scores = scores * [1, 2, 0.5] + [0.5, 0, -1]
+    slope, intercept = fit_sigmoids(held_out(scores, y), code.matrix)
+    for column, sides in enumerate(code.matrix):
+        f, side = scores[sides[y] != 0, column], sides[y][sides[y] != 0]
+        target = np.where(side > 0, 10_001 / 10_002, 1 / 10_002)
+
+        def loss(line, f=f, target=target):
+            z = line[0] * f + line[1]
+            return np.mean(np.logaddexp(0, z) - target * z)
+
+        expected = minimize(loss, [1, 0], tol=1e-10).x
+        assert_allclose([slope[column], intercept[column]], expected, atol=1e-2)
+
+
+@given(scale=st.sampled_from([1e-8, 1e-2, 1e6]), seed=st.integers(0, 99))
+def test_sigmoids_ignore_the_unit_of_the_scores(scale, seed):
+    code = co.Code.one_vs_rest(3)
+    scores, y = noisy_scores(code, 12, seed)
+    slope, intercept = fit_sigmoids(held_out(scores, y), code.matrix)
+    scaled = fit_sigmoids(held_out(scale * scores, y), code.matrix)
+    assert_allclose([scaled[0] * scale, scaled[1]], [slope, intercept], atol=1e-6)
+
+
+def test_misleading_scores_give_a_flat_sigmoid_at_the_base_rate():
+    y = np.repeat([0, 1], [300, 100])
+    scores = np.where(y == 0, -1.0, 1.0)[:, None]
+    slope, intercept = fit_sigmoids(held_out(scores, y), np.array([[1, -1]]))
+    assert 0 < slope[0] < 0.01
+    assert expit(intercept[0]) == pytest.approx(0.75, abs=0.01)
+
+
+def test_a_pair_with_few_rows_borrows_from_the_others():
+    code = co.Code.one_vs_one(4)
+    y = np.repeat([0, 1, 2, 3], [200, 200, 1, 1])
+    slopes = []
+    for noise in (0.3, 3.0):
+        scores = code.matrix.T[y].astype(float)
+        scores[:400] += noise * np.random.default_rng(0).normal(size=(400, 6))
+        slopes.append(fit_sigmoids(held_out(scores, y), code.matrix)[0][-1])
+    assert slopes[0] > 2 * slopes[1] > 0
+
+
+def test_temperature_is_the_maximum_likelihood_one():
+    random = np.random.default_rng(0)
+    log_p = log_softmax(random.normal(size=(20_000, 4)), axis=1)
+    y = (2.5 * log_p + random.gumbel(size=log_p.shape)).argmax(axis=1)
+    fitted = blend.fit_temperature(held_out(None, y), log_p)["weights"][0]
+    expected = minimize_scalar(
+        lambda a: -log_softmax(a * log_p, axis=1)[np.arange(len(y)), y].mean()
+    )
+    assert fitted == pytest.approx(expected.x, rel=2e-3)
+
+
+def test_blend_recovers_a_model_of_its_own_form():
+    code = co.Code.one_vs_one(4)
+    random = np.random.default_rng(0)
+    logits = 3 * random.normal(size=(20_000, 6))
+    log_p = log_softmax(random.normal(size=(20_000, 4)), axis=1)
+    votes = np.tanh(logits / 2) @ code.matrix / 3
+    truth = softmax(1.5 * log_p + 2 * votes + [1, 0, 0, -1], axis=1)
+    y = (np.log(truth) + random.gumbel(size=truth.shape)).argmax(axis=1)
+    fitted = blend.fit_blend(held_out(None, y), log_p, logits, code.matrix)
+    p = np.exp(blend.apply_blend(fitted, log_p, logits, code.matrix))
+    assert np.abs(p - truth).mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("code", "rule"),
+    [
+        (co.Code.one_vs_one(4), "quadratic"),
+        (co.Code.one_vs_one(3), "kl"),
+        (co.Code.exhaustive(4), co.AlphaDivergence(-1.0, pseudocount=0.01)),
+    ],
+)
+def test_joint_calibration_follows_the_true_gradient_downhill(code, rule, monkeypatch):
+    calls = []
+
+    def record(prior, precision, objective, start, **options):
+        best = blend.minimize_near(prior, precision, objective, start, **options)
+        calls.append((objective, start, best))
+        return best
+
+    monkeypatch.setattr(joint_calibration, "minimize_near", record)
+    data = held_out(*noisy_scores(code, 60))
+    sigmoids = fit_sigmoids(data, code.matrix)
+    joint_calibration.fit_jointly(data, code, rule, *sigmoids, floor=1e-15)
+    ((objective, start, best),) = calls
+    point = start + 0.1
+    numeric = approx_fprime(point, lambda x: objective(x)[0], 1e-5)
+    assert_allclose(objective(point)[1], numeric, atol=2e-3)
+    assert objective(best)[0] < objective(start)[0]
