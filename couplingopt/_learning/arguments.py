@@ -18,7 +18,7 @@ def check_non_negative(name: str, value: Any) -> float:
     if (
         isinstance(value, bool)
         or not isinstance(value, Real)
-        or not 0 <= value < np.inf
+        or not 0 <= float(value) < np.inf
     ):
         raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}.")
     return float(value)

@@ -1,0 +1,320 @@
+"""Ikeda's logistic and kernel logistic classifiers, trained through the coupling."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._learning.arguments import check_choice, check_count, check_non_negative
+from .._learning.calibration import (
+    choose_rule,
+    final_log_probability,
+    probability_floor,
+)
+from .._learning.joint_training import (
+    LinearFit,
+    Trainer,
+    check_trainable,
+    couple_logits,
+)
+from .._public import public
+from .._solvers import Solution
+from ..exceptions import ConvergenceWarning
+from ._kernel_features import choose_landmarks, kernel_expansion, orthonormal_basis
+from ._predictions import CoupledPredictions
+from ._svm_kernel import resolve_gamma
+from ._training_set import TrainingSet, check_square, read_training_set
+
+_KERNELS = ("linear", "rbf", "poly", "precomputed")
+# Separate training need only be rough when it is the start of joint training.
+_START_TOL = 1e-3
+
+
+@public
+class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
+    """Logistic base classifiers, trained so that their coupled output fits the data.
+
+    This is section 3.3 of Ikeda's "Learning binary classifiers for multi-class
+    problem", extended to other codes and rules. Classifier a predicts
+    σ(f_a(x) + intercept_a), the predictions are coupled into p, and L-BFGS
+    minimises
+
+        mean of −log p(y | x)  +  (penalty/2) Σ ‖f_a‖²,
+
+    which is the memo's eq. (9). It starts from separately trained classifiers.
+    The objective is not convex, so the minimum is a local one.
+
+    Parameters
+    ----------
+    kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
+        As in ``SVC``. It must be positive semi-definite. A callable takes two sets
+        of rows and returns their kernel matrix.
+    gamma : {"scale", "auto"} or float, default="scale"
+        As in ``SVC``. The memo's σ² is 1/(2·gamma).
+    degree : int, default=3
+        For ``"poly"``.
+    coef0 : float, default=0.0
+        For ``"poly"``.
+    penalty : float, default=1e-3
+        With 0, separable data have no optimum, and the coefficients grow until the
+        gradient falls below ``tol``.
+    code : {"ovr", "ovo", "exhaustive", "dense", "sparse"} or Code, default="ovr"
+        Which classes each classifier sets against which.
+    rule : str or AlphaDivergence, default="reverse_kl"
+        Joint training needs a rule that is convex on the code: any divergence on a
+        code without zeros; ``"kl"`` or ``"log_odds"`` on one-vs-one; ``"quadratic"``
+        or a mass-weighted divergence on any code. On a code where a named
+        divergence could give a class probability zero, it gets a small pseudocount.
+    joint : bool, default=True
+        If False, stop after separate training, where each classifier minimises its
+        own mean log loss + (penalty/2)‖f‖² on the rows of its classes. Any rule
+        will then do.
+    n_components : int, default=1500
+        A kernel model is exact up to this many training rows. Beyond that it uses
+        Nyström features on this many of them, and memory for two arrays of rows ×
+        ``n_components``.
+    class_weight : dict or "balanced", optional
+        Multiplies ``sample_weight``.
+    tol : float, default=1e-6
+        Stop when no derivative is larger. The derivatives are taken on
+        standardised features, so their units do not matter.
+    max_iter : int, default=2000
+        The most L-BFGS iterations in each stage of the training.
+    random_state : int or RandomState, optional
+        Seeds a random code and the Nyström rows, which are repeatable even without.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    code_ : Code
+        Its labels are ``classes_``, less any class whose weight is zero.
+    rule_ : str or AlphaDivergence
+        The rule that was used.
+    coef_ : ndarray of shape (n_classifiers, n_features)
+        For the linear kernel, f(x) = coef_ @ x.
+    dual_coef_ : ndarray of shape (n_classifiers, n_support)
+        For other kernels, f(x) = dual_coef_ @ k(X[support_], x).
+    support_ : ndarray of shape (n_support,)
+        For other kernels, the training rows that f is built from.
+    intercept_ : ndarray of shape (n_classifiers,)
+    loss_ : float
+        The objective above at the fit, after separate training too.
+    n_iter_ : int
+        The iterations of the last stage.
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+
+    Examples
+    --------
+    >>> import couplingopt as co
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> separate = co.JointCouplingClassifier(joint=False).fit(X, y)
+    >>> joint = co.JointCouplingClassifier().fit(X, y)
+    >>> print(f"{separate.loss_:.2f} {joint.loss_:.2f}")
+    0.24 0.12
+    >>> joint.predict_binary(X).sizes["classifier"]
+    3
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        penalty: float = 1e-3,
+        code: Any = "ovr",
+        rule: Any = "reverse_kl",
+        joint: bool = True,
+        n_components: int = 1500,
+        class_weight: Any = None,
+        tol: float = 1e-6,
+        max_iter: int = 2000,
+        random_state: Any = None,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.penalty = penalty
+        self.code = code
+        self.rule = rule
+        self.joint = joint
+        self.n_components = n_components
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train the base classifiers separately and then, if ``joint``, together.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Or the square matrix of a precomputed kernel.
+        y : array-like of shape (n_samples,)
+            The classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weights in the mean log loss. Rows of weight zero are left out.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        checked = self._check_rows(X)
+        data = read_training_set(checked, y, sample_weight, None, self.class_weight)
+        code = data.code(self.code, self.random_state)
+        rule = choose_rule(self.rule, code, None)
+        if self.joint:
+            check_trainable(rule, code)
+
+        kernel, basis = None, None
+        features = checked if len(data.rows) == len(data.y) else checked[data.rows]
+        if self.kernel != "linear":
+            kernel = self._kernel_for(data)
+            basis = orthonormal_basis(
+                kernel_expansion(kernel, checked[kernel["support"]])
+            )
+            features = kernel_expansion(kernel, features, basis)
+        trainer = Trainer(
+            features,
+            data.y[data.rows],
+            np.ones(len(data.rows)) if data.weight is None else data.weight[data.rows],
+            code,
+            rule,
+            floor=probability_floor(rule, code, len(data.rows)),
+            penalty=self.penalty,
+            max_iter=self.max_iter,
+        )
+        if self.joint:
+            fit = trainer.jointly(trainer.separately(_START_TOL), self.tol)
+        else:
+            fit = trainer.separately(self.tol)
+
+        validate_data(self, X, skip_check_array=True)
+        self.classes_, self.code_, self.rule_ = data.classes, code, rule
+        self._kernel = kernel
+        self._coefficients = fit.weights if basis is None else basis @ fit.weights
+        self._calibration = {"floor": trainer.floor, "blend": None}
+        self.intercept_ = fit.intercept
+        self.loss_ = trainer.joint_objective(fit)
+        self.n_iter_ = fit.n_iter
+        self.converged_ = fit.gradient_norm <= self.tol
+        if not self.converged_:
+            self._warn_unconverged(fit)
+        return self
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """Each classifier's weights on the features, for the linear kernel."""
+        check_is_fitted(self)
+        if self._kernel is not None:
+            raise AttributeError("coef_ needs the linear kernel: see dual_coef_.")
+        return self._coefficients.T
+
+    @property
+    def dual_coef_(self) -> np.ndarray:
+        """Each classifier's weights on the rows of ``support_``, for other kernels."""
+        self._fitted_kernel()
+        return self._coefficients.T
+
+    @property
+    def support_(self) -> np.ndarray:
+        """The training rows that a kernel model is built from."""
+        return self._fitted_kernel()["support"]
+
+    def pairwise_decision_function(self, X: Any) -> np.ndarray:
+        """Return the base classifiers' logits, whose sigmoid is ``predict_binary``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classifiers)
+            One column per row of ``code_``. A positive score favours its +1 side.
+        """
+        (logits,) = self._map_blocks(X, lambda block: [self._logits(block)])
+        return logits
+
+    def _logits(self, X: Any) -> np.ndarray:
+        X = self._check_rows(X)
+        if self._kernel is None:
+            return X @ self._coefficients + self.intercept_
+        return kernel_expansion(self._kernel, X, self._coefficients) + self.intercept_
+
+    def _couple_block(self, block: Any) -> tuple[Solution, np.ndarray]:
+        logits = self._logits(block)
+        solution = couple_logits(logits, self.code_, self.rule_)
+        log_p = final_log_probability(
+            solution.probability, logits, self.code_, self._calibration
+        )
+        return solution, self._for_classes(log_p)
+
+    def _fitted_kernel(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        if self._kernel is None:
+            raise AttributeError("A linear model has no kernel expansion: see coef_.")
+        return self._kernel
+
+    def _kernel_for(self, data: TrainingSet) -> dict[str, Any]:
+        support = choose_landmarks(data.y, self.n_components, self.random_state)
+        kernel = {"kernel": self.kernel, "support": support}
+        if self.kernel == "precomputed":
+            check_square(data.X)
+            return kernel
+        return kernel | {
+            "vectors": data.X[support],
+            "gamma": resolve_gamma(self.gamma, data.X[data.rows]),
+            "degree": self.degree,
+            "coef0": self.coef0,
+        }
+
+    def _check_rows(self, X: Any) -> Any:
+        return check_array(
+            X, accept_sparse="csr", dtype=np.float64, estimator=self, input_name="X"
+        )
+
+    def _check_settings(self) -> None:
+        if not callable(self.kernel):
+            check_choice("kernel", self.kernel, _KERNELS)
+        if isinstance(self.gamma, str):
+            check_choice("gamma", self.gamma, ("scale", "auto"))
+        else:
+            check_non_negative("gamma", self.gamma)
+        for name in ("coef0", "penalty", "tol"):
+            check_non_negative(name, getattr(self, name))
+        for name in ("degree", "n_components", "max_iter"):
+            check_count(name, getattr(self, name))
+        if not isinstance(self.joint, bool | np.bool_):
+            raise ValueError(f"joint must be True or False, not {self.joint!r}.")
+
+    def _warn_unconverged(self, fit: LinearFit) -> None:
+        advice = "Raise max_iter, tol or the penalty."
+        if fit.n_iter < self.max_iter:
+            advice = (
+                "No step lowers the loss any further. Raise tol or the penalty; or, if "
+                "the rule can give probability zero, use a divergence with a "
+                "pseudocount."
+            )
+        warnings.warn(
+            f"Training stopped after {fit.n_iter} iterations, with a derivative of "
+            f"{fit.gradient_norm:.1e} above tol={self.tol:g}. {advice}",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = True
+        return tags
