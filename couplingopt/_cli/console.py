@@ -18,6 +18,7 @@ _FLAGS = [
         (r"\b(solver|rule|reference|pseudocount)=", r"--\1 "),
         (r"\bmax_iter\b", "--max-iter"),
         (r"`home`", "--home"),
+        (r"Put the classifiers on the last axis, .*", "Check --code, or --drop some."),
         (r"\bCode\.from_names\(names, labels=\[\.\.\.\]\)", "--labels"),
         (r"\bcode=Code\.from_names\(columns\)", "no --code"),
     )
@@ -62,6 +63,9 @@ def held_notes(quiet: bool) -> Iterator[None]:
             warnings.showwarning = lambda message, *_, **__: log.warning(str(message))
             yield
         notes.show()
+    except BrokenPipeError:
+        notes.show()  # some of the results were seen, so their warnings must be
+        raise
     finally:
         log.removeHandler(notes)
         log.setLevel(level)

@@ -3,6 +3,7 @@
 import os
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,18 @@ from .._io.predictions import load_predictions
 from .._io.source import source_name
 from .._labelled import PAIR_COORDS, read_input
 from .._problem import CouplingProblem
-from .._rules import resolve_rule
-from .._rules.alpha import AlphaDivergence
+from .._rules import RULES
+from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
 from .._status import Status
 from ..exceptions import ConvergenceWarning
-from .console import say, show_notes
 from .files import check_files, stated_form
 
 # Rows are solved in parts, to report progress; an answer does not depend on its part.
 _MOST_PARTS = 50
 _PART_CELLS = 200_000
+_VERIFIED_AT_ONCE = 50
+
+_Problems = Callable[[Any], CouplingProblem]
 
 
 def run(arguments: Namespace) -> int:
@@ -62,15 +65,10 @@ def run(arguments: Namespace) -> int:
     result = _solve(problem, predictions.shape, arguments)
     _report(result)
     trusted = not (result["status"] == Status.MAX_ITER).any()
-    verdict = None
     if arguments.verify:
-        verified, verdict = _verify(problem, result, arguments)
-        trusted = trusted and verified
+        trusted = _verify(problem, result, arguments) and trusted
     columns = _columns(result, predictions, arguments.diagnostics)
     write_result(arguments.output, columns, result, not arguments.quiet)
-    show_notes()
-    if verdict is not None:
-        say(verdict)
     return 0 if trusted else 1
 
 
@@ -78,17 +76,21 @@ def _rule(arguments: Namespace) -> Any:
     if arguments.alpha is not None and arguments.rule is not None:
         raise ValueError("--alpha and --rule each choose the rule. Give one of them.")
     name = arguments.rule or "kl"
-    rule = resolve_rule(name)
+    if name not in RULES:
+        raise ValueError(
+            f"--rule must be one of {', '.join(RULES)}, not {quote(name)}."
+        )
     if arguments.alpha is None and not (
         arguments.pseudocount or arguments.mass_weighted
     ):
         return name
-    if not isinstance(rule, AlphaDivergence):
+    alphas = {rule: alpha for alpha, rule in NAMED_ALPHAS.items()}
+    if name not in alphas:
         raise ValueError(
-            "--pseudocount and --mass-weighted go with kl, hellinger, reverse_kl or "
-            f"--alpha, not with {name}."
+            f"--pseudocount and --mass-weighted go with {', '.join(alphas)} or --alpha, "
+            f"not with {name}."
         )
-    alpha = rule.alpha if arguments.alpha is None else arguments.alpha
+    alpha = alphas[name] if arguments.alpha is None else arguments.alpha
     return AlphaDivergence(alpha, arguments.pseudocount, arguments.mass_weighted)
 
 
@@ -155,20 +157,23 @@ def _weights(path: str | None, predictions: xr.DataArray) -> xr.DataArray | None
     return weights.isel(sample=0, drop=True) if len(weights) == 1 else weights
 
 
-def _solve(problem: Any, shape: tuple[int, ...], arguments: Namespace) -> xr.Dataset:
+def _solve(
+    problem: _Problems, shape: tuple[int, ...], arguments: Namespace
+) -> xr.Dataset:
     n_rows, n_columns = shape
     step = max(-(-n_rows // _MOST_PARTS), _PART_CELLS // n_columns, 1)
-    options = {"solver": arguments.solver, "n_jobs": arguments.jobs}
-    options |= {
-        k: v for k in ("tol", "max_iter") if (v := vars(arguments)[k]) is not None
-    }
+    options = (arguments.solver, arguments.tol, arguments.max_iter)
     parts = []
     with progress("Coupling", not arguments.quiet) as report, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # reported once, in full
         for start in range(0, max(n_rows, 1), step):
-            parts.append(problem(slice(start, start + step)).solve(**options))
-            if start + step < n_rows:
-                report((start + step) / n_rows)
+            part = problem(slice(start, start + step))
+            parts.append(part.solve(*options, n_jobs=arguments.jobs))
+            report((start + step) / max(n_rows, 1))
+    return _joined(parts)
+
+
+def _joined(parts: list[xr.Dataset]) -> xr.Dataset:
     return xr.concat(
         parts, "sample", data_vars="minimal", coords="minimal", compat="override"
     )
@@ -198,33 +203,34 @@ def _sample_name(result: xr.Dataset, row: int) -> str:
     return f"data row {row + 1}"
 
 
-def _verify(problem: Any, result: xr.Dataset, arguments: Namespace) -> tuple[bool, str]:
+def _verify(problem: _Problems, result: xr.Dataset, arguments: Namespace) -> bool:
     """Check evenly spread rows with an independent solver, and say how that went."""
     answered = np.flatnonzero(result["status"].values != Status.UNIDENTIFIED)
     if not len(answered):
-        return False, "Nothing was verified, because no row has probabilities."
+        log.warning("Nothing was verified, because no row has probabilities.")
+        return False
     n_checked = min(arguments.verify_rows, len(answered))
     rows = answered[np.linspace(0, len(answered) - 1, n_checked).round().astype(int)]
     checks = []
     with progress("Verifying", not arguments.quiet) as report:
-        for done, part in enumerate(np.array_split(rows, min(n_checked, 5)), 1):
+        for start in range(0, n_checked, _VERIFIED_AT_ONCE):
+            part = rows[start : start + _VERIFIED_AT_ONCE]
             checks.append(problem(part).verify(result.isel(sample=part)))
-            if done < min(n_checked, 5):
-                report(done / min(n_checked, 5))
-    verified = np.concatenate([check["verified"].values for check in checks])
-    difference = np.concatenate([check["difference"].values for check in checks])
-    largest = np.fmax.reduce(difference)
+            report((start + len(part)) / n_checked)
+    check = _joined(checks)
+    verified = check["verified"].values
     verdict = (
-        f"Verified {verified.sum():,} of {counted(n_checked, 'row')} checked with an "
-        f"independent solver; the largest difference is {largest:.1e}."
+        f"Verified {verified.sum():,} of {counted(n_checked, 'row')} by an independent "
+        f"solver; the largest difference is {check['difference'].max().item():.1e}."
     )
     if n_checked < len(answered):
-        verdict += f" --verify-rows {len(answered)} would check them all."
-    if not verified.all():
-        verdict += (
-            f" The first to fail is {_sample_name(result, rows[verified.argmin()])}."
-        )
-    return bool(verified.all()), verdict
+        verdict += f" --verify-rows {len(answered)} would check every row."
+    if verified.all():
+        log.info(verdict)
+    else:
+        first = _sample_name(result, rows[verified.argmin()])
+        log.warning(f"{verdict} The first that is NOT verified is {first}.")
+    return bool(verified.all())
 
 
 def _columns(

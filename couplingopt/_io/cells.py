@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,10 @@ _NUMBER = {
 }
 
 
+class StoredNumber(str):
+    """A workbook's number: its point is a decimal mark, and says nothing of others."""
+
+
 def is_undecoded(cell: str) -> bool:
     """Say whether a cell holds bytes that were not UTF-8."""
     return not cell.isascii() and _UNDECODED.search(cell) is not None
@@ -35,6 +40,10 @@ def is_undecoded(cell: str) -> bool:
 
 def clean(cell: str) -> str:
     """Return a cell's text, without the differences that nobody can see."""
+    if isinstance(cell, StoredNumber):
+        return cell
+    if cell.isascii() and cell.isalnum():
+        return cell
     if not (cell.isascii() and cell.isprintable()):
         if is_undecoded(cell):
             saved = cell.encode("utf-8", "surrogateescape")
@@ -53,8 +62,11 @@ def is_missing(text: str) -> bool:
     return text.lower() in MISSING
 
 
-def readings(text: str) -> dict[str, float]:
+@lru_cache(maxsize=4096, typed=True)
+def readings(text: str) -> Mapping[str, float]:
     """Return the number that a clean text spells under each possible decimal mark."""
+    if isinstance(text, StoredNumber):
+        return dict.fromkeys(".,", float(text))
     text = text.translate(_PLAIN_SIGNS).strip().lower()
     if text.lstrip("+-") in ("inf", "infinity") and text[1] not in "+-":
         return dict.fromkeys(".,", float(text))
@@ -120,12 +132,19 @@ class NumberParser:
         self, cells: Sequence[str], lenient: bool = False
     ) -> tuple[NDArray[np.float64], dict[int, str]]:
         """Return the numbers and, if lenient, the other texts by their position."""
-        plain = self._for_float(cells)
         others: dict[int, str] = {}
-        try:
-            values = np.fromiter(map(float, plain), float, len(cells))
-        except ValueError:
-            values = np.array(self._parse_each(cells, plain, others))
+        numbers: list[float] = []
+        plain = map(float, self._for_float(cells))
+        while len(numbers) < len(cells):
+            try:
+                numbers.extend(plain)  # keeps what came before a cell that it refuses
+            except ValueError:
+                text = clean(cells[len(numbers)])
+                number = self._parse_one(text, len(numbers))
+                if number is None:
+                    others[len(numbers)] = text
+                numbers.append(math.nan if number is None else number)
+        values = np.array(numbers)
         if others and not lenient:
             position, text = next(iter(others.items()))
             raise CellError(position, _why_no_number(text))
@@ -137,28 +156,10 @@ class NumberParser:
         """Return texts that ``float`` reads rightly, or else refuses."""
         joined = "\0".join(cells)
         if "_" in joined or ("." in joined and not self._trust_points):
-            return [""] * len(cells)
+            return ["" if "_" in cell or "." in cell else cell for cell in cells]
         if self._mark == "," and joined.count("\0") == len(cells) - 1:
             return joined.replace(",", ".").split("\0")
         return cells
-
-    def _parse_each(
-        self, cells: Sequence[str], plain: Sequence[str], others: dict[int, str]
-    ) -> list[float]:
-        values = []
-        known: dict[str, float | None] = {}
-        for position, cell in enumerate(cells):
-            if cell not in known:
-                try:
-                    values.append(float(plain[position]))
-                    continue
-                except ValueError:
-                    known[cell] = self._parse_one(clean(cell), position)
-            value = known[cell]
-            if value is None:
-                others[position] = clean(cell)
-            values.append(math.nan if value is None else value)
-        return values
 
     def _parse_one(self, text: str, position: int) -> float | None:
         if is_missing(text) or text in self._missing:

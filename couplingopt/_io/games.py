@@ -121,7 +121,7 @@ def load_games(
         if "draws" in roles and table.kinds[roles["draws"]] != "text":
             counts.append(roles["draws"])
         texts = sorted(set(roles.values()) - set(counts))
-        read = table.read(counts, texts)
+        read = table.read(counts, texts, counts=True)
         if not len(read.numbers):
             raise ValueError("there are no games below the header.")
         cells = {**dict(zip(counts, read.numbers.T, strict=True)), **read.texts}

@@ -81,7 +81,7 @@ def check_near_twins(names: Sequence[str], locate: Callable[[str], str]) -> None
     for name, count in counts.items():
         plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         twin = usual.setdefault(plain.translate(_PLAIN_PUNCTUATION), name)
-        if twin != name and count == 1 and counts[twin] > 2:
+        if twin != name and count == 1 and counts[twin] > 1:
             raise ValueError(
                 f"{locate(name)}: {quote(name)} occurs once and {quote(twin)} "
                 f"{counts[twin]:,} times. Spell them alike, or pass --exact-names."

@@ -52,8 +52,8 @@ def progress(task: str, shown: bool = True) -> Iterator[Callable[[float], object
 
     def report(share: float) -> None:
         nonlocal due
-        if shown and time.monotonic() > due:
-            print(f"{task}: {min(share, 1):.0%}", file=sys.stderr, flush=True)
+        if shown and share < 1 and time.monotonic() > due:
+            print(f"{task}: {share:.0%}", file=sys.stderr, flush=True)
             due = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     yield report

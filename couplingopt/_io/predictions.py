@@ -142,6 +142,13 @@ def load_predictions(
         if probabilities:
             _check_range(values, table, found.columns, samples)
 
+        if (gaps := np.isnan(values)).any():
+            row, place = divmod(int(gaps.argmax()), len(found.columns))
+            log.info(
+                f"Found {counted(gaps.sum(), 'missing value')}, where a classifier "
+                f"abstains; the first is in {table.where(row, found.columns[place])}."
+            )
+
         coords = _classifier_coords(found)
         if samples is not None:
             if _is_square(samples, found):

@@ -18,7 +18,9 @@ from .source import Rows, open_rows
 
 _HEAD_ROWS = 1000
 _HEAD_CELLS = 20_000
-_BLOCK_CELLS = 30_000
+# Short blocks stay in the cache, and are gone before the garbage collector counts them.
+_BLOCK_ROWS = 200
+_KEPT_TEXTS = 50_000
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -143,10 +145,19 @@ class Table:
             log.info(f"Ignored {counted(len(titles), 'column')}: {listing(titles)}.")
 
     def read(
-        self, numbers: Sequence[int], texts: Sequence[int], lenient: bool = False
+        self,
+        numbers: Sequence[int],
+        texts: Sequence[int],
+        *,
+        lenient: bool = False,
+        counts: bool = False,
     ) -> Columns:
-        """Read columns as numbers, with NaN where missing, and as clean texts."""
-        parsers = self._parsers(numbers)
+        """Read columns as numbers, with NaN where missing, and as clean texts.
+
+        If ``lenient``, a text among numbers is no error. ``counts`` says that the
+        numbers are likely to be whole.
+        """
+        parsers = self._parsers(numbers, counts)
         values = bytearray()  # grows in place, where joining blocks would need a copy
         words: dict[int, list[str]] = {column: [] for column in texts}
         others: dict[int, dict[int, str]] = {column: {} for column in numbers}
@@ -170,7 +181,7 @@ class Table:
                         raise ValueError(f"{cell}: {error}") from None
                     others[column].update((start + i, text) for i, text in odd.items())
                 values += part.tobytes()
-                if len(cleaned) > _BLOCK_CELLS:
+                if len(cleaned) > _KEPT_TEXTS:
                     cleaned.clear()  # names that never repeat are not worth keeping
                 for column, found in words.items():
                     new = set(cells[column]).difference(cleaned)
@@ -218,21 +229,23 @@ class Table:
             self._guessed_text = min(text, self._guessed_text or text)
         return text
 
-    def _parsers(self, columns: Sequence[int]) -> list[NumberParser]:
+    def _parsers(self, columns: Sequence[int], counts: bool) -> list[NumberParser]:
         """Give each column its own decimal mark, or else that of the others."""
         stated, delimiter = self._form.decimal, self._rows.delimiter
         marks = [stated or proven_mark(self.head[column]) for column in columns]
         proven = set(marks) - {None}
+        if counts and delimiter == "," and not proven:
+            proven = {"."}
         common = next(iter(proven)) if len(proven) == 1 else None
-        # Where semicolons separate, 1.234 is as likely to mean a thousand and more.
-        trust_points = delimiter is None or (delimiter != ";" and "," not in proven)
+        # Among counts or semicolons, 1.234 is as likely to mean a thousand and more.
+        trust_points = not (counts or delimiter == ";" or "," in proven)
         missing = self._form.missing
         return [NumberParser(mark or common, trust_points, missing) for mark in marks]
 
     def _blocks(self, needed: int) -> Iterator[list[Row]]:
-        """Yield the data rows, all of the table's width, some thousands at a time."""
+        """Yield the data rows, all of the table's width, a block at a time."""
         width, header, row_numbers = len(self.names), self._header, self._row_numbers
-        size = max(_BLOCK_CELLS // width, 50)
+        size = _BLOCK_ROWS if width < 1000 else _BLOCK_ROWS // 5
         block: list[Row] = []
         gap: list[int] = []
         after_gap = False

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import openpyxl
 
-from .cells import clean
+from .cells import StoredNumber, clean
 from .form import HeaderTest, Row
 from .messages import listing, log, quote
 
@@ -94,6 +94,8 @@ def _result(formula: object, saved: object) -> object:
 def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).upper()
+    if isinstance(value, float):
+        return StoredNumber(value)
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return "" if value is None else str(value)

@@ -6,6 +6,7 @@ import io
 import logging
 import lzma
 import os
+import re
 import threading
 import zipfile
 from itertools import combinations
@@ -298,6 +299,22 @@ def test_what_is_stated_is_not_guessed():
     assert read(two, sheet="second").values.tolist() == [[0.1, 0.2, 0.3]]
     with pytest.raises(ValueError, match="no sheet 'third', only 'first', 'second'"):
         read(two, sheet="third")
+
+
+def test_a_workbook_s_own_numbers_do_not_depend_on_how_its_texts_are_written():
+    predictions = read(workbook(data=[NAMES, [1.234, "1,234", 1], ["0,5", 0.5, 2]]))
+    assert predictions.values.tolist() == [[1.234, 1.234, 1], [0.5, 0.5, 2]]
+
+
+def test_a_formula_gives_its_saved_value():
+    content = workbook(data=[NAMES, [0.1, 0.2, 0.3], [0.25, "=1-A3", 0.3]])
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    sheet = "xl/worksheets/sheet1.xml"
+    members[sheet] = re.sub(
+        rb"</f><v ?/>|</f><v></v>", b"</f><v>0.75</v>", members[sheet]
+    )
+    assert read(zipped(**members)).values[1].tolist() == [0.25, 0.75, 0.3]
 
 
 def test_row_names_keep_their_leading_zeros():
