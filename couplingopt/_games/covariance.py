@@ -1,13 +1,20 @@
 """Variances from the Fisher information, for any way of fixing the scale."""
 
+import warnings
+
 import numpy as np
 
+from ..exceptions import IdentificationWarning
 from .likelihood import Point
 from .linear import GroundedSystem
 
 # Up to here a dense factorisation is much the quickest, and takes under 600 MB.
 _DENSE_PLAYERS = 6000
 _MOST_PLAYERS_IN_MATRIX = 15_000
+_SINGULAR = (
+    "There are no standard errors: the information matrix is singular to working "
+    "precision. Set a pseudocount, or raise it."
+)
 
 
 def standard_errors(point: Point, origin: np.ndarray) -> dict[str, np.ndarray]:
@@ -15,9 +22,14 @@ def standard_errors(point: Point, origin: np.ndarray) -> dict[str, np.ndarray]:
 
     ``origin`` weights the players whose mean log-strength is defined as zero.
     """
-    system = _system(point)
     n_players = point.games.n_players
-    variance = system.inverse_diagonal()
+    try:
+        system = _system(point)
+        variance = system.inverse_diagonal()
+    except np.linalg.LinAlgError:
+        warnings.warn(_SINGULAR, IdentificationWarning, stacklevel=5)
+        unknown = np.full(n_players, np.nan)
+        return {"params": unknown, "strength": unknown, "home": unknown[0]}
     variance[~system.is_informed] = np.nan
 
     def relative_to(weights: np.ndarray) -> np.ndarray:
@@ -42,7 +54,10 @@ def covariance_matrix(point: Point, origin: np.ndarray) -> np.ndarray:
             f"{n_players:,} would take {8e-9 * n_players**2:.1f} GB. `bse` and "
             "`conf_int()` have no limit."
         )
-    system = _system(point)
+    try:
+        system = _system(point)
+    except np.linalg.LinAlgError:
+        raise ValueError(_SINGULAR) from None
     covariance, width = np.empty((n_players, n_players)), 128
     for at in range(0, n_players, width):
         contrasts = np.eye(n_players, min(width, n_players - at), -at) - origin[:, None]
@@ -54,12 +69,9 @@ def covariance_matrix(point: Point, origin: np.ndarray) -> np.ndarray:
 
 
 def _system(point: Point) -> GroundedSystem:
-    try:
-        return GroundedSystem(
-            point.information(), point.games.n_players, dense_limit=_DENSE_PLAYERS
-        )
-    except np.linalg.LinAlgError:
-        raise ValueError(
-            "There are no standard errors: the information matrix is singular to "
-            "working precision. Set a pseudocount, or raise it."
-        ) from None
+    return GroundedSystem(
+        point.information(),
+        point.games.n_players,
+        shift=0.0,
+        dense_limit=_DENSE_PLAYERS,
+    )

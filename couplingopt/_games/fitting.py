@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError
 
+from .._learning.arguments import check_choice, check_count
 from .._status import Status
 from .diagnosis import PSEUDOCOUNT_CURE, check_maximum, diagnose, listed
 from .likelihood import Likelihood, Point
@@ -59,20 +60,15 @@ def fit_games(
 ) -> Fit:
     """Maximise the likelihood, or raise ``ValueError`` if the data cannot answer."""
     games = likelihood.games
+    check_choice("solver", solver, ("auto", *_SOLVERS))
     solver = "newton" if solver == "auto" else solver
     _check_options(games.has_teams, solver, tol, max_iter=max_iter, n_starts=n_starts)
     solve, default_tol, default_max_iter = _SOLVERS[solver]
     tol, max_iter = tol or default_tol, max_iter or default_max_iter
     doubts = [diagnose(likelihood)]
 
-    runs = []
-    for start in _starts(likelihood, n_starts):
-        run = solve(likelihood, start, tol, max_iter)
-        # A new point, so that the derivatives of the old one are not kept.
-        params = run.point.params - _UNDERFLOW * np.append(run.step.on_boundary, False)
-        is_final = run.is_final or run.step.error <= tol
-        point = likelihood.at(params) if games.has_teams else run.point
-        runs.append(run._replace(point=point, is_final=is_final))
+    starts = _starts(likelihood, n_starts)
+    runs = [_finish(solve(likelihood, s, tol, max_iter), tol) for s in starts]
     lowest = min(run.point.loss for run in runs)
     tied = [run for run in runs if run.point.loss <= lowest * (1 + 1e-12)]
     point, step, n_iter, is_final = min(tied, key=lambda run: run.step.error)
@@ -87,7 +83,8 @@ def fit_games(
     status = Status.LOCAL if games.has_teams else Status.OPTIMAL
     if not converged or (status == Status.OPTIMAL and np.isnan(gap)):
         status = Status.MAX_ITER
-    if converged and solver == "newton":  # the step is paid for, and squares the error
+    if converged and solver == "newton" and step.error < 1e-3:
+        # This step is already paid for, and squares the error.
         point = likelihood.at(point.params + step.direction)
     return Fit(
         point.params,
@@ -105,9 +102,6 @@ def fit_games(
 def _check_options(
     has_teams: bool, solver: str, tol: float | None, **counts: int | None
 ) -> None:
-    if not isinstance(solver, str) or solver not in _SOLVERS:
-        choices = ", ".join(map(repr, ["auto", *_SOLVERS]))
-        raise ValueError(f"solver must be one of {choices}; got {solver!r}.")
     if solver == "cvxpy" and has_teams:
         raise ValueError(
             "solver='cvxpy' needs the convex likelihood of singles, and these games "
@@ -116,10 +110,8 @@ def _check_options(
     if tol is not None and not (isinstance(tol, Real) and 0 < tol < math.inf):
         raise ValueError(f"tol must be a positive number or None; got {tol!r}.")
     for name, count in counts.items():
-        if count is not None and not (isinstance(count, Integral) and count > 0):
-            raise ValueError(
-                f"{name} must be a positive integer or None; got {count!r}."
-            )
+        if count is not None:
+            check_count(name, count)
 
 
 def _starts(likelihood: Likelihood, n_starts: int | None) -> np.ndarray:
@@ -132,6 +124,15 @@ def _starts(likelihood: Likelihood, n_starts: int | None) -> np.ndarray:
     starts = np.random.default_rng(0).normal(0, 2, (n_starts, games.n_players + 1))
     starts[0] = starts[:, -1] = 0.0
     return starts
+
+
+def _finish(run: Run, tol: float) -> Run:
+    """Put the boundary strengths at exactly zero."""
+    point, step = run.point, run.step
+    if point.games.has_teams:  # a new point also frees each start's derivatives
+        fall = _UNDERFLOW * np.append(step.on_boundary, False)
+        point = point.likelihood.at(point.params - fall)
+    return Run(point, step, run.n_iter, run.is_final or step.error <= tol)
 
 
 def _rival_maxima(best: Point, equally_good: list[Point]) -> str | None:

@@ -229,15 +229,23 @@ class Point:
         )
         return information + gram(links, self._prior_wins)
 
-    def team_curvature(self) -> Any:
-        """Return the Hessian minus `information`, which is zero in singles."""
-        games, likelihood = self.games, self.likelihood
-        shares = likelihood.matrix(
-            self.share, likelihood.owner, games.members, games.n_teams
-        )
-        return self.diagonal(self.credit(self._team_shortfall)) - gram(
-            shares, self._team_shortfall
-        )
+    def team_curvature(self) -> np.ndarray:
+        """Return the `springs` that turn `information` into the Hessian."""
+        return self.share * self._team_shortfall[self.likelihood.owner]
+
+    def springs(self, stiffness: np.ndarray) -> Any:
+        """Return the matrix of Σ stiffness · (a member's move − their team's move)².
+
+        There is one stiffness for each entry of ``members``.
+        """
+        games, owner = self.games, self.likelihood.owner
+
+        def by_team(values: np.ndarray) -> Any:
+            return self.likelihood.matrix(values, owner, games.members, games.n_teams)
+
+        total = np.bincount(owner, stiffness)[owner]
+        half = by_team(self.share).T @ by_team(self.share * total / 2 - stiffness)
+        return self.diagonal(np.bincount(games.members, stiffness)) + half + half.T
 
     def diagonal(self, values: np.ndarray) -> Any:
         """Return a diagonal matrix of the same shape as `information`."""

@@ -1,16 +1,18 @@
 """Newton's method in log-strengths, whose step also judges the other solvers."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError
 
+from .._precision import ROUNDING
 from .likelihood import NO_INFLUENCE, Likelihood, Point
 from .linear import GroundedSystem
 
 # A strength on its way to zero stops changing the loss some steps before it arrives.
 _PATIENCE = 40
-_ROUNDING = 1e-14
+_LOSS_NOISE = 1e-14
 
 
 class Step(NamedTuple):
@@ -48,7 +50,7 @@ def solve_newton(
         moved = _line_search(point, step.direction)
         if moved is None or n_idle == _PATIENCE:
             return Run(point, step, n_iter, True)
-        n_idle = 0 if moved.loss < point.loss * (1 - _ROUNDING) else n_idle + 1
+        n_idle = 0 if moved.loss < point.loss * (1 - _LOSS_NOISE) else n_idle + 1
         point = moved
     return Run(point, newton_step(point), max_iter, False)
 
@@ -62,9 +64,7 @@ def newton_step(point: Point) -> Step:
     if games.has_teams and not point.likelihood.pseudocount:
         # At zero the condition is one-sided: more strength must not fit better.
         on_boundary = point.influence < NO_INFLUENCE
-        wins = np.maximum(point.actual_wins(), np.finfo(float).tiny)
-        surplus = np.maximum(-point.gradient[:-1], 0) / wins
-        distance[:-1][on_boundary] = surplus[on_boundary]
+        distance[:-1][on_boundary] = -_relative_slope(point)[on_boundary]
     return Step(direction, distance.max() if is_sound else np.inf, on_boundary)
 
 
@@ -83,18 +83,7 @@ def _warm_up(start: Point) -> Point:
 def _direction(point: Point) -> tuple[np.ndarray, bool]:
     """Return a descent direction, and whether its length can be trusted."""
     gradient, n_players = point.gradient, point.games.n_players
-    information = point.information()
-    matrices = [information]
-    if point.games.has_teams:
-        # In logs, the loss is concave in a weak player who should be stronger.
-        # These diagonals mend that and vanish at an optimum, like the scaling in
-        # Coleman and Li's interior method. The second matrix is Fisher scoring.
-        slope = gradient[:-1]
-        matrices = [
-            information + point.team_curvature() + point.diagonal(abs(slope) - slope),
-            information + point.diagonal(abs(slope)),
-        ]
-    for matrix in matrices:
+    for matrix in _curvatures(point):
         try:
             system = GroundedSystem(matrix, n_players)
             direction = system.solve(-gradient)
@@ -102,8 +91,28 @@ def _direction(point: Point) -> tuple[np.ndarray, bool]:
             continue
         if np.isfinite(direction).all():
             return direction, not gradient[~system.is_informed[:-1]].any()
-    damped = matrices[-1] + point.diagonal(abs(gradient))
+    damped = matrix + point.diagonal(abs(gradient))
     return GroundedSystem(damped, n_players, shift=1e-6).solve(-gradient), False
+
+
+def _curvatures(point: Point) -> Iterator[Any]:
+    """Yield the Hessian and, in case it is indefinite, the Fisher information."""
+    games, information = point.games, point.information()
+    if not games.has_teams:
+        yield information
+        return
+    # In logs, the loss is concave in a weak partner who should be stronger. Springs
+    # as stiff as the slope mend that and vanish at an optimum, like the scaling in
+    # Coleman and Li's interior method.
+    wins = games.team_totals(games.wins_a, games.wins_b)[point.likelihood.owner]
+    slope = point.share * wins * _relative_slope(point)[games.members]
+    yield information + point.springs(point.team_curvature() + abs(slope) - slope)
+    yield information + point.springs(abs(slope))
+
+
+def _relative_slope(point: Point) -> np.ndarray:
+    """Return each player's expected wins over actual wins, minus one."""
+    return point.gradient[:-1] / np.maximum(point.actual_wins(), 1e-300)
 
 
 def duality_gap(point: Point, step: Step) -> float:
@@ -126,7 +135,7 @@ def duality_gap(point: Point, step: Step) -> float:
         if growth.min() < -1:
             return np.nan
         gap += pseudocount * len(strength) * (strength @ growth**2)
-    return float(gap)
+    return float(gap + ROUNDING * point.loss)
 
 
 def _line_search(point: Point, direction: np.ndarray) -> Point | None:
@@ -141,7 +150,7 @@ def _line_search(point: Point, direction: np.ndarray) -> Point | None:
     slope = point.gradient @ direction
     for _ in range(60):
         moved = point.likelihood.at(point.params + length * direction)
-        if moved.loss <= point.loss * (1 + _ROUNDING) + 1e-4 * length * slope:
+        if moved.loss <= point.loss * (1 + _LOSS_NOISE) + 1e-4 * length * slope:
             return moved
         length /= 2
     return None

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 
+from .._rules.alpha_cvxpy import log_strength_prior, pairwise_log_loss
 from .likelihood import Likelihood, Point
 from .newton import Run, newton_step
 
@@ -18,9 +19,9 @@ def solve_cvxpy(
     params = cp.Variable(games.n_players + 1)
     log_strength = params[:-1]
     logit = likelihood.at(start).jacobian[:, :-1] @ params
-    loss = likelihood.counts @ cp.logistic(logit) - games.wins_a @ logit
+    loss = pairwise_log_loss(logit, games.wins_a, likelihood.counts)
     if likelihood.pseudocount:
-        loss += likelihood.pseudocount * games.n_players * cp.log_sum_exp(log_strength)
+        loss += likelihood.pseudocount * log_strength_prior(log_strength)
     constraints = [cp.sum(log_strength) == 0]
     if not games.has_home:
         constraints.append(params[-1] == 0)

@@ -1,8 +1,6 @@
 """The Bradley-Terry model of games between players or teams."""
 
-import math
 import warnings
-from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -10,6 +8,7 @@ import pandas as pd
 from .._games.fitting import fit_games
 from .._games.games import Games, read_table
 from .._games.likelihood import Likelihood
+from .._learning.arguments import check_non_negative
 from .._public import public
 from .._status import Status
 from ..exceptions import ConvergenceWarning, IdentificationWarning
@@ -39,12 +38,6 @@ class BradleyTerry:
     pseudocount : float, default 0
         Adds ``pseudocount * sum(log(strength))`` to the log-likelihood, with
         strengths that sum to one. Any positive value keeps them all above zero.
-
-    Attributes
-    ----------
-    players : pandas.Index
-        The names, sorted.
-    pseudocount : float
 
     Raises
     ------
@@ -78,11 +71,7 @@ class BradleyTerry:
         home: Any = None,
         pseudocount: float = 0.0,
     ) -> None:
-        if not (isinstance(pseudocount, Real) and 0 <= pseudocount < math.inf):
-            raise ValueError(
-                f"pseudocount must be a finite number, 0 or more; got {pseudocount!r}."
-            )
-        self.pseudocount: float = float(pseudocount)
+        self._pseudocount: float = check_non_negative("pseudocount", pseudocount)
         games = read_table(side_a, side_b, wins_a, wins_b, draws, home)
         # A plain dict, so that pickles hold no private class.
         self._games: dict[str, Any] = games._asdict()
@@ -96,6 +85,11 @@ class BradleyTerry:
     def players(self) -> pd.Index:
         """The names, sorted."""
         return pd.Index(self._games["players"], name="player")
+
+    @property
+    def pseudocount(self) -> float:
+        """The weight of ``sum(log(strength))`` in the objective."""
+        return self._pseudocount
 
     def fit(
         self,
@@ -165,8 +159,9 @@ class BradleyTerry:
         if fit.status == Status.MAX_ITER:
             warnings.warn(
                 f"solver={fit.solver!r} stopped after {fit.n_iter} iterations, short "
-                "of its tolerance; the results hold its last iterate. Use "
-                "solver='auto', or raise max_iter, tol or the pseudocount.",
+                "of its tolerance; the results hold its last iterate. Raise max_iter, "
+                "tol or the pseudocount"
+                + ("." if fit.solver == "newton" else ", or use solver='auto'."),
                 ConvergenceWarning,
                 stacklevel=2,
             )

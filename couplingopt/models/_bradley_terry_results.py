@@ -1,6 +1,5 @@
 """What a Bradley-Terry fit returns."""
 
-import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +62,7 @@ class BradleyTerryResults:
     """
 
     def __init__(self, model: "BradleyTerry", fit: Fit, reference: int | None) -> None:
-        self.model = copy.copy(model)  # later errors must use this pseudocount
+        self.model = model
         games = model._games
         self.reference = None if reference is None else games["players"][reference]
         self.llf = fit.llf
