@@ -69,7 +69,7 @@ def _compare_flags(command: argparse.ArgumentParser) -> None:
     add(
         "--max-rows",
         type=_within(int, 20, math.inf),
-        default=5000,
+        default=3000,
         metavar="N",
         help="use a random sample of a longer file (default: %(default)s)",
     )

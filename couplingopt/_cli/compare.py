@@ -24,6 +24,7 @@ from .methods import BASELINE, build_methods, fit_method
 
 _SMALLEST_PROBABILITY = 1e-15
 _N_VERIFIED = 5
+_CHECKED = ["difference", "verified", "reference_converged"]
 _N_PLOTTED = 3
 _HEADINGS = {
     "log_loss": ("Log loss", "{:.4f}"),
@@ -54,6 +55,7 @@ def run(arguments: Namespace) -> int:
     announce("Loading the solvers, which the first run also compiles")
     _warm_up(data, arguments)
     methods = build_methods(data, arguments.C, arguments.seed)
+    show_notes()
     trials = {}
     for number, (name, model) in enumerate(methods.items(), 1):
         announce(f"[{number}/{len(methods)}] {name}")
@@ -174,15 +176,20 @@ def _certify(trials: dict[str, _Trial], data: Holdout) -> tuple[bool, str]:
     if not checks:
         return False, "No method that couples was fitted, so nothing was certified."
     certified = np.concatenate(statuses) == Status.OPTIMAL
-    verified = np.concatenate([check["verified"].values for check in checks])
-    difference = np.concatenate([check["difference"].values for check in checks])
-    failed = f" ({(~verified).sum()} NOT verified)" * (not verified.all())
-    return bool(verified.all()), (
+    check = pd.concat([own[_CHECKED].to_dataframe() for own in checks])
+    solved = check["reference_converged"].to_numpy()
+    n_wrong = (~check["verified"][solved]).sum()
+    verdict = (
         f"Certified optimal: {np.floor(1000 * certified.mean()) / 10:.1f}% of "
-        f"{len(certified):,} coupled samples ({len(statuses)} methods).\n"
-        f"Largest difference from cvxpy on {len(verified)} of them: "
-        f"{np.fmax.reduce(difference):.1e}{failed}."
+        f"{len(certified):,} coupled samples, from {len(statuses)} methods.\n"
+        f"Largest difference from cvxpy on {solved.sum()} of them: "
+        f"{check['difference'][solved].max():.1e}"
     )
+    if n_wrong:
+        verdict += f"; it DISAGREES on {n_wrong}"
+    if not solved.all():
+        verdict += f" (cvxpy did not reach its tolerance on {(~solved).sum()} more)"
+    return solved.any() and not n_wrong, verdict + "."
 
 
 def _layout(table: pd.DataFrame) -> str:

@@ -87,8 +87,8 @@ def _rule(arguments: Namespace) -> Any:
     alphas = {rule: alpha for alpha, rule in NAMED_ALPHAS.items()}
     if name not in alphas:
         raise ValueError(
-            f"--pseudocount and --mass-weighted go with {', '.join(alphas)} or --alpha, "
-            f"not with {name}."
+            f"--pseudocount and --mass-weighted go with {', '.join(alphas)} or "
+            f"--alpha, not with {name}."
         )
     alpha = alphas[name] if arguments.alpha is None else arguments.alpha
     return AlphaDivergence(alpha, arguments.pseudocount, arguments.mass_weighted)
@@ -229,7 +229,9 @@ def _verify(problem: _Problems, result: xr.Dataset, arguments: Namespace) -> boo
         log.info(verdict)
     else:
         first = _sample_name(result, rows[verified.argmin()])
-        log.warning(f"{verdict} The first that is NOT verified is {first}.")
+        solved = check["reference_converged"].values[verified.argmin()]
+        cause = "disagrees" if solved else "did not reach its own tolerance"
+        log.warning(f"{verdict} NOT verified is {first}, where that solver {cause}.")
     return bool(verified.all())
 
 

@@ -11,6 +11,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.svm import SVC
 from sklearn.utils.validation import has_fit_parameter
 
+from .._io.messages import log
 from ..classifiers._coupling import CouplingClassifier
 from ..classifiers._joint import JointCouplingClassifier
 from ..classifiers._svc import CoupledSVC
@@ -18,11 +19,14 @@ from ..classifiers._voting import VotingFeaturesClassifier
 from .holdout import Holdout
 
 BASELINE = "CalibratedClassifierCV (baseline)"
+_PAIRS = "CouplingClassifier, logistic pairs"
+_MOST_PAIRED_LABELS = 40
 _N_FOLDS = 5
+_N_LANDMARKS = 500
 
 
 def build_methods(data: Holdout, C: float, seed: int) -> dict[str, Any]:
-    """Return unfitted models by name. All but the logistic ones share one RBF SVM."""
+    """Return unfitted models by name. Those that use an SVM use the same one."""
     svm = SVC(C=C)
     seeded: dict[str, Any] = {"random_state": seed}
     calibrated = {"estimator": svm, "cv": _folds(data, seed), "ensemble": False}
@@ -34,13 +38,26 @@ def build_methods(data: Holdout, C: float, seed: int) -> dict[str, Any]:
         "Voting features, soft": VotingFeaturesClassifier(
             svm, features="soft", **seeded
         ),
-        "CouplingClassifier, logistic pairs": CouplingClassifier(
-            LogisticRegression(max_iter=1000), **seeded
+        "CouplingClassifier, one-vs-rest": CouplingClassifier(
+            svm, code="ovr", **seeded
         ),
+        _PAIRS: CouplingClassifier(LogisticRegression(max_iter=1000), **seeded),
         "Separate training, logistic": JointCouplingClassifier(joint=False),
         "Joint training, logistic": JointCouplingClassifier(),
+        # This penalty is the one that C stands for in an SVM.
+        "Joint training, RBF kernel": JointCouplingClassifier(
+            kernel="rbf",
+            penalty=1 / (C * len(data.y_train)),
+            n_components=_N_LANDMARKS,
+            **seeded,
+        ),
         BASELINE: CalibratedClassifierCV(**calibrated),
     }
+    if data.y_train.max() >= _MOST_PAIRED_LABELS:
+        del methods[_PAIRS]
+        log.info(
+            f"Left out '{_PAIRS}', which is slow past {_MOST_PAIRED_LABELS} labels."
+        )
     if tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 8):
         methods["CalibratedClassifierCV, temperature"] = CalibratedClassifierCV(
             method="temperature", **calibrated
