@@ -46,7 +46,8 @@ def time_and_memory(fit, X, y, tol, repeats):
 
 
 def measure(*arguments):
-    context = multiprocessing.get_context("spawn")
+    # A spawned process would report its parent's peak memory as its own.
+    context = multiprocessing.get_context("forkserver")
     with ProcessPoolExecutor(1, mp_context=context) as pool:
         return pool.submit(time_and_memory, *arguments).result()
 

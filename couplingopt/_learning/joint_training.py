@@ -5,7 +5,7 @@ classifiers are the same, on features whose inner products are the kernel.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from .._rules import resolve_rule
 from .._rules.alpha import AlphaDivergence
 from .._solvers import Solution, solve_arrays
 from .._solvers.gradient import backpropagate, check_differentiable
+from .calibration import _PSEUDOCOUNT, _ROUNDING, choose_rule, probability_floor
 
 # Takes (n, M) logits, which it may overwrite. Returns the loss and its gradient.
 LogitLoss = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -26,6 +27,8 @@ LogitLoss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 _MAX_WHITENED = 300
 # With the two largest logits centred within this, clipping moves no p by 1e-11.
 _HARMLESS = 10.0
+# At a kink the gradient never vanishes, so stop once a step gains only this.
+_STALL = 1e-8
 
 
 @dataclass(frozen=True)
@@ -91,12 +94,18 @@ class Trainer:
         """Minimise the memo's eq. (9), from a start."""
         closed_form = _is_memos_case(self.code, self.rule)
         loss = self._closed_form_loss if closed_form else self._coupled_loss
-        return self._minimise(loss, self.features, self._share, start, tol)
+        stall = _STALL if self.has_kinks else 0.0
+        return self._minimise(loss, self.features, self._share, start, tol, stall)
 
     def joint_objective(self, fit: LinearFit) -> float:
         """Return eq. (9): the coupled probabilities' log loss, plus the penalty."""
         _, final = self._couple(self.features @ fit.weights + fit.intercept)
         return self._log_loss(final) + self.penalty * float(np.sum(fit.weights**2)) / 2
+
+    @property
+    def has_kinks(self) -> bool:
+        """Whether the rule can answer zero, so that eq. (9) is not smooth."""
+        return self.floor > _ROUNDING
 
     @property
     def _share(self) -> np.ndarray:
@@ -132,6 +141,7 @@ class Trainer:
         share: np.ndarray,
         start: LinearFit,
         tol: float,
+        stall: float = 0.0,
     ) -> LinearFit:
         """Run L-BFGS on whitened features, so that their units do not matter."""
         features, centre = _centred(features, share)
@@ -160,7 +170,7 @@ class Trainer:
             method="L-BFGS-B",
             options={
                 "gtol": tol,
-                "ftol": 0.0,
+                "ftol": stall,
                 "maxiter": self.max_iter,
                 "maxfun": 10 * self.max_iter + 50,
                 "maxcor": 20,
@@ -172,6 +182,22 @@ class Trainer:
         return LinearFit(
             weights, intercept - centre @ weights, result.nit, gradient_norm
         )
+
+
+def rule_and_floor(rule: Any, code: Code, n_rows: int) -> tuple[Any, float]:
+    """Return the rule to train with, and the least that a probability is taken to be.
+
+    A divergence gets a pseudocount where its answer could have a zero, at which the
+    loss is infinite and has no gradient.
+    """
+    if not isinstance(rule, AlphaDivergence):
+        rule = choose_rule(rule, code, None)
+        return rule, probability_floor(rule, code, n_rows)
+    # A label that is alone on a classifier's side cannot be given probability zero.
+    sides = np.vstack([code.matrix > 0, code.matrix < 0])
+    if not rule.pseudocount and not sides[sides.sum(axis=1) == 1].any(axis=0).all():
+        rule = replace(rule, pseudocount=_PSEUDOCOUNT)
+    return choose_rule(rule, code, None), _ROUNDING
 
 
 def check_trainable(rule: Any, code: Code) -> None:

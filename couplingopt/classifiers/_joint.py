@@ -9,16 +9,13 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._learning.arguments import check_choice, check_count, check_non_negative
-from .._learning.calibration import (
-    choose_rule,
-    final_log_probability,
-    probability_floor,
-)
+from .._learning.calibration import final_log_probability
 from .._learning.joint_training import (
     LinearFit,
     Trainer,
     check_trainable,
     couple_logits,
+    rule_and_floor,
 )
 from .._public import public
 from .._solvers import Solution
@@ -59,6 +56,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     coef0 : float, default=0.0
         For ``"poly"``.
     penalty : float, default=1e-3
+        A kernel on many features usually needs far less: search down to 1e-6.
         With 0, separable data have no optimum, and the coefficients grow until the
         gradient falls below ``tol``.
     code : {"ovr", "ovo", "exhaustive", "dense", "sparse"} or Code, default="ovr"
@@ -66,8 +64,8 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     rule : str or AlphaDivergence, default="reverse_kl"
         Joint training needs a rule that is convex on the code: any divergence on a
         code without zeros; ``"kl"`` or ``"log_odds"`` on one-vs-one; ``"quadratic"``
-        or a mass-weighted divergence on any code. On a code where a named
-        divergence could give a class probability zero, it gets a small pseudocount.
+        or a mass-weighted divergence on any code. On a code where a divergence
+        could give a class probability zero, it gets a small pseudocount.
     joint : bool, default=True
         If False, stop after separate training, where each classifier minimises its
         own mean log loss + (penalty/2)‖f‖² on the rows of its classes. Any rule
@@ -116,7 +114,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     >>> separate = co.JointCouplingClassifier(joint=False).fit(X, y)
     >>> joint = co.JointCouplingClassifier().fit(X, y)
     >>> print(f"{separate.loss_:.2f} {joint.loss_:.2f}")
-    0.24 0.12
+    0.18 0.16
     >>> joint.predict_binary(X).sizes["classifier"]
     3
     """
@@ -172,7 +170,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         checked = self._check_rows(X)
         data = read_training_set(checked, y, sample_weight, None, self.class_weight)
         code = data.code(self.code, self.random_state)
-        rule = choose_rule(self.rule, code, None)
+        rule, floor = rule_and_floor(self.rule, code, len(data.rows))
         if self.joint:
             check_trainable(rule, code)
 
@@ -190,7 +188,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             np.ones(len(data.rows)) if data.weight is None else data.weight[data.rows],
             code,
             rule,
-            floor=probability_floor(rule, code, len(data.rows)),
+            floor=floor,
             penalty=self.penalty,
             max_iter=self.max_iter,
         )
@@ -203,13 +201,13 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         self.classes_, self.code_, self.rule_ = data.classes, code, rule
         self._kernel = kernel
         self._coefficients = fit.weights if basis is None else basis @ fit.weights
-        self._calibration = {"floor": trainer.floor, "blend": None}
+        self._calibration = {"floor": floor, "blend": None}
         self.intercept_ = fit.intercept
         self.loss_ = trainer.joint_objective(fit)
         self.n_iter_ = fit.n_iter
         self.converged_ = fit.gradient_norm <= self.tol
         if not self.converged_:
-            self._warn_unconverged(fit)
+            self._warn_unconverged(fit, trainer.has_kinks)
         return self
 
     @property
@@ -298,14 +296,15 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         if not isinstance(self.joint, bool | np.bool_):
             raise ValueError(f"joint must be True or False, not {self.joint!r}.")
 
-    def _warn_unconverged(self, fit: LinearFit) -> None:
+    def _warn_unconverged(self, fit: LinearFit, has_kinks: bool) -> None:
         advice = "Raise max_iter, tol or the penalty."
-        if fit.n_iter < self.max_iter:
+        if has_kinks and self.joint:
             advice = (
-                "No step lowers the loss any further. Raise tol or the penalty; or, if "
-                "the rule can give probability zero, use a divergence with a "
-                "pseudocount."
+                "On this code the rule can answer zero, which puts kinks in the loss. "
+                "The model is usable; a divergence such as 'kl' would converge."
             )
+        elif fit.n_iter < self.max_iter:
+            advice = "No step lowers the loss any further. Raise tol or the penalty."
         warnings.warn(
             f"Training stopped after {fit.n_iter} iterations, with a derivative of "
             f"{fit.gradient_norm:.1e} above tol={self.tol:g}. {advice}",

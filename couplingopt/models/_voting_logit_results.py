@@ -185,8 +185,9 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
             ``probability`` (sample, label); ``params`` (parameter); ``intercept``
             (label); the total ``weight`` (classifier, label, and bin for margin
             features); and the scalars ``llf``, ``loss`` (the penalised objective),
-            ``gradient_norm``, ``n_iter``, ``status`` and ``converged``. Separation
-            is ``UNIDENTIFIED``.
+            ``gradient_norm``, ``n_iter``, ``status`` and ``converged``. ``OPTIMAL``
+            means that ``gradient_norm`` is within ``tol``, on a convex problem.
+            Separation is ``UNIDENTIFIED``.
         """
         model, ending = self.model, self.mle_retvals
         probability, code, params = self.predict(), model.code, self.params.to_numpy()

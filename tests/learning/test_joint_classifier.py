@@ -13,6 +13,8 @@ import couplingopt as co
 from couplingopt._kernels.joint_one_vs_rest import loss_and_gradient
 
 MEANS = np.array([[2, 0], [1, -0.5], [0, 0], [-1, -0.5]])
+# No label stands alone, so the optimum can lie on the boundary.
+HALVES = co.Code([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]])
 
 
 def figure_1(seed, per_label=25):
@@ -73,9 +75,12 @@ def test_separate_training_is_logistic_regression_on_each_classifiers_rows(code)
         ("exhaustive", "kl"),
         ("exhaustive", "hellinger"),
         ("exhaustive", "reverse_kl"),
-        (co.Code([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]]), "kl"),
-        (co.Code([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]]), "reverse_kl"),
+        (HALVES, "kl"),
+        (HALVES, "reverse_kl"),
         ("dense", co.AlphaDivergence(-0.5, pseudocount=0.05)),
+        ("exhaustive", co.AlphaDivergence(0.6)),
+        (HALVES, co.AlphaDivergence(0.3)),
+        ("sparse", co.AlphaDivergence(-1.0, pseudocount=0.01, mass_weighted=True)),
         ("ovo", "kl"),
         ("ovo", "quadratic"),
         ("ovo", "log_odds"),
@@ -210,6 +215,16 @@ def test_far_from_the_data_the_largest_logit_still_wins():
     logits = model.pairwise_decision_function(far)
     assert (np.sort(logits)[:, -2] > 40).any()
     assert_array_equal(model.predict(far), logits.argmax(axis=1))
+
+
+def test_a_rule_with_zeros_still_trains_and_says_why_it_stopped():
+    X, y = figure_1(0)
+    separate = co.JointCouplingClassifier(rule="quadratic", joint=False).fit(X, y)
+    with pytest.warns(co.ConvergenceWarning, match="kinks"):
+        joint = co.JointCouplingClassifier(rule="quadratic").fit(X, y)
+    assert joint.loss_ < separate.loss_
+    assert joint.couple(X).coupled_probability.min() < 1e-6
+    assert joint.predict_proba(X).min() > 1e-3
 
 
 def test_stopping_early_warns_and_keeps_the_model():
