@@ -237,7 +237,8 @@ class CouplingProblem:
         --------
         >>> import couplingopt as co
         >>> import cvxpy as cp
-        >>> base = co.CouplingProblem([0.9, 0.4, 0.7], "ovo", rule="quadratic").to_cvxpy()
+        >>> problem = co.CouplingProblem([0.9, 0.4, 0.7], "ovo", rule="quadratic")
+        >>> base = problem.to_cvxpy()
         >>> p = base.var_dict["probability"]
         >>> _ = cp.Problem(base.objective, [*base.constraints, p[0] <= 0.3]).solve()
         >>> float(p.value[0].round(4))

@@ -34,6 +34,8 @@ LaneArray = Any
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(1), WIDTH)
 _INDEX = ir.IntType(32)
+_ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
 _STORAGE = types.Array(types.float64, 1, "C")
 
 
@@ -132,10 +134,10 @@ def _choice(symbol: str) -> Callable[..., Any]:
     )
 
 
-for _word, _name in dict(add="fadd", sub="fsub", mul="fmul", truediv="fdiv").items():
+for _word, _name in _ARITHMETIC.items():
     _define_binary(getattr(operator, _word), _lanes, _arithmetic(_name))
     _define_binary(getattr(operator, f"i{_word}"), _lanes, _arithmetic(_name))
-for _word, _name in dict(lt="<", le="<=", gt=">", ge=">=", eq="==").items():
+for _word, _name in _COMPARISONS.items():
     _define_binary(getattr(operator, _word), _mask, _comparison(_name))
 # As in Python, max and min return their first argument if either is NaN.
 _define_binary(max, _lanes, _choice(">"))

@@ -146,24 +146,39 @@ class Divergence(Objective):
         return rising.max(axis=1).clip(0) + (p * gradient.clip(0)).sum(axis=1)
 
     def _dual_gap(self, batch: Batch, p: Floats, rho: Floats) -> Floats:
-        """Bound the gap through the dual point that a Newton step in log p gives.
+        """Bound the gap of KL on pairs, giving up saturated pairs where it must.
 
-        While the step moves no two labels more than 1 apart, ρ′ = ρ + ρ(1 − ρ)·CΔ is
-        a probability, and KL(ρ′‖ρ) is at most the χ² that Newton's decrement sums.
+        No term is negative, so dropping some and adding their loss still bounds the
+        gap. What is left no longer hangs on links that rounding cannot resolve.
+        """
+        gap = self._decrement(batch, p, rho, batch.w)
+        for saturation in (1e-13, 1e-10, 1e-7):
+            if (rows := np.flatnonzero(~np.isfinite(gap))).size == 0:
+                break
+            rest = batch.take(rows)
+            weak = (rest.r + rho[rows]).min(axis=1, keepdims=True) < saturation
+            terms = np.where(weak, rest.w * self._divergence(rest.r, rho[rows]), 0)
+            strong = self._decrement(rest, p[rows], rho[rows], rest.w * ~weak)
+            gap[rows] = strong + terms.sum(axis=(1, 2))
+        return gap
+
+    def _decrement(self, batch: Batch, p: Floats, rho: Floats, w: Floats) -> Floats:
+        """Return the gap to the dual point that a Newton step Δ in log p gives.
+
+        While Δ moves no two labels more than 1 apart, ρ′ = ρ + ρ(1 − ρ)·CΔ is a
+        probability, and KL(ρ′‖ρ) is at most the χ² that Newton's decrement sums.
         """
         structure, mu, r = batch.structure, self.pseudocount, batch.r
-        size = structure.n_labels
-        gradient = structure.label_sums(batch.w * (rho * r[:, ::-1] - rho[:, ::-1] * r))
+        size, identity = structure.n_labels, np.eye(structure.n_labels)
+        gradient = structure.label_sums(w * (rho * r[:, ::-1] - rho[:, ::-1] * r))
         gradient += mu * (size * p - 1)
-        hessian = structure.laplacian(batch.w[:, 0] * rho.prod(axis=1))
-        hessian += mu * size * p[:, :, None] * (np.eye(size) - p[:, None, :])
-        # Hold the first label still. The nudge keeps saturated samples solvable.
-        free = hessian[:, 1:, 1:] + np.eye(size - 1) * (
-            hessian[:, 1:, 1:] * 1e-14 + 1e-300
-        )
-        step = np.linalg.solve(free, -gradient[:, 1:, None])[:, :, 0]
-        reach = step.max(axis=1).clip(0) - step.min(axis=1).clip(None, 0)
-        return np.where(reach <= 1, -(step * gradient[:, 1:]).sum(axis=1), np.inf)
+        hessian = structure.laplacian(w[:, 0] * rho.prod(axis=1))
+        hessian += mu * size * p[:, :, None] * (identity - p[:, None, :])
+        # A nudge to the diagonal pins the level of each group of linked labels.
+        hessian += identity * (1e-13 * hessian + 1e-300)
+        step = np.linalg.solve(hessian, -gradient[:, :, None])[:, :, 0]
+        bounded = np.ptp(step, axis=1) <= 1
+        return np.where(bounded, -(step * gradient).sum(axis=1), np.inf)
 
     def cvxpy_form(self, structure: Structure) -> CvxpyForm:
         if self.is_bradley_terry(structure):

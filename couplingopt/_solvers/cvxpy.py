@@ -9,6 +9,7 @@ from scipy.special import softmax
 from .._rules.base import CvxpyForm, Objective
 from .._rules.batch import Batch, Floats
 from .outcome import Outcome, Settings, judge
+from .scipy import solve_scipy
 
 
 def conic_settings(max_iter: int) -> list[dict[str, Any]]:
@@ -17,12 +18,15 @@ def conic_settings(max_iter: int) -> list[dict[str, Any]]:
     At its defaults Clarabel is good to only 1e-4 in p. SCS gets closer when it
     converges, and Clarabel copes with more.
     """
-    tight = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13)
     limit = max(max_iter, 1)
+    scs = {"solver": "SCS", "eps_abs": 1e-12, "eps_rel": 1e-12}
+    clarabel = {"solver": "CLARABEL", "max_iter": min(limit, 500)}
+    clarabel |= dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13)
     return [
-        {"solver": "SCS", "eps_abs": 1e-12, "eps_rel": 1e-12, "max_iters": limit},
-        {"solver": "CLARABEL", "max_iter": min(limit, 500), **tight},
-        {"solver": "CLARABEL", "max_iter": min(limit, 500), "max_step_fraction": 0.8},
+        scs | {"max_iters": min(limit, 2500)},
+        clarabel,
+        clarabel | {"max_step_fraction": 0.8},
+        scs | {"max_iters": limit},
     ]
 
 
@@ -52,20 +56,35 @@ class CvxpySolver:
         self, rule: Objective, batch: Batch, start: Floats | None, settings: Settings
     ) -> Outcome:
         """Solve a batch; cvxpy has no use for a start."""
-        n = len(batch)
-        probability = np.full((n, batch.structure.n_labels), np.nan)
-        n_iter = np.zeros(n, dtype=int)
-        for row in range(n):
-            sample, lowest = batch.take([row]), np.inf
-            for arguments in conic_settings(settings.max_iter):
-                p, steps = self._solve(rule, sample, arguments)
-                loss, _, converged = judge(rule, sample, p, settings.tol)
-                if converged[0] or loss[0] < lowest:
-                    probability[row], n_iter[row], lowest = p[0], steps, loss[0]
-                if converged[0]:
-                    break
-        loss, gap, converged = judge(rule, batch, probability, settings.tol)
+        parts = [self._best(rule, batch.take([i]), settings) for i in range(len(batch))]
+        probability, n_iter, bound = (
+            np.array(part) for part in zip(*parts, strict=True)
+        )
+        loss, gap, converged = judge(rule, batch, probability, settings.tol, bound)
         return Outcome(probability, loss, gap, n_iter, converged)
+
+    def _best(
+        self, rule: Objective, sample: Batch, settings: Settings
+    ) -> tuple[Floats, int, float]:
+        """Return the best conic solve, its iterations and a bound on the minimum."""
+        best, steps = np.full((1, sample.structure.n_labels), np.nan), 0
+        witness, lowest, bound = None, np.inf, 0.0
+        for arguments in conic_settings(settings.max_iter):
+            p, n_iter = self._solve(rule, sample, arguments)
+            loss, gap, _ = judge(rule, sample, p, settings.tol)
+            if not loss[0] < lowest:
+                continue
+            best, steps, lowest = p, n_iter, loss[0]
+            if gap[0] <= settings.tol**2 * sample.total_weight[0]:
+                break
+            # A conic solver's tiniest entries are noise, which ruins the gap of a good
+            # answer. SciPy's refinement of it gives the bound instead.
+            if witness is None:
+                witness = solve_scipy(rule, sample, np.log(p), settings)
+                bound = np.fmax(witness.loss[0] - witness.gap[0], 0)
+            if np.abs(p - witness.probability).max() <= settings.tol / 10:
+                break
+        return best[0], steps, bound
 
     def _solve(
         self, rule: Objective, sample: Batch, arguments: dict[str, Any]
@@ -84,6 +103,6 @@ class CvxpySolver:
         if not try_solve(problem, arguments):
             return np.full((1, form.variable.size), np.nan), 0
         value = form.variable.value
-        p = softmax(value) if form.variable.name() == "log_strength" else value
-        p = p.clip(1e-100)[None]
-        return p / p.sum(), problem.solver_stats.num_iters or 0
+        in_logs = form.variable.name() == "log_strength"
+        p = softmax(value) if in_logs else value.clip(1e-16)
+        return p[None].clip(1e-280) / p.sum(), problem.solver_stats.num_iters or 0

@@ -39,7 +39,7 @@ class Solver(NamedTuple):
     obstacle: Callable[[Rule, Structure], str | None]
     make: Callable[[], Solve]
     tol: float = 1e-12
-    max_iter: int = 200
+    max_iter: int = 1000
     keeps_history: bool = True
     uses_threads: bool = True
 

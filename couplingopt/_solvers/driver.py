@@ -71,7 +71,7 @@ def solve_arrays(
     plan = make_plan(code, rule, solver, tol, max_iter, n_jobs=n_jobs)
     if values.shape[-1] != code.n_classifiers:
         raise ValueError(
-            f"There are {values.shape[-1]} columns for {code.n_classifiers} classifiers."
+            f"There are {values.shape[-1]} columns, not {code.n_classifiers}."
         )
     return run_plan(plan, Samples(code._structure, values, logits, weights))
 

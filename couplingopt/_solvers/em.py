@@ -1,4 +1,4 @@
-"""Algorithms 2 and 3 of Ikeda, "Learning Binary Classifiers for Multi-Class Problem"."""
+"""Algorithms 2 and 3 of Ikeda's memo."""
 
 import numpy as np
 

@@ -49,13 +49,16 @@ class Solution:
 
 
 def judge(
-    rule: Objective, batch: Batch, p: Floats, tol: float
+    rule: Objective, batch: Batch, p: Floats, tol: float, bound: Any = 0.0
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """Return the loss at p, its gap or KKT residual, and whether that meets ``tol``."""
+    """Return the loss at p, its gap or KKT residual, and whether that meets ``tol``.
+
+    ``bound`` is known to lie below the minimum; zero always does.
+    """
     structure = batch.structure
     loss, gap = rule.loss(batch, p).clip(0), rule.optimality(batch, p).clip(0)
     if rule.is_convex(structure):
-        gap = np.fmin(gap, loss)  # no loss is negative
+        gap = np.fmin(gap, (loss - bound).clip(0))
     scale = batch.total_weight + structure.n_labels * rule.pseudocount
     gap = gap + ROUNDING * (scale + loss)
     asked = tol * np.minimum(scale / structure.n_classifiers, 1)

@@ -1,0 +1,127 @@
+"""What must hold for any input."""
+
+import numpy as np
+import pytest
+from coupling_cases import (
+    CODES,
+    DEFINED,
+    implied_logits,
+    noisy_logits,
+    noisy_predictions,
+    rule_named,
+)
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+
+import couplingopt as co
+
+seeds = st.integers(0, 2**32 - 1)
+many = settings(max_examples=150)
+EXACT = [
+    (rule, code) for rule, code in DEFINED if "prior" not in rule and rule != "vote"
+]
+
+
+@many
+@given(st.sampled_from(DEFINED), st.data())
+def test_any_predictions_give_a_point_of_the_simplex(pair, data):
+    rule, code = rule_named(pair[0]), CODES[pair[1]]
+    entries = st.floats(0, 1) | st.sampled_from([0.0, 1.0, 1e-300, np.nan])
+    r = data.draw(arrays(float, (3, code.n_classifiers), elements=entries))
+    result = co.couple(r, code, rule=rule)
+    known = result.status.values != co.Status.UNIDENTIFIED
+    p = result.probability.values
+    assert_array_equal(result.converged, known)
+    assert known[~np.isnan(r).any(axis=1)].all()
+    assert np.isnan(p[~known]).all()
+    assert (p[known] >= 0).all()
+    assert_allclose(p[known].sum(axis=1), 1, rtol=1e-14)
+
+
+@many
+@given(st.sampled_from(EXACT), seeds, st.floats(0, 3))
+def test_consistent_predictions_return_their_p(pair, seed, spread):
+    rule, code = rule_named(pair[0]), CODES[pair[1]]
+    p = np.exp(spread * np.random.default_rng(seed).normal(size=code.n_labels))
+    result = co.couple(implied_logits(code, p), code, rule=rule, logits=True)
+    assert_allclose(result.probability, p / p.sum(), rtol=0, atol=1e-8)
+
+
+@many
+@given(st.sampled_from(DEFINED), seeds)
+def test_permuting_labels_and_rows_or_flipping_rows_changes_nothing(pair, seed):
+    rule, code = rule_named(pair[0]), CODES[pair[1]]
+    rng, z = np.random.default_rng(seed), noisy_logits(code, 2, seed, noise=1.5)
+    labels, rows = rng.permutation(code.n_labels), rng.permutation(code.n_classifiers)
+    signs = rng.choice([-1, 1], code.n_classifiers)
+    other = co.Code((code.matrix * signs[:, None])[rows][:, labels])
+    before = co.couple(z, code, rule=rule, logits=True).probability
+    after = co.couple((z * signs)[:, rows], other, rule=rule, logits=True).probability
+    assert_allclose(after, before[:, labels], rtol=0, atol=1e-9)
+
+
+@many
+@given(st.sampled_from(EXACT), seeds, st.sampled_from([1e-30, 1e-9, 1e9, 1e30]))
+def test_the_scale_of_the_weights_changes_nothing(pair, seed, scale):
+    rule, code = rule_named(pair[0]), CODES[pair[1]]
+    if rule in ("pkpd", "normalize"):
+        with pytest.raises(ValueError, match="takes no weights"):
+            co.couple(np.zeros(code.n_classifiers), code, rule=rule, weights=[scale])
+        return
+    r = noisy_predictions(code, 2, seed=seed)
+    weights = np.random.default_rng(seed).uniform(0.1, 3, r.shape)
+    usual, scaled = (
+        co.couple(r, code, rule=rule, weights=w) for w in (weights, scale * weights)
+    )
+    assert_allclose(scaled.probability, usual.probability, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(("rule_name", "code_name"), DEFINED)
+def test_a_sample_does_not_depend_on_its_neighbours(rule_name, code_name):
+    rule, code = rule_named(rule_name), CODES[code_name]
+    r = noisy_predictions(code, 19, spread=3, noise=2)
+    r[4], r[11, 0] = r[4].round(), np.nan
+    together = co.couple(r, code, rule=rule)
+    for row in (0, 4, 11, 18):
+        assert co.couple(r[row], code, rule=rule).identical(together.isel(sample=row))
+
+
+@pytest.mark.parametrize("solver", ["em", "mm", "cvxpy", "scipy"])
+def test_nor_does_it_with_the_other_solvers(solver):
+    r = noisy_predictions(CODES["dense"], 4)
+    together = co.couple(r, CODES["dense"], solver=solver)
+    alone = co.couple(r[2], CODES["dense"], solver=solver)
+    assert alone.identical(together.isel(sample=2))
+
+
+@pytest.mark.parametrize("rule", ["kl", "quadratic", "hellinger"])
+@pytest.mark.parametrize("make", ["one_vs_one", "one_vs_rest", "random_dense"])
+def test_saturated_float32_at_100_labels_converges(rule, make):
+    code = getattr(co.Code, make)(
+        100, **{"random_state": 0} if "random" in make else {}
+    )
+    n = 1 if (rule, make) == ("hellinger", "one_vs_one") else 8
+    r = noisy_predictions(code, n, spread=40, noise=3).astype(np.float32)
+    assert ((r == 0) | (r == 1)).any()
+    result = co.couple(r, code, rule=rule)
+    assert result.converged.all()
+    assert not (result.gap > 1e-9).any()
+
+
+def test_a_strict_ranking_of_100_labels_converges():
+    problem = co.CouplingProblem(np.ones(4950), "ovo")
+    result = problem.solve()
+    assert result.status == co.Status.OPTIMAL
+    # The 99 pairs of the top label must lose as much as they are predicted to.
+    assert_allclose(result.probability[1], 99 * 2.0**-53, rtol=1e-6)
+    assert problem.loss(result) < 1e-10
+
+
+def test_one_vs_rest_needs_no_hessian():
+    z = np.random.default_rng(0).normal(-8, 2, (2, 3000))
+    for rule in ("kl", "hellinger", "reverse_kl"):
+        assert co.couple(z, "ovr", rule=rule, logits=True).converged.all()
+    with pytest.raises(ValueError, match=r"limited to 2,000 labels.*'cvxpy'"):
+        co.couple(z, "ovr", rule="quadratic", logits=True)

@@ -1,0 +1,267 @@
+"""What goes in, what comes out, and what is refused."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from coupling_cases import noisy_predictions
+from numpy.testing import assert_allclose, assert_array_equal
+
+import couplingopt as co
+
+CODE = co.Code.one_vs_one(["pear", "apple", "fig"])
+R = noisy_predictions(CODE, 6)
+FRAME = pd.DataFrame(R, index=list("uvwxyz"), columns=CODE.names)
+
+
+@pytest.fixture
+def expected():
+    return co.couple(R, CODE).probability.values
+
+
+def test_every_rule_has_one_schema():
+    rules = [
+        "kl",
+        "hellinger",
+        "quadratic",
+        "vote",
+        co.AlphaDivergence(0.5, 0.01, True),
+    ]
+    results = [co.couple(FRAME, CODE, rule=rule) for rule in rules]
+    names = ["probability", "loss", "gap", "n_iter", "status", "converged", "solver"]
+    assert all(list(result) == names for result in results)
+    together = xr.concat(results, "rule")
+    assert together.rule[-1] == "alpha=0.5, pseudocount=0.01, mass_weighted"
+    assert together.probability.sel(rule="vote").dims == ("sample", "label")
+    assert together.status.dtype == np.int8
+    flags = together.status.attrs
+    meanings = zip(flags["flag_meanings"].split(), flags["flag_values"], strict=True)
+    assert dict(meanings) == {status.name: status for status in co.Status}
+
+
+@pytest.mark.parametrize("engine", ["scipy", "h5netcdf"])
+@pytest.mark.parametrize(
+    "predictions",
+    [
+        R,
+        FRAME,
+        FRAME.set_axis(pd.MultiIndex.from_product([["a", "b"], [1, 2, 3]])),
+        FRAME.set_axis(pd.date_range("2020", periods=6)),
+    ],
+)
+def test_results_round_trip_through_netcdf(predictions, engine, tmp_path):
+    problem = co.CouplingProblem(predictions, CODE)
+    result = problem.solve(history=True)
+    for dataset in (result, problem.verify(result)):
+        dataset.to_netcdf(tmp_path / "result.nc", engine=engine)
+        xr.testing.assert_identical(xr.load_dataset(tmp_path / "result.nc"), dataset)
+
+
+def test_other_dimensions_and_coordinates_carry_through(expected):
+    coords = {
+        "classifier": list(CODE.names),
+        "chain": [5, 6],
+        "day": ("draw", [*"mtw"]),
+    }
+    cube = xr.DataArray(R.reshape(2, 3, 3), coords, ("chain", "draw", "classifier"))
+    for order in (("classifier", "chain", "draw"), ("chain", "classifier", "draw")):
+        result = co.couple(cube.transpose(*order).copy(), "ovo")
+        assert result.probability.dims == ("chain", "draw", "label")
+        assert result.day.values.tolist() == [*"mtw"]
+        assert_array_equal(result.probability.sel(chain=6), expected[3:])
+
+
+def test_an_input_coordinate_is_kept_when_its_name_is_needed():
+    truth = xr.DataArray(
+        R, {"label": ("sample", [*"abcdef"])}, ("sample", "classifier")
+    )
+    assert co.couple(truth, CODE).input_label.values.tolist() == [*"abcdef"]
+
+
+@pytest.mark.parametrize(
+    "same",
+    [R.tolist(), np.asfortranarray(R), FRAME.astype("Float64"), R.astype(object)],
+)
+def test_containers_do_not_matter(same, expected):
+    assert_array_equal(co.couple(same, CODE).probability, expected)
+
+
+def test_masked_and_missing_values_abstain():
+    holes = np.eye(6, 3, dtype=bool)
+    wanted = co.couple(np.where(holes, np.nan, R), CODE).probability
+    for form in (np.ma.array(R, mask=holes), FRAME.astype("Float64").mask(holes)):
+        assert_array_equal(co.couple(form, CODE).probability, wanted)
+    assert_array_equal(co.couple(R, CODE, weights=~holes).probability, wanted)
+
+
+@pytest.mark.parametrize("rule", ["kl", "hellinger", "quadratic", "vote", "markov"])
+def test_only_the_sample_with_too_few_answers_is_unidentified(rule):
+    r = R.copy()
+    r[1, :2], r[2], r[3, 0] = np.nan, np.nan, np.nan
+    result = co.couple(r, CODE, rule=rule)
+    assert_array_equal(result.status == co.Status.UNIDENTIFIED, [0, 1, 1, 0, 0, 0])
+    assert_array_equal(result.probability.isnull().any("label"), ~result.converged)
+
+
+@pytest.mark.parametrize(("rule", "code"), [("pkpd", "ovo"), ("normalize", "ovr")])
+def test_rules_that_need_every_classifier(rule, code):
+    result = co.couple([0.5, np.nan, 0.4], code, rule=rule)
+    assert result.status == co.Status.UNIDENTIFIED
+
+
+@pytest.mark.parametrize("rule", ["kl", "hellinger", "reverse_kl"])
+@pytest.mark.parametrize("r", [[0.2, np.nan, 0.3], [0.9, np.nan, 0.6]])
+def test_a_one_vs_rest_abstainer_gets_what_is_left(rule, r):
+    problem = co.CouplingProblem(r, "ovr", rule=rule)
+    result = problem.solve()
+    assert_allclose(result.probability[1], max(1 - np.nansum(r), 0), atol=1e-12)
+    assert problem.verify(result, atol=1e-7).verified
+
+
+@pytest.mark.parametrize("solver", ["auto", "mm", "cvxpy", "scipy"])
+def test_no_rows_give_an_empty_result(solver):
+    problem = co.CouplingProblem(np.empty((0, 3)), CODE)
+    result = problem.solve(solver)
+    assert result.probability.shape == (0, 3)
+    assert problem.verify(result).verified.shape == problem.loss(result).shape == (0,)
+
+
+def test_rounding_and_infinite_logits_are_valid():
+    edge = co.couple([1, 0, 0.5], CODE)
+    assert co.couple([1 + 1e-7, -1e-9, 0.5], CODE).identical(edge)
+    infinite = co.couple([np.inf, -800, 0], CODE, logits=True)
+    assert_allclose(infinite.probability, edge.probability, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("code", "named"),
+    [
+        (co.Code.from_names(["a/b", "c/d"]), r"\('a', 'b'\), \('c', 'd'\)"),
+        (co.Code.from_names(["a/rest", "b/rest"], list("abcd")), r"\('c', 'd'\)"),
+    ],
+)
+def test_a_code_that_cannot_separate_its_labels_needs_a_pseudocount(code, named):
+    with pytest.raises(ValueError, match=f"{named}.*pseudocount"):
+        co.couple([0.3, 0.5], code)
+    problem = co.CouplingProblem([0.3, 0.5], code, rule=co.AlphaDivergence(-1, 0.01))
+    assert problem.verify(problem.solve()).verified
+
+
+def test_one_vs_rest_columns_may_be_the_labels():
+    frame = pd.DataFrame([[0.1, 0.7, 0.2]], columns=["fig", "pear", "n/a"])
+    for code in ("ovr", co.Code.one_vs_rest(["n/a", "fig", "pear"])):
+        result = co.couple(frame, code).probability
+        assert_allclose(result.sel(label=list(frame)), frame)
+
+
+def test_weights_follow_names_on_both_axes():
+    weights = FRAME * 3 + np.arange(3)
+    wanted = co.couple(R, CODE, weights=weights.to_numpy()).probability
+    cube = xr.DataArray(FRAME, dims=("sample", "classifier"))
+    for predictions, given in [
+        (FRAME, weights.iloc[::-1, ::-1]),
+        (FRAME.iloc[:, ::-1], weights),
+        (cube.T, weights.to_numpy().T),
+        (cube, xr.DataArray(weights, dims=cube.dims).T),
+    ]:
+        result = co.couple(predictions, CODE, weights=given)
+        assert_allclose(result.probability, wanted, atol=1e-13)
+    one_each = co.couple(FRAME.iloc[:, ::-1], CODE, weights=weights.loc["u"])
+    assert_allclose(one_each.probability[0], wanted[0], atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("predictions", "code", "options", "message"),
+    [
+        (R[:, :2], "ovo", {}, "1, 3, 6.*2 columns"),
+        (R, "pairs", {}, "'ovo', 'ovr'"),
+        (R, CODE.matrix, {}, "Code.matrix."),
+        (R[:, :2], CODE, {}, "3 classifiers, but there are 2"),
+        (np.zeros(4), co.Code.exhaustive(4), {}, "transpose"),
+        (FRAME.iloc[:, :2], CODE, {}, "missing: 'apple/fig'"),
+        (FRAME.assign(id=1), CODE, {}, "not in the code: 'id'"),
+        (FRAME.assign(id="x"), "ovo", {}, "'id'.*not numeric"),
+        (FRAME.iloc[:, [0, 2, 1]], co.Code.one_vs_one(3), {}, "another layout"),
+        (FRAME, "ovr", {}, "do not describe"),
+        (xr.DataArray(R), "ovo", {}, "none called 'classifier'"),
+        (R + 0j, "ovo", {}, "real numbers"),
+        (R, "ovo", {"rule": "KL"}, "Unknown rule"),
+        (R, "ovo", {"solver": "lbfgs"}, "Unknown solver"),
+        (R, "ovo", {"tol": -1}, "tol must"),
+        (R, "ovo", {"max_iter": 2.5}, "max_iter must"),
+        (R, "ovo", {"n_jobs": 0}, "n_jobs must"),
+        (R, CODE, {"weights": [1, -1, 1]}, "weight at.*'pear/fig' is -1"),
+        (R, CODE, {"weights": [1, np.nan, 1]}, "finite"),
+        (R, CODE, {"weights": np.ones(6)}, "one weight per classifier"),
+        (R, CODE, {"weights": np.ones((2, 3))}, "one row for all"),
+        (FRAME, CODE, {"weights": FRAME.reset_index(drop=True)}, "index of weights"),
+        (FRAME.iloc[:, ::-1], CODE, {"weights": [1, 2, 3]}, "could follow either"),
+    ],
+)
+def test_bad_input_is_explained(predictions, code, options, message):
+    with pytest.raises(ValueError, match=message):
+        co.couple(predictions, code, **options)
+
+
+@pytest.mark.parametrize("arguments", [(2,), (np.nan,), (0, -1), (0, 0, "yes")])
+def test_bad_divergences_are_refused(arguments):
+    with pytest.raises(ValueError, match="must be"):
+        co.AlphaDivergence(*arguments)
+
+
+def test_a_problem_neither_changes_its_input_nor_follows_it(expected):
+    r = R.copy()
+    problem = co.CouplingProblem(r, CODE)
+    assert_array_equal(r, R)
+    r[:] = 0.5
+    assert_array_equal(problem.solve().probability, expected)
+    with pytest.raises(ValueError, match="logits=True"):
+        co.CouplingProblem(r + 1, CODE)
+
+
+def test_a_problem_pickles_without_private_names():
+    weights = pd.Series([1.0, 2, 3], CODE.names)
+    rule = co.AlphaDivergence(-1, 0.1)
+    problem = co.CouplingProblem(FRAME.iloc[:, ::-1], CODE, rule=rule, weights=weights)
+    stored = pickle.dumps(problem)
+    assert b"couplingopt._" not in stored
+    xr.testing.assert_identical(pickle.loads(stored).solve(), problem.solve())
+
+
+def test_results_are_read_back_by_name():
+    problem = co.CouplingProblem(FRAME, CODE)
+    result = problem.solve()
+    shuffled = result.isel(sample=[5, 0, 1, 2, 3, 4], label=[2, 0, 1]).transpose()
+    assert problem.verify(shuffled).verified.all()
+    assert_allclose(problem.loss(shuffled), result.loss, atol=1e-14)
+    with pytest.raises(ValueError, match="sum to 1"):
+        problem.loss([1, 1, 1])
+
+
+SQUARE = np.array([[0.5, 0.9, 0.4], [0.1, 0.5, 0.7], [0.6, 0.3, 0.5]])
+
+
+@pytest.mark.parametrize(
+    "square",
+    [
+        SQUARE,
+        np.triu(SQUARE),
+        np.tril(SQUARE),
+        np.where(np.triu(SQUARE) > 0, np.nan, SQUARE),
+        pd.DataFrame(SQUARE, [*"cab"], [*"cab"]).iloc[:, ::-1],
+    ],
+)
+def test_pairs_from_matrix(square):
+    assert_allclose(co.pairs_from_matrix(square), [0.9, 0.4, 0.7])
+
+
+def test_pairs_from_matrix_keeps_labels_and_dimensions():
+    for labels in ([30, 10, 20], ["a/b", "rest", "c+d"]):
+        pairs = co.pairs_from_matrix(np.stack([SQUARE] * 2), labels)
+        result = co.couple(pairs, "ovo")
+        assert result.label.values.tolist() == labels
+        assert_allclose(result.probability[1], [0.48107, 0.24164, 0.27729], atol=1e-5)
+    with pytest.raises(ValueError, match="do not add up to 1"):
+        co.pairs_from_matrix(SQUARE * 10)
