@@ -61,6 +61,10 @@ def fit_calibration(
     if method is None:
         return np.ones(code.n_classifiers), np.zeros(code.n_classifiers), calibration
 
+    if method == "auto" and code.n_labels == 2:
+        # Two labels lose nothing in coupling, unless by a vote, and a blend could
+        # reorder the rows.
+        method = "temperature" if rule == "vote" else "sigmoid"
     slope, intercept = fit_sigmoids(held_out, code.matrix)
     if len(np.unique(held_out.y)) < 2:
         warnings.warn(

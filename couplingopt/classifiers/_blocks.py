@@ -10,6 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._code import Code
+from .._names import label_array
 from ._training_set import count_rows, take
 
 # A block of rows holds about this many logits, so working memory is some tens of MB
@@ -108,8 +109,7 @@ class BlockPredictions(ClassifierMixin):
         if self.code_.n_labels == len(self.classes_):
             return values
         wide = np.full((len(values), len(self.classes_)), fill)
-        labels = set(self.code_.labels)
-        wide[:, [label in labels for label in self.classes_.tolist()]] = values
+        wide[:, np.isin(self.classes_, label_array(self.code_.labels))] = values
         return wide
 
     def _map_blocks(

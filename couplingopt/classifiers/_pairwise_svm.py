@@ -11,8 +11,14 @@ from scipy import sparse
 from sklearn.svm import SVC
 
 from .._learning.folds import Fold, HeldOut, gather
-from ._svm_kernel import dense, is_dense_enough, kernel_against, resolve_gamma
-from ._tasks import run_tasks
+from ._svm_kernel import (
+    dense,
+    is_dense_enough,
+    kernel_against,
+    resolve_gamma,
+    spread_of,
+)
+from ._tasks import interruptibly, run_tasks
 from ._training_set import TrainingSet, count_rows, take
 
 Machine = dict[str, Any]
@@ -95,19 +101,16 @@ def _kernel_expansion(machine: Machine, X: Any) -> np.ndarray:
     n_labels = len(machine["n_support"])
     first, second = np.triu_indices(n_labels, 1)
     scores = np.zeros((n_rows, len(first)))
-    if not len(machine["support"]):
-        return scores
-    if machine["kernel"] == "precomputed":
-
-        def evaluate(block: Any) -> np.ndarray:
-            return block[:, machine["support"]].T
-    else:
-        evaluate = kernel_against(machine["vectors"], machine)  # type: ignore[assignment]
+    evaluate = (
+        (lambda block: block[:, machine["support"]].T)
+        if machine["kernel"] == "precomputed"
+        else kernel_against(machine["vectors"], machine)
+    )
 
     # Each label's support vectors serve its K - 1 pairs, in one product.
     edges = np.cumsum([0, *machine["n_support"]])
     spans = [slice(*edges[label : label + 2]) for label in range(n_labels)]
-    step = max(_MIN_BLOCK_ROWS, _BLOCK_VALUES // edges[-1])
+    step = max(_MIN_BLOCK_ROWS, _BLOCK_VALUES // max(edges[-1], 1))
     for start in range(0, n_rows, step):
         block = slice(start, start + step)
         values = evaluate(take(X, block))
@@ -120,10 +123,11 @@ def _kernel_expansion(machine: Machine, X: Any) -> np.ndarray:
 
 def _check_parameters(parameters: dict[str, Any]) -> None:
     """Raise ``SVC``'s own error for a bad value, before it is used here."""
-    trial = parameters | {"verbose": False}
+    names = ("kernel", "gamma", "degree", "coef0", "cache_size")
+    trial = {name: parameters[name] for name in names}
     if callable(trial["kernel"]):
         trial["kernel"] = "precomputed"
-    SVC(**trial).fit(np.eye(2), [0, 1])
+    SVC(**trial, random_state=0).fit(np.eye(2), [0, 1])
 
 
 def _worth_sharing(X: Any, parameters: dict[str, Any]) -> bool:
@@ -143,7 +147,8 @@ def _fit_one(
     """Return the machine fitted on ``train``, or only its scores on ``test``."""
     precomputed = parameters["kernel"] == "precomputed"
     everything = len(train) == len(y) and test is None
-    svc = SVC(**parameters).fit(
+    svc = interruptibly(
+        SVC(**parameters).fit,
         X if everything else take(X, train, train if precomputed else None),
         y[train],
         sample_weight=None if weight is None else weight[train],
@@ -162,4 +167,6 @@ def _fit_one(
     }
     if parameters["kernel"] == "linear":
         machine["coef"] = sign * svc.coef_
+    elif parameters["kernel"] == "rbf":
+        machine["spread"] = spread_of(svc.support_vectors_)
     return machine if test is None else pairwise_scores(machine, X[test])

@@ -12,7 +12,7 @@ from scipy.special import expit
 from .._dataset import result_dataset
 from .._labelled import read_table
 from .._learning.calibration import Calibration, final_log_probability
-from .._names import label_array
+from .._names import as_labels, label_array
 from .._solvers.driver import make_plan, solve_arrays
 from .._solvers.outcome import Solution
 from .._status import FORMAT_VERSION, Status
@@ -83,7 +83,7 @@ class CoupledPredictions(BlockPredictions):
         plan = make_plan(self.code_, self.rule_)
         result = result_dataset(solution, plan, coords=_row_coords(X))
         if self.code_.n_labels < len(self.classes_):
-            every_class = label_array(tuple(self.classes_.tolist()))
+            every_class = label_array(as_labels(self.classes_))
             result = result.reindex(label=every_class, fill_value=0.0)
         coupled = result["probability"]
         return result.assign(
@@ -94,7 +94,7 @@ class CoupledPredictions(BlockPredictions):
         )
 
     def _predict(self, X: Any, finish: Callable[[np.ndarray], Any]) -> np.ndarray:
-        unconverged = []
+        unconverged: list[Any] = []
 
         def predict_block(block: Any) -> list[np.ndarray]:
             solution, log_p = self._couple_block(block)
@@ -122,7 +122,7 @@ def _row_coords(X: Any) -> xr.Coordinates:
     return read_table(pd.DataFrame(index=X.index), "classifier", "X").coords
 
 
-def _warn_if_unconverged(count: int) -> None:
+def _warn_if_unconverged(count: Any) -> None:
     if count:
         warnings.warn(
             f"The coupling stopped short of its tolerance on {count} rows; "

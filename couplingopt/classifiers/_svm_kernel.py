@@ -33,7 +33,7 @@ def kernel_against(vectors: Any, kernel: dict[str, Any]) -> Callable[[Any], np.n
     if is_dense_enough(vectors):
         vectors = dense(vectors)
     if name == "rbf":
-        return _gaussian(vectors, gamma)
+        return _gaussian(vectors, gamma, *kernel.get("spread") or spread_of(vectors))
 
     def evaluate(X: Any) -> np.ndarray:
         values = _products(vectors, X)
@@ -61,33 +61,34 @@ def dense(X: Any) -> np.ndarray:
     return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
 
 
-def _gaussian(vectors: Any, gamma: float) -> Callable[[Any], np.ndarray]:
-    from .._kernels.rbf import exp_of_negative
+def spread_of(vectors: Any) -> tuple[Any, np.ndarray]:
+    """Return a centre, None for sparse vectors, and the squared distances from it.
 
-    if sparse.issparse(vectors):
-        vector_norms = _squared_norms(vectors)[:, None]
+    A kernel that keeps this under ``"spread"`` spares each prediction the work.
+    """
+    if not is_dense_enough(vectors):
+        return None, _squared_norms(vectors)
+    vectors = dense(vectors)
+    centre = vectors.sum(axis=0) / max(len(vectors), 1)
+    return centre, _squared_norms(vectors - centre)
 
-        def exponent(X: Any) -> np.ndarray:
-            distances = vector_norms + _squared_norms(X) - 2 * _products(vectors, X)
-            return -gamma * distances
-    else:
-        # Centred, so that a large common offset does not cancel the digits that
-        # matter; and padded, so that one product gives the whole of -γ‖v - x‖².
-        centre = vectors.mean(axis=0)
-        left = np.ones((len(vectors), len(centre) + 2))
-        centred = np.subtract(vectors, centre, out=left[:, :-2])
-        left[:, -2] = -gamma * _squared_norms(centred)
-        centred *= 2 * gamma
 
-        def exponent(X: Any) -> np.ndarray:
-            right = np.ones((X.shape[0], left.shape[1]))
-            shifted = np.subtract(dense(X), centre, out=right[:, :-2])
-            right[:, -1] = -gamma * _squared_norms(shifted)
-            return left @ right.T
+def _gaussian(
+    vectors: Any, gamma: float, centre: Any, distances: np.ndarray
+) -> Callable[[Any], np.ndarray]:
+    from .._kernels.rbf import gaussian
+
+    vector_terms = -gamma * distances
 
     def evaluate(X: Any) -> np.ndarray:
-        values = np.ascontiguousarray(exponent(X))
-        exp_of_negative(values.reshape(-1))
+        # ‖v − x‖² is expanded about the centre, so that a large common offset does
+        # not cancel the digits that matter.
+        offsets = 0.0
+        if centre is not None:
+            X = dense(X) - centre
+            offsets = X @ centre
+        values = np.ascontiguousarray(_products(vectors, 2 * gamma * X))
+        gaussian(values, vector_terms, -gamma * (_squared_norms(X) + 2 * offsets))
         return values
 
     return evaluate

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array, check_consistent_length
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -125,9 +126,10 @@ def take(X: Any, rows: Any, columns: np.ndarray | None = None) -> Any:
     """Return rows of any container, and only ``columns`` of a precomputed kernel."""
     if columns is None:
         return X[rows] if type(X) is np.ndarray else _safe_indexing(X, rows)
-    if isinstance(X, np.ndarray) and not isinstance(rows, slice):
-        return X[np.ix_(rows, columns)]
-    return _safe_indexing(_safe_indexing(X, rows), columns, axis=1)
+    if sparse.issparse(X):
+        return X[rows][:, columns]
+    X = np.asarray(X)
+    return X[rows, columns] if isinstance(rows, slice) else X[np.ix_(rows, columns)]
 
 
 def check_square(kernel: Any) -> None:

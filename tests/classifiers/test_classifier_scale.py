@@ -1,6 +1,7 @@
 """Many rows, several workers and interruptions."""
 
 import signal
+import threading
 import tracemalloc
 
 import joblib
@@ -9,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
 
 import couplingopt as co
 
@@ -49,6 +51,15 @@ def test_working_memory_does_not_grow_with_the_rows(model, method):
     assert working_bytes(many_rows(200_000)) < 1.2 * working_bytes(many_rows(20_000))
 
 
+@pytest.fixture
+def _ctrl_c():
+    """Background jobs start with the signal ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("_ctrl_c")
 def test_ctrl_c_stops_a_prediction_within_a_block():
     rows_seen = []
 
@@ -60,13 +71,27 @@ def test_ctrl_c_stops_a_prediction_within_a_block():
 
     model = co.CoupledSVC(kernel=kernel, cv=2).fit(X, y)
     rows_seen.append(0)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.predict_proba(many_rows(200_000))
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        model.predict_proba(many_rows(200_000))
     assert sum(rows_seen) < 10_000
+
+
+@pytest.mark.usefixtures("_ctrl_c")
+def test_ctrl_c_does_not_wait_for_libsvm(monkeypatch):
+    released, finished, fit = threading.Event(), [], SVC.fit
+
+    def deaf_fit(self, rows, *args, **kwargs):
+        if len(rows) == len(X):
+            assert threading.current_thread() is not threading.main_thread()
+            signal.raise_signal(signal.SIGINT)
+            finished.append(released.wait(30))
+        return fit(self, rows, *args, **kwargs)
+
+    monkeypatch.setattr(SVC, "fit", deaf_fit)
+    with pytest.raises(KeyboardInterrupt):
+        co.CoupledSVC().fit(X, y)
+    assert not finished
+    released.set()
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -153,8 +154,6 @@ def test_sigmoid_follows_libsvm_and_the_default_beats_it():
 
 @pytest.mark.parametrize("calibration", ["auto", "sigmoid", "temperature", "joint"])
 def test_couple_describes_the_prediction(calibration, tmp_path):
-    import xarray as xr
-
     X, y = problem()
     frame = pd.DataFrame(X, index=np.arange(len(X)) + 100).add_prefix("x")
     names = np.array(["pear", "a/b", "fig", "Fig"])[y]
@@ -182,6 +181,32 @@ def test_other_rules_give_useful_positive_probabilities(rule):
     p = co.CoupledSVC(rule=rule).fit(X[:100], y[:100]).predict_proba(X[100:])
     assert p.min() > 0
     assert log_loss(y[100:], p) < 0.7 * np.log(4)
+
+
+def test_two_classes_keep_the_ranking_of_the_machine():
+    X, y = make_classification(200, flip_y=0.5, random_state=0)
+    model = co.CoupledSVC().fit(X, y)
+    order = model.pairwise_decision_function(X)[:, 0].argsort()
+    assert (np.diff(model.predict_proba(X)[order, 0]) >= 0).all()
+
+
+@pytest.mark.parametrize(
+    "as_labels",
+    [
+        lambda y: y == 1,
+        lambda y: 2.0 * y - 3,
+        lambda y: pd.Series(y).astype(str),
+        lambda y: pd.Categorical.from_codes(y, ["z", "rest", "a+b", "a"]),
+        lambda y: pd.Series(y, dtype="Int64"),
+    ],
+    ids=["bool", "float", "text", "categorical", "nullable"],
+)
+def test_labels_of_any_type_come_back_as_given(as_labels):
+    X, y = problem()
+    labels = as_labels(y)
+    model = co.CoupledSVC(cv=2).fit(X, labels)
+    assert model.score(X, labels) > 0.9
+    assert_array_equal(model.couple(X).probability.idxmax("label"), model.predict(X))
 
 
 def test_pickles_name_no_private_module():

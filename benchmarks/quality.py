@@ -1,0 +1,215 @@
+"""Held-out log loss and accuracy, beside scikit-learn's routes.
+
+    python benchmarks/quality.py [DATA_FOLDER] [--table svc|logistic|trees]
+
+Every NAME.csv.gz in the folder is a data set (numeric features and a ``label``
+column); scikit-learn's digits always is. Each is split three times into at most 1,500
+training and 2,000 test rows, and standardised. Log losses are given as ratios to the
+table's first row, whose own cells hold its log loss.
+"""
+
+import argparse
+import warnings
+from functools import cache
+
+import joblib
+import numpy as np
+from sklearn import clone
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_digits
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.multiclass import (
+    OneVsOneClassifier,
+    OneVsRestClassifier,
+    OutputCodeClassifier,
+)
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+from timing import data_folder, load_dataset, print_table
+from tqdm import tqdm
+
+import couplingopt as co
+
+BASE_MODELS = {
+    "logistic": LogisticRegression(max_iter=1000),
+    "trees": HistGradientBoostingClassifier(
+        max_iter=40, learning_rate=0.25, max_leaf_nodes=8, min_samples_leaf=5
+    ),
+}
+ALPHAS = {"kl": -1.0, "reverse_kl": 1.0}
+RULES = {
+    "ovo": ["quadratic", "kl", "log_odds"],
+    "ovr": ["kl", "reverse_kl", "normalize", "quadratic"],
+    "dense": ["kl", "reverse_kl", "quadratic"],
+    "sparse": ["kl", "reverse_kl", "quadratic"],
+}
+
+
+class Remembered(ClassifierMixin, BaseEstimator):
+    """A base model that never repeats work, so that the rules can share it."""
+
+    def __init__(self, base):
+        self.base = base
+
+    def fit(self, X, y):
+        memory = remembered(joblib.hash((X, y)))
+        if not memory:
+            memory["model"] = clone(BASE_MODELS[self.base]).fit(X, y)
+        self.memory_ = memory
+        return self
+
+    def decision_function(self, X):
+        key = hash(X.tobytes())
+        if key not in self.memory_:
+            self.memory_[key] = self.memory_["model"].decision_function(X)
+        return self.memory_[key]
+
+
+@cache
+def remembered(key):
+    return {}
+
+
+def svc_methods():
+    """Return the routes from an RBF SVM, or its kernel, to probabilities."""
+    methods = {}
+    if "probability" in SVC().get_params():
+        methods["`SVC(probability=True)`"] = SVC(C=10, probability=True, random_state=0)
+    for method in ("sigmoid", "temperature") if has_temperature() else ("sigmoid",):
+        methods[f"`CalibratedClassifierCV(SVC())`, {method}"] = CalibratedClassifierCV(
+            SVC(C=10), method=method, ensemble=False
+        )
+    methods["`SVC`, the voting rule"] = SVC(C=10)
+    methods["**`CoupledSVC`, default**"] = co.CoupledSVC(C=10)
+    for calibration in ("sigmoid", "temperature", "joint"):
+        methods[f"`CoupledSVC`, {calibration}"] = co.CoupledSVC(
+            C=10, calibration=calibration
+        )
+    methods["Vote shares, temperature"] = co.CoupledSVC(
+        C=10, rule="vote", calibration="temperature"
+    )
+    for features in ("sign", "soft"):
+        methods[f"`VotingFeaturesClassifier`, {features}"] = (
+            co.VotingFeaturesClassifier(SVC(C=10), features=features, random_state=0)
+        )
+    for name, joint in (("separate", False), ("joint", True)):
+        methods[f"`JointCouplingClassifier`, RBF, {name}"] = co.JointCouplingClassifier(
+            kernel="rbf", penalty=1e-4, joint=joint, random_state=0
+        )
+    return methods
+
+
+def has_temperature():
+    return "temperature" in CalibratedClassifierCV.__doc__
+
+
+def code_methods(base):
+    """Return one base model on every code and rule, and scikit-learn's uses of it."""
+    model = BASE_MODELS[base]
+    methods = {"Native multi-class": model}
+    if has_temperature():
+        methods["Native, temperature"] = CalibratedClassifierCV(
+            model, method="temperature", ensemble=False
+        )
+    methods["`OneVsRestClassifier`"] = OneVsRestClassifier(model)
+    methods["`OneVsOneClassifier`"] = OneVsOneClassifier(model)
+    methods["`OutputCodeClassifier`"] = OutputCodeClassifier(
+        model, code_size=3, random_state=0
+    )
+    for code, rules in RULES.items():
+        for name in rules:
+            rule = name
+            if code == "sparse" and name in ALPHAS:  # not convex unless so weighted
+                rule = co.AlphaDivergence(ALPHAS[name], 0.01, mass_weighted=True)
+                name = f"mass-weighted {name}"
+            methods[f"{code}, {name}"] = co.CouplingClassifier(
+                Remembered(base), code=code, rule=rule, random_state=0
+            )
+    return methods
+
+
+def split(X, y, seed):
+    n_train = min(1500, len(y) // 2)
+    X_train, X_test, y_train, y_test = train_test_split(
+        X,
+        y,
+        train_size=n_train,
+        test_size=min(2000, len(y) - n_train),
+        stratify=y,
+        random_state=seed,
+    )
+    scaler = StandardScaler().fit(X_train)
+    return scaler.transform(X_train), scaler.transform(X_test), y_train, y_test
+
+
+def evaluate(method, X_train, X_test, y_train, y_test):
+    """Return the test log loss, NaN if there are no probabilities, and accuracy."""
+    model = clone(method).fit(X_train, y_train)
+    accuracy = model.score(X_test, y_test)
+    if not hasattr(model, "predict_proba"):
+        return np.nan, accuracy
+    p = model.predict_proba(X_test)[y_test[:, None] == model.classes_]
+    return -np.log(p.clip(1e-15)).mean(), accuracy
+
+
+def measure(methods, datasets, n_seeds):
+    """Return log loss and accuracy, each (method, data set), averaged over seeds."""
+    figures = []
+    for X, y in tqdm(datasets.values(), unit="set", leave=False):
+        runs = []
+        for seed in range(n_seeds):
+            parts = split(X, y, seed)
+            runs.append([evaluate(method, *parts) for method in methods.values()])
+            remembered.cache_clear()
+        figures.append(np.mean(runs, axis=0))
+    return np.transpose(figures)
+
+
+def report(methods, datasets, losses, accuracies):
+    def text(value):
+        return "–" if np.isnan(value) else f"{value:.3f}"
+
+    ratios = losses / losses[0]
+    cells = np.vstack([losses[:1], ratios[1:]])
+    print_table(
+        [
+            {
+                "Method": name,
+                "Ratio": text(np.exp(np.log(ratios[row]).mean())),
+                "Accuracy": f"{100 * accuracies[row].mean():.2f}",
+                **dict(zip(datasets, map(text, cells[row]), strict=True)),
+            }
+            for row, name in enumerate(methods)
+        ]
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", nargs="?", help="default: COUPLINGOPT_DATA")
+    parser.add_argument("--table", choices=["svc", *BASE_MODELS], default="svc")
+    parser.add_argument("--seeds", type=int, default=3, help="splits of each set")
+    arguments = parser.parse_args()
+
+    datasets = {"digits": load_digits(return_X_y=True)}
+    if folder := data_folder(arguments.data):
+        for path in sorted(folder.glob("*.csv.gz")):
+            name = path.name.removesuffix(".csv.gz")
+            datasets[name] = load_dataset(folder, name)
+    table = arguments.table
+    methods = svc_methods() if table == "svc" else code_methods(table)
+    # The reference is deprecated, and the smallest classes cannot fill five folds.
+    warnings.filterwarnings("ignore", ".*`probability` parameter", FutureWarning)
+    warnings.filterwarnings("ignore", "The least populated class")
+    with threadpool_limits(1):
+        report(methods, datasets, *measure(methods, datasets, arguments.seeds))
+
+
+if __name__ == "__main__":
+    main()
