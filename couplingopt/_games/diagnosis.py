@@ -1,6 +1,5 @@
 """Whether the games can determine the parameters, and who is to blame if not."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,10 @@ from scipy import sparse
 from scipy.linalg import LinAlgError
 from scipy.sparse import csgraph
 
+from .._names import listing
 from .games import Games
 from .likelihood import NO_INFLUENCE, Likelihood, Point, gram
-from .linear import GroundedSystem
+from .linear import flat_direction
 
 _MOST_NAMES = 12
 _MOST_GROUPS = 6
@@ -78,22 +78,15 @@ def check_maximum(point: Point, on_boundary: np.ndarray) -> None:
 
 def listed(games: Games, chosen: np.ndarray) -> str:
     """Name the players in a mask."""
-    names = [repr(games.players[at]) for at in np.flatnonzero(chosen)[:_MOST_NAMES]]
-    return _joined(names, int(chosen.sum()))
+    return listing((games.players[at] for at in np.flatnonzero(chosen)), _MOST_NAMES)
 
 
-def _joined(items: list[str], total: int) -> str:
-    if total > len(items):
-        items = [*items, f"{total - len(items):,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
-
-
-def _groups(games: Games, group_of: np.ndarray, groups: Iterable[int]) -> str:
+def _groups(games: Games, group_of: np.ndarray, groups: np.ndarray) -> str:
     """Name the members of each group, smallest group first."""
-    sizes = np.bincount(group_of)
-    groups = sorted(groups, key=sizes.__getitem__)
-    shown = [f"[{listed(games, group_of == g)}]" for g in groups[:_MOST_GROUPS]]
-    return _joined(shown, len(groups))
+    first = groups[np.argsort(np.bincount(group_of)[groups], kind="stable")]
+    shown = ", ".join(f"[{listed(games, group_of == g)}]" for g in first[:_MOST_GROUPS])
+    hidden = len(groups) - _MOST_GROUPS
+    return f"{shown} and {hidden} more" if hidden > 0 else shown
 
 
 def _graph(size: int, tails: np.ndarray, heads: np.ndarray, weights: Any = 1.0) -> Any:
@@ -138,10 +131,7 @@ def _inseparable(games: Games) -> str | None:
         return None
     # Players of the same teams have the same sum of those teams' random tags.
     tags = np.random.default_rng(0).integers(2**64, size=games.n_teams, dtype=np.uint64)
-    has_played = games.team_totals(games.wins_a, games.wins_b) + games.team_totals(
-        games.wins_b, games.wins_a
-    )
-    tags[has_played == 0] = 0
+    tags[np.bincount(np.r_[games.a, games.b], minlength=games.n_teams) == 0] = 0
     signature = np.zeros(games.n_players, np.uint64)
     np.add.at(signature, games.members, tags[games.owner])
     _, group_of, sizes = np.unique(signature, return_inverse=True, return_counts=True)
@@ -247,12 +237,9 @@ def _ridge(point: Point) -> str | None:
 
 def _flat_parameters(games: Games, information: Any, ignored: np.ndarray) -> np.ndarray:
     """Mark the parameters that can move at no cost, against the bulk of the players."""
-    for shift in 1e-12, 1e-9, 1e-6:
-        try:
-            system = GroundedSystem(information, games.n_players, shift=shift)
-            direction = system.flat_direction()[:-1]
-            break
-        except LinAlgError:  # rounding has outweighed the shift
-            continue
+    try:
+        direction = flat_direction(information, games.n_players, 1e-12)
+    except LinAlgError:  # rounding has outweighed the shift
+        direction = flat_direction(information, games.n_players, 1e-7)
     direction[:-1] -= np.quantile(direction[:-1][~ignored], 0.5, method="lower")
     return (np.abs(direction) > 1e-5) & np.append(~ignored, games.has_home)

@@ -12,7 +12,7 @@ from .._learning.arguments import check_choice, check_count
 from .._status import Status
 from .diagnosis import PSEUDOCOUNT_CURE, check_maximum, diagnose, listed
 from .likelihood import Likelihood, Point
-from .linear import GroundedSystem
+from .linear import flat_direction
 from .mm import solve_mm
 from .newton import Run, duality_gap, solve_newton
 from .reference import solve_cvxpy, solve_scipy
@@ -157,8 +157,7 @@ def _is_resolved(point: Point) -> bool:
         return True
     games = point.games
     try:
-        system = GroundedSystem(point.information(), games.n_players, shift=1e-14)
-        lost = np.abs(system.flat_direction()[: games.n_players + games.has_home])
+        lost = flat_direction(point.information(), games.n_players, 1e-14)
     except LinAlgError:
         return False
-    return bool(lost.max() < 1e-3)
+    return bool(np.abs(lost[: games.n_players + games.has_home]).max() < 1e-3)

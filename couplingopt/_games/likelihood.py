@@ -77,15 +77,15 @@ class Likelihood:
         """Where the values that `singles_information` lists go in a CSR matrix."""
         a, b, n_players = self.games.a, self.games.b, self.games.n_players
         player, home = np.arange(n_players), np.full(n_players, n_players)
-        rows = np.r_[b, home, a, player, player, n_players]
-        columns = np.r_[a, player, b, home, player, n_players]
+        rows = np.concatenate([b, home, a, player, player, home[:1]], dtype=np.int32)
+        columns = np.concatenate([a, player, b, home, player, home[:1]], dtype=np.int32)
         # A counting sort by row, which leaves repeated cells to add up when used.
         by_row = sparse.csc_array(
-            (columns.astype(np.int32), rows, np.arange(len(rows) + 1)),
+            (columns, rows, np.arange(len(rows) + 1, dtype=np.int32)),
             shape=(n_players + 2, len(rows)),
         ).tocsr()
         source = np.r_[: len(a) + n_players, : len(a) + 2 * n_players + 1]
-        return source[by_row.indices], by_row.data, by_row.indptr.astype(np.int32)
+        return source.take(by_row.indices), by_row.data, by_row.indptr
 
     def singles_information(self, variance: np.ndarray) -> Any:
         """Return `gram` of the Jacobian, several times faster than by multiplying."""

@@ -38,10 +38,10 @@ class GroundedSystem:
         if not (diagonal >= 0).all():
             raise linalg.LinAlgError
         self._matrix = matrix
-        self._ground = int(np.argmax(diagonal[:n_players]))
+        self.ground = int(np.argmax(diagonal[:n_players]))
         self.is_informed = diagonal > 0
         self._scale = 1 / np.sqrt(np.where(self.is_informed, diagonal, np.inf))
-        self._scale[self._ground] = 0.0
+        self._scale[self.ground] = 0.0
         self._padding = shift + (self._scale == 0)  # completes a unit diagonal
         self._cholesky = None
         self._precondition: _Operator | None = None
@@ -81,17 +81,6 @@ class GroundedSystem:
         ]
         return np.concatenate(blocks)
 
-    def flat_direction(self) -> np.ndarray:
-        """Return the part of a random vector that the matrix cannot see.
-
-        It is near zero unless the scaled matrix has an eigenvalue below the shift.
-        """
-        direction = np.random.default_rng(0).uniform(1, 2, len(self._scale))
-        direction[self._ground] = 0.0
-        for _ in range(4):
-            direction -= self.solve(self._matrix @ direction)
-        return direction
-
     def _multiply(self, columns: np.ndarray) -> np.ndarray:
         scale, padding = self._scale[:, None], self._padding[:, None]
         return scale * (self._matrix @ (scale * columns)) + padding * columns
@@ -114,6 +103,19 @@ class GroundedSystem:
         if solution is None:
             raise linalg.LinAlgError("The information matrix is nearly singular.")
         return solution * size
+
+
+def flat_direction(information: Any, n_players: int, shift: float) -> np.ndarray:
+    """Return the part of a random move of the parameters that the matrix cannot see.
+
+    It is near zero unless the scaled matrix has an eigenvalue below ``shift``.
+    """
+    system = GroundedSystem(information, n_players, shift=shift)
+    direction = np.random.default_rng(0).uniform(1, 2, information.shape[0])
+    direction[system.ground] = 0.0
+    for _ in range(4):
+        direction -= system.solve(information @ direction)
+    return direction[: n_players + 1]
 
 
 def _conjugate_gradients(

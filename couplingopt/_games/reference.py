@@ -1,10 +1,9 @@
 """The same problem handed to cvxpy or SciPy, to check the built-in solvers."""
 
-import warnings
-
 import numpy as np
 
 from .._rules.alpha_cvxpy import log_strength_prior, pairwise_log_loss
+from .._solvers.cvxpy import conic_settings, try_solve
 from .likelihood import Likelihood, Point
 from .newton import Run, newton_step
 
@@ -15,10 +14,10 @@ def solve_cvxpy(
     """Solve singles, which are convex in the log-strengths."""
     import cvxpy as cp
 
-    games = likelihood.games
+    games, origin = likelihood.games, likelihood.at(start)
     params = cp.Variable(games.n_players + 1)
     log_strength = params[:-1]
-    logit = likelihood.at(start).jacobian[:, :-1] @ params
+    logit = origin.jacobian[:, :-1] @ params
     loss = pairwise_log_loss(logit, games.wins_a, likelihood.counts)
     if likelihood.pseudocount:
         loss += likelihood.pseudocount * log_strength_prior(log_strength)
@@ -26,11 +25,15 @@ def solve_cvxpy(
     if not games.has_home:
         constraints.append(params[-1] == 0)
     problem = cp.Problem(cp.Minimize(loss / likelihood.counts.mean()), constraints)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        problem.solve(solver="SCS", eps=1e-10, max_iters=max_iter)
-    point = likelihood.at(start if params.value is None else params.value)
-    return Run(point, newton_step(point), problem.solver_stats.num_iters or 0, False)
+    runs = [Run(origin, newton_step(origin), 0, False)]
+    for arguments in conic_settings(max_iter):
+        if try_solve(problem, arguments):
+            point = likelihood.at(np.asarray(params.value))
+            n_iter = problem.solver_stats.num_iters or 0
+            runs.append(Run(point, newton_step(point), n_iter, False))
+            if runs[-1].step.error <= tol:
+                return runs[-1]
+    return min(runs, key=lambda run: run.point.loss)
 
 
 def solve_scipy(

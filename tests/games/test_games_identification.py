@@ -44,7 +44,7 @@ def test_a_pseudocount_rates_an_unbeaten_player():
     ("rows", "message"),
     [
         ([("a", "b", 1, 1), ("b", "c", 4, 0)], r"Winless: 'c'\."),
-        ([*TWO_CLUBS, ("a", "c", 1, 0)], r"Never lost .*\['a' and 'b'\]"),
+        ([*TWO_CLUBS, ("a", "c", 1, 0)], r"Never lost .*\['a', 'b'\]"),
         ([("ab", "cd", 2, 0), ("ac", "bd", 1, 0), ("bc", "d", 1, 1)], "Unbeaten: 'a'"),
         ([("a", "b", 2, 1), ("a", "bc", 1, 0)], "Winless: 'c'"),
         ([("a", "b", 2, 1), ("a", "c", 0, 0)], "Every count is zero for 'c'"),
@@ -58,10 +58,10 @@ def test_one_sided_records_are_named(rows, message):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (TWO_CLUBS, r"never met.*\['a' and 'b'\] and \['c' and 'd'\]"),
+        (TWO_CLUBS, r"never met.*\['a', 'b'\], \['c', 'd'\]"),
         ([*TWO_CLUBS, ("a", "c", 0, 0)], "never met"),
-        (PARTNERS, r"inseparable.*\['a' and 'b'\]"),
-        ([*PARTNERS, ("a", "c", 0, 0)], r"inseparable.*\['a' and 'b'\]"),
+        (PARTNERS, r"inseparable.*\['a', 'b'\]"),
+        ([*PARTNERS, ("a", "c", 0, 0)], r"inseparable.*\['a', 'b'\]"),
         (MIXED_DOUBLES, "line-ups cannot separate"),
         ([("ab", "cd", 3, 2), ("ac", "bd", 2, 2)], "line-ups cannot separate"),
     ],
