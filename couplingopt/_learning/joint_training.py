@@ -258,7 +258,7 @@ def _whitening(features: Any, share: np.ndarray, ridge: float) -> Any:
     if not np.isfinite(variance).all():
         raise ValueError("X holds values too large to square: scale the features.")
     diagonal = np.where(variance > 0, variance + ridge, 1.0)
-    if sparse.issparse(features) or not 0 < len(diagonal) <= _MAX_WHITENED:
+    if sparse.issparse(features) or len(diagonal) > _MAX_WHITENED:
         return sparse.diags_array(diagonal**-0.5)
     covariance = (features.T * share) @ features
     # The excess keeps collinear features from making the factor singular.

@@ -9,7 +9,7 @@ import xarray as xr
 from statsmodels.base.model import LikelihoodModel
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
-from .._code import Code, code_for_labels
+from .._code import FIXED_KINDS, Code, code_for_labels
 from .._learning import voting
 from .._learning.arguments import check_choice, check_count, check_non_negative
 from .._learning.softmax import SoftmaxLoss, log_probability
@@ -90,9 +90,17 @@ class VotingFeatureLogit(LikelihoodModel):
         check_choice("structure", structure, voting.STRUCTURES)
         self.features, self.structure = features, structure
         self.penalty = check_non_negative("penalty", penalty)
+        if not isinstance(code, Code):
+            check_choice("code, unless a Code,", code, tuple(FIXED_KINDS))
         self.code, target = _read_labels(endog, code)
         values, source = voting.read_decision_values(decision_values, self.code)
         _check_rows(endog, decision_values, len(target), values.shape)
+        if not ((values < 0) | (values > 1)).any():
+            warnings.warn(
+                "Every decision value lies in [0, 1], so the −1 side never wins. If "
+                "they are probabilities, pass scipy.special.logit of them.",
+                stacklevel=2,
+            )
 
         super().__init__(
             target, voting.feature_matrix(values, features), hasconst=False

@@ -227,6 +227,14 @@ def test_a_rule_with_zeros_still_trains_and_says_why_it_stopped():
     assert joint.predict_proba(X).min() > 1e-3
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_constant_features_give_the_class_shares(kernel):
+    X, y = np.zeros((10, 2)), np.repeat([0, 1, 2], [5, 3, 2])
+    model = co.JointCouplingClassifier(kernel=kernel).fit(X, y)
+    assert_allclose(model.predict_proba(X[:1]), [[0.5, 0.3, 0.2]], atol=1e-6)
+
+
 def test_stopping_early_warns_and_keeps_the_model():
     X, y = figure_1(9)
     with pytest.warns(co.ConvergenceWarning, match="max_iter"):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 from statsmodels.tools.numdiff import approx_fprime
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
@@ -265,6 +265,11 @@ def test_an_abstention_counts_as_a_tie(fruit):
     assert results.predict(np.empty((0, 3))).shape == (0, 3)
 
 
+def test_probabilities_given_as_scores_are_noticed(fruit):
+    with pytest.warns(UserWarning, match="logit"):
+        co.VotingFeatureLogit(fruit[0], expit(fruit[1]))
+
+
 def test_summary_says_when_errors_are_penalised(fruit):
     penalised = str(co.VotingFeatureLogit(*fruit).fit().summary())
     assert "penalised" in penalised
@@ -323,6 +328,7 @@ def test_pickles_name_nothing_private_and_predict_without_the_data(fruit):
     [
         ({"features": "hard"}, '"sign", "margin", "soft"'),
         ({"structure": "all"}, '"shared", "local", "full"'),
+        ({"code": "dense"}, '"ovo", "ovr", "exhaustive"'),
         ({"penalty": -1}, "0 or more"),
         ({"penalty": np.nan}, "finite"),
         ({"endog": ["fig"] * 400}, "two labels"),
