@@ -10,8 +10,9 @@ import numpy as np
 import xarray as xr
 
 from .._code import FIXED_KINDS, Code
-from .._io.codes import are_default_names, load_code
+from .._io.codes import load_code
 from .._io.form import Form
+from .._io.identifiers import are_default_names
 from .._io.messages import counted, listing, log, progress, quote
 from .._io.output import Column, write_result
 from .._io.predictions import load_predictions
@@ -118,7 +119,10 @@ def _code(
     """Return the code that the flags and the column names describe."""
     names = [str(name) for name in predictions["classifier"].values]
     spelt_out = all("/" in name for name in names)
-    if spelt_out and kind is None and PAIR_COORDS[0] not in predictions.coords:
+    # The reader records the pairs where a label has a / or a +, or is "rest".
+    recorded = PAIR_COORDS[0] in predictions.coords
+    plain = all(name.count("/") == 1 and "+" not in name for name in names)
+    if spelt_out and kind is None and (plain or not recorded):
         return Code.from_names(names, labels)
     if kind is None and not spelt_out and not _lacks_names(predictions):
         raise ValueError(

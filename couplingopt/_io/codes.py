@@ -1,23 +1,13 @@
 """Files that hold a code's matrix."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from .._code import Code
 from .form import Form, Source
-from .identifiers import find_row_names
+from .identifiers import are_default_names, find_row_names
 from .table import open_table
-
-_DEFAULT_NAME = re.compile(r"(V|X|Var|Col(?:umn)? ?|)(\d+)", re.IGNORECASE)
-
-
-def are_default_names(names: Sequence[str]) -> bool:
-    """Say whether names only count, as R's V1, V2, V3 and pandas' 0, 1, 2 do."""
-    matches = [_DEFAULT_NAME.fullmatch(name) for name in names]
-    numbers = [int(match[2]) for match in matches if match]
-    return numbers in (list(range(len(names))), list(range(1, len(names) + 1)))
 
 
 def load_code(source: Source, rows: str | None, labels: Sequence[str] | None) -> Code:

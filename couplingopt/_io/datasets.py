@@ -39,11 +39,11 @@ def load_dataset(
     exact_names: bool = False,
 ) -> Dataset:
     """Read a table, and say what becomes of each column that is not plain numbers."""
-    wanted = _LABEL_NAMES if label is None else [name_key(label)]
+    # A lone "y" is as likely to be a value as a name.
+    wanted = set(_LABEL_NAMES) - {"y"} if label is None else {name_key(label)}
 
     def is_header(row: Row) -> bool:
-        keys = [name_key(cell) for cell in row if not is_number(cell)]
-        return 2 * len(keys) > sum(map(bool, row)) and any(k in keys for k in wanted)
+        return any(name_key(cell) in wanted and not is_number(cell) for cell in row)
 
     with open_table(source, form, is_header) as table:
         target = _find_label(table) if label is None else table.find(label)

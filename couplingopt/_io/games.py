@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .cells import is_missing, readings
+from .cells import is_missing, is_number, readings
 from .form import Form, Row, Source
 from .identifiers import check_near_twins, without_zero_decimals
 from .messages import counted, log, quote
@@ -20,8 +20,8 @@ _SIDES = ("side{}", "team{}", "player{}", "{}team", "{}player", "model{}", "{}")
 _WINS = ("wins{}", "win{}", "{}wins", "won{}", "team{}wins", "player{}wins")
 _ENDS = (("a", "b"), ("1", "2"), ("home", "away"), ("white", "black"))
 _OTHER_NAMES = {
-    "winner": ("winner", "winners", "winnername", "winningteam"),
-    "loser": ("loser", "losers", "losername", "losingteam"),
+    "winner": ("winner", "winners", "winnername", "winnerid", "winningteam"),
+    "loser": ("loser", "losers", "losername", "loserid", "losingteam"),
     "count": ("count", "wins", "frequency", "freq"),
     "draws": ("draws", "draw", "drawn", "ties", "tie", "tied"),
     "home": ("home",),
@@ -111,7 +111,8 @@ def load_games(
 
     def is_header(row: Row) -> bool:
         own = list(map(name_key, row))
-        return len(_usual_roles(own)) + len(keys.intersection(own)) >= 2
+        known = len(_usual_roles(own)) + len(keys.intersection(own))
+        return known >= 2 and not any(map(is_number, row))
 
     with open_table(source, form, is_header) as table:
         roles = _find_roles(table, named)
@@ -127,6 +128,9 @@ def load_games(
         cells = {**dict(zip(counts, read.numbers.T, strict=True)), **read.texts}
         games = _Games(table, roles, cells).frame(team_separator, exact_names)
         table.report_unused(list(roles.values()))
+        first = table.title(roles.get("side_a", 0))
+        if "home" not in roles and name_key(first).startswith("home"):
+            log.info(f"--home {quote(first)} would also estimate the home advantage.")
         return games
 
 
@@ -165,17 +169,21 @@ def _find_roles(table: Table, named: Mapping[str, str]) -> dict[str, int]:
         if role not in stated and keys[column] and keys.count(keys[column]) > 1:
             raise ValueError(f"two columns are named {quote(table.names[column])}.")
 
-    forms = [ROLES[:4], ("winner", "loser"), ("side_a", "side_b", "winner")]
+    forms = [ROLES[:4], ("side_a", "side_b", "winner"), ("winner", "loser")]
     asked = set(stated) - {"draws", "home"}
     for form in forms:
         if set(form) <= set(roles) and asked <= set(form):
             optional = ["draws", "home"] + ["count"] * ("winner" in form)
             return {role: roles[role] for role in (*form, *optional) if role in roles}
-    nearest = max(forms, key=lambda form: len(set(form) & (asked or set(roles))))
+    nearest = max(
+        forms, key=lambda form: (len(set(form) & (asked or set(roles))), len(form) != 3)
+    )
     absent = [role for role in nearest if role not in roles]
     if not absent:
         raise ValueError("name either wins or winners with the flags, but not both.")
     flags = ", ".join(f"--{role.replace('_', '-')}" for role in absent)
+    if len(absent) == len(nearest):
+        flags += ", or --winner, --loser"
     raise ValueError(
         "games need the columns side_a, side_b, wins_a, wins_b, or else winner, loser. "
         f"{table.describe()} Name the right ones with {flags}."

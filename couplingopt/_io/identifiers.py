@@ -1,4 +1,4 @@
-"""Columns that say which row or who, rather than how much."""
+"""Names in a table: of its rows, of its columns, of players and of labels."""
 
 import re
 import unicodedata
@@ -16,8 +16,17 @@ _ID_NAME = re.compile(
     r"(?i:|x|#|no\.?|nr\.?|index|idx|name|key|uuid|obs|case|sample|row(.?names?)?"
     r"|unnamed: \d+|\.\.\.\d+|(.*[\W_])?id)|.*[a-z](Id|ID)"
 )
+_DEFAULT_NAME = re.compile(r"(V|X|Var|Col(?:umn)? ?|)(\d+)", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_PLAIN_PUNCTUATION = str.maketrans("’‘–—", "''--", " ")
 _SMALL_INTEGER = re.compile(r"0|-?[1-9]\d{0,8}")
+
+
+def are_default_names(names: Sequence[str]) -> bool:
+    """Say whether names only count, as R's V1, V2, V3 and pandas' 0, 1, 2 do."""
+    matches = [_DEFAULT_NAME.fullmatch(name) for name in names]
+    numbers = [int(match[2]) for match in matches if match]
+    return numbers in (list(range(len(names))), list(range(1, len(names) + 1)))
 
 
 def has_id_name(table: Table, column: int) -> bool:
@@ -91,6 +100,3 @@ def check_near_twins(names: Sequence[str], locate: Callable[[str], str]) -> None
     if twins:
         more = f", as are {len(twins) - 1:,} more such names" if twins[1:] else ""
         log.warning(f"{twins[0]} are spelt differently, so they are kept apart{more}.")
-
-
-_PLAIN_PUNCTUATION = str.maketrans("’‘–—", "''--", " ")

@@ -12,6 +12,7 @@ from .form import HeaderTest, Row
 Kind = Literal["number", "text", "empty"]
 
 MAX_TITLE_ROWS = 50
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _FILLER = re.compile(r"[-–—:=]*|\(.*\)|\[.*\]|units?", re.IGNORECASE)
 
 
@@ -37,6 +38,8 @@ def is_comment(row: Row, width: int) -> bool:
     first = row[0].strip()
     if first.startswith("```"):
         return True
+    if _SPREADSHEET_ERROR.fullmatch(first):
+        return False
     return first.startswith("#") and (
         first.startswith(("# ", "##")) or len(row) != width or not any(row[1:])
     )
@@ -111,14 +114,14 @@ def _looks_like_data(row: Row, kinds: list[Kind], rows: list[Row]) -> bool:
             is_number(cell) or cell.lower() in ("na", "nan") for cell in cells
         )
         return numbers > 0 and 2 * numbers >= len(cells)
-    # In a table of texts, values come up again in their column, and names do not.
-    others = [other for other in rows if other != row and len(other) == len(row)]
-    repeats = sum(
-        any(other[place] == cell for other in others)
-        for place, cell in enumerate(row)
-        if cell
-    )
-    return 2 * repeats >= len(filled)
+    # In a table of texts, values come up again, and the names of columns do not.
+    elsewhere = {
+        cell
+        for other in rows
+        if other != row and len(other) == len(row)
+        for cell in other
+    }
+    return 2 * sum(cell in elsewhere for cell in filled) > len(filled)
 
 
 def _without_hash(row: Row) -> Row:
@@ -186,7 +189,7 @@ def is_fraction(text: str) -> bool:
 def _are_row_names(rows: list[Row]) -> bool:
     names = [row[0] for row in rows]
     distinct = len(set(names)) == len(names)
-    return distinct and all(names) and not any(map(is_fraction, names[:1]))
+    return distinct and all(names) and not any(map(is_fraction, names))
 
 
 def _is_units(row: Row, kinds: list[Kind]) -> bool:

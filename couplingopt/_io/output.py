@@ -70,8 +70,7 @@ def write_result(
     name = path.lower()
     with replacing(path) as draft:
         if name.endswith(".nc"):
-            # SciPy's backend is always installed, and writes the same file everywhere.
-            dataset.to_netcdf(draft, engine="scipy")
+            _write_netcdf(draft, dataset)
         elif name.endswith(".xlsx"):
             _write_workbook(draft, columns, shown)
         else:
@@ -115,6 +114,15 @@ def _write_text(
     for rows in _blocks(columns, as_text_cell, shown):
         writer.writerows(rows)
     file.flush()
+
+
+def _write_netcdf(path: Path, dataset: xr.Dataset) -> None:
+    """Write with SciPy's backend: it is always installed, but has limits."""
+    if 0 in dataset.sizes.values():
+        raise ValueError("There are no rows, and a .nc file needs one. Write .csv.")
+    if any(variable.nbytes >= 2**31 for variable in dataset.variables.values()):
+        raise ValueError("A .nc file holds at most 2 GB of probabilities. Write .csv.")
+    dataset.to_netcdf(path, engine="scipy")
 
 
 def _write_workbook(path: Path, columns: Sequence[Column], shown: bool) -> None:

@@ -16,7 +16,7 @@ from .._names import REST, repeated
 from .._pairs import pairs_from_matrix
 from .cells import is_missing
 from .form import Form, Row, Source
-from .identifiers import as_row_names, find_row_names, is_identifier
+from .identifiers import are_default_names, as_row_names, find_row_names, is_identifier
 from .layout import counts_up, is_fraction
 from .messages import counted, listing, log, quote
 from .pair_names import Pair, check_spelling, find_pairs, lone_pair
@@ -25,6 +25,7 @@ from .table import Table, name_key, open_table
 _PERCENT = re.compile(r" ?(\((in )?%\)|\[%\]|%)$")
 _NUMBERED = re.compile(r"(\D*)(\d+)")
 _AGAINST_REST = re.compile(r"(.+?)(?:[ ._]vs?[ ._]|[._])rest", re.IGNORECASE)
+_PLAIN_PAIR = re.compile(r"([^/+]+)/([^/+]+)")
 _TRUTH_NAMES = {"y", "ytrue", "label", "truelabel", "class", "truth", "target", "fold"}
 _ROUNDING = 1e-6
 
@@ -142,6 +143,9 @@ def load_predictions(
         if probabilities:
             _check_range(values, table, found.columns, samples)
 
+        if (square := _as_square(values, samples, found)) is not None:
+            log.info("The file is read as one sample's square table of pairs.")
+            return pairs_from_matrix(square).expand_dims("sample")
         if (gaps := np.isnan(values)).any():
             row, place = divmod(int(gaps.argmax()), len(found.columns))
             log.info(
@@ -151,9 +155,6 @@ def load_predictions(
 
         coords = _classifier_coords(found)
         if samples is not None:
-            if _is_square(samples, found):
-                square = pd.DataFrame(values, samples, found.names)
-                return pairs_from_matrix(square).expand_dims("sample")
             _refuse_transposed(samples, found)
             title = {"long_name": table.names[texts[0]]}
             coords["sample"] = ("sample", as_row_names(samples), title)
@@ -181,7 +182,8 @@ def _expected(
 
 def _find_classifiers(table: Table, free: list[int]) -> _Classifiers:
     """Decide which columns hold predictions, from their names if those say so."""
-    numeric = [column for column in free if _may_hold_predictions(table, column)]
+    hard_votes = not any(is_fraction(cell) for head in table.head for cell in head)
+    numeric = [j for j in free if _may_hold_predictions(table, j, hard_votes)]
     if not table.has_header:
         if not numeric:
             raise ValueError("no column holds numbers.")
@@ -208,16 +210,18 @@ def _find_classifiers(table: Table, free: list[int]) -> _Classifiers:
     filled = [j for j in numeric if table.kinds[j] != "empty" or not table.head[j]]
     if not filled:
         raise ValueError(f"no column holds numbers. {table.describe()}")
-    if blank := [names[column] for column in numeric if column not in filled]:
+    if blank := [names[column] for column in sorted(set(numeric) - set(filled))]:
         log.warning(f"Ignored {listing(blank)}, empty in the first rows.")
     return _Classifiers(filled, [names[column] for column in filled])
 
 
-def _may_hold_predictions(table: Table, column: int) -> bool:
+def _may_hold_predictions(table: Table, column: int, hard_votes: bool) -> bool:
     if any(map(is_fraction, table.head[column])):
         return True
     if table.kinds[column] == "empty":
         return table.has_header
+    if hard_votes and set(table.head[column]) <= {"0", "1"}:
+        return True  # among hard votes, a column called x or y is a label
     is_truth = name_key(table.names[column]) in _TRUTH_NAMES
     return table.kinds[column] == "number" and not (
         is_truth or is_identifier(table, column)
@@ -251,7 +255,7 @@ def _named_by_sides(names: dict[int, str], numeric: list[int]) -> _Classifiers |
             spelt[column] = re.sub(" ?/ ?", "/", names[column])
         elif against_rest := _AGAINST_REST.fullmatch(names[column]):
             spelt[column] = f"{against_rest[1]}/{REST}"
-    if not pairs and 2 * len(spelt) <= len(numeric):
+    if not pairs and (not spelt or 2 * len(spelt) < len(numeric)):
         return None
 
     labels = {label for name in spelt.values() for label in re.split("[/+]", name)}
@@ -265,10 +269,12 @@ def _named_by_sides(names: dict[int, str], numeric: list[int]) -> _Classifiers |
                 f"{quote(next(iter(spelt.values())))} does. Rename it, or --drop it."
             )
     columns = sorted(spelt)
-    all_paired = len(pairs) == len(spelt)
-    if not all_paired and all(re.fullmatch("[^/+]+/[^/+]+", n) for n in spelt.values()):
-        pairs = {j: (n.split("/")[0], n.split("/")[1]) for j, n in spelt.items()}
-    if len(pairs) == len(spelt) and not any(REST in pair for pair in pairs.values()):
+    sides = {j: _PLAIN_PAIR.fullmatch(name) for j, name in spelt.items()}
+    if len(pairs) < len(spelt):  # too few pairs to have been found by their pattern
+        pairs = {
+            j: (m[1], m[2]) for j, m in sides.items() if m and REST not in m.groups()
+        }
+    if len(pairs) == len(spelt):
         check_spelling(pairs)
         _warn_of_absent_pairs(list(pairs.values()))
         return _Classifiers(
@@ -293,7 +299,8 @@ def _classifier_coords(found: _Classifiers) -> dict[str, Any]:
     if found.names is None:
         return {}
     labels = list(dict.fromkeys(label for pair in found.pairs or () for label in pair))
-    if not found.pairs or not any("/" in label or "+" in label for label in labels):
+    unclear = REST in labels or any("/" in label or "+" in label for label in labels)
+    if not found.pairs or not unclear:
         return {"classifier": found.names}
     # These names cannot be parsed again, so the labels travel beside them.
     matrix = [[(a == label) - (b == label) for label in labels] for a, b in found.pairs]
@@ -319,11 +326,25 @@ def _check_range(
     )
 
 
-def _is_square(samples: NDArray[np.object_], found: _Classifiers) -> bool:
-    """Say whether rows and columns are the same labels, as in a table of r_ij."""
-    names = found.names or []
-    same = len(samples) == len(names) > 1 and set(samples) == set(names)
-    return same and not all(name.isdecimal() for name in names)
+def _as_square(
+    values: NDArray[np.float64],
+    samples: NDArray[np.object_] | None,
+    found: _Classifiers,
+) -> pd.DataFrame | None:
+    """Return a table of r_ij, if the names or else the numbers show that it is one."""
+    if found.pairs or len(values) != values.shape[1] or len(values) < 2:
+        return None
+    names = found.names
+    labels = None if names is None or are_default_names(names) else names
+    if labels is not None and samples is not None:
+        same = set(samples) == set(labels)
+        return pd.DataFrame(values, samples, labels) if same else None
+    upper = np.triu_indices(len(values), 1)
+    complementary = np.allclose(values[upper] + values.T[upper], 1, atol=1e-3)
+    by_chance = np.isin(values[upper], (0, 0.5, 1)).all()
+    if complementary and not by_chance and len(np.unique(values.diagonal())) == 1:
+        return pd.DataFrame(values, labels, labels)
+    return None
 
 
 def _refuse_transposed(samples: NDArray[np.object_], found: _Classifiers) -> None:

@@ -21,6 +21,7 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _DAMAGE = (
     EOFError,
     SyntaxError,  # what XML parsers raise
@@ -127,6 +128,7 @@ def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
         raise ValueError("this kind of document is not read. Save it as CSV or .xlsx.")
     if len(members) != 1:
         raise ValueError(f"the archive holds {listing(names)}. Unpack the one to read.")
-    if members[0].flag_bits & 1:
-        raise ValueError("the archive has a password. Unpack it first.")
+    encrypted = members[0].flag_bits & 1
+    if encrypted or members[0].compress_type not in _ZIP_METHODS:
+        raise ValueError("the archive has a password or rare compression. Unpack it.")
     return members[0]

@@ -95,6 +95,12 @@ class Table:
         body = [row for row in texts[first_data:] if not is_comment(row, len(row))]
         self.head = [[row[j] for row in body if j < len(row)] for j in range(width)]
         self.kinds = [kind_of(column) for column in self.head]
+        sure = header is None or form.header or is_header(texts[header])
+        if not sure and "number" not in self.kinds:
+            log.warning(
+                f"{listing(self.names, 3)} is taken to be the header. If it is data, "
+                "pass --no-header."
+            )
 
     def title(self, column: int) -> str:
         """Return a column's name, or its position from 1 if it has none."""
@@ -254,7 +260,7 @@ class Table:
             if not ordinary or row == header:
                 if not any(map(clean, row)):
                     after_gap = True
-                    if len(row) >= width > 1:
+                    if len(row) >= width:
                         gap.append(number)  # it could have been a sample, all missing
                     continue
                 if row == header or self._is_remark(row, after_gap):

@@ -27,7 +27,13 @@ def read_workbook(
     def load(saved_values: bool) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and other unread parts
-            book = openpyxl.load_workbook(stream, True, data_only=saved_values)
+            try:
+                book = openpyxl.load_workbook(stream, True, data_only=saved_values)
+            except (KeyError, TypeError) as error:
+                raise ValueError(
+                    f"the workbook cannot be read ({error}). Open it in a spreadsheet "
+                    "and save it again."
+                ) from None
         return stack.enter_context(closing(book))
 
     def values(title: str, saved_values: bool) -> Iterator[tuple[Any, ...]]:

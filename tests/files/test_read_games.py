@@ -51,6 +51,10 @@ def test_columns_can_be_named_or_counted():
     assert read("us,them,won,lost\n" + BODY, **flags) == GAMES
     games = read("a,b\nb,c\nc,a\n", header=False, winner="2", loser="1")
     assert games["side_a"] == ["b", "c", "a"]
+    assert (
+        read("owl,jay\nwren,owl\njay,wren\n", winner="1", loser="2")["side_a"][0]
+        == "owl"
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,6 +102,15 @@ def test_draws(text, counts):
 def test_home(cells):
     rows = "".join(f"x,y,{cell}\n" for cell in cells.split(","))
     assert read("winner,loser,home\n" + rows)["home"] == [1, -1, 0]
+
+
+def test_home_refers_to_the_sides_even_if_the_loser_is_named_too():
+    games = read("side_a,side_b,winner,loser,home\nx,y,y,x,1\n")
+    assert pd.DataFrame(games).to_numpy().tolist() == [["x", "y", 0, 1, 1]]
+
+
+def test_players_called_a_and_b_are_no_header():
+    assert read("a,b,6,2\nb,c,3,4\n")["wins_a"] == [6, 3]
 
 
 def test_one_side_may_always_be_at_home():

@@ -158,6 +158,11 @@ def test_pandas_numbered_header_is_not_data(index, n_rows):
     np.testing.assert_array_equal(predictions, VALUES[:n_rows])
 
 
+def test_a_missing_first_cell_does_not_make_a_header():
+    predictions = read(",0.4,0.7\n1,0.2,0.3\n0.5,0.1,0.6\n")
+    np.testing.assert_array_equal(predictions[0], [np.nan, 0.4, 0.7])
+
+
 def test_numbered_columns_are_put_in_order():
     predictions = read("V3,V1,V2\n0.7,0.9,0.4\n")
     np.testing.assert_array_equal(predictions, VALUES[:1])
@@ -193,13 +198,19 @@ def test_names_are_resolved(header, names):
     assert predictions["classifier"].values.tolist() == names.split(",")
 
 
+def test_hard_votes_for_x_and_y_are_not_row_names_or_the_truth():
+    assert read("x,y,z\n1,0,0\n0,1,0\n").shape == (2, 3)
+
+
 def test_labels_that_only_look_like_pairs_are_left_alone():
     names = ["a.x", "a.y", "b.x", "b.y"]
     predictions = read(",".join(names) + "\n0.1,0.2,0.3,0.4\n")
     assert predictions["classifier"].values.tolist() == names
 
 
-@pytest.mark.parametrize("labels", [["A+", "B+", "O"], ["km/h", "m/s", "knot"]])
+@pytest.mark.parametrize(
+    "labels", [["A+", "B+", "O"], ["km/h", "m/s", "knot"], ["walk", "run", "rest"]]
+)
 def test_labels_may_contain_the_separators(labels):
     header = ",".join(f"{a}/{b}" for a, b in combinations(labels, 2))
     result = co.couple(read(f"{header}\n0.625,{5 / 7},0.6\n"), "ovo")
@@ -213,6 +224,7 @@ def test_labels_may_contain_the_separators(labels):
         ("a/b\n0,5\n0,25\n", [0.5, 0.25]),
         ("a.b\n0.5\n", [0.5]),
         ("0.5\n0.25\n", [0.5, 0.25]),
+        ("a/b\n0.5\n#N/A\n", [0.5, np.nan]),
         ('"","a.b"\n"1",0.5\n', [0.5]),
         ("a/b (%)\n50\n25\n", [0.5, 0.25]),
     ],
@@ -221,9 +233,17 @@ def test_two_labels_have_one_column(content, values):
     np.testing.assert_array_equal(read(content), np.array(values)[:, None])
 
 
-def test_a_square_table_is_one_sample():
-    predictions = read(",a,b,c\na,-,0.9,0.4\nb,0.1,-,0.7\nc,0.6,0.3,-\n")
-    assert predictions["classifier"].values.tolist() == ["a/b", "a/c", "b/c"]
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        (",a,b,c\na,-,0.9,0.4\nb,0.1,-,0.7\nc,0.6,0.3,-\n", "a/b"),
+        ("a,b,c\nNA,0.9,0.4\n0.1,NA,0.7\n0.6,0.3,NA\n", "a/b"),
+        ("0,0.9,0.4\n0.1,0,0.7\n0.6,0.3,0\n", "0/1"),
+    ],
+)
+def test_a_square_table_is_one_sample(content, first):
+    predictions = read(content)
+    assert predictions["classifier"].values[0] == first
     np.testing.assert_array_equal(predictions, VALUES[:1])
 
 
