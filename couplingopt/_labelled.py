@@ -134,7 +134,7 @@ def read_table(values: Any, last_dim: str, what: str) -> Table:
 def as_numbers(values: Any, what: str) -> Any:
     """Return real numbers in their own precision, masked entries as NaN."""
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         data = values if is_lazy(values) else np.asarray(values)
         if data.dtype == object:

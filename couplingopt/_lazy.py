@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._code import Code
+from ._labelled import as_numbers
 from ._solvers.chunks import CellError, Samples
 from ._solvers.driver import Plan, make_plan, run_plan
 from ._solvers.outcome import Solution
@@ -66,9 +67,9 @@ def _solve_block(
     dims: tuple[Hashable, ...],
     block_info: Any,
 ) -> Any:
-    if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
-    samples = Samples(code._structure, np.asarray(values), logits, weights)
+    samples = Samples(
+        code._structure, as_numbers(values, "predictions"), logits, weights
+    )
     try:
         solution = run_plan(make_plan(code, *choices), samples, start)
     except CellError as error:

@@ -54,7 +54,7 @@ def label_array(labels: Sequence[Any]) -> NDArray[Any]:
 
 def side_name(side: NDArray[np.bool_], labels: Sequence[Any]) -> str:
     """Join the labels on one side of a row."""
-    return "+".join(str(labels[column]) for column in np.flatnonzero(side))
+    return "+".join(str(labels[column]) for column in np.flatnonzero(side).tolist())
 
 
 def generate_names(matrix: NDArray[np.int8], labels: Sequence[Any]) -> tuple[str, ...]:

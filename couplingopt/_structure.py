@@ -64,7 +64,7 @@ class Structure:
     @cached_property
     def lone_label(self) -> NDArray[np.intp]:
         """For one-vs-rest: the label that stands alone in each row."""
-        return np.where(self.lone_is_positive, *self.pairs)
+        return np.where(self.lone_is_positive, self.pairs[0], self.pairs[1])
 
     @cached_property
     def sides(self) -> sparse.csr_array:
@@ -77,11 +77,12 @@ class Structure:
         return self.sides.T.tocsr()
 
     @cached_property
-    def members(self) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
-        """Row offsets, and the labels (ascending) and sides (0 is +1) in each row."""
-        rows, labels = np.nonzero(self.matrix)
-        offsets = np.searchsorted(rows, np.arange(self.n_classifiers + 1))
-        return offsets, labels.copy(), (self.matrix[rows, labels] < 0).astype(np.intp)
+    def members(self) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+        """Where each side starts, and its labels: row 0's +1, its −1, row 1's +1..."""
+        order = np.arange(2 * self.n_classifiers).reshape(2, -1).T.ravel()
+        sides = self.sides[order].sorted_indices()
+        # Unsigned, so that the kernels' indexing needs no test for a negative index.
+        return sides.indptr.astype(np.uint32), sides.indices.astype(np.uint32)
 
     # Sparse products add in a fixed order. BLAS would let a sample's last digits
     # depend on how many samples there are.
@@ -99,8 +100,9 @@ class Structure:
         """Add up pairwise rows' (n, M) values at [i, j] and at [j, i]: (n, K, K)."""
         first, second = self.pairs
         table = np.zeros((len(forward), self.n_labels, self.n_labels))
-        np.add.at(table, (slice(None), first, second), forward)
-        np.add.at(table, (slice(None), second, first), backward)
+        sample = np.arange(len(forward))[:, None]
+        np.add.at(table, (sample, first, second), forward)
+        np.add.at(table, (sample, second, first), backward)
         return table
 
     def laplacian(self, conductance: NDArray) -> NDArray:

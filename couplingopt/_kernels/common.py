@@ -66,7 +66,7 @@ def _box_cox(power: float, log_ratio: Lanes) -> Lanes:
     return log_ratio if power == 0.0 else expm1(power * log_ratio) * (1.0 / power)
 
 
-@helper
+@inlined
 def divergence(
     s: float, plus: Lanes, minus: Lanes, rho_plus: Lanes, rho_minus: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:

@@ -4,8 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba import extending
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_njit: Any = numba.njit
+# The compiler calls an intrinsic with one argument more than its callers pass.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 # Serial and without the GIL, because numba's own thread pools survive neither a
 # fork nor two Python threads. Fused multiply-add is the only fast-math licence:
@@ -21,16 +26,16 @@ _OPTIONS: dict[str, Any] = {
 def kernel(function: _Function) -> _Function:
     """Compile an entry point on first use, cached on disk where that is possible."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return _njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no folder is writable
-        return numba.njit(**_OPTIONS)(function)
+        return _njit(**_OPTIONS)(function)
 
 
 def helper(function: _Function) -> _Function:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a scalar function into its callers, so that their loops vectorise."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)

@@ -8,9 +8,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from .compilation import inlined
+from .compilation import inlined, intrinsic
 
 _LOG2_E = 1.4426950408889634
 # log 2 in two parts; the first has enough trailing zeros for exact multiples.

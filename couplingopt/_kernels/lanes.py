@@ -15,14 +15,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     models,
     register_model,
     type_callable,
 )
 
-from .compilation import helper, inlined
+from .compilation import helper, inlined, intrinsic
 
 WIDTH = 8
 

@@ -35,6 +35,7 @@ from .lanes import (
     write_rows,
 )
 from .simplex_terms import (
+    MASS_WEIGHTED,
     QUADRATIC,
     RATIO,
     allocate_terms,
@@ -52,7 +53,7 @@ def _measure(
     problem: tuple, p: LaneArray, terms: tuple, scale: Lanes
 ) -> tuple[Lanes, Lanes]:
     """Return p·gradient, and the gap, or the KKT residual where there is no gap."""
-    n_labels, form, pseudocount = problem[3], problem[4], problem[6]
+    n_labels, form, pseudocount = problem[2], problem[3], problem[5]
     gradient, size = terms[0], terms[1]
     mean = full(0.0)
     for label in range(n_labels):
@@ -81,7 +82,7 @@ def solve_simplex(
     report: np.ndarray,
 ) -> None:
     """Solve every sample."""
-    n_labels, form, pseudocount = problem[3], problem[4], problem[6]
+    _, _, n_labels, form, _, pseudocount = problem
     n_rows = values.shape[1]
     rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
     gradient, matrix = terms[0], allocate_matrix(n_labels)
@@ -130,7 +131,7 @@ def solve_simplex(
             if iteration == max_iter or not any_lane(running):
                 break
 
-            point = p, product, scale, spare
+            point = p, product, scale
             assemble(problem, terms, point, everywhere, matrix)
             definite = factorise(matrix, n_labels)
             if any_lane(running & ~definite):
@@ -194,13 +195,14 @@ def simplex_adjoint(
     If ``bounded``, p ≥ 0 can bind, and ``pressure`` (n, K) receives the multipliers
     as shares of the weights' sum.
     """
-    n_labels, form, s, pseudocount = problem[3], problem[4], problem[5], problem[6]
+    _, _, n_labels, form, s, pseudocount = problem
     n_rows = values.shape[1]
     rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
     plus, minus, weight = rows
     matrix, result = allocate_matrix(n_labels), empty(n_rows)
     p, adjoint = empty(n_labels), empty(n_labels)
     diagonal, spare = empty(n_labels), empty(n_labels)
+    q, response = empty(2 * n_rows), empty(2 * n_rows)
 
     for first in range(0, len(values), WIDTH):
         scale = read_rows(values, logits, weights, first, rows) + n_labels * pseudocount
@@ -216,15 +218,17 @@ def simplex_adjoint(
             diagonal[label] = pseudocount + p[label] * multiplier
             spare[label] = multiplier / (scale + terms[1][label])
         write_rows(spare, pressure, first)
-        assemble(problem, terms, (p, diagonal, scale, spare), scale > 0.0, matrix)
+        assemble(problem, terms, (p, diagonal, scale), scale > 0.0, matrix)
         factorise(matrix, n_labels)
         solve_on_simplex(matrix, n_labels, p, adjoint, spare)
         for label in range(n_labels):
             adjoint[label] *= p[label]
 
+        side_sums(problem, p, q)
+        side_sums(problem, adjoint, response)
         for row in range(n_rows):
-            q_plus, q_minus = side_sums(problem, row, p)
-            a_plus, a_minus = side_sums(problem, row, adjoint)
+            q_plus, q_minus = q[2 * row], q[2 * row + 1]
+            a_plus, a_minus = response[2 * row], response[2 * row + 1]
             r, rest, mass = plus[row], minus[row], q_plus + q_minus
             if form == QUADRATIC:
                 along = mass * (rest * a_plus - r * a_minus)
@@ -236,7 +240,7 @@ def simplex_adjoint(
                 change = (up * rest + down * r) * (lost * a_plus - won * a_minus)
                 if form == RATIO:
                     change /= mass
-                else:
+                elif form == MASS_WEIGHTED:
                     change -= logit_slope(s, r, rest, won, lost) * (a_plus + a_minus)
             result[row] = weight[row] * change
         write_rows(result, gradient, first)

@@ -20,7 +20,7 @@ class Normalize(Formula):
     def identifies(
         self, structure: Structure, answered: NDArray[np.bool_]
     ) -> NDArray[np.bool_]:
-        return answered.all(axis=1)
+        return np.all(answered, axis=1)
 
     def probability(self, batch: Batch) -> Floats:
         structure = batch.structure

@@ -147,7 +147,7 @@ def count_threads(n_jobs: Any) -> int:
         raise ValueError(
             f"n_jobs must be None, a count of threads, or -1 for all; got {n_jobs!r}."
         )
-    if n_jobs > 0:
+    if int(n_jobs) > 0:
         return int(n_jobs)
     from joblib import cpu_count
 
@@ -155,7 +155,7 @@ def count_threads(n_jobs: Any) -> int:
 
 
 def for_each_chunk(
-    work: Callable[[int, int], None], n: int, size: int, n_threads: int = 1
+    work: Callable[[int, int], object], n: int, size: int, n_threads: int = 1
 ) -> None:
     """Call ``work(start, stop)`` over all n samples."""
     starts = range(0, n, size)

@@ -117,7 +117,7 @@ SOLVERS = {
     for solver in (
         Solver("closed_form", _formula_obstacle, lambda: _solve_formula),
         Solver("newton", _newton_obstacle, lambda: solve_newton),
-        Solver("em", _em_obstacle, lambda: partial(iterate, em_step), 1e-10, 50_000),
+        Solver("em", _em_obstacle, lambda: partial(iterate, em_step), 1e-9, 50_000),
         Solver("mm", _mm_obstacle, lambda: partial(iterate, mm_sweep), 1e-12, 10_000),
         Solver("cvxpy", _cvxpy_obstacle, CvxpySolver, max_iter=100_000, **_REFERENCE),
         Solver(
@@ -177,9 +177,11 @@ def choose_solver(name: Any, rule: Rule, structure: Structure) -> Solver:
 
 def make_settings(solver: Solver, tol: Any, max_iter: Any, history: bool) -> Settings:
     """Check the limits, and fill in the solver's own where none is given."""
-    if tol is not None and not (isinstance(tol, Real) and 0 <= tol < np.inf):
+    if tol is not None and not (isinstance(tol, Real) and 0 <= float(tol) < np.inf):
         raise ValueError(f"tol must be a finite number of at least 0, not {tol!r}.")
-    if max_iter is not None and not (isinstance(max_iter, Integral) and max_iter >= 0):
+    if max_iter is not None and not (
+        isinstance(max_iter, Integral) and int(max_iter) >= 0
+    ):
         raise ValueError(
             f"max_iter must be a whole number of at least 0, not {max_iter!r}."
         )

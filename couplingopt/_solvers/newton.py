@@ -31,11 +31,12 @@ def pairwise_problem(rule: Divergence, structure: Structure) -> tuple[Any, ...]:
 
 def simplex_problem(rule: Objective, structure: Structure) -> tuple[Any, ...]:
     """Describe any problem to the general kernels."""
-    from .._kernels.simplex_terms import MASS_WEIGHTED, QUADRATIC, RATIO
+    from .._kernels.simplex_terms import FULL, MASS_WEIGHTED, QUADRATIC, RATIO
 
     form, s = QUADRATIC, 0.0
     if isinstance(rule, Divergence):
-        form, s = MASS_WEIGHTED if rule.is_convex_in_p(structure) else RATIO, rule.s
+        with_zeros = MASS_WEIGHTED if rule.mass_weighted else RATIO
+        form, s = FULL if structure.is_full else with_zeros, rule.s
     return *structure.members, structure.n_labels, form, s, rule.pseudocount
 
 
@@ -74,7 +75,7 @@ def _solve(
     structure, inputs = batch.structure, kernel_inputs(batch)
     probability = np.empty((len(batch), structure.n_labels))
     report = np.empty((len(batch), 4))
-    limits_and_outputs = tol, max_iter, probability, report
+    limits_and_outputs: tuple[Any, ...] = tol, max_iter, probability, report
     # Each kernel is imported, and so compiled, only when it is needed.
     if isinstance(rule, Divergence) and structure.is_one_vs_rest:
         from .._kernels.one_vs_rest import solve_one_vs_rest
