@@ -140,7 +140,8 @@ class Point:
         margin = np.abs(self.logit)
         upsets = self.games.wins_b @ (margin + self.logit)
         upsets += self.games.wins_a @ (margin - self.logit)
-        return -float(self.likelihood.counts @ np.log1p(np.exp(-margin)) + upsets / 2)
+        log_favourite = np.log1p(-np.minimum(self.chance_a, self.chance_b))
+        return float(self.likelihood.counts @ log_favourite - upsets / 2)
 
     @cached_property
     def loss(self) -> float:
