@@ -149,10 +149,9 @@ def _try(name: str, model: Any, data: Holdout) -> _Trial | None:
 def _scores(trial: _Trial, y: NDArray[np.intp]) -> dict[str, float]:
     probability = trial.probability
     truth = y[:, None] == np.arange(probability.shape[1])
+    of_truth = np.maximum(probability[truth], _SMALLEST_PROBABILITY)
     return {
-        "log_loss": -np.log(
-            np.maximum(probability[truth], _SMALLEST_PROBABILITY)
-        ).mean(),
+        "log_loss": np.log(1 / of_truth).mean(),
         "brier_score": np.square(probability - truth).sum(axis=1).mean(),
         "accuracy": np.mean(probability.argmax(axis=1) == y),
         "fit_seconds": trial.fit_seconds,

@@ -1,6 +1,7 @@
 """``couplingopt couple``: class probabilities from a file of predictions."""
 
 import os
+import re
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
@@ -29,6 +30,7 @@ from .files import check_files, stated_form
 _MOST_PARTS = 50
 _PART_CELLS = 200_000
 _VERIFIED_AT_ONCE = 50
+_NUMBERED_SIDES = re.compile(r"[\d+]+/([\d+]+|rest)")
 
 _Problems = Callable[[Any], CouplingProblem]
 
@@ -119,12 +121,15 @@ def _code(
     """Return the code that the flags and the column names describe."""
     names = [str(name) for name in predictions["classifier"].values]
     spelt_out = all("/" in name for name in names)
+    numbered = all(map(_NUMBERED_SIDES.fullmatch, names))
     # The reader records the pairs where a label has a / or a +, or is "rest".
     recorded = PAIR_COORDS[0] in predictions.coords
     plain = all(name.count("/") == 1 and "+" not in name for name in names)
-    if spelt_out and kind is None and (plain or not recorded):
-        return Code.from_names(names, labels)
-    if kind is None and not spelt_out and not _lacks_names(predictions):
+    if kind is None and spelt_out and (plain or not recorded):
+        code = Code.from_names(names, None if numbered else labels)
+    elif kind is not None or spelt_out or _lacks_names(predictions):
+        code = read_input(predictions, kind or "ovo").code
+    else:
         raise ValueError(
             f"the columns {listing(names, 4)} do not name pairs, as 'a/b' does. Pass "
             "--code ovr if each is a label against the rest, or --code ovo if they "
@@ -132,18 +137,18 @@ def _code(
         )
     if kind is None and not spelt_out:
         log.warning("The file does not say its code, so --code ovo is assumed.")
-    code = read_input(predictions, kind or "ovo").code
     if labels is None:
         return code
+
     own = list(map(str, code.labels))
     if sorted(own) == sorted(labels) and not _lacks_names(predictions):
         return Code(code.matrix[:, list(map(own.index, labels))], labels, code.names)
-    if len(labels) != len(own) or (spelt_out and not all(map(str.isdecimal, own))):
+    if len(labels) != len(own) or (spelt_out and not numbered):
         raise ValueError(
             f"--labels has {listing(labels)}, but the columns describe "
             f"{counted(len(own), 'label')}: {listing(own)}."
         )
-    if spelt_out:  # numbered labels take the names in the order of their numbers
+    if numbered:  # such labels take their names in the order of their numbers
         by_number = np.argsort([int(label) for label in own])
         return Code(code.matrix[:, by_number], labels, code.names)
     return Code(code.matrix, labels)

@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.svm import SVC
 from sklearn.utils.validation import has_fit_parameter
 
-from .._io.messages import log
+from .._io.messages import listing, log
 from ..classifiers._coupling import CouplingClassifier
 from ..classifiers._joint import JointCouplingClassifier
 from ..classifiers._svc import CoupledSVC
@@ -19,8 +19,7 @@ from ..classifiers._voting import VotingFeaturesClassifier
 from .holdout import Holdout
 
 BASELINE = "CalibratedClassifierCV (baseline)"
-_PAIRS = "CouplingClassifier, logistic pairs"
-_MOST_PAIRED_LABELS = 40
+_MOST_LABELS_FOR_ALL = 40
 _N_FOLDS = 5
 _N_LANDMARKS = 500
 
@@ -41,7 +40,9 @@ def build_methods(data: Holdout, C: float, seed: int) -> dict[str, Any]:
         "CouplingClassifier, one-vs-rest": CouplingClassifier(
             svm, code="ovr", **seeded
         ),
-        _PAIRS: CouplingClassifier(LogisticRegression(max_iter=1000), **seeded),
+        "CouplingClassifier, logistic pairs": CouplingClassifier(
+            LogisticRegression(max_iter=1000), **seeded
+        ),
         "Separate training, logistic": JointCouplingClassifier(joint=False),
         "Joint training, logistic": JointCouplingClassifier(),
         # This penalty is the one that C stands for in an SVM.
@@ -53,10 +54,15 @@ def build_methods(data: Holdout, C: float, seed: int) -> dict[str, Any]:
         ),
         BASELINE: CalibratedClassifierCV(**calibrated),
     }
-    if data.y_train.max() >= _MOST_PAIRED_LABELS:
-        del methods[_PAIRS]
+    if data.y_train.max() >= _MOST_LABELS_FOR_ALL:
+        slow = [
+            name
+            for name in methods
+            if name.startswith("Voting features") or "pairs" in name
+        ]
+        methods = {name: model for name, model in methods.items() if name not in slow}
         log.info(
-            f"Left out '{_PAIRS}', which is slow past {_MOST_PAIRED_LABELS} labels."
+            f"Left out, as slow past {_MOST_LABELS_FOR_ALL} labels: {listing(slow)}."
         )
     if tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 8):
         methods["CalibratedClassifierCV, temperature"] = CalibratedClassifierCV(

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from .. import _names
+
 # Information says how a file was understood; a warning, that something was left out
 # or guessed. Scripts see the warnings, and the command line shows both.
 log = logging.getLogger("couplingopt")
@@ -16,17 +18,19 @@ _QUIET_SECONDS = 0.5
 _SECONDS_BETWEEN_LINES = 5.0
 
 
+def _shortened(text: object) -> str:
+    text = str(text)
+    return text if len(text) <= 40 else text[:37] + "..."
+
+
 def quote(text: object) -> str:
     """Quote a cell or a name so that it fits in a one-line message."""
-    text = str(text)
-    return repr(text if len(text) <= 40 else text[:37] + "...")
+    return repr(_shortened(text))
 
 
-def listing(items: Iterable[object], limit: int = 8) -> str:
-    """Quote the first few items and count the rest."""
-    items = list(items)
-    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(map(quote, items[:limit])) + rest
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Quote the first few cells or names, and count the rest."""
+    return _names.listing(map(_shortened, items), most)
 
 
 def counted(count: int, noun: str) -> str:
