@@ -34,10 +34,15 @@ from tqdm import tqdm
 
 import couplingopt as co
 
+HAS_TEMPERATURE = "temperature" in CalibratedClassifierCV.__doc__  # since 1.8
 BASE_MODELS = {
     "logistic": LogisticRegression(max_iter=1000),
     "trees": HistGradientBoostingClassifier(
-        max_iter=40, learning_rate=0.25, max_leaf_nodes=8, min_samples_leaf=5
+        max_iter=40,
+        learning_rate=0.25,
+        max_leaf_nodes=8,
+        min_samples_leaf=5,
+        l2_regularization=1.0,  # without it the native model diverges on many classes
     ),
 }
 ALPHAS = {"kl": -1.0, "reverse_kl": 1.0}
@@ -79,7 +84,7 @@ def svc_methods():
     methods = {}
     if "probability" in SVC().get_params():
         methods["`SVC(probability=True)`"] = SVC(C=10, probability=True, random_state=0)
-    for method in ("sigmoid", "temperature") if has_temperature() else ("sigmoid",):
+    for method in ("sigmoid", "temperature") if HAS_TEMPERATURE else ("sigmoid",):
         methods[f"`CalibratedClassifierCV(SVC())`, {method}"] = CalibratedClassifierCV(
             SVC(C=10), method=method, ensemble=False
         )
@@ -103,15 +108,11 @@ def svc_methods():
     return methods
 
 
-def has_temperature():
-    return "temperature" in CalibratedClassifierCV.__doc__
-
-
 def code_methods(base):
     """Return one base model on every code and rule, and scikit-learn's uses of it."""
     model = BASE_MODELS[base]
     methods = {"Native multi-class": model}
-    if has_temperature():
+    if HAS_TEMPERATURE:
         methods["Native, temperature"] = CalibratedClassifierCV(
             model, method="temperature", ensemble=False
         )

@@ -117,7 +117,7 @@ def _best_rule(code: Code) -> Any:
     if code.is_pairwise:
         return "quadratic"
     if code.is_full:
-        return "kl"
+        return "reverse_kl"
     return AlphaDivergence(-1.0, pseudocount=_PSEUDOCOUNT, mass_weighted=True)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import clone, config_context, get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_random_state, get_tags
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -59,6 +59,14 @@ def check_base_estimator(estimator: Any) -> None:
             f"{type(estimator).__name__} has neither decision_function nor "
             "predict_proba, so it gives no scores. Use a classifier that has one."
         )
+
+
+def with_input_tags_of(estimator: Any, tags: Tags) -> Tags:
+    """Make a wrapper's ``tags`` accept the inputs that its base estimator does."""
+    base = get_tags(estimator).input_tags
+    for name in ("pairwise", "sparse", "allow_nan", "positive_only"):
+        setattr(tags.input_tags, name, getattr(base, name))
+    return tags
 
 
 def fit_binary_models(

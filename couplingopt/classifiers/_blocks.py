@@ -22,7 +22,7 @@ _LOWEST_LOG = -700.0
 
 
 class BlockPredictions(ClassifierMixin):
-    """scikit-learn's prediction methods, from a subclass's ``_log_probability``.
+    """Prediction methods, from a subclass's ``_scores`` and ``_log_probability``.
 
     ``fit`` sets ``classes_`` and ``code_``, whose labels are the classes that have
     some weight.
@@ -30,6 +30,10 @@ class BlockPredictions(ClassifierMixin):
 
     classes_: np.ndarray
     code_: Code
+
+    def _scores(self, X: Any) -> np.ndarray:
+        """Return the raw scores (n, M) of rows whose values are yet unchecked."""
+        raise NotImplementedError
 
     def _log_probability(self, X: Any) -> np.ndarray:
         """Return log p (n, labels of the code) of rows whose values are unchecked."""
@@ -93,6 +97,22 @@ class BlockPredictions(ClassifierMixin):
         """
         log_p = self.predict_log_proba(X)
         return log_p[:, 1] - log_p[:, 0] if log_p.shape[1] == 2 else log_p
+
+    def pairwise_decision_function(self, X: Any) -> np.ndarray:
+        """Return the binary models' raw scores, before any calibration.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classifiers)
+            One column per row of ``code_``. A positive score favours its +1 side:
+            in one-vs-one the first class of the pair, with two classes too.
+        """
+        (scores,) = self._map_blocks(X, lambda block: [self._scores(block)])
+        return scores
 
     def _predict(self, X: Any, finish: Callable[[np.ndarray], Any]) -> np.ndarray:
         (result,) = self._map_blocks(

@@ -18,10 +18,6 @@ class CalibratedCoupling(CoupledPredictions):
     n_jobs: int | None
     _calibration: dict[str, Any]
 
-    def _scores(self, X: Any) -> np.ndarray:
-        """Return the raw scores (n, M) of rows whose values are yet unchecked."""
-        raise NotImplementedError
-
     def _logits(self, X: Any) -> np.ndarray:
         logits = self._scores(X)
         logits *= self.sigmoid_slope_
@@ -45,19 +41,3 @@ class CalibratedCoupling(CoupledPredictions):
         self.temperature_ = 1.0 if blend is None else float(1 / blend["weights"][0])
         self.classes_, self.class_weight_ = data.classes, data.class_weight
         self.code_, self.rule_ = code, rule
-
-    def pairwise_decision_function(self, X: Any) -> np.ndarray:
-        """Return the binary models' raw scores, before any calibration.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classifiers)
-            One column per row of ``code_``. A positive score favours its +1 side:
-            in one-vs-one the first class of the pair, with two classes too.
-        """
-        (scores,) = self._map_blocks(X, lambda block: [self._scores(block)])
-        return scores

@@ -9,7 +9,12 @@ from sklearn.utils.validation import validate_data
 
 from .._learning.calibration import choose_rule
 from .._public import public
-from ._binary_models import check_base_estimator, fit_binary_models, score_binary_models
+from ._binary_models import (
+    check_base_estimator,
+    fit_binary_models,
+    score_binary_models,
+    with_input_tags_of,
+)
 from ._calibrated import CalibratedCoupling
 from ._training_set import check_square, read_training_set
 
@@ -175,8 +180,4 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
         )
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        base = get_tags(self.estimator).input_tags
-        for name in ("pairwise", "sparse", "allow_nan", "positive_only"):
-            setattr(tags.input_tags, name, getattr(base, name))
-        return tags
+        return with_input_tags_of(self.estimator, super().__sklearn_tags__())

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.svm import SVC
+from sklearn.utils import check_array, indexable
 
 from .._learning.folds import Fold, HeldOut, gather
 from ._svm_kernel import (
@@ -35,6 +36,21 @@ _MIN_BLOCK_ROWS = 64
 _MIN_FEATURES_TO_SHARE = 32
 
 
+def check_rows(X: Any, kernel: Any, estimator: Any = None) -> Any:
+    """Return ``X`` as LIBSVM needs it for ``kernel``; errors name ``estimator``."""
+    if callable(kernel):  # it may take text, graphs or anything else
+        return indexable(X)[0]
+    return check_array(
+        X,
+        accept_sparse=kernel != "precomputed" and "csr",
+        accept_large_sparse=False,
+        dtype=np.float64,
+        order="C",
+        estimator=estimator,
+        input_name="X",
+    )
+
+
 def fit_pairwise_svm(
     parameters: dict[str, Any],
     data: TrainingSet,
@@ -45,7 +61,7 @@ def fit_pairwise_svm(
     """Return the machine trained on all the data, and the folds' scores.
 
     ``parameters`` are any of ``SVC_PARAMETERS``; ``data`` carries the class weights.
-    ``data.X`` is a float64 array or CSR matrix, or anything for a callable kernel.
+    ``data.X`` has been through :func:`check_rows`.
     """
     # The seed is unused, but without one SVC draws from NumPy's global state.
     parameters = SVC(**parameters, random_state=0).get_params()

@@ -5,14 +5,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_array, indexable
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._code import Code
 from .._learning.calibration import choose_rule
 from .._public import public
 from ._calibrated import CalibratedCoupling
-from ._pairwise_svm import SVC_PARAMETERS, fit_pairwise_svm, pairwise_scores
+from ._pairwise_svm import SVC_PARAMETERS, check_rows, fit_pairwise_svm, pairwise_scores
 from ._training_set import check_square, read_training_set
 
 
@@ -146,7 +146,7 @@ class CoupledSVC(CalibratedCoupling, BaseEstimator):
                 "An SVM has no probabilities of its own, so calibration cannot be "
                 "None. Use 'auto', or 'sigmoid' for LIBSVM's recipe."
             )
-        checked = _check_rows(X, self.kernel)
+        checked = check_rows(X, self.kernel, self)
         data = read_training_set(checked, y, sample_weight, groups, self.class_weight)
         if self.kernel == "precomputed":
             check_square(checked)
@@ -188,24 +188,11 @@ class CoupledSVC(CalibratedCoupling, BaseEstimator):
         return -values if self.code_.n_labels == 2 else values
 
     def _scores(self, X: Any) -> np.ndarray:
-        return pairwise_scores(self._machine, _check_rows(X, self._machine["kernel"]))
+        checked = check_rows(X, self._machine["kernel"], self)
+        return pairwise_scores(self._machine, checked)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
-
-
-def _check_rows(X: Any, kernel: Any) -> Any:
-    if callable(kernel):  # it may take text, graphs or anything else
-        return indexable(X)[0]
-    return check_array(
-        X,
-        accept_sparse=kernel != "precomputed" and "csr",
-        accept_large_sparse=False,
-        dtype=np.float64,
-        order="C",
-        estimator="CoupledSVC",
-        input_name="X",
-    )
