@@ -8,6 +8,7 @@ from scipy.linalg import LinAlgError
 from scipy.sparse import csgraph
 
 from .._names import listing
+from .boundary import above_boundary
 from .games import Games
 from .likelihood import NO_INFLUENCE, Likelihood, Point, gram
 from .linear import flat_direction
@@ -49,13 +50,21 @@ def diagnose(likelihood: Likelihood) -> str | None:
     return problem and f"{problem} Only the pseudocount decides between them."
 
 
-def check_maximum(point: Point, on_boundary: np.ndarray) -> None:
+def check_maximum(point: Point, on_boundary: np.ndarray) -> str | None:
     """Raise ``ValueError`` if a team fit ended on a ridge or was heading to infinity.
 
     No graph settles this beforehand. Either way, some direction no longer changes
     the chances in any fixture whose result is still in doubt.
+
+    Returns
+    -------
+    str or None
+        A warning, if some games were played wholly among strengths of zero.
     """
-    games = point.games
+    games = above_boundary(point.games, on_boundary)
+    n_void = len(point.games.a) - len(games.a)
+    has_home = point.games.has_home
+    point = Likelihood(games, 0.0).at(point.params)
     is_certain = ((games.wins_a == 0) & (point.chance_a < NO_INFLUENCE)) | (
         (games.wins_b == 0) & (point.chance_b < NO_INFLUENCE)
     )
@@ -63,7 +72,7 @@ def check_maximum(point: Point, on_boundary: np.ndarray) -> None:
     is_flat = _flat_parameters(games, information, on_boundary)
     # These fell to zero too, yet must stay infinitely above someone they beat.
     is_flat[:-1] |= (information.diagonal()[:-2] < NO_INFLUENCE**2) & ~on_boundary
-    if is_flat[-1]:
+    if is_flat[-1] or has_home != games.has_home:
         raise ValueError(
             f"{_INFINITE_HOME}, or no single one: the strengths can make up for any "
             f"change in it. Leave out `home`. {PSEUDOCOUNT_CURE}"
@@ -74,6 +83,13 @@ def check_maximum(point: Point, on_boundary: np.ndarray) -> None:
             f"or keeps rising as the strengths of {listed(games, is_flat[:-1])} move "
             f"against the others. {PSEUDOCOUNT_CURE}"
         )
+    if not n_void:
+        return None
+    return (
+        f"The strengths of {listed(games, on_boundary)} fall to zero although some "
+        "games were among them alone. The likelihood then has no maximum, only this "
+        f"limit, which cannot rank those players. {PSEUDOCOUNT_CURE}"
+    )
 
 
 def listed(games: Games, chosen: np.ndarray) -> str:

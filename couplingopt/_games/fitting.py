@@ -10,6 +10,7 @@ from scipy.linalg import LinAlgError
 
 from .._learning.arguments import check_choice, check_count
 from .._status import Status
+from .boundary import settle
 from .diagnosis import PSEUDOCOUNT_CURE, check_maximum, diagnose, listed
 from .likelihood import Likelihood, Point
 from .linear import flat_direction
@@ -17,8 +18,8 @@ from .mm import solve_mm
 from .newton import Run, duality_gap, solve_newton
 from .reference import solve_cvxpy, solve_scipy
 
-# Lowering a log-strength by this much makes it exactly zero, without infinities.
-_UNDERFLOW = 1e4
+# Losses this close, in proportion, count as equal.
+_TIE = 1e-12
 
 
 class Solver(NamedTuple):
@@ -67,16 +68,18 @@ def fit_games(
     tol, max_iter = tol or default_tol, max_iter or default_max_iter
     doubts = [diagnose(likelihood)]
 
-    starts = _starts(likelihood, n_starts)
-    runs = [_finish(solve(likelihood, s, tol, max_iter), tol) for s in starts]
+    runs = []
+    for start in _starts(likelihood, n_starts):
+        run = solve(likelihood, start, tol, max_iter)
+        runs.append(settle(run) if games.has_teams else run)
     lowest = min(run.point.loss for run in runs)
-    tied = [run for run in runs if run.point.loss <= lowest * (1 + 1e-12)]
+    tied = [run for run in runs if run.point.loss <= lowest * (1 + _TIE)]
     point, step, n_iter, is_final = min(tied, key=lambda run: run.step.error)
 
     converged, gap = step.error <= tol, duality_gap(point, step)
     if games.has_teams and is_final:
         if not likelihood.pseudocount:
-            check_maximum(point, step.on_boundary)
+            doubts.append(check_maximum(point, step.on_boundary))
         doubts.append(_rival_maxima(point, [r.point for r in tied if r.is_final]))
     elif converged:
         converged = _is_resolved(point)
@@ -85,7 +88,8 @@ def fit_games(
         status = Status.MAX_ITER
     if converged and solver == "newton" and step.error < 1e-3:
         # This step is already paid for, and squares the error.
-        point = likelihood.at(point.params + step.direction)
+        last = likelihood.at(point.params + step.direction)
+        point = last if last.loss <= point.loss * (1 + _TIE) else point
     return Fit(
         point.params,
         step.on_boundary,
@@ -124,15 +128,6 @@ def _starts(likelihood: Likelihood, n_starts: int | None) -> np.ndarray:
     starts = np.random.default_rng(0).normal(0, 2, (n_starts, games.n_players + 1))
     starts[0] = starts[:, -1] = 0.0
     return starts
-
-
-def _finish(run: Run, tol: float) -> Run:
-    """Put the boundary strengths at exactly zero."""
-    point, step = run.point, run.step
-    if point.games.has_teams:  # a new point also frees each start's derivatives
-        fall = _UNDERFLOW * np.append(step.on_boundary, False)
-        point = point.likelihood.at(point.params - fall)
-    return Run(point, step, run.n_iter, run.is_final or step.error <= tol)
 
 
 def _rival_maxima(best: Point, equally_good: list[Point]) -> str | None:

@@ -19,7 +19,8 @@ def solve_mm(
                 return Run(point, step, n_iter, True)
             next_check += max(10, n_iter // 5)
         point = mm_update(point)
-    return Run(point, newton_step(point), max_iter, False)
+    step = newton_step(point)
+    return Run(point, step, max_iter, step.error <= tol)
 
 
 def mm_update(point: Point) -> Point:

@@ -52,7 +52,8 @@ def solve_newton(
             return Run(point, step, n_iter, True)
         n_idle = 0 if moved.loss < point.loss * (1 - _LOSS_NOISE) else n_idle + 1
         point = moved
-    return Run(point, newton_step(point), max_iter, False)
+    step = newton_step(point)
+    return Run(point, step, max_iter, step.error <= tol)
 
 
 def newton_step(point: Point) -> Step:
@@ -83,9 +84,11 @@ def _warm_up(start: Point) -> Point:
 def _direction(point: Point) -> tuple[np.ndarray, bool]:
     """Return a descent direction, and whether its length can be trusted."""
     gradient, n_players = point.gradient, point.games.n_players
+    # Strengths near zero slow conjugate gradients down, so teams factorise for longer.
+    dense_limit = 1200 if point.games.has_teams else 400
     for matrix in _curvatures(point):
         try:
-            system = GroundedSystem(matrix, n_players)
+            system = GroundedSystem(matrix, n_players, dense_limit=dense_limit)
             direction = system.solve(-gradient)
         except LinAlgError:
             continue
@@ -96,7 +99,7 @@ def _direction(point: Point) -> tuple[np.ndarray, bool]:
 
 
 def _curvatures(point: Point) -> Iterator[Any]:
-    """Yield the Hessian and, in case it is indefinite, the Fisher information."""
+    """Yield the Hessian then, in case it is indefinite, ever safer stand-ins."""
     games, information = point.games, point.information()
     if not games.has_teams:
         yield information
@@ -106,8 +109,13 @@ def _curvatures(point: Point) -> Iterator[Any]:
     # Coleman and Li's interior method.
     wins = games.team_totals(games.wins_a, games.wins_b)[point.likelihood.owner]
     slope = point.share * wins * _relative_slope(point)[games.members]
-    yield information + point.springs(point.team_curvature() + abs(slope) - slope)
-    yield information + point.springs(abs(slope))
+    hessian = information + point.springs(point.team_curvature() + abs(slope) - slope)
+    yield hessian
+    # Fisher scoring alone would take hundreds of steps to leave a saddle.
+    scoring = information + point.springs(abs(slope))
+    for weight in 0.02, 0.1, 0.4:
+        yield (1 - weight) * hessian + weight * scoring
+    yield scoring
 
 
 def _relative_slope(point: Point) -> np.ndarray:

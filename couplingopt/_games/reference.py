@@ -32,7 +32,7 @@ def solve_cvxpy(
             n_iter = problem.solver_stats.num_iters or 0
             runs.append(Run(point, newton_step(point), n_iter, False))
             if runs[-1].step.error <= tol:
-                return runs[-1]
+                return runs[-1]._replace(is_final=True)
     return min(runs, key=lambda run: run.point.loss)
 
 
@@ -55,14 +55,14 @@ def solve_scipy(
             objective, point.params, jac=True, method="L-BFGS-B", options=options
         )
         n_iter += found.nit
-        point = _settle(likelihood.at(found.x))
+        point = _hasten_falls(likelihood.at(found.x))
         step = newton_step(point)
         if step.error <= tol or n_iter >= max_iter:
             break
-    return Run(point, step, n_iter, False)
+    return Run(point, step, n_iter, step.error <= tol)
 
 
-def _settle(point: Point) -> Point:
+def _hasten_falls(point: Point) -> Point:
     """Finish the fall of strengths that have become too small to move the loss."""
     if not point.games.has_teams or point.likelihood.pseudocount:
         return point

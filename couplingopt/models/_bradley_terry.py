@@ -131,11 +131,12 @@ class BradleyTerry:
         Warns
         -----
         IdentificationWarning
-            If the pseudocount alone decides part of the estimate.
+            If the pseudocount alone decides part of the estimate, or if players
+            of zero strength played each other.
         ConvergenceWarning
             If the solver stops short of ``tol``.
         """
-        likelihood = self._likelihood()
+        likelihood = Likelihood(Games(**self._games), self.pseudocount)
         players = likelihood.games.players
         if reference is not None and reference not in players:
             raise ValueError(
@@ -166,6 +167,3 @@ class BradleyTerry:
                 stacklevel=2,
             )
         return BradleyTerryResults(self, fit, position)
-
-    def _likelihood(self) -> Likelihood:
-        return Likelihood(Games(**self._games), self.pseudocount)

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr, ndtri
 
+from .._games.boundary import above_boundary
 from .._games.covariance import covariance_matrix, standard_errors
 from .._games.fitting import Fit
-from .._games.games import check_aligned, read_home
-from .._games.likelihood import Point, team_log_strengths
+from .._games.games import Games, check_aligned, read_home
+from .._games.likelihood import Likelihood, Point, team_log_strengths
 from .._games.sides import read_sides, row_error
 from .._games.summary import summarise
 from .._public import public
@@ -265,7 +266,8 @@ class BradleyTerryResults:
         return standard_errors(self._point(), self._origin)
 
     def _point(self) -> Point:
-        return self.model._likelihood().at(self._estimate)
+        games = above_boundary(Games(**self.model._games), self._on_boundary)
+        return Likelihood(games, self.model.pseudocount).at(self._estimate)
 
     def _by_player(self, name: str, values: np.ndarray, at_zero: float) -> pd.Series:
         values = np.where(self._on_boundary, at_zero, values)

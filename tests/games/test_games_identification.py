@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import couplingopt as co
@@ -86,12 +87,25 @@ def test_a_ridge_that_only_these_results_create():
         model(*rows).fit()
 
 
-@pytest.mark.parametrize("between", [(2, 1), (2, 0)])
-def test_useless_partners_who_play_each_other_have_no_maximum(between):
-    rows = ("a", "b", 5, 5), ("ac", "b", 1, 5), ("bd", "a", 1, 5), ("c", "d", *between)
-    with pytest.raises(ValueError, match=r"no finite estimate.*'[cd]'.*pseudocount"):
-        model(*rows).fit()
-    assert model(*rows, pseudocount=0.1).fit().converged
+@pytest.mark.parametrize(
+    ("between", "their_llf"), [((2, 1), np.log(4 / 27)), ((2, 0), 0)]
+)
+def test_useless_partners_who_play_each_other_give_only_a_limit(between, their_llf):
+    rows = ("a", "b", 6, 4), ("ac", "b", 1, 5), ("bd", "a", 1, 5), ("c", "d", *between)
+    with pytest.warns(co.IdentificationWarning, match="'c', 'd' .*no maximum"):
+        results = model(*rows).fit()
+    without = model(("a", "b", 12, 10)).fit()
+    assert results.converged
+    assert_allclose(results.params, [*without.params, -np.inf, -np.inf])
+    assert_allclose(results.bse, [*without.bse, np.nan, np.nan])
+    assert results.llf == pytest.approx(without.llf + their_llf)
+    assert np.isnan(results.predict("c", "d")).all()
+
+
+def test_a_gulf_that_a_win_crosses_is_not_the_boundary():
+    rows = ("a", "b", 1, 1), ("ab", "c", 2e12, 1), ("c", "d", 2, 1)
+    params = model(*rows).fit(reference="c").params
+    assert_allclose(params, np.log([1e12, 1e12, 1, 0.5]), atol=1e-9)
 
 
 def test_mirror_image_maxima_are_not_passed_off_as_one():
