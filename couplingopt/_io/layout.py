@@ -100,20 +100,20 @@ def _filled_width(rows: list[Row]) -> int:
     return width
 
 
+def _is_value(text: str) -> bool:
+    return is_number(text) or text in ("NA", "NaN", "nan")
+
+
 def _looks_like_data(row: Row, kinds: list[Kind], rows: list[Row]) -> bool:
     filled = [cell for cell in row if cell]
-    if all(is_number(cell) or cell.lower() in ("na", "nan") for cell in filled):
+    if all(map(_is_value, filled)):
         return True
     if 2 * len(filled) <= _n_filled(kinds):
         return False
     if "number" in kinds:
-        cells = [
-            c for c, kind in zip(row, kinds, strict=False) if c and kind == "number"
-        ]
-        numbers = sum(
-            is_number(cell) or cell.lower() in ("na", "nan") for cell in cells
-        )
-        return numbers > 0 and 2 * numbers >= len(cells)
+        cells = zip(row, kinds, strict=False)
+        values = [_is_value(cell) for cell, kind in cells if cell and kind == "number"]
+        return any(values) and 2 * sum(values) >= len(values)
     # In a table of texts, values come up again, and the names of columns do not.
     elsewhere = {
         cell

@@ -64,7 +64,7 @@ def write_result(
     path: str | None, columns: Sequence[Column], dataset: xr.Dataset, shown: bool
 ) -> None:
     """Write the columns, or to a .nc file the dataset, as the file's name asks."""
-    if path is None or path == "-":
+    if path is None or path in ("-", "/dev/stdout"):
         _write_text(sys.stdout, columns, ",", shown and not sys.stdout.isatty())
         return
     name = path.lower()

@@ -269,8 +269,8 @@ def _named_by_sides(names: dict[int, str], numeric: list[int]) -> _Classifiers |
                 f"{quote(next(iter(spelt.values())))} does. Rename it, or --drop it."
             )
     columns = sorted(spelt)
-    sides = {j: _PLAIN_PAIR.fullmatch(name) for j, name in spelt.items()}
     if len(pairs) < len(spelt):  # too few pairs to have been found by their pattern
+        sides = {j: _PLAIN_PAIR.fullmatch(name) for j, name in spelt.items()}
         pairs = {
             j: (m[1], m[2]) for j, m in sides.items() if m and REST not in m.groups()
         }
@@ -339,10 +339,13 @@ def _as_square(
     if labels is not None and samples is not None:
         same = set(samples) == set(labels)
         return pd.DataFrame(values, samples, labels) if same else None
-    upper = np.triu_indices(len(values), 1)
-    complementary = np.allclose(values[upper] + values.T[upper], 1, atol=1e-3)
-    by_chance = np.isin(values[upper], (0, 0.5, 1)).all()
-    if complementary and not by_chance and len(np.unique(values.diagonal())) == 1:
+    pairs = np.triu_indices(len(values), 1)
+    upper, lower = values[pairs], values.T[pairs]
+    complementary = np.allclose(upper + lower, 1, atol=1e-3)
+    triangular = len(upper) > 1 and not np.nan_to_num(lower).any()
+    by_chance = np.isin(upper, (0, 0.5, 1)).all() or np.isnan(upper).any()
+    level_diagonal = len(np.unique(values.diagonal())) == 1
+    if (complementary or triangular) and level_diagonal and not by_chance:
         return pd.DataFrame(values, labels, labels)
     return None
 

@@ -306,7 +306,9 @@ class Table:
     def _check_size(self) -> None:
         """Refuse a table past the limit as soon as its first rows show that it is."""
         n_cells = len(self._row_numbers) * len(self.names)
-        if n_cells > MAX_CELLS * min(1.0, 1.5 * self._rows.share_read() + 1e-3):
+        # The height that a workbook states is too unreliable to judge by.
+        share = 1.0 if self._rows.delimiter is None else self._rows.share_read()
+        if n_cells > MAX_CELLS * min(1.0, 1.5 * share + 1e-3):
             raise ValueError(
                 f"the table is over the limit of {MAX_CELLS:,} cells. Split it into "
                 "parts, or give couplingopt.couple a dask array."

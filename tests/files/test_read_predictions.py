@@ -239,6 +239,7 @@ def test_two_labels_have_one_column(content, values):
         (",a,b,c\na,-,0.9,0.4\nb,0.1,-,0.7\nc,0.6,0.3,-\n", "a/b"),
         ("a,b,c\nNA,0.9,0.4\n0.1,NA,0.7\n0.6,0.3,NA\n", "a/b"),
         ("0,0.9,0.4\n0.1,0,0.7\n0.6,0.3,0\n", "0/1"),
+        ("0,0.9,0.4\n0,0,0.7\n0,0,0\n", "0/1"),
     ],
 )
 def test_a_square_table_is_one_sample(content, first):
