@@ -65,7 +65,8 @@ def couple(
     weights : array_like, Series, DataFrame or DataArray, optional
         One per classifier, or shaped like ``predictions``.
     logits : bool, default False
-        Whether the predictions are log-odds.
+        Whether the predictions are log-odds. Those are clipped at ±200, and
+        probabilities to within 2⁻⁵³ of 0 and 1.
     solver : str, default "auto"
         How it is computed: ``"newton"``, ``"em"``, ``"mm"``, ``"cvxpy"`` or
         ``"scipy"``, or ``"closed_form"`` for a rule that minimises nothing.
@@ -337,7 +338,7 @@ class CouplingProblem:
         >>> import couplingopt as co
         >>> problem = co.CouplingProblem([0.9, 0.6, 0.1], "ovr", rule="reverse_kl")
         >>> problem.log_probability_gradient(problem.solve(), 0).values.round(3)
-        array([ 0.137, -0.123, -0.014])
+        array([ 0.157, -0.139, -0.019])
         """
         statement, given = self._statement, self._statement.given
         check_differentiable(statement.rule)

@@ -45,7 +45,7 @@ class AlphaDivergence:
     >>> import couplingopt as co
     >>> rule = co.AlphaDivergence(0.5, pseudocount=0.01)
     >>> co.couple([0.9, 0.6, 0.1], "ovr", rule=rule).probability.values.round(3)
-    array([0.716, 0.258, 0.026])
+    array([0.669, 0.292, 0.04 ])
     """
 
     alpha: float

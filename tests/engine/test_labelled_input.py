@@ -135,6 +135,17 @@ def test_rounding_and_infinite_logits_are_valid():
     assert_allclose(infinite.probability, edge.probability, rtol=1e-12)
 
 
+def test_logits_say_more_than_probabilities_can():
+    near, far = (
+        co.couple(np.add([3, 1, -2], shift), "ovr", rule="reverse_kl", logits=True)
+        for shift in (0, 120)
+    )
+    assert_allclose(far.probability, near.probability, rtol=1e-12)
+    for rule in ("kl", "log_odds", "markov", "pkpd"):
+        p = co.couple([50, 120, 70], "ovo", rule=rule, logits=True).probability
+        assert_allclose(np.log(p), [0, -50, -120], atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("code", "named"),
     [
