@@ -48,7 +48,6 @@ def solve_lazily(
         dims=dims,
         chunks=(*sample_chunks, (size + _N_FIGURES,)),
         meta=np.empty((0,) * values.ndim),
-        token="couple",
     )
     loss, gap, n_iter, status = (packed[..., size + i] for i in range(_N_FIGURES))
     return Solution(
