@@ -27,13 +27,31 @@ _INTERCEPT_PRECISION = 5.0
 _MIN_SHARPNESS = 1e-3
 
 
+def blend_terms(
+    log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
+) -> np.ndarray:
+    """Return log p, p and the two soft votes, (4, n, K). All but log p are bounded."""
+    mean_over_sides = matrix / np.count_nonzero(matrix, axis=0).clip(1)
+    gentle = np.tanh(logits / 8)
+    medium = 2 * gentle / (1 + gentle**2)  # tanh 2x from tanh x
+    votes = 2 * medium / (1 + medium**2)
+    return np.stack(
+        [
+            log_coupled,
+            np.exp(log_coupled),
+            votes @ mean_over_sides,
+            gentle @ (4 * mean_over_sides),
+        ]
+    )
+
+
 def apply_blend(
     blend: Blend, log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
 ) -> np.ndarray:
     """Return the final log probabilities."""
     if len(blend["weights"]) == 1:
         return log_softmax(blend["weights"][0] * log_coupled, axis=1)
-    scores = np.tensordot(blend["weights"], _terms(log_coupled, logits, matrix), 1)
+    scores = np.tensordot(blend["weights"], blend_terms(log_coupled, logits, matrix), 1)
     return log_softmax(scores + blend["intercept"], axis=1)
 
 
@@ -50,13 +68,11 @@ def fit_temperature(held_out: HeldOut, log_coupled: np.ndarray) -> Blend:
     return {"weights": minimize_near(start, _TERM_PRECISION, objective, start)}
 
 
-def fit_blend(
-    held_out: HeldOut, log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
-) -> Blend:
-    """Return the four weights and the intercepts of the full blend."""
-    loss = HeldOutLoss(held_out, matrix.shape[1])
-    terms = _terms(log_coupled, logits, matrix).transpose(0, 2, 1)
-    terms = np.ascontiguousarray(terms[:, loss.seen])
+def fit_blend(held_out: HeldOut, terms: np.ndarray) -> Blend:
+    """Return the weights of :func:`blend_terms`, and the intercepts."""
+    log_coupled, n_labels = terms[0], terms.shape[2]
+    loss = HeldOutLoss(held_out, n_labels)
+    terms = np.ascontiguousarray(terms.transpose(0, 2, 1)[:, loss.seen])
     n_terms, n_seen, _ = terms.shape
     flat = terms.reshape(n_terms, -1)
 
@@ -77,7 +93,7 @@ def fit_blend(
     curvature = np.vstack([*variances, fitted * (1 - fitted)]) @ held_out.weight
     best = minimize_near(prior, precision, objective, start, curvature=curvature)
 
-    intercept = np.zeros(matrix.shape[1])
+    intercept = np.zeros(n_labels)
     intercept[loss.seen] = best[n_terms:]
     return {"weights": best[:n_terms], "intercept": intercept}
 
@@ -142,21 +158,3 @@ def minimize_near(
         options={"gtol": tol, "ftol": 1e-15, "maxiter": max_iter, "maxcor": 20},
     )
     return result.x * scale
-
-
-def _terms(
-    log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
-) -> np.ndarray:
-    """Return log p, p and the two soft votes, (4, n, K). All but log p are bounded."""
-    mean_over_sides = matrix / np.count_nonzero(matrix, axis=0).clip(1)
-    gentle = np.tanh(logits / 8)
-    medium = 2 * gentle / (1 + gentle**2)  # tanh 2x from tanh x
-    votes = 2 * medium / (1 + medium**2)
-    return np.stack(
-        [
-            log_coupled,
-            np.exp(log_coupled),
-            votes @ mean_over_sides,
-            gentle @ (4 * mean_over_sides),
-        ]
-    )

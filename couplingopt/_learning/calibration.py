@@ -11,9 +11,10 @@ from scipy.special import log_softmax
 
 from .._code import Code
 from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
+from .._solvers.chunks import count_threads, for_each_chunk
 from .._solvers.driver import make_plan, solve_arrays
 from .._solvers.gradient import check_differentiable
-from .blend import apply_blend, fit_blend, fit_temperature
+from .blend import apply_blend, blend_terms, fit_blend, fit_temperature
 from .folds import HeldOut
 from .joint_calibration import fit_jointly
 from .platt import fit_sigmoids
@@ -25,6 +26,7 @@ _ALPHAS = {name: alpha for alpha, name in NAMED_ALPHAS.items()}
 _PSEUDOCOUNT = 1e-2
 # Below this, a coupled probability is the solver's rounding.
 _ROUNDING = 1e-15
+_BLOCK_VALUES = 2**18
 
 
 def choose_rule(rule: Any, code: Code, method: str | None) -> Any:
@@ -78,13 +80,20 @@ def fit_calibration(
             held_out, code, rule, slope, intercept, floor=floor, n_jobs=n_jobs
         )
     elif method != "sigmoid":
-        logits = held_out.scores * slope + intercept
-        coupled = solve_arrays(logits, code, rule, logits=True, n_jobs=n_jobs)
-        log_coupled = np.log(np.maximum(coupled.probability, floor))
+        terms = np.empty((4, len(held_out.y), code.n_labels))
+
+        def fill(start: int, stop: int) -> None:
+            logits = held_out.scores[start:stop] * slope + intercept
+            coupled = solve_arrays(logits, code, rule, logits=True).probability
+            log_coupled = np.log(np.maximum(coupled, floor))
+            terms[:, start:stop] = blend_terms(log_coupled, logits, code.matrix)
+
+        step = max(64, _BLOCK_VALUES // code.n_classifiers)
+        for_each_chunk(fill, len(held_out.y), step, count_threads(n_jobs))
         if method == "temperature":
-            calibration["blend"] = fit_temperature(held_out, log_coupled)
+            calibration["blend"] = fit_temperature(held_out, terms[0])
         else:
-            calibration["blend"] = fit_blend(held_out, log_coupled, logits, code.matrix)
+            calibration["blend"] = fit_blend(held_out, terms)
     return slope, intercept, calibration
 
 

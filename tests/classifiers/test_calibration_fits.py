@@ -111,7 +111,8 @@ def test_blend_recovers_a_model_of_its_own_form():
     votes = np.tanh(logits / 2) @ code.matrix / 3
     truth = softmax(1.5 * log_p + 2 * votes + [1, 0, 0, -1], axis=1)
     y = (np.log(truth) + random.gumbel(size=truth.shape)).argmax(axis=1)
-    fitted = blend.fit_blend(held_out(None, y), log_p, logits, code.matrix)
+    terms = blend.blend_terms(log_p, logits, code.matrix)
+    fitted = blend.fit_blend(held_out(None, y), terms)
     p = np.exp(blend.apply_blend(fitted, log_p, logits, code.matrix))
     assert np.abs(p - truth).mean() < 0.01
 
