@@ -109,7 +109,8 @@ def first_calls():
 
 def write_raster(path, pixels):
     side = math.isqrt(pixels - 1) + 1
-    r = da.random.default_rng(0).random((15, side, side), np.float32, (1, 500, 500))
+    rng = da.random.default_rng(0)
+    r = rng.random((15, side, side), chunks=(1, 500, 500)).astype(np.float32)
     names = list(co.Code.one_vs_one(6).names)
     raster = xr.DataArray(r, {"classifier": names}, ("classifier", "y", "x"), name="r")
     raster.to_zarr(path, **STORE)

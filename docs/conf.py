@@ -1,7 +1,9 @@
 """Sphinx settings for the manual."""
 
+import re
 import shutil
 from pathlib import Path
+from typing import Any
 
 import couplingopt
 
@@ -14,6 +16,7 @@ exclude_patterns = ["_build", "conf.py"]
 templates_path = ["_templates"]
 html_theme = "furo"
 html_title = project
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 autodoc_typehints = "none"
 napoleon_use_ivar = True
@@ -27,3 +30,18 @@ nb_merge_streams = True
 _here = Path(__file__).parent
 shutil.rmtree(_here / "tutorials", ignore_errors=True)
 shutil.copytree(_here.parent / "tutorials", _here / "tutorials")
+
+
+def _escape_fitted_names(app: Any, *args: Any) -> None:
+    """Keep reStructuredText from reading a name such as ``coef_`` as a link."""
+    lines = args[-1]
+    for number, line in enumerate(lines):
+        if not line.lstrip().startswith((">>>", "...")):
+            parts = line.split("``")
+            parts[::2] = [re.sub(r"(?<=[a-z])_\b", r"\\_", part) for part in parts[::2]]
+            lines[number] = "``".join(parts)
+
+
+def setup(app: Any) -> None:
+    """Run that after napoleon has laid the docstring out."""
+    app.connect("autodoc-process-docstring", _escape_fitted_names, priority=600)
