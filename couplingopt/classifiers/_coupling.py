@@ -43,9 +43,10 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
     calibration : {"auto", "sigmoid", "temperature", "joint", None}, default="auto"
         ``"sigmoid"`` is Platt's sigmoids alone. ``"temperature"`` adds one
         temperature after coupling, and ``"joint"`` then trains both through the
-        coupling. ``"auto"`` adds a temperature, an intercept per class and a blend
-        with soft votes; its recipe may improve between releases. ``None`` couples
-        the estimator's own ``predict_proba`` and needs no folds.
+        coupling. From three classes on, ``"auto"`` adds a temperature, an intercept
+        per class and a blend with soft votes; its recipe may improve between
+        releases. ``None`` couples the estimator's own ``predict_proba``, without
+        folds.
     cv : int, splitter or list of (train, test), default=5
         The calibration's folds. An integer gives shuffled, stratified folds that
         keep each of ``groups`` whole.
@@ -72,6 +73,7 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
         are positive.
     temperature_ : float
         What the coupled log probabilities are divided by.
+    class_weight_ : ndarray of shape (n_classes,)
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
 

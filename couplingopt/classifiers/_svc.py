@@ -38,8 +38,9 @@ class CoupledSVC(CalibratedCoupling, BaseEstimator):
     calibration : {"auto", "sigmoid", "temperature", "joint"}, default="auto"
         ``"sigmoid"`` is LIBSVM's recipe, Platt's sigmoids alone. ``"temperature"``
         adds one temperature after coupling, and ``"joint"`` then trains both
-        through the coupling. ``"auto"`` adds a temperature, an intercept per class
-        and a blend with soft votes; its recipe may improve between releases.
+        through the coupling. From three classes on, ``"auto"`` adds a temperature,
+        an intercept per class and a blend with soft votes; its recipe may improve
+        between releases.
     cv : int, splitter or list of (train, test), default=5
         The calibration's folds. An integer gives shuffled, stratified folds that
         keep each of ``groups`` whole.
