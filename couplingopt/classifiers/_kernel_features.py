@@ -1,5 +1,6 @@
 """Features whose inner products are a kernel: exactly, or by Nyström's method."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from ._svm_kernel import dense, kernel_against
 _BLOCK_VALUES = 2**20
 # Directions with less of the kernel than this share are rounding error.
 _RANK_CUTOFF = 1e-12
+# A direction with an eigenvalue past this could have shaped the model.
+_NOTICEABLE = 1e-3
 
 
 def choose_landmarks(y: np.ndarray, count: int, random_state: Any) -> np.ndarray:
@@ -65,4 +68,10 @@ def orthonormal_basis(gram: np.ndarray) -> np.ndarray:
             "it defines no norm to penalise. Use a kernel that is, such as 'rbf'."
         )
     kept = values > max(_RANK_CUTOFF * values[-1], -2 * values[0])
+    if not kept.all() and _RANK_CUTOFF * values[-1] > _NOTICEABLE:
+        warnings.warn(
+            f"The kernel's values reach {np.abs(gram).max():.0e}, so rounding may hide "
+            "the features of small scale from the model. Scale the features.",
+            stacklevel=2,
+        )
     return vectors[:, kept] / np.sqrt(values[kept])

@@ -10,6 +10,7 @@ from statsmodels.base.model import LikelihoodModel
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
 from .._code import FIXED_KINDS, Code, code_for_labels
+from .._labelled import read_input
 from .._learning import voting
 from .._learning.arguments import check_choice, check_count, check_non_negative
 from .._learning.softmax import SoftmaxLoss, log_probability
@@ -18,6 +19,8 @@ from .._names import label_array
 from .._public import public
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._voting_logit_results import VotingFeatureLogitResults
+
+_SMALLEST_PENALTY = 1e-12
 
 
 class _SeparationWarning(IdentificationWarning, PerfectSeparationWarning):
@@ -43,7 +46,7 @@ class VotingFeatureLogit(LikelihoodModel):
         NaN is an abstention, which counts as a tie.
     code : Code or {"ovo", "ovr", "exhaustive"}, default "ovo"
         A name builds the code on the sorted labels of ``endog``. For any other
-        order, pass a :class:`Code` or name the columns.
+        order, pass a :class:`Code` or name the columns; the code then follows them.
     features : {"sign", "margin", "soft"}, default "sign"
         See :func:`voting_features`. ``"margin"`` has one weight for each bin.
     structure : {"shared", "local", "full"}, default "local"
@@ -90,11 +93,22 @@ class VotingFeatureLogit(LikelihoodModel):
         check_choice("structure", structure, voting.STRUCTURES)
         self.features, self.structure = features, structure
         self.penalty = check_non_negative("penalty", penalty)
+        if 0 < self.penalty < _SMALLEST_PENALTY:
+            raise ValueError(
+                f"A penalty under {_SMALLEST_PENALTY:g} is lost in rounding. Use 0 for "
+                "maximum likelihood."
+            )
         if not isinstance(code, Code):
             check_choice("code, unless a Code,", code, tuple(FIXED_KINDS))
         self.code, target = _read_labels(endog, code)
+        if np.ndim(decision_values) == 1 == self.code.n_classifiers:
+            # A binary classifier's scores come as one flat column.
+            decision_values = _as_column(decision_values)
+        if not isinstance(code, Code):
+            self.code = read_input(decision_values, self.code).column_code
         values, source = voting.read_decision_values(decision_values, self.code)
         _check_rows(endog, decision_values, len(target), values.shape)
+        self._needs_names = source.column_code is not self.code
         if not ((values < 0) | (values > 1)).any():
             warnings.warn(
                 "Every decision value lies in [0, 1], so the −1 side never wins. If "
@@ -196,7 +210,14 @@ class VotingFeatureLogit(LikelihoodModel):
         """
         if decision_values is None:
             return np.exp(self._log_probability(params))
+        if np.ndim(decision_values) == 1 == self.code.n_classifiers:
+            decision_values = _as_column(decision_values)
         values, source = voting.read_decision_values(decision_values, self.code)
+        if self._needs_names and not source.match.by_name:
+            raise ValueError(
+                "The training columns were not laid out as the code is, so unnamed "
+                "columns could follow either. Name them, as in training."
+            )
         matrix = voting.feature_matrix(values, self.features)
         probability = np.exp(self._log_probability(params, matrix))
         probability = probability.reshape(*values.shape[:-1], self.code.n_labels)
@@ -301,12 +322,27 @@ def _check_rows(
             f"decision_values must have one row for each of the {n_rows} labels in "
             f"endog and one column for each classifier, but has shape {shape}."
         )
-    if (
-        isinstance(endog, pd.Series | pd.DataFrame)
-        and isinstance(decision_values, pd.DataFrame)
-        and not endog.index.equals(decision_values.index)
+    indexes = [_row_index(endog), _row_index(decision_values)]
+    if all(index is not None for index in indexes) and not indexes[0].equals(
+        indexes[1]
     ):
         raise ValueError(
             "endog and decision_values have different indexes. Align them, or pass "
             "endog.to_numpy() to match the rows by position."
         )
+
+
+def _row_index(rows: Any) -> Any:
+    if isinstance(rows, xr.DataArray):
+        dim = next(dim for dim in rows.dims if dim != "classifier")
+        return rows.indexes.get(dim)
+    return rows.index if isinstance(rows, pd.Series | pd.DataFrame) else None
+
+
+def _as_column(scores: Any) -> Any:
+    if isinstance(scores, xr.DataArray):
+        has_column = "classifier" in scores.dims
+        return scores if has_column else scores.expand_dims("classifier", -1)
+    if isinstance(scores, pd.Series):
+        return scores if len(scores) == 1 else scores.to_frame()
+    return np.reshape(scores, (-1, 1))

@@ -10,6 +10,7 @@ from scipy import stats
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.summary import Summary
 
+from .._dataset import free_coords
 from .._learning.softmax import MAX_HESSIAN_SIZE
 from .._learning.softmax_fit import inverse_curvature
 from .._learning.voting import BINS, weight_table
@@ -195,7 +196,7 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
         status = Status.OPTIMAL if self.converged else Status.MAX_ITER
         if ending["separated"]:
             status = Status.UNIDENTIFIED
-        return xr.Dataset(
+        result = xr.Dataset(
             {
                 "probability": ((*model._row_dims, "label"), probability),
                 "params": ("parameter", params.copy()),
@@ -210,7 +211,6 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
                 "solver": "newton",
             },
             coords={
-                **model._row_coords,
                 "label": label_array(code.labels),
                 "classifier": list(code.names),
                 "parameter": model.exog_names,
@@ -223,6 +223,8 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
                 "penalty": model.penalty,
             },
         )
+        rows = free_coords(model._row_dims, model._row_coords, {*result.variables})
+        return result.assign_coords(rows)
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
         """Return the fit and its parameters as a table.
@@ -285,6 +287,11 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
                 "Standard errors come from a penalised fit. The weights are shrunk,\n"
                 "so tests and intervals are approximate."
             )
+            if self.model.structure == "local":
+                notes.append(
+                    "Only the penalty tells the shared weight from the deviations. To\n"
+                    'test it, fit structure="shared".'
+                )
         else:
             notes.append(
                 "Of the estimates that fit equally well, this is the shortest."

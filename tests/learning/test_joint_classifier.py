@@ -260,3 +260,11 @@ def test_stopping_early_warns_and_keeps_the_model():
 def test_bad_settings_name_their_cause(settings, message):
     with pytest.raises(ValueError, match=message):
         co.JointCouplingClassifier(**settings).fit(*figure_1(0))
+
+
+def test_a_kernel_that_swamps_some_features_says_so():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 2)) * [1, 1e7]
+    model = co.JointCouplingClassifier(kernel="poly", degree=1, gamma=1)
+    with pytest.warns(UserWarning, match="Scale the features"):
+        model.fit(X, np.digitize(X[:, 0], [-0.5, 0.5]))

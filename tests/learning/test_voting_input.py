@@ -1,0 +1,54 @@
+"""How VotingFeatureLogit matches rows and columns."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+
+import couplingopt as co
+
+RNG = np.random.default_rng(0)
+Y = RNG.integers(0, 3, 200)
+SCORES = (np.eye(3)[Y] + RNG.normal(size=(200, 3))) @ co.Code.one_vs_one(3).matrix.T
+FRUIT = np.array(["pear", "apple", "fig"])
+FRAME = pd.DataFrame(SCORES, columns=["pear/apple", "pear/fig", "apple/fig"])
+
+
+def test_unnamed_columns_follow_the_training_columns():
+    results = co.VotingFeatureLogit(FRUIT[Y], FRAME).fit()
+    assert_allclose(results.predict(SCORES), results.predict(FRAME))
+    assert "deviation[pear/apple][pear]" in results.params
+
+
+def test_unnamed_columns_are_refused_where_the_code_is_laid_out_otherwise():
+    code = co.Code.one_vs_one(sorted(FRUIT))
+    results = co.VotingFeatureLogit(FRUIT[Y], FRAME, code=code).fit()
+    with pytest.raises(ValueError, match="could follow either"):
+        results.predict(SCORES)
+
+
+def test_float_labels_match_names_that_spell_integers():
+    frame = FRAME.set_axis(["2/1", "2/0", "1/0"], axis=1)
+    fitted = co.VotingFeatureLogit(2.0 - Y, frame).fit()
+    assert_allclose(fitted.llf, co.VotingFeatureLogit(Y, SCORES).fit().llf)
+
+
+def test_xarray_rows_must_agree_and_their_coordinates_are_kept():
+    coords = {"sample": np.arange(200), "weight": ("sample", np.ones(200))}
+    scores = xr.DataArray(SCORES, coords, ("sample", "classifier"))
+    for endog in (xr.DataArray(Y, coords, "sample"), pd.Series(Y)):
+        with pytest.raises(ValueError, match="different indexes"):
+            co.VotingFeatureLogit(endog[::-1], scores)
+        assert "input_weight" in co.VotingFeatureLogit(endog, scores).fit().to_xarray()
+
+
+def test_one_classifier_may_give_a_flat_column():
+    flat, column = SCORES[Y < 2, 0], SCORES[Y < 2, :1]
+    results = co.VotingFeatureLogit(Y[Y < 2], flat).fit()
+    assert_allclose(results.predict(flat), results.predict(column))
+
+
+def test_a_penalty_lost_in_rounding_is_refused():
+    with pytest.raises(ValueError, match="Use 0"):
+        co.VotingFeatureLogit(Y, SCORES, penalty=1e-16)
