@@ -17,6 +17,7 @@ from ._names import (
     listing,
     parse_names,
     repeated,
+    spellings,
 )
 from ._public import public
 from ._random_codes import default_size, random_matrix
@@ -303,11 +304,10 @@ def code_for_labels(code: Any, labels: Labels, random_state: Any = None) -> Code
     if code.labels == labels:
         return code if repr(code.labels) == repr(labels) else Code(code.matrix, labels)
     # Code.from_names gives text labels, which may stand for numbers.
-    for key in (lambda label: label, str):
-        column = {key(label): position for position, label in enumerate(code.labels)}
-        if code.n_labels == len(labels) and set(column) == set(map(key, labels)):
-            order = [column[key(label)] for label in labels]
-            return Code(code.matrix[:, order], labels, code.names)
+    column = spellings(labels)
+    places = [column.get(str(label), -1) for label in code.labels]
+    if sorted(places) == list(range(len(labels))):
+        return Code(code.matrix[:, np.argsort(places)], labels, code.names)
     if code.labels == tuple(range(len(labels))):
         return Code(code.matrix, labels)
     raise ValueError(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._code import FIXED_KINDS, TRANSPOSE_ADVICE, Code
-from ._names import as_labels, listing, parse_names, repeated
+from ._names import listing, parse_names, repeated, side_name, spellings
 
 
 class Match(NamedTuple):
@@ -119,17 +119,17 @@ def match_columns(code: Code, columns: Sequence[Any] | None, n_columns: int) -> 
 
 def _recognise(code: Code, columns: Sequence[Any]) -> list[tuple[int, bool] | None]:
     """Find each column's row and direction, from its name or what the name says."""
-    known: dict[Any, tuple[int, bool]] = {}
-    # Columns 0, 1, 2, ... are pandas' default, not labels.
-    if code.is_one_vs_rest and list(columns) != list(range(len(columns))):
-        structure = code._structure
-        for row, label in enumerate(structure.lone_label):
-            known[str(code.labels[label])] = (row, not structure.lone_is_positive[row])
-        if not all(str(column) in known for column in columns) and not all(
-            isinstance(label, str) for label in code.labels
-        ):
-            known.clear()  # numbers that merely overlap, such as 1..K and 0..K-1
-    known.update({name: (row, False) for row, name in enumerate(code.names)})
+    # Spelled out whole, so that labels may themselves contain '/' or '+'.
+    spelled = [
+        (f"{side_name(entries > 0, code.labels)}/{other}", (row, sign < 0))
+        for sign in (1, -1)
+        for row, entries in enumerate(sign * code.matrix)
+        for other in [side_name(entries < 0, code.labels)]
+    ]
+    unclear = set(repeated(name for name, _ in spelled))
+    known = {name: place for name, place in spelled if name not in unclear}
+    known |= _lone_label_columns(code, columns)
+    known |= {name: (row, False) for row, name in enumerate(code.names)}
     by_entries = {
         (sign * entries).tobytes(): (row, sign < 0)
         for sign in (-1, 1)
@@ -145,6 +145,26 @@ def _recognise(code: Code, columns: Sequence[Any]) -> list[tuple[int, bool] | No
             return None
 
     return [recognise(str(column)) for column in columns]
+
+
+def _lone_label_columns(
+    code: Code, columns: Sequence[Any]
+) -> dict[str, tuple[int, bool]]:
+    """Let the labels themselves name the columns of a one-vs-rest code."""
+    if not code.is_one_vs_rest:
+        return {}
+    structure, known = code._structure, spellings(code.labels)
+    # Numbers that count up from 0 or 1 are positions, unless they are the labels.
+    positions = list(columns) == list(range(len(columns))) or (
+        list(columns) == list(range(1, len(columns) + 1))
+        and not all(str(column) in known for column in columns)
+    )
+    rows = np.argsort(structure.lone_label).tolist()
+    return {
+        name: (rows[label], not structure.lone_is_positive[rows[label]])
+        for name, label in known.items()
+        if not positions
+    }
 
 
 def _match_recognised(
@@ -168,17 +188,16 @@ def _match_recognised(
 
 
 def _refuse_other_layout(code: Code, columns: Sequence[Any]) -> None:
-    """Refuse names, over other labels, that show position to be the wrong match."""
-    try:
-        matrix, labels = parse_names(columns, None)
-    except ValueError:
+    """Refuse names, over other labels, unless they show that position is right."""
+    if not all("/" in str(column) for column in columns):
         return
-    same_up_to_labels = matrix.shape == code.matrix.shape and sorted(
-        column.tobytes() for column in matrix.T
-    ) == sorted(column.tobytes() for column in code.matrix.T)
-    if not same_up_to_labels:
+    try:
+        codewords = sorted(word.tobytes() for word in parse_names(columns, None)[0].T)
+    except ValueError:
+        codewords = []
+    if codewords != sorted(word.tobytes() for word in code.matrix.T):
         raise ValueError(
-            f"The columns name the labels {listing(as_labels(labels))}, but the code's "
-            f"are {listing(code.labels)}, in another layout. Pass "
-            "code=Code.from_names(columns), or a code with the columns' labels."
+            f"The columns {listing(columns, 4)} name other labels than the code's "
+            f"({listing(code.labels)}), in another layout. Pass a code with the "
+            "columns' labels, or a plain array to match by position."
         )

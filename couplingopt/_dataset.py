@@ -22,18 +22,20 @@ _LONG_NAMES = {
     "loss_history": "loss after each iteration",
     "gap_history": "gap after each iteration",
 }
-RESERVED_NAMES = {*_LONG_NAMES, "solver", "rule", "label", "iteration"}
+_RESERVED_NAMES = frozenset([*_LONG_NAMES, "solver", "rule", "label"])
 
 
-def free_coords(dims: tuple[Hashable, ...], coords: Any) -> xr.Coordinates:
-    """Return the input's coordinates, renaming any that a result's variable needs."""
-    if taken := [dim for dim in dims if dim in RESERVED_NAMES]:
+def free_coords(
+    dims: tuple[Hashable, ...], coords: Any, reserved: Any = _RESERVED_NAMES
+) -> xr.Coordinates:
+    """Return the input's coordinates, renaming any whose name the result needs."""
+    if taken := [dim for dim in dims if dim in reserved]:
         raise ValueError(
             f"The result needs the name {taken[0]!r}, which is a dimension of the "
-            f"predictions. Rename it first, as in .rename({taken[0]}='other')."
+            f"input. Rename it first, as in .rename({taken[0]}='other')."
         )
     coords = coords if isinstance(coords, xr.Coordinates) else xr.Coordinates(coords)
-    clashes = {name: f"input_{name}" for name in coords if name in RESERVED_NAMES}
+    clashes = {name: f"input_{name}" for name in coords if name in reserved}
     return coords.to_dataset().rename(clashes).coords if clashes else coords
 
 
@@ -57,6 +59,7 @@ def result_dataset(
         arrays["loss_history"] = ((*dims, "iteration"), solution.history[..., 0])
         arrays["gap_history"] = ((*dims, "iteration"), solution.history[..., 1])
         own_coords["iteration"] = np.arange(solution.history.shape[-2])
+    coords = free_coords(dims, coords, _RESERVED_NAMES | {*own_coords})
     variables: dict[str, Any] = {
         name: xr.Variable(*array, {"long_name": _LONG_NAMES[name]})
         for name, array in arrays.items()
@@ -70,4 +73,4 @@ def result_dataset(
         "max_iter": plan.settings.max_iter,
     }
     result = xr.Dataset(variables, own_coords, attrs)
-    return result.assign_coords(free_coords(dims, coords)) if coords else result
+    return result.assign_coords(coords) if coords else result

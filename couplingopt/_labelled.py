@@ -114,14 +114,19 @@ def _recorded_pairs(values: Any) -> Code | None:
 
 def read_table(values: Any, last_dim: str, what: str) -> Table:
     """Split any array-like into numbers and labels, with ``last_dim`` last."""
+    if isinstance(values, xr.Dataset):
+        raise ValueError(
+            f"{what} is a Dataset. Pick its variable, or if each variable is a "
+            f"{last_dim}, call .to_dataarray({last_dim!r})."
+        )
     if isinstance(values, xr.DataArray):
         return _from_xarray(values, last_dim, what)
     if isinstance(values, pd.DataFrame):
         data = _from_pandas(values, what)
-        return Table(data, values.columns.tolist(), ("sample",), _row_coords(values))
+        return Table(data, _names(values.columns), ("sample",), _row_coords(values))
     if isinstance(values, pd.Series):
         data = _from_pandas(values.to_frame().T, what)[0]
-        return Table(data, values.index.tolist(), (), xr.Coordinates())
+        return Table(data, _names(values.index), (), xr.Coordinates())
     data = as_numbers(values, what)
     if data.ndim == 0:
         raise ValueError(f"{what} needs one value per {last_dim}, on its last axis.")
@@ -129,6 +134,19 @@ def read_table(values: Any, last_dim: str, what: str) -> Table:
     return Table(
         data, None, ("sample",) if data.ndim == 2 else tuple(dims), xr.Coordinates()
     )
+
+
+def _names(columns: Any) -> list[Any]:
+    """Return plain names; a pair (a, b), as a pivot gives, reads 'a/b'."""
+    names = columns.tolist()
+    if not names or not all(isinstance(name, tuple) for name in names):
+        return names
+    # A pivot's outer levels hold one value, such as the variable's name.
+    while len({name[0] for name in names}) == 1 and (
+        len(names[0]) > 2 or (len(names[0]) == 2 and "/" in str(names[0][1]))
+    ):
+        names = [name[1:] for name in names]
+    return ["/".join(map(str, name)) for name in names]
 
 
 def as_numbers(values: Any, what: str) -> Any:
@@ -143,6 +161,8 @@ def as_numbers(values: Any, what: str) -> Any:
         raise ValueError(
             f"{what} must be a rectangular array of numbers: {error}"
         ) from None
+    if np.isnan(data.size):
+        raise ValueError(f"{what} has unknown chunks. Call .compute_chunk_sizes().")
     if data.dtype.kind not in "biuf":
         raise ValueError(f"{what} must be real numbers, not of type {data.dtype}.")
     return data
@@ -158,7 +178,7 @@ def _from_xarray(values: xr.DataArray, last_dim: str, what: str) -> Table:
     ordered = values.transpose(..., last_dim)
     return Table(
         as_numbers(ordered.data, what),
-        values[last_dim].values.tolist() if last_dim in values.coords else None,
+        _names(values[last_dim].values) if last_dim in values.coords else None,
         ordered.dims[:-1],
         ordered.coords.to_dataset().drop_vars(along).coords,
         values.dims.index(last_dim),
@@ -187,13 +207,21 @@ def _row_coords(frame: pd.DataFrame) -> xr.Coordinates:
     """Carry the index through, in a form that netCDF can hold."""
     index = frame.index
     if not isinstance(index, pd.MultiIndex):
-        return xr.Coordinates({"sample": index.to_numpy()})
+        return xr.Coordinates({"sample": _storable(index)})
     levels = index.to_frame(index=False).add_prefix(
         "" if all(index.names) else "level_"
     )
     return xr.Coordinates(
-        {name: ("sample", level.to_numpy()) for name, level in levels.items()}
+        {name: _storable(pd.Index(level)) for name, level in levels.items()}
     )
+
+
+def _storable(index: pd.Index) -> tuple[Any, ...]:
+    if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
+        return "sample", index.tz_convert(None).to_numpy(), {"time_zone": "UTC"}
+    if isinstance(index, pd.PeriodIndex | pd.IntervalIndex):
+        index = index.astype(str)
+    return "sample", index.to_numpy()
 
 
 def align_samples(other: Table, given: Input, what: str, labelled: bool) -> Any:
@@ -273,7 +301,7 @@ def read_weights(weights: Any, given: Input) -> Any:
         return data[..., match.order]
     if table.columns and set(table.columns) == set(given.table.columns or ()):
         return data[..., pd.Index(table.columns).get_indexer(given.table.columns)]
-    unclear = table.data.ndim == 1 < len(shape) and given.match.is_reordered
+    unclear = table.data.ndim == 1 and given.match.is_reordered
     if unclear and (table.data != table.data[given.match.order]).any():
         raise ValueError(
             "The columns are not in the code's order, so unnamed weights could follow "

@@ -52,6 +52,15 @@ def label_array(labels: Sequence[Any]) -> NDArray[Any]:
     return np.array(labels, dtype=object if mixed else None)
 
 
+def spellings(labels: Sequence[Any]) -> dict[str, int]:
+    """Map each way to write a label to its position; 2 and 2.0 are one number."""
+    known: dict[str, int] = {}
+    for position, label in enumerate(labels):
+        if isinstance(label, int | float) and float(label).is_integer():
+            known |= {str(int(label)): position, str(float(label)): position}
+    return known | {str(label): position for position, label in enumerate(labels)}
+
+
 def side_name(side: NDArray[np.bool_], labels: Sequence[Any]) -> str:
     """Join the labels on one side of a row."""
     return "+".join(str(labels[column]) for column in np.flatnonzero(side).tolist())
@@ -112,7 +121,7 @@ def parse_names(
     if labels is None:
         keep_rest = _rest_is_label(rows, found)
         labels = as_labels([label for label in found if keep_rest or label != REST])
-    column = {str(label): position for position, label in enumerate(labels)}
+    column = spellings(labels)
     if unknown := [label for label in found if label not in column and label != REST]:
         raise ValueError(
             f"The names mention {listing(unknown)}, but the labels are "

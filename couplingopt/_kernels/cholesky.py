@@ -5,7 +5,7 @@ overwrites it, with reciprocals on the diagonal.
 """
 
 from .compilation import helper, inlined
-from .lanes import LaneArray, Mask, empty, fill, full, sqrt
+from .lanes import LaneArray, empty, fill, sqrt
 
 
 @inlined
@@ -28,9 +28,12 @@ def clear_matrix(matrix: LaneArray, size: int) -> None:
 
 
 @helper
-def factorise(matrix: LaneArray, size: int) -> Mask:
-    """Factorise in place; the mask tells which lanes were positive definite."""
-    definite = full(1.0) > 0.0
+def factorise(matrix: LaneArray, size: int) -> None:
+    """Factorise in place.
+
+    A negative pivot changes sign, so that Newton's step descends where the loss curves
+    downward, and stays exact elsewhere.
+    """
     # Tiles of two rows by two columns stay in registers, which halves the loads.
     for j in range(0, size, 2):
         left, right = row_start(j), row_start(j + 1)
@@ -46,18 +49,16 @@ def factorise(matrix: LaneArray, size: int) -> Mask:
                 c -= lower * first
                 d -= lower * second
             if i == j:
-                matrix[top + j] = inverse = 1.0 / sqrt(a)
+                matrix[top + j] = inverse = 1.0 / sqrt(abs(a))
                 matrix[bottom + j] = c = c * inverse
                 d -= c * c
-                matrix[bottom + j + 1] = 1.0 / sqrt(d)
-                definite = definite & (a > 0.0) & (d > 0.0)
+                matrix[bottom + j + 1] = 1.0 / sqrt(abs(d))
             else:
                 inverse, link = matrix[left + j], matrix[right + j]
                 matrix[top + j] = a = a * inverse
                 matrix[bottom + j] = c = c * inverse
                 matrix[top + j + 1] = (b - a * link) * matrix[right + j + 1]
                 matrix[bottom + j + 1] = (d - c * link) * matrix[right + j + 1]
-    return definite
 
 
 @helper

@@ -12,7 +12,7 @@ gradient at i, and is taken from the gradient at j.
 
 from .compilation import helper, inlined
 from .elementary import log
-from .lanes import LaneArray, Lanes, Mask, full, where
+from .lanes import LaneArray, Lanes, full, where
 
 
 @inlined
@@ -24,26 +24,25 @@ def edge_start(node: int) -> int:
 @helper
 def newton_step(
     conductance: LaneArray, flow: LaneArray, size: int, damped: bool, step: LaneArray
-) -> tuple[Lanes, Lanes, Mask]:
+) -> tuple[Lanes, Lanes]:
     """Solve Laplacian · step = −gradient, overwriting both inputs.
 
     If ``damped``, a node's move relative to its neighbours grows only
     logarithmically past 1, which is right on the logistic's tails and still descends.
 
-    Returns the fall in loss per unit of step, the longest undamped relative move, and
-    whether the Laplacian was positive definite.
+    Where the loss curves downward, the move is turned round so that it descends too.
+
+    Returns the fall in loss per unit of step, and the longest undamped relative move.
     """
     descent, longest = full(0.0), full(0.0)
-    definite = longest == 0.0
     for k in range(size - 1, 0, -1):
         own = edge_start(k)
         degree, outflow = full(0.0), full(0.0)
         for j in range(k):
             degree += conductance[own + j]
             outflow += flow[own + j]
-        definite = definite & (degree > 0.0)
         inverse = 1.0 / degree
-        move = -outflow * inverse
+        move = -outflow * abs(inverse)
         longest = max(abs(move), longest)
         if damped:
             length = where(abs(move) > 1.0, 1.0 + log(abs(move)), abs(move))
@@ -62,4 +61,4 @@ def newton_step(
         for j in range(k):
             move += conductance[edge_start(k) + j] * step[j]
         step[k] = move
-    return descent, longest, definite
+    return descent, longest

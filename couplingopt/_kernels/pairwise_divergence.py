@@ -22,7 +22,6 @@ from .lanes import (
     WIDTH,
     LaneArray,
     Lanes,
-    Mask,
     any_lane,
     empty,
     fill,
@@ -38,8 +37,8 @@ _LARGEST_DIFFERENCE = 700.0
 
 @helper
 def _allocate_terms(n_rows: int, n_labels: int) -> tuple:
-    """Make room for p and each row's slope, curvature and positive stand-in."""
-    return empty(n_labels), empty(n_rows), empty(n_rows), empty(n_rows)
+    """Make room for p and each row's slope and curvature."""
+    return empty(n_labels), empty(n_rows), empty(n_rows)
 
 
 @helper
@@ -47,7 +46,7 @@ def _evaluate(problem: tuple, rows: tuple, theta: LaneArray, terms: tuple) -> La
     """Return the loss at θ, and fill ``terms``."""
     pairs, n_labels, s, pseudocount = problem
     plus, minus, weight = rows
-    p, slopes, curvatures, gauss_newton = terms
+    p, slopes, curvatures = terms
     loss = -pseudocount * softmax(theta, n_labels, p)
     for row in range(pairs.shape[1]):
         difference = theta[pairs[0, row]] - theta[pairs[1, row]]
@@ -56,19 +55,17 @@ def _evaluate(problem: tuple, rows: tuple, theta: LaneArray, terms: tuple) -> La
         loss += weight[row] * value
         variance = weight[row] * won * lost
         slopes[row] = variance * slope
-        if s == 1.0:
-            curvatures[row] = gauss_newton[row] = variance
-        else:
-            gauss_newton[row] = variance * (up * lost + down * won)
-            curvatures[row] = gauss_newton[row] + (lost - won) * slopes[row]
+        curvatures[row] = variance
+        if s != 1.0:
+            curvatures[row] *= up * lost + down * won + (lost - won) * slope
     return loss
 
 
 @helper
-def _build_network(problem: tuple, terms: tuple, exact: Mask, network: tuple) -> None:
+def _build_network(problem: tuple, terms: tuple, network: tuple) -> None:
     """Lay the Hessian out as conductances, and the gradient as flows."""
     pairs, n_labels, _, pseudocount = problem
-    p, slopes, curvatures, gauss_newton = terms
+    p, slopes, curvatures = terms
     conductance, flow = network
     for i in range(n_labels):
         for j in range(i):
@@ -77,7 +74,7 @@ def _build_network(problem: tuple, terms: tuple, exact: Mask, network: tuple) ->
     for row in range(pairs.shape[1]):
         i, j = pairs[0, row], pairs[1, row]
         edge = edge_start(max(i, j)) + min(i, j)
-        conductance[edge] += where(exact, curvatures[row], gauss_newton[row])
+        conductance[edge] += curvatures[row]
         flow[edge] += slopes[row] if i > j else -slopes[row]
 
 
@@ -132,18 +129,11 @@ def solve_pairwise_divergence(
             _mean_log_odds(problem, rows, theta)
         start_report(n_labels, best, figures)
         loss = _evaluate(problem, rows, theta, terms)
-        running = everywhere = scale > 0.0
+        running = scale > 0.0
 
         for iteration in range(max_iter + 1):
-            _build_network(problem, terms, everywhere, (conductance, flow))
-            descent, longest, definite = newton_step(
-                conductance, flow, n_labels, True, step
-            )
-            if any_lane(running & ~definite):
-                _build_network(problem, terms, definite, (conductance, flow))
-                descent, longest, _ = newton_step(
-                    conductance, flow, n_labels, True, step
-                )
+            _build_network(problem, terms, (conductance, flow))
+            descent, longest = newton_step(conductance, flow, n_labels, True, step)
             low = high = step[0]
             for label in range(n_labels):
                 low, high = min(step[label], low), max(step[label], high)
@@ -204,7 +194,7 @@ def pairwise_divergence_adjoint(
             theta[label] = log(read_column(probability, first, label))
             pull[label] = read_column(cotangent, first, label)
         _evaluate(problem, rows, theta, terms)
-        _build_network(problem, terms, full(1.0) > 0.0, (conductance, flow))
+        _build_network(problem, terms, (conductance, flow))
         for i in range(n_labels):
             for j in range(i):
                 flow[edge_start(i) + j] = pull[j] * p[i] - pull[i] * p[j]

@@ -1,6 +1,8 @@
 """Any code and objective: primal-dual Newton over the simplex, and its adjoint.
 
 The barrier −τ·Σ log p is a pseudocount, so τ simply stops falling at the real one.
+The RATIO form has valleys that are straight in p, along sums, and others that are
+straight in log p, along ratios. So its steps take turns in the two.
 """
 
 import numpy as np
@@ -21,6 +23,7 @@ from .common import (
     start_report,
 )
 from .compilation import helper, kernel
+from .elementary import exp
 from .lanes import (
     WIDTH,
     LaneArray,
@@ -46,6 +49,8 @@ from .simplex_terms import (
 )
 
 _SMALLEST_PROBABILITY = 1e-140  # its square must not underflow
+_LONGEST_LOG_STEP = 4.0
+_TURN = 20
 
 
 @helper
@@ -102,7 +107,7 @@ def solve_simplex(
                 p[label] = (1.0 - 1e-4) * p[label] + 1e-4 / n_labels
         start_report(n_labels, best, figures)
         fit, log_sum = evaluate(problem, rows, p, terms)
-        running = everywhere = scale > 0.0
+        running = scale > 0.0
         # A strong barrier would merge the basins that the starts are meant to find.
         barrier = scale * ((1e-3 if form == RATIO else 1.0) / n_labels)
         least_barrier = max(
@@ -118,12 +123,15 @@ def solve_simplex(
             iterate = p, loss, gap, iteration
             keep_best(iterate, (running, converged, scale), n_labels, best, figures)
 
+            in_logs = form == RATIO and iteration // _TURN % 2 == 1
             shrink = min(sqrt(gap / scale), 0.1)
             barrier = max(min(barrier, shrink * gap / n_labels), least_barrier)
             largest = full(0.0)
             for label in range(n_labels):
                 if iteration == 0:
                     product[label] = max(barrier, min(gap, scale) / n_labels)
+                elif in_logs or (form == RATIO and iteration % _TURN == 0):
+                    product[label] = barrier
                 largest = max(product[label], largest)
             # Where a label only just reaches zero, its error is the barrier's root.
             settled = largest <= 2.0 * least_barrier + scale * tol * np.sqrt(tol)
@@ -131,12 +139,13 @@ def solve_simplex(
             if iteration == max_iter or not any_lane(running):
                 break
 
-            point = p, product, scale
-            assemble(problem, terms, point, everywhere, matrix)
-            definite = factorise(matrix, n_labels)
-            if any_lane(running & ~definite):
-                assemble(problem, terms, point, definite, matrix)
-                factorise(matrix, n_labels)
+            for label in range(n_labels if in_logs else 0):
+                # The Hessian in log p. The barrier's share stops a label that has sunk
+                # too far from asking for a huge step, and vanishes on the path.
+                slope = p[label] * (gradient[label] + n_labels * barrier)
+                product[label] = slope + min(max(barrier - slope, 0.0), barrier)
+            assemble(problem, terms, (p, product, scale), matrix)
+            factorise(matrix, n_labels)
             for label in range(n_labels):
                 centred = gradient[label] - mean + n_labels * barrier
                 step[label] = trial[label] = barrier - p[label] * centred
@@ -145,10 +154,12 @@ def solve_simplex(
             descent, steepest, steepest_dual = full(0.0), full(0.0), full(0.0)
             for label in range(n_labels):
                 descent += step[label] * trial[label]
-                steepest = max(steepest, -step[label])
+                steepest = max(steepest, abs(step[label]) if in_logs else -step[label])
                 spare[label] = barrier / product[label] - 1.0 - step[label]
                 steepest_dual = max(steepest_dual, -spare[label])
-            room = full(0.9) if form == RATIO else 1.0 - min(max(shrink, 1e-6), 0.01)
+            room = 1.0 - min(max(shrink, 1e-6), 0.01)
+            if form == RATIO:
+                room = full(_LONGEST_LOG_STEP if in_logs else 0.9)
             length = min(room / steepest, 1.0)
             dual_length = min(room / steepest_dual, 1.0)
 
@@ -156,7 +167,8 @@ def solve_simplex(
             for _ in range(MOST_HALVINGS):
                 total = full(0.0)
                 for label in range(n_labels):
-                    moved = p[label] * (1.0 + length * step[label])
+                    move = length * step[label]
+                    moved = p[label] * (exp(move) if in_logs else 1.0 + move)
                     trial[label] = max(moved, _SMALLEST_PROBABILITY)
                     total += trial[label]
                 for label in range(n_labels):
@@ -218,7 +230,7 @@ def simplex_adjoint(
             diagonal[label] = pseudocount + p[label] * multiplier
             spare[label] = multiplier / (scale + terms[1][label])
         write_rows(spare, pressure, first)
-        assemble(problem, terms, (p, diagonal, scale), scale > 0.0, matrix)
+        assemble(problem, terms, (p, diagonal, scale), matrix)
         factorise(matrix, n_labels)
         solve_on_simplex(matrix, n_labels, p, adjoint, spare)
         for label in range(n_labels):

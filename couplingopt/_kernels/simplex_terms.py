@@ -10,7 +10,7 @@ from .cholesky import clear_matrix, row_start, solve
 from .common import divergence
 from .compilation import helper, inlined
 from .elementary import log
-from .lanes import LaneArray, Lanes, Mask, empty, fill, full, sqrt, where
+from .lanes import LaneArray, Lanes, empty, fill, full, sqrt
 
 # FULL is a divergence on a full code; the last two are those on a code with zeros.
 QUADRATIC, FULL, MASS_WEIGHTED, RATIO = range(4)
@@ -104,10 +104,8 @@ def _add_within(problem: tuple, side: int, value: Lanes, matrix: LaneArray) -> N
 
 
 @helper
-def assemble(
-    problem: tuple, terms: tuple, point: tuple, exact: Mask, matrix: LaneArray
-) -> None:
-    """Form the Hessian for relative steps dp/p; without ``exact``, its convex part.
+def assemble(problem: tuple, terms: tuple, point: tuple, matrix: LaneArray) -> None:
+    """Form the Hessian for relative steps dp/p.
 
     ``point`` is (p, diagonal, scale). The Hessian can be singular along p, so
     scale·ppᵀ is added, which no step within the simplex feels.
@@ -119,12 +117,12 @@ def assemble(
     for side in range(len(starts) - 1):
         value = bend[side] if form == FULL else bend[side] * bend[side]
         if form == RATIO:
-            value -= where(exact, 2.0 * twist[side], 0.0)
+            value -= 2.0 * twist[side]
         _add_within(problem, side, value, matrix)
     for a in range(0, 0 if form == FULL else len(starts) - 1, 2):
         value = bend[a] * bend[a + 1]
         if form == RATIO:
-            value -= where(exact, twist[a] + twist[a + 1], 0.0)
+            value -= twist[a] + twist[a + 1]
         for i in range(starts[a], starts[a + 1]):
             for j in range(starts[a + 1], starts[a + 2]):
                 high, low = max(labels[i], labels[j]), min(labels[i], labels[j])

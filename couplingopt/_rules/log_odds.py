@@ -18,25 +18,38 @@ class LogOdds(Formula):
         return None if structure.is_pairwise else "a one-vs-one code"
 
     def probability(self, batch: Batch) -> Floats:
-        logits = np.log(batch.r / batch.r[:, ::-1])
-        totals = batch.structure.label_sums(batch.w * logits)
-        return softmax(self.solve_normal_equations(batch, totals), axis=1)
-
-    @staticmethod
-    def solve_normal_equations(batch: Batch, totals: Floats) -> Floats:
-        """Solve CᵀWC·θ = totals, which must sum to zero, for each sample."""
         structure, w = batch.structure, batch.w[:, 0]
-        largest = w.max(axis=1, keepdims=True)
-        theta = totals / (structure.n_labels * largest)
-        uneven = (w != largest).any(axis=1) | (not structure.is_one_vs_one)
-        if uneven.any():
-            laplacian = structure.laplacian(w[uneven])
-            # Holding the best-connected label still keeps weak links accurate.
-            anchor = np.einsum("nkk->nk", laplacian).argmax(axis=1)
-            laplacian[np.arange(len(anchor)), anchor, anchor] *= 2
-            theta[uneven] = np.linalg.solve(laplacian, totals[uneven, :, None])[..., 0]
-        return theta
+        logits = np.log(batch.r / batch.r[:, ::-1])
+        theta = structure.label_sums(logits) / structure.n_labels
+        uneven = (w != w[:, :1]).any(axis=1) | (not structure.is_one_vs_one)
+        pulls = w[uneven] * logits[uneven, 0]
+        theta[uneven] = solve_network(
+            structure.pair_table(w[uneven], w[uneven]),
+            structure.pair_table(pulls, -pulls),
+        )
+        return softmax(theta, axis=1)
 
     def reference(self, matrix: NDArray[np.int8], r: Floats, w: Floats) -> Floats:
         root, logits = np.sqrt(w), np.log(r[0] / r[1])
         return softmax(np.linalg.lstsq(root[:, None] * matrix, root * logits)[0])
+
+
+def solve_network(weight: Floats, pull: Floats) -> Floats:
+    """Solve Σ_j weight_ij·(θ_i − θ_j) = Σ_j pull_ij, overwriting both (n, K, K) tables.
+
+    Removing one label at a time, with the pulls kept pair by pair, stays accurate
+    however widely the weights range.
+    """
+    n, size = weight.shape[:2]
+    theta = np.zeros((n, size))
+    for k in range(size - 1, 0, -1):
+        links, own = weight[:, k, :k].copy(), pull[:, k, :k]
+        degree = links.sum(axis=1, keepdims=True)
+        weight[:, k, :k] = shares = links / degree
+        theta[:, k] = (own / degree).sum(axis=1)
+        weight[:, :k, :k] += links[:, :, None] * shares[:, None, :]
+        passed = shares[:, :, None] * own[:, None, :]
+        pull[:, :k, :k] += passed - passed.swapaxes(1, 2)
+    for k in range(1, size):
+        theta[:, k] += (weight[:, k, :k] * theta[:, :k]).sum(axis=1)
+    return theta

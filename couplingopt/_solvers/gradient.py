@@ -10,7 +10,7 @@ from .._rules import resolve_rule
 from .._rules.alpha import Divergence
 from .._rules.base import Objective, Rule
 from .._rules.batch import Batch, Floats
-from .._rules.log_odds import LogOdds
+from .._rules.log_odds import LogOdds, solve_network
 from .._rules.quadratic import Quadratic
 from .chunks import Samples, chunk_size, for_each_chunk
 from .newton import frozen, kernel_inputs, pairwise_problem, simplex_problem
@@ -58,7 +58,7 @@ def backpropagate_samples(
             gradient[rows],
         )
         if isinstance(rule, LogOdds):
-            out[:] = _log_odds(rule, batch, p, pull)
+            out[:] = _log_odds(batch, p, pull)
         elif isinstance(rule, Divergence) and batch.structure.is_one_vs_rest:
             out[:] = _one_vs_rest(rule, batch, p, pull)
             if not rule.pseudocount and not batch.weights.all():
@@ -103,11 +103,18 @@ def _general(rule: Objective, batch: Batch, p: Floats, pull: Floats) -> tuple[An
     return gradient, pressure > np.maximum(_BINDING, p)
 
 
-def _log_odds(rule: LogOdds, batch: Batch, p: Floats, pull: Floats) -> Floats:
-    centred = pull - p * pull.sum(axis=1, keepdims=True)
-    adjoint = rule.solve_normal_equations(batch, centred)
-    first, second = batch.structure.pairs
-    return batch.w[:, 0] * (adjoint[:, first] - adjoint[:, second])
+@np.errstate(invalid="ignore")  # an unidentified sample comes out as NaN
+def _log_odds(batch: Batch, p: Floats, pull: Floats) -> Floats:
+    structure, w = batch.structure, batch.w[:, 0]
+    if structure.is_one_vs_one and len(batch.weights) == 1 and (w == 1).all():
+        adjoint = (pull - p * pull.sum(axis=1, keepdims=True)) / structure.n_labels
+    else:
+        shared = pull[:, :, None] * p[:, None, :]
+        adjoint = solve_network(
+            structure.pair_table(w, w), shared - shared.swapaxes(1, 2)
+        )
+    first, second = structure.pairs
+    return w * (adjoint[:, first] - adjoint[:, second])
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -89,9 +89,7 @@ def _solve(
         pairwise = pairwise_problem(rule, structure)
         solve_pairwise_divergence(*inputs, pairwise, start, *limits_and_outputs)
     elif isinstance(rule, Quadratic) and structure.is_pairwise:
-        from .._kernels.pairwise_quadratic import solve_pairwise_quadratic
-
-        solve_pairwise_quadratic(*inputs, structure.pairs, tol, probability, report)
+        _solve_quadratic_pairs(batch, tol, probability, report)
     else:
         from .._kernels.simplex import solve_simplex
 
@@ -99,3 +97,25 @@ def _solve(
         solve_simplex(*inputs, general, start, *limits_and_outputs)
     loss, gap, n_iter, converged = report.T
     return Outcome(probability, loss, gap, n_iter, converged > 0)
+
+
+def _solve_quadratic_pairs(
+    batch: Batch, tol: float, probability: Floats, report: Floats
+) -> None:
+    """Give each sample the fast solve, unless some of its pairs barely count."""
+    from .._kernels import pairwise_quadratic as kernels
+
+    w, pairs = batch.weights, batch.structure.pairs
+    weak = (w.min(axis=1) < 1e-4 * w.max(axis=1)) | (not batch.structure.is_one_vs_one)
+    for kernel, rows in (
+        (kernels.solve_pairwise_quadratic, ~weak),
+        (kernels.solve_weakly_linked_quadratic, weak),
+    ):
+        if rows.all():
+            values, logits, weights = kernel_inputs(batch)
+            weights = weights[:0] if (weights == 1).all() else weights
+            kernel(values, logits, weights, pairs, tol, probability, report)
+        elif rows.any():
+            outputs = probability[rows], report[rows]
+            kernel(*kernel_inputs(batch.take(rows)), pairs, tol, *outputs)
+            probability[rows], report[rows] = outputs

@@ -11,12 +11,13 @@ from .newton import solve_newton
 from .outcome import Outcome, Settings
 
 _MOST_MOVED_LABELS = 12
+_MOST_STARTS = 32
 _MARGIN = 4.0
 
 
 def count_starts(n_labels: int) -> int:
     """Return how many starts each sample gets."""
-    return 2 + 2 * min(n_labels, _MOST_MOVED_LABELS)
+    return min(max(2 + 2 * n_labels, 8 * (n_labels - 1)), _MOST_STARTS)
 
 
 def log_starts(batch: Batch, pseudocount: float) -> Floats:
@@ -24,7 +25,8 @@ def log_starts(batch: Batch, pseudocount: float) -> Floats:
 
     The minima differ in which classifiers they overrule, that is, in how they rank
     the labels. So beside a convex rule's answer and the uniform vector, each leading
-    label of that answer is tried once at the top and once at the bottom.
+    label of that answer is tried once at the top and once at the bottom. The other
+    starts are scattered, by a fixed table that is indexed by rank in that answer.
     """
     structure, n = batch.structure, len(batch)
     convex = Divergence(AlphaDivergence(-1, pseudocount, not structure.is_pairwise))
@@ -32,7 +34,11 @@ def log_starts(batch: Batch, pseudocount: float) -> Floats:
     centre = np.log(guess.clip(1e-300 if structure.is_pairwise else 1e-4))
     starts = np.repeat(centre[:, None], count_starts(structure.n_labels), axis=1)
     starts[:, 1] = 0
-    leaders = np.argsort(-centre, axis=1, kind="stable")[:, :_MOST_MOVED_LABELS]
+    ranking = np.argsort(-centre, axis=1, kind="stable")
+    leaders = ranking[:, :_MOST_MOVED_LABELS]
+    scattered = starts[:, 2 + 2 * leaders.shape[1] :]
+    table = np.random.default_rng(0).normal(0, _MARGIN, scattered.shape[1:])
+    scattered[:] = table[:, np.argsort(ranking, axis=1)].swapaxes(0, 1)
     samples, slots = np.arange(n)[:, None], 2 + 2 * np.arange(leaders.shape[1])
     starts[samples, slots, leaders] = centre.max(axis=1, keepdims=True) + _MARGIN
     starts[samples, slots + 1, leaders] = centre.min(axis=1, keepdims=True) - _MARGIN

@@ -125,3 +125,10 @@ def test_one_vs_rest_needs_no_hessian():
         assert co.couple(z, "ovr", rule=rule, logits=True).converged.all()
     with pytest.raises(ValueError, match=r"limited to 2,000 labels.*'cvxpy'"):
         co.couple(z, "ovr", rule="quadratic", logits=True)
+
+
+@pytest.mark.parametrize("rule", ["kl", "hellinger", "reverse_kl"])
+def test_certain_contradictions_on_a_sparse_code_converge(rule):
+    code = co.Code.random_sparse(6, 12, random_state=0)
+    r = np.random.default_rng(0).integers(0, 2, (100, 12))
+    assert_array_equal(co.couple(r, code, rule=rule).status, co.Status.LOCAL)

@@ -88,8 +88,10 @@ def test_the_gradient_follows_the_columns_as_given():
     assert_allclose(after[0], [-before[2], before[0], before[1]], atol=1e-12)
 
 
-def test_samples_without_an_answer_get_nan_and_bad_requests_an_error():
-    problem = co.CouplingProblem([[0.9, 0.4, 0.7], [0.9, np.nan, np.nan]], "ovo")
+@pytest.mark.parametrize("rule", ["kl", "quadratic", "log_odds"])
+def test_samples_without_an_answer_get_nan_and_bad_requests_an_error(rule):
+    r = [[0.9, 0.4, 0.7], [0.9, np.nan, np.nan]]
+    problem = co.CouplingProblem(r, "ovo", rule=rule)
     result = problem.solve()
     gradient = problem.log_probability_gradient(result, [0, 1])
     assert gradient.isnull().all("classifier").values.tolist() == [False, True]

@@ -49,6 +49,8 @@ def test_every_rule_has_one_schema():
         FRAME,
         FRAME.set_axis(pd.MultiIndex.from_product([["a", "b"], [1, 2, 3]])),
         FRAME.set_axis(pd.date_range("2020", periods=6)),
+        FRAME.set_axis(pd.date_range("2020", periods=6, tz="Asia/Tokyo")),
+        FRAME.set_axis(pd.period_range("2020", periods=6)),
     ],
 )
 def test_results_round_trip_through_netcdf(predictions, engine, tmp_path):
@@ -197,6 +199,7 @@ def test_weights_follow_names_on_both_axes():
         (FRAME.iloc[:, [0, 2, 1]], co.Code.one_vs_one(3), {}, "another layout"),
         (FRAME, "ovr", {}, "do not describe"),
         (xr.DataArray(R), "ovo", {}, "none called 'classifier'"),
+        (xr.Dataset(FRAME), "ovo", {}, "to_dataarray"),
         (R + 0j, "ovo", {}, "real numbers"),
         (R, "ovo", {"rule": "KL"}, "Unknown rule"),
         (R, "ovo", {"solver": "lbfgs"}, "Unknown solver"),
@@ -276,3 +279,60 @@ def test_pairs_from_matrix_keeps_labels_and_dimensions():
         assert_allclose(result.probability[1], [0.48107, 0.24164, 0.27729], atol=1e-5)
     with pytest.raises(ValueError, match="do not add up to 1"):
         co.pairs_from_matrix(SQUARE * 10)
+
+
+@pytest.mark.parametrize(
+    ("labels", "columns"),
+    [
+        (["A+", "B+", "O/"], ["O//B+", "B+/A+", "O//A+"]),
+        ([1.0, 2.0, 3.0], ["3/2", "2/1", "3/1"]),
+        ([1, 2, 3], ["3.0/2.0", "2.0/1.0", "3.0/1.0"]),
+        ([*"abc"], pd.MultiIndex.from_tuples(["cb", "ba", "ca"])),
+        ([*"abc"], pd.MultiIndex.from_tuples(["rcb", "rba", "rca"])),
+    ],
+)
+def test_awkward_pair_names_are_still_matched(labels, columns, expected):
+    frame = pd.DataFrame(1 - R[:, [2, 0, 1]], columns=columns)
+    result = co.couple(frame, co.Code.one_vs_one(labels))
+    assert_allclose(result.probability, expected, atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("columns", "code"),
+    [
+        ([2.0, 0.0, 1.0], "ovr"),
+        ([3, 1, 2], co.Code.one_vs_rest([1.0, 2.0, 3.0])),
+        ([1, 2, 3], co.Code.one_vs_rest([3, 1, 2])),
+    ],
+)
+def test_numbers_name_one_vs_rest_columns_by_value(columns, code):
+    result = co.couple(pd.DataFrame([[0.7, 0.2, 0.1]], columns=columns), code)
+    assert_allclose(result.probability.sel(label=columns), [[0.7, 0.2, 0.1]])
+
+
+def test_names_that_cannot_be_placed_are_not_read_by_position():
+    frame = pd.DataFrame(R, columns=["x+/y+", "x+/z+", "y+/z+"])
+    with pytest.raises(ValueError, match="plain array"):
+        co.couple(frame, CODE)
+    with pytest.raises(ValueError, match="could follow either"):
+        co.couple(FRAME.iloc[0, ::-1], CODE, weights=[1, 2, 3])
+
+
+def test_pairs_from_matrix_with_gaps_pivots_and_other_orders():
+    gap = np.array([[0, 0.9, np.nan], [0, 0, 0.7], [0, 0, 0]])
+    assert_allclose(co.pairs_from_matrix(gap), [0.9, np.nan, 0.7])
+    assert_allclose(co.pairs_from_matrix(gap.T), [0.1, np.nan, 0.3])
+    pivot = pd.DataFrame([[0.9, 0.4], [None, 0.7]], [0, 1], [1, 2], dtype="Float64")
+    for table in (pivot, pd.DataFrame(SQUARE)[[2, 1, 0]]):
+        assert_allclose(co.pairs_from_matrix(table), [0.9, 0.4, 0.7])
+    triangle = pd.DataFrame(np.triu(SQUARE), [*"abc"], [*"abc"])
+    assert_allclose(co.pairs_from_matrix(triangle, [*"cab"]), [0.6, 0.3, 0.9])
+
+
+def test_a_dimension_called_iteration_clashes_only_with_a_history():
+    problem = co.CouplingProblem(
+        xr.DataArray(R, dims=("iteration", "classifier")), CODE
+    )
+    assert problem.solve().loss.dims == ("iteration",)
+    with pytest.raises(ValueError, match="Rename"):
+        problem.solve(history=True)

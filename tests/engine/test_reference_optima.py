@@ -126,3 +126,23 @@ def test_a_long_chain_in_any_order_keeps_its_odds(rule):
     result = co.couple(np.full(39, 30.0), code, rule=rule, logits=True)
     leaders = np.log(result.probability.values[order[:20]])
     assert_allclose(np.diff(leaders), -30, atol=1e-7)
+
+
+@pytest.mark.parametrize("rule", ["kl", "quadratic", "markov", "log_odds"])
+@pytest.mark.parametrize("clip", [0, 1e-7])
+def test_labels_linked_only_through_an_unlikely_one(rule, clip):
+    result = co.couple([1 - clip, np.nan, np.nan, clip, np.nan, 0.5], "ovo", rule=rule)
+    assert_allclose(result.probability, np.array([1, 0, 1, 1]) / 3, atol=1e-7)
+
+
+@pytest.mark.parametrize("rule", ["kl", "quadratic", "markov", "log_odds"])
+def test_a_feeble_weight_still_links_its_labels(rule):
+    chain = co.Code.from_names(["a/b", "b/c", "c/d"])
+    result = co.couple([2 / 3] * 3, chain, rule=rule, weights=[1, 1e-17, 1])
+    assert_allclose(result.probability, np.array([8, 4, 2, 1]) / 15, atol=1e-9)
+
+
+def test_the_search_reaches_a_minimum_that_moves_several_labels():
+    z = [1, 1, 1, 1, -4, 0, 2, -2, -4, 8]
+    problem = co.CouplingProblem(z, "ovo", rule="reverse_kl", logits=True)
+    assert problem.verify(problem.solve()).verified
