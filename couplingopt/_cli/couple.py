@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from .._code import FIXED_KINDS, Code
-from .._io.codes import load_code
+from .._io.codes import label_order, load_code
 from .._io.form import Form
 from .._io.identifiers import are_default_names
 from .._io.messages import counted, listing, log, progress, quote
@@ -48,6 +48,7 @@ def run(arguments: Namespace) -> int:
         percent=arguments.percent,
         expected=() if given is None else given.names,
         probabilities=not arguments.logits,
+        may_be_square=arguments.code not in ("ovr", "exhaustive"),
     )
     weights = _weights(arguments.weights, predictions)
     try:
@@ -141,8 +142,9 @@ def _code(
         return code
 
     own = list(map(str, code.labels))
-    if sorted(own) == sorted(labels) and not _lacks_names(predictions):
-        return Code(code.matrix[:, list(map(own.index, labels))], labels, code.names)
+    order = label_order(own, labels)
+    if order is not None and not _lacks_names(predictions):
+        return Code(code.matrix[:, order], [own[j] for j in order], code.names)
     if len(labels) != len(own) or (spelt_out and not numbered):
         raise ValueError(
             f"--labels has {listing(labels)}, but the columns describe "

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._io.cells import clean
-from .._io.games import ROLES, load_games
+from .._io.games import load_games
 from .._io.messages import counted, listing, log, quote
 from .._io.output import Column, write_result
+from .._io.roles import ROLES
 from .._io.source import source_name
 from ..models._bradley_terry import BradleyTerry
 from .console import show_notes

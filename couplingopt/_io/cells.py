@@ -116,12 +116,18 @@ class NumberParser:
         Whether ``1.234`` is a decimal whatever ``mark`` is.
     missing : sequence of str
         Further ways in which this file writes a missing value.
+    in_percent : bool
+        Whether the column's unit is percent, so that 12% is 12.
     """
 
     def __init__(
-        self, mark: str | None, trust_points: bool, missing: Sequence[str]
+        self,
+        mark: str | None,
+        trust_points: bool,
+        missing: Sequence[str],
+        in_percent: bool,
     ) -> None:
-        self._mark = mark
+        self._mark, self._in_percent = mark, in_percent
         self._trust_points = trust_points or mark == "."
         self._missing = frozenset(missing)
         self._missing_numbers = [
@@ -164,6 +170,8 @@ class NumberParser:
     def _parse_one(self, text: str, position: int) -> float | None:
         if is_missing(text) or text in self._missing:
             return math.nan
+        if self._in_percent and text.endswith(("%", "％")):
+            text = text[:-1]
         found = readings(text)
         if len(set(found.values())) < 2:
             return next(iter(found.values()), None)

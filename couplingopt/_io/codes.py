@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._code import Code
+from .cells import readings
 from .form import Form, Source
 from .identifiers import are_default_names, find_row_names
-from .table import open_table
+from .messages import listing
+from .table import Table, open_table
 
 
 def load_code(source: Source, rows: str | None, labels: Sequence[str] | None) -> Code:
@@ -17,7 +19,8 @@ def load_code(source: Source, rows: str | None, labels: Sequence[str] | None) ->
     """
     with open_table(source, Form(), lambda row: False) as table:
         filled = [j for j, kind in enumerate(table.kinds) if kind != "empty"]
-        named = find_row_names(table, filled[:1])
+        # A label may be called x or id, so a column of signs never names the rows.
+        named = find_row_names(table, [j for j in filled[:1] if not _signs(table, j)])
         columns = [column for column in filled if column != named]
         read = table.read(columns, [] if named is None else [named])
         matrix = read.numbers
@@ -41,10 +44,31 @@ def load_code(source: Source, rows: str | None, labels: Sequence[str] | None) ->
             matrix, down, across = matrix.T, across, down
         if down is not None and are_default_names(down):
             down = None
-        if labels is None or (across is not None and set(across) == set(labels)):
+        if labels is None:
             unnamed = across is None or (are_default_names(across) and across[0] != "1")
             return Code(matrix, None if unnamed else across, down)
+        if across is not None and (order := label_order(across, labels)) is not None:
+            matrix = matrix[:, order]
+        elif across is not None and not are_default_names(across):
+            raise ValueError(
+                f"--labels has {listing(labels)}, but the code has {listing(across)}."
+            )
         return Code(matrix, labels, down)
+
+
+def label_order(own: Sequence[str], labels: Sequence[str]) -> list[int] | None:
+    """Return where each label is among ``own``, if they differ in order and case."""
+    for key in (str, str.casefold):
+        keys, wanted = list(map(key, own)), list(map(key, labels))
+        if sorted(keys) == sorted(wanted) and len(set(keys)) == len(keys):
+            return list(map(keys.index, wanted))
+    return None
+
+
+def _signs(table: Table, column: int) -> bool:
+    values = {readings(cell).get(".") for cell in table.head[column]}
+    is_corner = table.has_header and not table.names[column]
+    return values <= {-1, 0, 1} and not is_corner
 
 
 def _may_be_transposed(matrix: np.ndarray, down: list[str] | None) -> bool:

@@ -141,9 +141,9 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 def _delimiter(sample: list[str], is_header: HeaderTest) -> str:
     """Return the delimiter that gives a known header, and most rows of one width."""
     lines = [line for line in sample if line.strip()]
-    remarks = [line for line in lines if line.startswith("#")]
-    if len(remarks) < len(lines) / 2:
-        lines = [line for line in lines if not line.startswith("#")]
+    unremarked = [line for line in lines if not line.startswith(("#", "% "))]
+    if len(unremarked) > len(lines) / 2:
+        lines = unremarked
 
     def merit(delimiter: str) -> tuple[bool, bool, int, bool]:
         if delimiter == WHITESPACE:
@@ -174,6 +174,6 @@ def _split(line: str, delimiter: str) -> Row:
 
 def _has_no_delimiter(line: str) -> bool:
     """Say whether commas and the like stand only within quotes and numbers."""
-    words = re.sub(r'"[^"]*"', "", line).split()
+    words = re.sub(r'"[^"]*"|\[\d+,\]', "", line).split()  # R prints rows as [1,]
     suspects = (word for word in words if "," in word or ";" in word or "|" in word)
     return all(is_number(word) and not word.endswith(",") for word in suspects)

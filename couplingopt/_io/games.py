@@ -1,5 +1,7 @@
 """Files of games between players or teams."""
 
+import ast
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -9,23 +11,11 @@ from numpy.typing import NDArray
 
 from .cells import is_missing, is_number, readings
 from .form import Form, Row, Source
-from .identifiers import check_near_twins, without_zero_decimals
+from .identifiers import check_near_twins, zero_decimal_spellings
 from .messages import counted, log, quote
+from .roles import ROLES, find_roles, usual_roles, warn_of_unread
 from .table import Table, name_key, open_table
 
-ROLES = ("side_a", "side_b", "wins_a", "wins_b", "winner", "loser", "draws", "home")
-
-# The usual names of each role, as `name_key` spells them, the likeliest first.
-_SIDES = ("side{}", "team{}", "player{}", "{}team", "{}player", "model{}", "{}")
-_WINS = ("wins{}", "win{}", "{}wins", "won{}", "team{}wins", "player{}wins")
-_ENDS = (("a", "b"), ("1", "2"), ("home", "away"), ("white", "black"))
-_OTHER_NAMES = {
-    "winner": ("winner", "winners", "winnername", "winnerid", "winningteam"),
-    "loser": ("loser", "losers", "losername", "loserid", "losingteam"),
-    "count": ("count", "wins", "frequency", "freq"),
-    "draws": ("draws", "draw", "drawn", "ties", "tie", "tied"),
-    "home": ("home",),
-}
 _DRAW_WORDS = ("draw", "drawn", "tie", "tied")
 _YES_NO = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -111,11 +101,12 @@ def load_games(
 
     def is_header(row: Row) -> bool:
         own = list(map(name_key, row))
-        known = len(_usual_roles(own)) + len(keys.intersection(own))
+        known = len(usual_roles(own)) + len(keys.intersection(own))
+        known -= {"a", "b"} <= set(own)  # alone, these are as likely to be players
         return known >= 2 and not any(map(is_number, row))
 
     with open_table(source, form, is_header) as table:
-        roles = _find_roles(table, named)
+        roles = find_roles(table, named)
         counts = [
             roles[role] for role in ("wins_a", "wins_b", "count") if role in roles
         ]
@@ -126,7 +117,10 @@ def load_games(
         if not len(read.numbers):
             raise ValueError("there are no games below the header.")
         cells = {**dict(zip(counts, read.numbers.T, strict=True)), **read.texts}
-        games = _Games(table, roles, cells).frame(team_separator, exact_names)
+        games = _Games(table, roles, cells, team_separator).frame(
+            form.missing, exact_names
+        )
+        warn_of_unread(table, roles)
         table.report_unused(list(roles.values()))
         first = table.title(roles.get("side_a", 0))
         if "home" not in roles and name_key(first).startswith("home"):
@@ -134,91 +128,55 @@ def load_games(
         return games
 
 
-def _usual_roles(keys: list[str]) -> dict[str, int]:
-    """Return the columns whose names are usual for a role."""
-    found: dict[str, int] = {}
-    for roles, patterns in ((ROLES[:2], _SIDES), (ROLES[2:4], _WINS)):
-        options = (
-            [pattern.format(end) for end in ends]
-            for ends in _ENDS
-            for pattern in patterns
-            if not (pattern == "{}" and ends[0] == "1")
-        )
-        for names in options:
-            if set(names) <= set(keys):
-                found.update(zip(roles, map(keys.index, names), strict=True))
-                break
-    for role, synonyms in _OTHER_NAMES.items():
-        places = [keys.index(name) for name in synonyms if name in keys]
-        if places and places[0] not in found.values():
-            found[role] = places[0]
-    return found
-
-
-def _find_roles(table: Table, named: Mapping[str, str]) -> dict[str, int]:
-    """Return the column of each role that will be used."""
-    stated = {role: table.find(name) for role, name in named.items()}
-    taken = [column for role, column in stated.items() if role != "home"]
-    if len(set(taken)) < len(taken):
-        twice = max(taken, key=taken.count)
-        raise ValueError(f"column {quote(table.title(twice))} is given two roles.")
-    keys = list(map(name_key, table.names))
-    usual = _usual_roles(keys) if table.has_header else _unnamed_roles(table)
-    roles = {role: j for role, j in usual.items() if j not in taken} | stated
-    for role, column in roles.items():
-        if role not in stated and keys[column] and keys.count(keys[column]) > 1:
-            raise ValueError(f"two columns are named {quote(table.names[column])}.")
-
-    forms = [ROLES[:4], ("side_a", "side_b", "winner"), ("winner", "loser")]
-    asked = set(stated) - {"draws", "home"}
-    for form in forms:
-        if set(form) <= set(roles) and asked <= set(form):
-            optional = ["draws", "home"] + ["count"] * ("winner" in form)
-            return {role: roles[role] for role in (*form, *optional) if role in roles}
-    nearest = max(
-        forms, key=lambda form: (len(set(form) & (asked or set(roles))), len(form) != 3)
-    )
-    absent = [role for role in nearest if role not in roles]
-    if not absent:
-        raise ValueError("name either wins or winners with the flags, but not both.")
-    flags = ", ".join(f"--{role.replace('_', '-')}" for role in absent)
-    if len(absent) == len(nearest):
-        flags += ", or --winner, --loser"
-    raise ValueError(
-        "games need the columns side_a, side_b, wins_a, wins_b, or else winner, loser. "
-        f"{table.describe()} Name the right ones with {flags}."
-    )
-
-
-def _unnamed_roles(table: Table) -> dict[str, int]:
-    """Without a header, take two columns of names and two of counts in order."""
-    sides = [column for column, kind in enumerate(table.kinds) if kind == "text"]
-    wins = [column for column, kind in enumerate(table.kinds) if kind == "number"]
-    if not len(sides) == len(wins) == 2:
-        return {}
-    return dict(zip(ROLES[:4], sides + wins, strict=True))
+def _team(text: str, separator: str | None) -> tuple[str, ...]:
+    """Return the players in ``a+b``, or in ``('a', 'b')`` as pandas saves a team."""
+    if separator and text[:1] + text[-1:] in ("()", "[]", "{}"):
+        try:
+            team = ast.literal_eval(re.sub(r"np\.\w+\(([^()]*)\)", r"\1", text))
+        except (ValueError, TypeError, SyntaxError):
+            team = None
+        if isinstance(team, tuple | list | set):
+            names = tuple(map(str, team)) or ("",)
+            return tuple(sorted(names)) if isinstance(team, set) else names
+    return tuple(map(str.strip, text.split(separator))) if separator else (text,)
 
 
 class _Games:
     """The cells of a file of games, checked so that each fault names its cell."""
 
     def __init__(
-        self, table: Table, roles: dict[str, int], cells: dict[int, NDArray[Any]]
+        self,
+        table: Table,
+        roles: dict[str, int],
+        cells: dict[int, NDArray[Any]],
+        team_separator: str | None,
     ) -> None:
         self._table, self._roles = table, roles
         self._cells = {role: cells[column] for role, column in roles.items()}
         self._sides = ("winner", "loser") if "loser" in roles else ("side_a", "side_b")
-        for role in {*self._sides, "winner"} & set(roles):
-            self._cells[role] = without_zero_decimals(self._cells[role])
+        named = [role for role in roles if role in (*self._sides, "winner", "home")]
+        texts = {role: pd.unique(self._cells[role]) for role in named}
+        teams = {
+            text: _team(text, team_separator) for role in named for text in texts[role]
+        }
+        sides = (teams[text] for role in self._sides for text in texts[role])
+        players = {name for team in sides for name in team}
+        names = {name for team in teams.values() for name in team}
+        spelling = zero_decimal_spellings(names, players)
+        self._teams = {
+            text: tuple(spelling.get(name, name) for name in team)
+            for text, team in teams.items()
+        }
+        self._players = {spelling.get(name, name) for name in players}
 
-    def frame(self, team_separator: str | None, exact_names: bool) -> pd.DataFrame:
+    def frame(self, missing: Sequence[str], exact_names: bool) -> pd.DataFrame:
         """Return the arguments of ``BradleyTerry``."""
-        teams = self._teams(team_separator)
+        self._check_teams(missing)
         if not exact_names:
-            self._check_spelling(teams)
+            self._check_spelling()
         columns = {}
         for name, role in zip(ROLES[:2], self._sides, strict=True):
-            sides = (teams[text] for text in self._cells[role])
+            sides = (self._teams[text] for text in self._cells[role])
             players = (side if len(side) > 1 else side[0] for side in sides)
             columns[name] = np.fromiter(players, object)
         columns |= self._counts() if "wins_a" in self._roles else self._single_games()
@@ -226,14 +184,16 @@ class _Games:
             columns["home"] = self._home()
         games = pd.DataFrame(columns)
         unplayed = games["wins_a"].isna().to_numpy()
-        if unplayed.all():
+        no_games = (games.filter(regex="wins|draws") == 0).all(axis=1).to_numpy()
+        left_out = unplayed | self._diagonal(no_games | unplayed)
+        if left_out.all():
             raise ValueError("no game has a result.")
         if unplayed.any():
             log.warning(
                 f"Skipped {counted(unplayed.sum(), 'game')} with no result, the first "
                 f"in {self._table.where(int(unplayed.argmax()))}."
             )
-        return games[~unplayed].reset_index(drop=True)
+        return games[~left_out].reset_index(drop=True)
 
     def _fail(self, row: int, role: str, cause: str) -> NoReturn:
         raise ValueError(f"{self._table.where(row, self._roles[role])}: {cause}")
@@ -246,32 +206,38 @@ class _Games:
             shown = quote(cell) if isinstance(cell, str) else f"{cell:g}"
             self._fail(row, role, cause.replace("{}", shown))
 
-    def _teams(self, separator: str | None) -> dict[str, tuple[str, ...]]:
-        """Return the players behind each text, having checked every side."""
-        teams: dict[str, tuple[str, ...]] = {}
+    def _check_teams(self, missing: Sequence[str]) -> None:
         for role in self._sides:
             cells = self._cells[role]
             self._refuse(cells == "", role, "the side is empty.")
-            for text in (text for text in pd.unique(cells) if text not in teams):
-                players = text.split(separator) if separator else [text]
-                team = teams[text] = tuple(player.strip() for player in players)
+            for text in pd.unique(cells):
+                team = self._teams[text]
+                if any(player in missing for player in team):
+                    self._refuse(cells == text, role, "{} has a missing name.")
                 if not all(team):
                     cure = "If it is one name, choose another --team-separator."
                     self._refuse(cells == text, role, "{} lacks a player. " + cure)
                 if len(set(team)) < len(team):
                     self._refuse(cells == text, role, "{} has a player twice.")
-        if odd := [text for text in teams if text in ("NA", "NaN", "#N/A", "NULL")]:
-            log.warning(f"{quote(odd[0])} is taken to be a player's name.")
+        for name in sorted(self._players):
+            if is_missing(name) or name.lower() in _DRAW_WORDS:
+                log.warning(f"{quote(name)} is taken to be a player's name.")
+
+    def _diagonal(self, no_games: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Refuse a player on both sides, but for the empty diagonal of R's table()."""
         first, second = (self._cells[role] for role in self._sides)
+        diagonal, teams = no_games & (first == second), self._teams
         for row, (ours, theirs) in enumerate(zip(first, second, strict=True)):
             for player in teams[ours]:
-                if player in teams[theirs]:
+                if player in teams[theirs] and not diagonal[row]:
                     self._fail(
                         row, self._sides[1], f"{quote(player)} is on both sides."
                     )
-        return teams
+        return diagonal
 
-    def _check_spelling(self, teams: dict[str, tuple[str, ...]]) -> None:
+    def _check_spelling(self) -> None:
+        teams = self._teams
+
         def locate(player: str) -> str:
             return next(
                 self._table.where(row, self._roles[role])
@@ -345,20 +311,44 @@ class _Games:
         titles = [
             name_key(self._table.names[self._roles[side]]) for side in self._sides
         ]
-        words = words | {"a": 1.0, "b": -1.0, titles[0]: 1.0, titles[1]: -1.0}
-        meaning = {}
-        for text in pd.unique(cells):
+        texts = pd.unique(cells)
+        keys = set(map(name_key, texts))
+        # Beside H, or a side that is at home, A means away and not side a.
+        if role == "home" and "b" not in keys:
+            letters = {"h": 1.0, "a": -1.0, "n": 0.0} if "h" in keys else {}
+        elif role != "home" and titles[0].startswith("home") and "b" not in keys:
+            letters = {"h": 1.0, "a": -1.0, "d": 0.0}
+        else:
+            letters = {"a": 1.0, "b": -1.0}
+        words = words | letters | {titles[0]: 1.0, titles[1]: -1.0}
+
+        def meaning(text: str) -> float:
             number = readings(text).get(".") if role == "home" else None
-            if is_missing(text):
-                meaning[text] = if_missing
-            elif number is not None:
-                meaning[text] = number if number in (-1, 0, 1) else np.inf
-            else:
-                meaning[text] = words.get(name_key(text), np.inf)
-        signs = np.array([meaning[text] for text in cells])
+            if number is not None:
+                return number if number in (-1, 0, 1) else np.inf
+            return if_missing if is_missing(text) else words.get(name_key(text), np.inf)
+
+        meanings = {text: meaning(text) for text in texts}
         # Where all are +1, 0 and -1, a player who happens to be called 1 is not meant.
-        if role != "home" or np.isinf(signs).any() or not any(map(readings, meaning)):
-            for sign, side in zip((1, -1), self._sides, strict=True):
-                signs[cells == self._cells[side]] = sign
+        all_codes = np.isfinite(list(meanings.values())).all()
+        if role == "home" and all_codes and any(map(readings, texts)):
+            return np.array([meanings[text] for text in cells])
+        # Otherwise a player's name is never a code for something else.
+        names = set(map(name_key, self._players)) - {""}
+        for text in texts:
+            if name_key(self._teams[text][0]) in names and not is_missing(text):
+                meanings[text] = np.inf
+        signs = np.array([meanings[text] for text in cells])
+        numbers: dict[frozenset[str], int] = {}
+        number_of = {
+            text: numbers.setdefault(frozenset(team), len(numbers))
+            for text, team in self._teams.items()
+        }
+        named, *sides = (
+            np.array([number_of[text] for text in self._cells[own]])
+            for own in (role, *self._sides)
+        )
+        for sign, side in zip((1, -1), sides, strict=True):
+            signs[named == side] = sign
         self._refuse(np.isinf(signs), role, "{} is " + otherwise + ".")
         return signs

@@ -16,7 +16,7 @@ _ID_NAME = re.compile(
     r"(?i:|x|#|no\.?|nr\.?|index|idx|name|key|uuid|obs|case|sample|row(.?names?)?"
     r"|unnamed: \d+|\.\.\.\d+|(.*[\W_])?id)|.*[a-z](Id|ID)"
 )
-_DEFAULT_NAME = re.compile(r"(V|X|Var|Col(?:umn)? ?|)(\d+)", re.IGNORECASE)
+_DEFAULT_NAME = re.compile(r"(V|X|Var|Var1_|Col(?:umn)? ?|)(\d+)", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _PLAIN_PUNCTUATION = str.maketrans("’‘–—", "''--", " ")
 _SMALL_INTEGER = re.compile(r"0|-?[1-9]\d{0,8}")
@@ -47,15 +47,20 @@ def find_row_names(table: Table, candidates: Iterable[int]) -> int | None:
     filled = [column for column in candidates if table.kinds[column] != "empty"]
     first = next((j for j, kind in enumerate(table.kinds) if kind != "empty"), None)
     texts = [column for column in filled if table.kinds[column] == "text"]
-    distinct = [j for j in texts if len(set(table.head[j])) == len(table.head[j]) > 2]
+    distinct = [j for j in texts if _all_differ(table.head[j], 3)]
     ranked = [
         *(j for j in filled if table.names[j] and has_id_name(table, j)),
         *(j for j in filled if has_id_name(table, j)),
         *(j for j in texts if j == first),
         *distinct,
         *(j for j in filled if counts_up(table.head[j])),
+        *(j for j in filled if j == first and _all_differ(table.head[j])),
     ]
     return ranked[0] if ranked else None
+
+
+def _all_differ(texts: list[str], at_least: int = 2) -> bool:
+    return len(set(texts)) == len(texts) >= at_least
 
 
 def without_zero_decimals(texts: NDArray[np.object_]) -> NDArray[np.object_]:
@@ -68,6 +73,13 @@ def without_zero_decimals(texts: NDArray[np.object_]) -> NDArray[np.object_]:
                 return texts
             spelling[text] = whole[1] if whole else text
     return np.array([spelling[text] for text in texts], dtype=object)
+
+
+def zero_decimal_spellings(names: Iterable[str], players: set[str]) -> dict[str, str]:
+    """Map 12.0 to 12 if that is a player too, or if all players are whole numbers."""
+    all_whole = all(_WHOLE.fullmatch(p) or p.lstrip("-").isdecimal() for p in players)
+    wholes = filter(None, map(_WHOLE.fullmatch, names))
+    return {m[0]: m[1] for m in wholes if all_whole or m[1] in players}
 
 
 def as_row_names(texts: NDArray[np.object_]) -> NDArray[np.generic]:

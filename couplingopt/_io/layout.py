@@ -8,11 +8,14 @@ from typing import Literal, NamedTuple
 
 from .cells import is_missing, is_number, readings
 from .form import HeaderTest, Row
+from .messages import listing
 
 Kind = Literal["number", "text", "empty"]
 
 MAX_TITLE_ROWS = 50
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+_INTEGER = re.compile(r"-?\d{1,18}")
+_RULE = re.compile(r"[-–—:=]*")
 _FILLER = re.compile(r"[-–—:=]*|\(.*\)|\[.*\]|units?", re.IGNORECASE)
 
 
@@ -36,13 +39,19 @@ def kind_of(texts: Iterable[str]) -> Kind:
 def is_comment(row: Row, width: int) -> bool:
     """Say whether a row is a remark or a code fence, not data such as "#7"."""
     first = row[0].strip()
-    if first.startswith("```"):
+    if first.startswith("```") or _is_matlab_comment(row):
         return True
     if _SPREADSHEET_ERROR.fullmatch(first):
         return False
     return first.startswith("#") and (
         first.startswith(("# ", "##")) or len(row) != width or not any(row[1:])
     )
+
+
+def _is_matlab_comment(row: Row) -> bool:
+    """Tell "% a remark" from a header or a row whose first cell is "% fat"."""
+    first = row[0].strip()
+    return first in ("%", "%%") or (first.startswith("% ") and not any(row[1:]))
 
 
 def counts_up(texts: Iterable[str]) -> bool:
@@ -136,6 +145,8 @@ def _n_filled(kinds: list[Kind]) -> int:
 def _may_name(row: Row, kinds: list[Kind]) -> bool:
     """Say whether a row has the shape of a header, rather than that of a title."""
     filled = [cell for cell in row if cell and cell != "#"]
+    if _is_matlab_comment(row):
+        return False
     if row[0].startswith(("#", "```")):
         fits = len(row) - (row[0] == "#") == len(kinds) or len(row) == len(kinds)
         if not fits or any(": " in f"{cell} " for cell in row) or row[0][0] == "`":
@@ -177,7 +188,21 @@ def _numbers_as_names(rows: list[Row]) -> bool:
     if body and not first[0] and all(first[1:]) and _are_row_names(body):
         return any(row[0] not in ("0", "1") for row in body) or counts_up(first[1:])
     fractions = any(is_fraction(cell) for row in body[:20] for cell in row)
-    return fractions and counts_up(filter(is_number, first))
+    below = [readings(cell).get(".", 0) for row in body[:20] for cell in row]
+    if counts_up(filter(is_number, first)):
+        return fractions or (bool(below) and set(below) <= {-1, 0, 1})
+    # Labels such as 3, 5, 8, or pandas' 0, 1 over two columns.
+    labels = [int(cell) for cell in first if _INTEGER.fullmatch(cell)]
+    if not fractions or len(labels) < len(first) or labels != sorted(set(labels)):
+        return False
+    if len(body) > 1 and not {*labels} <= {0, 1} and 0 <= min(below) <= max(below) <= 1:
+        return True
+    if any(_INTEGER.fullmatch(cell) for row in body for cell in row):
+        return False
+    raise ValueError(
+        f"the first row, {listing(first, 4)}, is the only one of whole numbers. Pass "
+        "--header if it names the columns, or --no-header if it is data."
+    )
 
 
 def is_fraction(text: str) -> bool:
@@ -196,6 +221,8 @@ def _is_units(row: Row, kinds: list[Kind]) -> bool:
     """Say whether the row below a header holds units or a rule, and no data."""
     if any(map(is_number, row)):
         return False
+    if "number" not in kinds:
+        return all(map(_RULE.fullmatch, row))
     cells = list(zip(row, kinds, strict=False))
     units = [cell for cell, kind in cells if cell and kind == "number"]
     rest = [cell for cell, kind in cells if kind != "number"]

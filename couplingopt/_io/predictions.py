@@ -14,7 +14,7 @@ from .._code import Code
 from .._labelled import PAIR_COORDS
 from .._names import REST, repeated
 from .._pairs import pairs_from_matrix
-from .cells import is_missing
+from .cells import is_missing, readings
 from .form import Form, Row, Source
 from .identifiers import are_default_names, as_row_names, find_row_names, is_identifier
 from .layout import counts_up, is_fraction
@@ -23,6 +23,7 @@ from .pair_names import Pair, check_spelling, find_pairs, lone_pair
 from .table import Table, name_key, open_table
 
 _PERCENT = re.compile(r" ?(\((in )?%\)|\[%\]|%)$")
+_TUPLE = re.compile(r"""^\((['"]?)([^,]+?)\1, ?(['"]?)([^,]+?)\3\)$""")
 _NUMBERED = re.compile(r"(\D*)(\d+)")
 _AGAINST_REST = re.compile(r"(.+?)(?:[ ._]vs?[ ._]|[._])rest", re.IGNORECASE)
 _PLAIN_PAIR = re.compile(r"([^/+]+)/([^/+]+)")
@@ -118,6 +119,7 @@ def load_predictions(
     percent: bool = False,
     expected: Sequence[str] = (),
     probabilities: bool = False,
+    may_be_square: bool = True,
 ) -> xr.DataArray:
     """Read predictions, and if they must be probabilities, name a cell that is not.
 
@@ -131,19 +133,21 @@ def load_predictions(
         if row_names is None:
             row_names = find_row_names(table, sorted(set(free) - set(found.columns)))
         texts = [] if row_names is None else [row_names]
-        read = table.read(found.columns, texts)
+        in_percent = {
+            j for j in found.columns if percent or _PERCENT.search(table.names[j])
+        }
+        read = table.read(found.columns, texts, percent=in_percent)
         table.report_unused([*found.columns, *texts])
 
         values = read.numbers
-        for place, column in enumerate(found.columns):
-            in_percent = percent or _PERCENT.search(table.names[column])
-            if in_percent and not any("%" in cell for cell in table.head[column]):
-                values[:, place] /= 100
+        if in_percent:
+            _from_percent(values, table, found.columns, in_percent, percent)
         samples = None if row_names is None else read.texts[row_names]
         if probabilities:
             _check_range(values, table, found.columns, samples)
 
-        if (square := _as_square(values, samples, found)) is not None:
+        square = _as_square(values, samples, found) if may_be_square else None
+        if square is not None:
             log.info("The file is read as one sample's square table of pairs.")
             return pairs_from_matrix(square).expand_dims("sample")
         if (gaps := np.isnan(values)).any():
@@ -159,6 +163,29 @@ def load_predictions(
             title = {"long_name": table.names[texts[0]]}
             coords["sample"] = ("sample", as_row_names(samples), title)
         return xr.DataArray(values, coords, ("sample", "classifier"), "prediction")
+
+
+def _from_percent(
+    values: NDArray[np.float64],
+    table: Table,
+    columns: list[int],
+    in_percent: set[int],
+    stated: bool,
+) -> None:
+    """Divide by 100 in place, unless only a header says so of what are fractions."""
+    places = [place for place, column in enumerate(columns) if column in in_percent]
+    signed = any("%" in cell for column in in_percent for cell in table.head[column])
+    # A spreadsheet shows 90% for the 0.9 that it stores.
+    if len(values) and not signed and not any((values[:, j] > 1).any() for j in places):
+        if not stated:
+            log.warning(
+                "The header says %, but no number is above 1, so they are read as "
+                "fractions. If they are percentages, pass --percent."
+            )
+            return
+        log.warning("With --percent no number is above 1%. Are they fractions already?")
+    for place in places:
+        values[:, place] /= 100
 
 
 def _is_header(row: Row) -> bool:
@@ -187,6 +214,8 @@ def _find_classifiers(table: Table, free: list[int]) -> _Classifiers:
     if not table.has_header:
         if not numeric:
             raise ValueError("no column holds numbers.")
+        if numeric[0] == 0 and numeric[1:] and _numbers_the_rows(table):
+            del numeric[0]
         # Whatever lies between predictions is one too, even if its cells are wrong.
         return _Classifiers([j for j in free if numeric[0] <= j <= numeric[-1]], None)
 
@@ -197,6 +226,7 @@ def _find_classifiers(table: Table, free: list[int]) -> _Classifiers:
                 f"--index {column + 1} or --drop {column + 1}."
             )
     names = {j: _PERCENT.sub("", table.names[j]) for j in free if table.names[j]}
+    names = {j: _TUPLE.sub(r"\2/\4", name) for j, name in names.items()}
     numeric = [column for column in numeric if column in names]
     if twice := repeated(names[column] for column in numeric):
         first, second, *_ = (j + 1 for j in numeric if names[j] == twice[0])
@@ -215,12 +245,26 @@ def _find_classifiers(table: Table, free: list[int]) -> _Classifiers:
     return _Classifiers(filled, [names[column] for column in filled])
 
 
+def _numbers_the_rows(table: Table) -> bool:
+    """Say whether distinct whole numbers, not all 0 or 1, precede probabilities."""
+    first, *rest = table.head
+    cells = [cell for column in rest for cell in column]
+    return (
+        all(map(str.isdecimal, first))
+        and len(set(first)) == len(first) > 1
+        and not set(first) <= {"0", "1"}
+        and (any(map(is_fraction, cells)) or len(first) > 2)
+        and all(0 <= min(readings(cell).values(), default=0) <= 1 for cell in cells)
+    )
+
+
 def _may_hold_predictions(table: Table, column: int, hard_votes: bool) -> bool:
     if any(map(is_fraction, table.head[column])):
         return True
     if table.kinds[column] == "empty":
         return table.has_header
-    if hard_votes and set(table.head[column]) <= {"0", "1"}:
+    is_corner = table.has_header and not table.names[column]
+    if hard_votes and set(table.head[column]) <= {"0", "1"} and not is_corner:
         return True  # among hard votes, a column called x or y is a label
     is_truth = name_key(table.names[column]) in _TRUTH_NAMES
     return table.kinds[column] == "number" and not (

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple
@@ -157,13 +157,14 @@ class Table:
         *,
         lenient: bool = False,
         counts: bool = False,
+        percent: Collection[int] = (),
     ) -> Columns:
         """Read columns as numbers, with NaN where missing, and as clean texts.
 
         If ``lenient``, a text among numbers is no error. ``counts`` says that the
-        numbers are likely to be whole.
+        numbers are likely to be whole. In the ``percent`` columns, 12% is read as 12.
         """
-        parsers = self._parsers(numbers, counts)
+        parsers = self._parsers(numbers, counts, percent)
         values = bytearray()  # grows in place, where joining blocks would need a copy
         words: dict[int, list[str]] = {column: [] for column in texts}
         others: dict[int, dict[int, str]] = {column: {} for column in numbers}
@@ -235,7 +236,9 @@ class Table:
             self._guessed_text = min(text, self._guessed_text or text)
         return text
 
-    def _parsers(self, columns: Sequence[int], counts: bool) -> list[NumberParser]:
+    def _parsers(
+        self, columns: Sequence[int], counts: bool, percent: Collection[int]
+    ) -> list[NumberParser]:
         """Give each column its own decimal mark, or else that of the others."""
         stated, delimiter = self._form.decimal, self._rows.delimiter
         marks = [stated or proven_mark(self.head[column]) for column in columns]
@@ -246,7 +249,10 @@ class Table:
         # Among counts or semicolons, 1.234 is as likely to mean a thousand and more.
         trust_points = not (counts or delimiter == ";" or "," in proven)
         missing = self._form.missing
-        return [NumberParser(mark or common, trust_points, missing) for mark in marks]
+        return [
+            NumberParser(mark or common, trust_points, missing, column in percent)
+            for column, mark in zip(columns, marks, strict=True)
+        ]
 
     def _blocks(self, needed: int) -> Iterator[list[Row]]:
         """Yield the data rows, all of the table's width, a block at a time."""
@@ -260,7 +266,7 @@ class Table:
             if not ordinary or row == header:
                 if not any(map(clean, row)):
                     after_gap = True
-                    if len(row) >= width:
+                    if max(len(row), 1) >= width:
                         gap.append(number)  # it could have been a sample, all missing
                     continue
                 if row == header or self._is_remark(row, after_gap):

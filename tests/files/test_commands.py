@@ -240,3 +240,30 @@ def test_the_module_reads_a_pipe_and_writes_utf8(monkeypatch):
     )
     result = table(finished.stdout.decode(), index_col=0)
     np.testing.assert_allclose(result.loc["first", ["pear", "äpple", "fig"]], P)
+
+
+@pytest.mark.parametrize(
+    ("code", "flags", "expected"),
+    [
+        ("x,y,z", "", {"x": 0.5, "y": 0.3, "z": 0.2}),
+        ("0,1,2", "", {"0": 0.5, "1": 0.3, "2": 0.2}),
+        ("a,b,c", "--labels b,a,c", {"b": 0.3, "a": 0.5, "c": 0.2}),
+        ("a,b,c", "--labels B,A,C", {"B": 0.3, "A": 0.5, "C": 0.2}),
+    ],
+)
+def test_a_code_keeps_each_label_with_its_column(run, code, flags, expected):
+    command = f"couple r.csv --code code.csv --code-rows classifiers {flags}"
+    _, out, _ = run(command, r=R, code=code + "\n1,-1,0\n1,0,-1\n0,1,-1")
+    assert table(out).columns.tolist() == list(expected)
+    assert table(out).iloc[0].to_dict() == pytest.approx(expected)
+
+
+def test_labels_in_another_case_order_rather_than_rename(run):
+    _, out, _ = run("couple r.csv --code ovr --labels B,C,A", r="a,b,c\n0.5,0.3,0.2")
+    assert table(out).iloc[0].to_dict() == pytest.approx({"a": 0.5, "b": 0.3, "c": 0.2})
+
+
+def test_one_vs_rest_is_never_a_square_table(run):
+    text = ",a,b\na,0.9,0.1\nb,0.3,0.7\n"
+    _, out, _ = run("couple r.csv --code ovr", r=text)
+    np.testing.assert_allclose(table(out, index_col=0), [[0.9, 0.1], [0.3, 0.7]])

@@ -179,3 +179,70 @@ def test_the_games_feed_the_model(shared):
         results.params[expected.index], expected["ability"], atol=1e-5
     )
     assert results.home_advantage == pytest.approx(0.3022607, abs=1e-5)
+
+
+def test_teams_survive_a_round_trip_through_pandas():
+    assert read(pd.DataFrame(GAMES).to_csv()) == GAMES
+    lists = pd.DataFrame({"winner": [[np.int64(1), 2], [1]], "loser": [[3], {4, 2}]})
+    games = read(lists.to_csv(index=False))
+    assert games["side_a"] + games["side_b"] == [("1", "2"), "1", "3", ("2", "4")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "players"),
+    [
+        ("1.0,1.5\n2.0,1.0\n", ["1.0", "2.0", "1.5", "1.0"]),
+        ("1.0,x\nx,1\n", ["1", "x", "x", "1"]),
+        ("1+2,3.0\n3,4.0\n", [("1", "2"), "3", "3", "4"]),
+    ],
+)
+def test_a_number_is_one_player_in_both_columns(rows, players):
+    games = read("winner,loser\n" + rows)
+    assert games["side_a"] + games["side_b"] == players
+
+
+def test_players_a_and_b_are_not_a_header():
+    assert read("a,b\nb,a\na,b\n", winner=1, loser=2)["side_a"] == ["a", "b", "a"]
+
+
+def test_the_empty_diagonal_of_a_table_is_skipped():
+    games = read("winner,loser,Freq\nx,x,0\ny,x,2\nx,y,3\ny,y,0\n")
+    assert (games["side_a"], games["wins_a"]) == (["y", "x"], [2, 3])
+
+
+def test_letters_and_names_point_to_the_right_side():
+    games = read("HomeTeam,AwayTeam,FTR\nx,y,A\ny,x,H\nx,y,D\n", winner="FTR")
+    assert (games["wins_a"], games["wins_b"]) == ([0, 1, 0], [1, 0, 0])
+    assert read("side_a,side_b,winner\nz,x+y,y + x\n")["wins_b"] == [1]
+    grounds = read("winner,loser,home\nx,y,H\ny,x,A\nx,y,N\n")
+    assert grounds["home"] == [1, -1, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("side_a,side_b,winner\na,b,a\nb,c,a\n", {}, "row 3.*neither side"),
+        ("winner,loser,home\n1,2,2\n2,3,1\n", {}, "row 3, column 'home'"),
+        ("winner,loser,home\nx,y,A\ny,x,\n", {}, "row 2, column 'home'"),
+        ("winner,loser\nx,y\n?,y\n", {"missing": ["?"]}, "row 3.*missing name"),
+        ("away,home,wins1,wins2\nx,y,3,1\n", {}, "--wins-a"),
+        (HEADER + BODY, {"side_a": "side_b", "side_b": "side_a"}, "--wins-a"),
+        ("player1,player2,player3,player4,win1,win2\nw,x,y,z,3,1\n", {}, "third"),
+    ],
+)
+def test_a_doubtful_side_is_not_guessed(text, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("winner,loser,n\nx,y,3\ny,x,2\n", "'n' is ignored"),
+        ("winner,partner,loser\nx,z,y\nz,y,x\ny,x,z\n", "names players"),
+        ("winner,loser\nx,y\nx,-\n", "'-' is taken to be a player"),
+    ],
+)
+def test_what_may_change_the_ratings_is_warned_of(text, message, caplog):
+    read(text)
+    assert message in caplog.text

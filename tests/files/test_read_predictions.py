@@ -419,3 +419,65 @@ def test_files_that_r_wrote(shared, form):
     result = co.couple(predictions, "ovo")
     assert result["label"].values.tolist() == ["pear", "apple", "fig", "kiwi"]
     assert result["sample"].values.tolist() == clean.index.tolist()
+
+
+@pytest.mark.parametrize("labels", [[3, 5, 8], [-1, 0, 1], [0, 1, 2]])
+def test_numbers_above_probabilities_are_labels(labels):
+    frame = pd.DataFrame([[0.9, 0.4, 0.7], [0.2, 0.3, 0.6]], columns=labels)
+    predictions = read(frame.to_csv(index=False))
+    assert predictions["classifier"].values.tolist() == list(map(str, labels))
+    np.testing.assert_array_equal(predictions, frame)
+
+
+@pytest.mark.parametrize("text", ["0,1\n0.9,0.4\n", "0\n0.9\n", "3,5,8\n-1.5,2.5,0.1"])
+def test_a_first_row_that_may_be_names_is_not_guessed(text):
+    with pytest.raises(ValueError, match="--no-header if it is data"):
+        read(text)
+    assert (len(read(text, header=True)), len(read(text, header=False))) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("patient,a/b,a/c,b/c\n205,0.9,0.4,0.7\n17,0.2,0.3,0.6", [205, 17]),
+        ("7,0.9,0.4,0.7\n0,0.2,0.3,0.6", [7, 0]),
+        ('"1" 0.9 0.4 0.7\n"2" 0.2 0.3 0.6', [1, 2]),
+        ("  a/b a/c b/c\n[1,] 0.9 0.4 0.7\n[2,] 0.2 0.3 0.6", ["[1,]", "[2,]"]),
+        ("% made in MATLAB\n% pairs\n0.9 0.4 0.7\n0.2 0.3 0.6", [0, 1]),
+    ],
+)
+def test_row_names_and_remarks_are_not_predictions(text, rows):
+    predictions = read(text)
+    assert predictions["sample"].values.tolist() == rows
+    np.testing.assert_array_equal(predictions, [[0.9, 0.4, 0.7], [0.2, 0.3, 0.6]])
+
+
+def test_tuples_from_pandas_name_pairs():
+    frame = pd.DataFrame([[0.9, 0.4, 0.7]])
+    frame.columns = list(combinations(["b c", "a", 7], 2))
+    names = read(frame.to_csv())["classifier"].values.tolist()
+    assert names == ["b c/a", "b c/7", "a/7"]
+
+
+@pytest.mark.parametrize("cells", [["40"] * 1500 + ["40%"], ["40%", "40"]])
+def test_a_percentage_is_divided_once(cells):
+    np.testing.assert_allclose(read("\n".join(["a/b", *cells]), percent=True), 0.4)
+
+
+def test_fractions_shown_as_percentages_are_not_divided(caplog):
+    book = workbook(data=[["a/b (%)", "a/c (%)", "b/c (%)"], [0.9, 0.4, 0.7]])
+    np.testing.assert_array_equal(read(book), [[0.9, 0.4, 0.7]])
+    assert "read as fractions" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        (",a/b,a/c,b/c\n0,1,0,1\n1,1,0,1", [0, 1]),
+        ("9,1,0,1\n4,1,0,1\n7,1,0,1", [9, 4, 7]),
+    ],
+)
+def test_hard_votes_keep_their_row_names(text, rows):
+    predictions = read(text)
+    assert predictions["sample"].values.tolist() == rows
+    np.testing.assert_array_equal(predictions, [[1, 0, 1]] * len(rows))
