@@ -14,6 +14,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from ._games.games import check_aligned
+
 try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
@@ -64,7 +66,8 @@ def plot_reliability(
         The output of ``predict_proba`` or of :func:`couplingopt.couple`.
     labels : array-like, optional
         Each column's label, such as a classifier's ``classes_``. By default those
-        that ``probability`` carries, or else the sorted values of ``y``.
+        that ``probability`` carries, or else the sorted values of ``y``. Columns
+        that are already named by these labels keep their names.
     n_bins : int, default 10
         The number of points. Each stands for about the same number of samples.
     name : str, optional
@@ -148,7 +151,11 @@ def plot_decision_regions(
     across, up = np.linspace(low - margin, high + margin, _GRID_POINTS).T
     grid: Any = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     if hasattr(classifier, "feature_names_in_"):
-        grid = pd.DataFrame(grid, columns=classifier.feature_names_in_)
+        names = list(classifier.feature_names_in_)
+        drawn = X.columns if isinstance(X, pd.DataFrame) else names
+        if set(drawn) != set(names):
+            raise ValueError(f"X has the columns {list(drawn)}, not {names}.")
+        grid = pd.DataFrame(grid, columns=drawn)[names]
 
     labels = np.asarray(classifier.classes_)
     if hasattr(classifier, "predict_proba"):
@@ -325,6 +332,8 @@ def plot_strengths(
     >>> model = co.BradleyTerry(["a", "a", "b"], ["b", "c", "c"], [6, 7, 5], [3, 2, 4])
     >>> ax = co.plotting.plot_strengths(model.fit())
     """
+    if max_players < 1:
+        raise ValueError(f"max_players must be at least 1, not {max_players}.")
     everyone = np.asarray(results.params, dtype=float)
     shown = np.argsort(-everyone, kind="stable")[:max_players]
     estimate = everyone[shown]
@@ -385,7 +394,7 @@ def _probabilities_and_truth(
     y: ArrayLike, probability: Any, labels: ArrayLike | None
 ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
     """Return the rows that have probabilities, and the true column of each."""
-    carried = None
+    carried: Any = None
     if isinstance(probability, xr.Dataset):
         probability = probability["probability"]
     if isinstance(probability, xr.DataArray) and "label" in probability.dims:
@@ -393,13 +402,20 @@ def _probabilities_and_truth(
         carried = probability["label"].values
     elif isinstance(probability, pd.DataFrame):
         carried = probability.columns
+        check_aligned(y=y, probability=probability)
     values = np.asarray(probability, dtype=float)
     if values.ndim < 2:
         raise ValueError("probability needs a row per sample and a column per label.")
     values = values.reshape(-1, values.shape[-1])
 
+    if (values < -1e-6).any() or (values > 1 + 1e-6).any():
+        raise ValueError("probability must lie in [0, 1]. Are these scores or logits?")
+    # Columns that only count, as an array's do, may be given other labels.
+    is_named = carried is not None and list(carried) != list(range(values.shape[1]))
     if labels is None:
         labels = np.unique(np.asarray(y)) if carried is None else carried
+    elif is_named and set(np.ravel(labels)) == set(carried):
+        labels = carried
     if np.size(labels) != values.shape[1]:
         raise ValueError(
             f"probability has {values.shape[1]} columns for {np.size(labels)} labels. "
@@ -414,4 +430,7 @@ def _probabilities_and_truth(
 
 def _history(history: xr.DataArray, sample: int) -> NDArray[np.float64]:
     rows = history.transpose(..., "iteration").values
-    return rows.reshape(-1, rows.shape[-1])[sample]
+    rows = rows.reshape(-1, rows.shape[-1])
+    if not -len(rows) <= sample < len(rows):
+        raise ValueError(f"sample must be below {len(rows)}, not {sample}.")
+    return rows[sample]

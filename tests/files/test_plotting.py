@@ -96,3 +96,32 @@ def test_strengths_are_sorted_with_their_intervals():
     ends = np.array(ax.collections[0].get_segments())[..., 0]
     np.testing.assert_allclose(ends, results.conf_int(0.1).loc[["c", "b"]])
     assert ax.get_title() == "The strongest 2 of 3 players"
+
+
+def test_regions_follow_the_order_of_the_columns_drawn():
+    X = pd.DataFrame({"u": [-2.0, -1, 1, 2], "v": [1.0, -1, -1, 1]})
+    model = LogisticRegression().fit(X, [0, 0, 1, 1])
+    plain, swapped = (
+        plotting.plot_decision_regions(model, X[list(order)]).images[0].get_array()
+        for order in ("uv", "vu")
+    )
+    np.testing.assert_allclose(swapped, plain.transpose(1, 0, 2))
+
+
+def test_reliability_keeps_named_columns_and_rows_together():
+    frame = pd.DataFrame([[0.8, 0.2], [0.2, 0.8]], columns=["a", "b"])
+    y = pd.Series(["a", "b"])
+    ax = plotting.plot_reliability(y, frame, labels=["b", "a"])
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), [[0.8, 1]])
+    with pytest.raises(ValueError, match="different orders"):
+        plotting.plot_reliability(y[::-1], frame)
+    with pytest.raises(ValueError, match="scores or logits"):
+        plotting.plot_reliability(y, 5 * frame)
+
+
+def test_an_impossible_selection_is_refused():
+    result = co.CouplingProblem([[0.9, 0.6, 0.1]], "ovr").solve("em", history=True)
+    with pytest.raises(ValueError, match="sample must be below 1"):
+        plotting.plot_convergence(result, sample=1)
+    with pytest.raises(ValueError, match="max_players"):
+        plotting.plot_strengths(co.BradleyTerry("a", "b", 2, 1).fit(), max_players=0)
