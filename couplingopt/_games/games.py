@@ -1,5 +1,6 @@
 """The checked results, with one row per distinct fixture."""
 
+from collections.abc import Iterator, ValuesView
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +74,8 @@ def read_table(
         draws=draws,
         home=home,
     )
-    players, starts, members, a, b = read_sides(side_a, side_b)
+    others = [wins_a, wins_b, draws, home]
+    players, starts, members, a, b = read_sides(side_a, side_b, others)
     won = _read_counts(wins_a, "wins_a", len(a))
     lost = _read_counts(wins_b, "wins_b", len(a))
     if draws is not None:
@@ -154,6 +156,8 @@ def _read_counts(values: Any, argument: str, n_rows: int) -> np.ndarray:
 
 def _read_numbers(values: Any, argument: str, n_rows: int) -> np.ndarray:
     """Return one float per row; a lone number serves every row."""
+    if isinstance(values, Iterator | ValuesView):
+        values = list(values)
     try:
         cells = np.asarray(values)
     except ValueError:  # ragged

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set, Sized
 from itertools import chain, count
 from numbers import Real
 from typing import Any, NamedTuple
@@ -36,8 +36,14 @@ def row_error(row: Any, problem: str) -> ValueError:
     return ValueError(f"In row {row} (counting from 0): {problem}")
 
 
-def read_sides(side_a: Any, side_b: Any) -> Sides:
-    """Check both columns of sides, and number their players in sorted order."""
+def read_sides(side_a: Any, side_b: Any, others: Sequence[Any]) -> Sides:
+    """Check both columns of sides, and number their players in sorted order.
+
+    Two lone names meet once for each row of the ``others`` columns.
+    """
+    if isinstance(side_a, _LONE_NAMES) and isinstance(side_b, _LONE_NAMES):
+        listed = (c for c in others if pd.api.types.is_list_like(c))
+        side_a = [side_a] * next((len(c) for c in listed if isinstance(c, Sized)), 1)
     team_of, teams = _distinct_teams(_equal_columns(side_a, side_b))
     n_rows = len(team_of) // 2
 
@@ -83,6 +89,12 @@ def read_sides(side_a: Any, side_b: Any) -> Sides:
     sides = Sides(players, starts, members, team_of[:n_rows], team_of[n_rows:])
     _check_opponents(sides)
     return sides
+
+
+def may_be_one_team(column: Any) -> bool:
+    """Say whether a column is a bare tuple of names, which is how a team is written."""
+    is_tuple = isinstance(column, tuple) and len(column) > 1
+    return is_tuple and all(isinstance(side, _LONE_NAMES) for side in column)
 
 
 def _equal_columns(side_a: Any, side_b: Any) -> tuple[list, list]:

@@ -1,5 +1,6 @@
 """What a Bradley-Terry fit returns."""
 
+import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from .._games.covariance import covariance_matrix, standard_errors
 from .._games.fitting import Fit
 from .._games.games import Games, check_aligned, read_home
 from .._games.likelihood import Likelihood, Point, team_log_strengths
-from .._games.sides import read_sides, row_error
+from .._games.sides import may_be_one_team, read_sides, row_error
 from .._games.summary import summarise
 from .._public import public
 from .._status import FORMAT_VERSION, Status, status_attrs
@@ -196,7 +197,15 @@ class BradleyTerryResults:
             sides have zero strength.
         """
         check_aligned(side_a=side_a, side_b=side_b, home=home)
-        names, starts, members, a, b = read_sides(side_a, side_b)
+        names, starts, members, a, b = read_sides(side_a, side_b, [home])
+        in_doubt = may_be_one_team(side_a) or may_be_one_team(side_b)
+        if in_doubt and Games(**self.model._games).has_teams:
+            warnings.warn(
+                f"A bare tuple of names is read as {len(a)} fixtures. For one match "
+                "of teams write predict([('a', 'b')], [('c', 'd')]); for several "
+                "fixtures, pass lists.",
+                stacklevel=2,
+            )
         ground = read_home(home, len(a))
         if ground.any() and not self._has_home:
             raise ValueError(

@@ -189,3 +189,20 @@ def test_single_games_in_any_order_and_orientation_equal_their_totals(seed):
     assert_allclose(listed.bse, totals.bse)
     assert listed.home_advantage == pytest.approx(totals.home_advantage)
     assert listed.llf == pytest.approx(totals.llf)
+
+
+def test_counts_may_be_iterators_or_the_values_of_a_dict():
+    wins_b = dict(enumerate(TABLE["wins_b"])).values()
+    assert_series_equal(params(wins_a=map(int, "321"), wins_b=wins_b), params())
+
+
+def test_two_lone_names_serve_every_row():
+    results = co.BradleyTerry("a", "b", [6, 2], [2, 2], home=[1, -1]).fit()
+    assert_allclose(results.predict("a", "b", home=[1, -1]), [0.75, 0.5])
+
+
+def test_a_team_without_its_list_is_warned_of():
+    results = co.BradleyTerry(["a", "b", ("a", "b")], "c", [2, 2, 4], 1).fit()
+    assert_allclose(results.predict([("a", "b")], "c"), [0.8])
+    with pytest.warns(UserWarning, match="read as 2 fixtures"):
+        assert_allclose(results.predict(("a", "b"), "c"), [2 / 3, 2 / 3])
