@@ -23,9 +23,10 @@ Calibration = dict[str, Any]
 
 _METHODS = ("auto", "sigmoid", "temperature", "joint")
 _ALPHAS = {name: alpha for alpha, name in NAMED_ALPHAS.items()}
-_PSEUDOCOUNT = 1e-2
+# Keeps a divergence's optimum off the boundary of the simplex.
+BOUNDARY_PSEUDOCOUNT = 1e-2
 # Below this, a coupled probability is the solver's rounding.
-_ROUNDING = 1e-15
+ROUNDING_FLOOR = 1e-15
 _BLOCK_VALUES = 2**18
 
 
@@ -38,7 +39,7 @@ def choose_rule(rule: Any, code: Code, method: str | None) -> Any:
     if isinstance(rule, str) and rule == "auto":
         rule = _best_rule(code)
     if isinstance(rule, str) and rule in _ALPHAS and not _stays_inside(code):
-        rule = AlphaDivergence(_ALPHAS[rule], pseudocount=_PSEUDOCOUNT)
+        rule = AlphaDivergence(_ALPHAS[rule], pseudocount=BOUNDARY_PSEUDOCOUNT)
     plan = make_plan(code, rule)
     if method == "joint":
         check_differentiable(plan.rule)
@@ -104,7 +105,7 @@ def probability_floor(rule: Any, code: Code, n_rows: int) -> float:
     else:
         can_vanish = rule == "vote" or (rule == "quadratic" and not code.is_pairwise)
     # Where the rule itself can answer zero, keep what one more row could show.
-    return 1 / (code.n_labels * (n_rows + 2)) if can_vanish else _ROUNDING
+    return 1 / (code.n_labels * (n_rows + 2)) if can_vanish else ROUNDING_FLOOR
 
 
 def final_log_probability(
@@ -114,7 +115,7 @@ def final_log_probability(
     calibration: Calibration | None = None,
 ) -> np.ndarray:
     """Return finite log probabilities from the coupled ones."""
-    calibration = calibration or {"floor": _ROUNDING, "blend": None}
+    calibration = calibration or {"floor": ROUNDING_FLOOR, "blend": None}
     log_coupled = np.log(np.maximum(coupled, calibration["floor"]))
     if calibration["blend"] is None:
         return log_softmax(log_coupled, axis=1)
@@ -127,7 +128,7 @@ def _best_rule(code: Code) -> Any:
         return "quadratic"
     if code.is_full:
         return "reverse_kl"
-    return AlphaDivergence(-1.0, pseudocount=_PSEUDOCOUNT, mass_weighted=True)
+    return AlphaDivergence(-1.0, pseudocount=BOUNDARY_PSEUDOCOUNT, mass_weighted=True)
 
 
 def _stays_inside(code: Code) -> bool:

@@ -18,7 +18,12 @@ from .._rules import resolve_rule
 from .._rules.alpha import AlphaDivergence
 from .._solvers import Solution, solve_arrays
 from .._solvers.gradient import backpropagate, check_differentiable
-from .calibration import _PSEUDOCOUNT, _ROUNDING, choose_rule, probability_floor
+from .calibration import (
+    BOUNDARY_PSEUDOCOUNT,
+    ROUNDING_FLOOR,
+    choose_rule,
+    probability_floor,
+)
 
 # Takes (n, M) logits, which it may overwrite. Returns the loss and its gradient.
 LogitLoss = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -105,7 +110,7 @@ class Trainer:
     @property
     def has_kinks(self) -> bool:
         """Whether the rule can answer zero, so that eq. (9) is not smooth."""
-        return self.floor > _ROUNDING
+        return self.floor > ROUNDING_FLOOR
 
     @property
     def _share(self) -> np.ndarray:
@@ -196,8 +201,8 @@ def rule_and_floor(rule: Any, code: Code, n_rows: int) -> tuple[Any, float]:
     # A label that is alone on a classifier's side cannot be given probability zero.
     sides = np.vstack([code.matrix > 0, code.matrix < 0])
     if not rule.pseudocount and not sides[sides.sum(axis=1) == 1].any(axis=0).all():
-        rule = replace(rule, pseudocount=_PSEUDOCOUNT)
-    return choose_rule(rule, code, None), _ROUNDING
+        rule = replace(rule, pseudocount=BOUNDARY_PSEUDOCOUNT)
+    return choose_rule(rule, code, None), ROUNDING_FLOOR
 
 
 def check_trainable(rule: Any, code: Code) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import clone, config_context, get_config
+from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, get_tags
@@ -21,6 +22,12 @@ from ._training_set import TrainingSet, take
 # would dwarf all others and leave the sigmoid nothing to work with.
 _SCORE_CLIP = 1e-4
 _PROBABILITY_CLIP = 2.0**-53
+_UNSUPERVISED = (
+    "clusterer",
+    "density_estimator",
+    "DensityEstimator",
+    "outlier_detector",
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class BinaryModels:
     held_out: HeldOut
 
 
-def check_base_estimator(estimator: Any) -> None:
+def check_base_estimator(estimator: Any, *, own_probabilities: bool = False) -> None:
     """Refuse an estimator that cannot be trained and scored once per classifier."""
     if isinstance(estimator, type) or not hasattr(estimator, "fit"):
         raise TypeError(
@@ -54,10 +61,32 @@ def check_base_estimator(estimator: Any) -> None:
             "would be the same model. Pass the unfrozen estimator, or give the "
             "outputs of fitted models to couplingopt.couple."
         )
-    if not any(hasattr(estimator, m) for m in ("decision_function", "predict_proba")):
+    last = _last_step(estimator)
+    kind = get_tags(estimator).estimator_type
+    if kind in _UNSUPERVISED:
         raise ValueError(
-            f"{type(estimator).__name__} has neither decision_function nor "
-            "predict_proba, so it gives no scores. Use a classifier that has one."
+            f"{type(last).__name__} is not a classifier: it ignores the labels, so its "
+            "scores would favour neither side. Use a classifier."
+        )
+    # A wrapper, such as a stack, may not show its methods until it is fitted.
+    if not isinstance(last, MetaEstimatorMixin):
+        check_scores(estimator, own_probabilities=own_probabilities)
+
+
+def check_scores(model: Any, *, own_probabilities: bool = False) -> None:
+    """Refuse a model that lacks the method to score rows with."""
+    if hasattr(model, "predict_proba"):
+        return
+    name = type(_last_step(model)).__name__
+    if not hasattr(model, "decision_function"):
+        raise ValueError(
+            f"{name} has neither decision_function nor predict_proba, so it gives no "
+            "scores. Use a classifier that has one."
+        )
+    if own_probabilities:
+        raise ValueError(
+            "calibration=None couples the estimator's own probabilities, but "
+            f"{name} has no predict_proba. Use calibration='auto' or 'sigmoid'."
         )
 
 
@@ -155,6 +184,7 @@ def _fit_one(
             (sides[y[rows]] > 0).astype(int),
             **{name: values[rows] for name, values in metadata.items()},
         )
+    check_scores(model)
     return model if test is None else _score(model, take(X, test, columns))
 
 
@@ -214,6 +244,9 @@ def _metadata(
         requested = get_routing_for_object(estimator).consumes("fit", offered)
         if "sample_weight" in requested or _declines_weights(estimator):
             return {name: offered[name] for name in requested}, True
+        # Do without routing only to deliver weights, and only if no groups are lost.
+        if requested and (data.weight is None or not _keyword(estimator, "groups")):
+            return offered, True
 
     keywords = {name: _keyword(estimator, name) for name in offered}
     if keywords.get("sample_weight", "") is None:

@@ -114,6 +114,13 @@ class BlockPredictions(ClassifierMixin):
         (scores,) = self._map_blocks(X, lambda block: [self._scores(block)])
         return scores
 
+    def _record_features(self, X: Any) -> None:
+        """Note the training columns, if ``X`` has any: token lists do not."""
+        self.__dict__.pop("n_features_in_", None)
+        validate_data(self, X, skip_check_array=True)
+        if hasattr(self, "n_features_in_") and _holds_sequences(X):
+            del self.n_features_in_
+
     def _predict(self, X: Any, finish: Callable[[np.ndarray], Any]) -> np.ndarray:
         (result,) = self._map_blocks(
             X, lambda block: [finish(self._for_classes(self._log_probability(block)))]
@@ -159,3 +166,8 @@ class BlockPredictions(ClassifierMixin):
             delayed(fill)(block) for block in blocks
         )
         return joined
+
+
+def _holds_sequences(X: Any) -> bool:
+    """Return whether ``X`` is a list of rows that differ in length."""
+    return isinstance(X, list | tuple) and len({len(row) for row in X}) > 1

@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, check_array, get_tags, indexable
-from sklearn.utils.validation import validate_data
 
 from .._learning.calibration import choose_rule
 from .._public import public
 from ._binary_models import (
     check_base_estimator,
+    check_scores,
     fit_binary_models,
     score_binary_models,
     with_input_tags_of,
@@ -141,13 +141,8 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
         -------
         self
         """
-        check_base_estimator(self.estimator)
-        if self.calibration is None and not hasattr(self.estimator, "predict_proba"):
-            raise ValueError(
-                "calibration=None couples the estimator's own probabilities, but "
-                f"{type(self.estimator).__name__} has no predict_proba. Use "
-                "calibration='auto' or 'sigmoid'."
-            )
+        own_probabilities = self.calibration is None
+        check_base_estimator(self.estimator, own_probabilities=own_probabilities)
         (X,) = indexable(X)
         data = read_training_set(X, y, sample_weight, groups, self.class_weight)
         if get_tags(self.estimator).input_tags.pairwise:
@@ -155,7 +150,7 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
         code = data.code(self.code, self.random_state)
         rule = choose_rule(self.rule, code, self.calibration)
         folds = []
-        if self.calibration is not None:
+        if not own_probabilities:
             folds = data.folds(self.cv, self.random_state, code.n_classifiers)
         models = fit_binary_models(
             self.estimator,
@@ -166,11 +161,12 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
             random_state=self.random_state,
             verbose=self.verbose,
         )
+        check_scores(models.estimators[0], own_probabilities=own_probabilities)
         self._calibrate(data, code, rule, models.held_out)
-        validate_data(self, X, skip_check_array=True)
+        self._record_features(X)
         self.estimators_ = models.estimators
         self._kernel_columns = models.columns
-        self._own_probabilities = self.calibration is None
+        self._own_probabilities = own_probabilities
         return self
 
     def _scores(self, X: Any) -> np.ndarray:

@@ -9,7 +9,6 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._learning.arguments import check_choice, check_count, check_non_negative
-from .._learning.calibration import final_log_probability
 from .._learning.joint_training import (
     LinearFit,
     Trainer,
@@ -43,6 +42,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
 
     which is the memo's eq. (9). It starts from separately trained classifiers.
     The objective is not convex, so the minimum is a local one.
+    :meth:`pairwise_decision_function` gives the logits f_a(x) + intercept_a.
 
     Parameters
     ----------
@@ -229,20 +229,8 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         """The training rows that a kernel model is built from."""
         return self._fitted_kernel()["support"]
 
-    def pairwise_decision_function(self, X: Any) -> np.ndarray:
-        """Return the base classifiers' logits, whose sigmoid is ``predict_binary``.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classifiers)
-            One column per row of ``code_``. A positive score favours its +1 side.
-        """
-        (logits,) = self._map_blocks(X, lambda block: [self._logits(block)])
-        return logits
+    def _scores(self, X: Any) -> np.ndarray:
+        return self._logits(X)
 
     def _logits(self, X: Any) -> np.ndarray:
         X = self._check_rows(X)
@@ -250,13 +238,8 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             return X @ self._coefficients + self.intercept_
         return kernel_expansion(self._kernel, X, self._coefficients) + self.intercept_
 
-    def _couple_block(self, block: Any) -> tuple[Solution, np.ndarray]:
-        logits = self._logits(block)
-        solution = couple_logits(logits, self.code_, self.rule_)
-        log_p = final_log_probability(
-            solution.probability, logits, self.code_, self._calibration
-        )
-        return solution, self._for_classes(log_p)
+    def _solve(self, logits: np.ndarray) -> Solution:
+        return couple_logits(logits, self.code_, self.rule_)
 
     def _fitted_kernel(self) -> dict[str, Any]:
         check_is_fitted(self)

@@ -4,6 +4,7 @@ A fitted machine is a dictionary of arrays and builtins. Its scores come in the 
 (0, 1), (0, 2), ..., (1, 2), ... and favour the first label, with two labels too.
 """
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,9 @@ _BLOCK_VALUES = 2**18
 _MIN_BLOCK_ROWS = 64
 # With fewer features, LIBSVM computes a kernel value faster than it fetches one.
 _MIN_FEATURES_TO_SHARE = 32
+# A pair is saturated once its dual coefficients reach this share of their bounds.
+_SATURATED = 0.9
+_LEVEL_ROWS = 64
 
 
 def check_rows(X: Any, kernel: Any, estimator: Any = None) -> Any:
@@ -84,13 +88,25 @@ def fit_pairwise_svm(
         if len(folds) > 1 and _worth_sharing(X, parameters):
             in_folds = (on_gram, kernel_against(X, parameters)(X))
 
-    machine, *scores = run_tasks(
+    (machine, _), *fitted = run_tasks(
         _fit_one,
         [(*whole, data.y, data.weight, rows, None)]
         + [(*in_folds, data.y, data.weight, *fold) for fold in folds],
         n_jobs=n_jobs,
         prefer="threads",  # LIBSVM releases the GIL
     )
+    # Where nearly all of a pair's coefficients are at their bound, as with a small C,
+    # one row more swings the intercept further than the scores vary. A fold's scores
+    # then describe the final machine only once they are moved to its level.
+    loose = np.any([machine["saturated"], *(m["saturated"] for m, _ in fitted)], axis=0)
+    if loose.any():
+        for (train, _), (in_fold, held_out) in zip(folds, fitted, strict=True):
+            if in_fold["kernel"] != "precomputed":
+                in_fold["vectors"] = X[in_fold["support"]]
+            shift = _level(machine, whole[1], data.y, train)
+            shift -= _level(in_fold, in_folds[1], data.y, train)
+            held_out[:, loose] += shift[loose]
+    scores = [held_out for _, held_out in fitted]
     if callable(name):
         machine |= {"kernel": name, "vectors": take(X, machine["support"])}
     stacked = np.concatenate(scores or [np.empty((0, len(machine["intercept"])))])
@@ -152,6 +168,27 @@ def _worth_sharing(X: Any, parameters: dict[str, Any]) -> bool:
     return wide and 8 * X.shape[0] ** 2 <= parameters["cache_size"] * 2**20
 
 
+def _saturated(machine: Machine, bounds: np.ndarray) -> np.ndarray:
+    """Return which pairs are saturated, from each label's total of C × weight."""
+    first, second = np.triu_indices(len(bounds), 1)
+    by_label = np.split(machine["dual_coef"], np.cumsum(machine["n_support"])[:-1], 1)
+    totals = np.array([np.abs(part).sum(axis=1) for part in by_label])
+    reached = totals[first, second - 1] + totals[second, first]
+    return reached > _SATURATED * (bounds[first] + bounds[second])
+
+
+def _level(machine: Machine, X: Any, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return each pair's score midway between its labels, on some of ``rows``."""
+    n_labels = len(machine["n_support"])
+    first, second = np.triu_indices(n_labels, 1)
+    level = np.zeros(len(first))
+    for label in range(n_labels):
+        own = rows[y[rows] == label]
+        scores = pairwise_scores(machine, X[own[:: ceil(len(own) / _LEVEL_ROWS)]])
+        level += scores.mean(axis=0) * ((first == label) | (second == label)) / 2
+    return level
+
+
 def _fit_one(
     parameters: dict[str, Any],
     X: Any,
@@ -159,8 +196,11 @@ def _fit_one(
     weight: np.ndarray | None,
     train: np.ndarray,
     test: np.ndarray | None,
-) -> Any:
-    """Return the machine fitted on ``train``, or only its scores on ``test``."""
+) -> tuple[Machine, Any]:
+    """Return the machine fitted on ``train``, and its scores on any ``test``.
+
+    With ``test``, the machine comes without its vectors, to save memory.
+    """
     precomputed = parameters["kernel"] == "precomputed"
     everything = len(train) == len(y) and test is None
     svc = interruptibly(
@@ -185,4 +225,8 @@ def _fit_one(
         machine["coef"] = sign * svc.coef_
     elif parameters["kernel"] == "rbf":
         machine["spread"] = spread_of(svc.support_vectors_)
-    return machine if test is None else pairwise_scores(machine, X[test])
+    mass = np.bincount(y[train], None if weight is None else weight[train])
+    machine["saturated"] = _saturated(machine, parameters["C"] * mass)
+    if test is None:
+        return machine, None
+    return machine | {"vectors": None}, pairwise_scores(machine, X[test])

@@ -105,10 +105,13 @@ class CoupledPredictions(BlockPredictions):
         _warn_if_unconverged(sum(unconverged))
         return result
 
+    def _solve(self, logits: np.ndarray) -> Solution:
+        return solve_arrays(logits, self.code_, self.rule_, logits=True)
+
     def _couple_block(self, block: Any) -> tuple[Solution, np.ndarray]:
         """Return the engine's solution and the final log probabilities."""
         logits = self._logits(block)
-        solution = solve_arrays(logits, self.code_, self.rule_, logits=True)
+        solution = self._solve(logits)
         log_p = final_log_probability(
             solution.probability, logits, self.code_, self._calibration
         )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._code import Code
 from .._learning.calibration import choose_rule
@@ -160,7 +160,7 @@ class CoupledSVC(CalibratedCoupling, BaseEstimator):
             n_jobs=self.n_jobs,
         )
         self._calibrate(data, code, rule, held_out)
-        validate_data(self, X, skip_check_array=True)
+        self._record_features(X)
         self._machine = machine
 
         self.support_ = machine["support"]

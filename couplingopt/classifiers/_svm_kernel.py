@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 # Sparse rows at least this full are multiplied faster, and in little more memory,
 # as dense ones.
 _DENSE_ENOUGH = 0.1
+# Expanding γ‖v − x‖² into terms larger than this loses more than 1e-9 to rounding.
+_LARGEST_TERM = 1e7
 
 
 def resolve_gamma(gamma: Any, X: Any) -> float:
@@ -79,6 +82,8 @@ def _gaussian(
     from .._kernels.rbf import gaussian
 
     vector_terms = -gamma * distances
+    if vector_terms.min(initial=0) < -_LARGEST_TERM:
+        return lambda X: np.exp(-gamma * _squared_distances(vectors, X))
 
     def evaluate(X: Any) -> np.ndarray:
         # ‖v − x‖² is expanded about the centre, so that a large common offset does
@@ -92,6 +97,17 @@ def _gaussian(
         return values
 
     return evaluate
+
+
+def _squared_distances(vectors: Any, X: Any) -> np.ndarray:
+    """Return ‖v − x‖² from the differences: slower, but exact at any scale."""
+    if not sparse.issparse(vectors):
+        return cdist(vectors, dense(X), "sqeuclidean")
+    vectors, X = sparse.csr_array(vectors), sparse.csr_array(X)
+    repeats = np.ones(X.shape[0], dtype=np.intp)
+    return np.array(
+        [_squared_norms(X - vectors[row * repeats]) for row in range(vectors.shape[0])]
+    )
 
 
 def _products(vectors: Any, X: Any) -> np.ndarray:

@@ -168,7 +168,13 @@ def _class_factors(
         counts = np.bincount(positions[kept], minlength=len(classes))
         mean = counts.sum() / np.count_nonzero(counts)
         return np.where(counts > 0, mean / np.maximum(counts, 1), 0.0)
-    factors = compute_class_weight(class_weight, classes=classes, y=classes[positions])
+    labels = classes.tolist()
+    if isinstance(class_weight, dict) and set(class_weight) <= set(labels):
+        # scikit-learn would look up the text label "1" as the number 1.
+        factors = np.array([class_weight.get(label, 1) for label in labels], float)
+    else:
+        y = classes[positions]
+        factors = compute_class_weight(class_weight, classes=classes, y=y)
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(
             f"class_weight must be finite and not negative; got {class_weight}."

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.svm import SVC
 from sklearn.utils import Tags, check_array, get_tags, indexable
-from sklearn.utils.validation import validate_data
 
 from .._code import Code
 from .._learning import voting
@@ -18,9 +17,14 @@ from .._learning.softmax_fit import SoftmaxFit, fit_softmax
 from .._learning.softmax_penalty import choose_penalty
 from .._public import public
 from ..exceptions import ConvergenceWarning, IdentificationWarning
-from ._binary_models import check_base_estimator, fit_binary_models, score_binary_models
+from ._binary_models import (
+    check_base_estimator,
+    fit_binary_models,
+    score_binary_models,
+    with_input_tags_of,
+)
 from ._blocks import BlockPredictions
-from ._pairwise_svm import SVC_PARAMETERS, fit_pairwise_svm, pairwise_scores
+from ._pairwise_svm import SVC_PARAMETERS, check_rows, fit_pairwise_svm, pairwise_scores
 from ._training_set import TrainingSet, check_square, read_training_set, take
 
 _PENALTY_FOLDS = 5
@@ -135,7 +139,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         estimator = self._base_estimator()
         (rows,) = indexable(X)
         if _trains_all_pairs(estimator):
-            rows = _as_numbers(X)
+            rows = check_rows(X, estimator.kernel, self)
         data = read_training_set(rows, y, sample_weight, groups, self.class_weight)
         if get_tags(estimator).input_tags.pairwise:
             check_square(check_array(X, accept_sparse=True, ensure_all_finite=False))
@@ -160,7 +164,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         fit = fit_softmax(loss, penalty, tol=_TOL)
         _warn_about(fit)
 
-        validate_data(self, X, skip_check_array=True)
+        self._record_features(X)
         self.classes_, self.code_ = data.classes, code
         self.penalty_, self.cv_results_ = penalty, path
         self.intercept_ = fit.params[: code.n_labels]
@@ -171,24 +175,11 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         self._coefficients = loss.tying.coefficients(fit.params)
         return self
 
-    def pairwise_decision_function(self, X: Any) -> np.ndarray:
-        """Return the binary models' raw scores, from which the features are made.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classifiers)
-            One column per row of ``code_``. A positive score favours the first class
-            of the pair, with two classes too.
-        """
-        (scores,) = self._map_blocks(X, lambda block: [_scores(self._models, block)])
-        return scores
+    def _scores(self, X: Any) -> np.ndarray:
+        return _score_models(self._models, X)
 
     def _log_probability(self, X: Any) -> np.ndarray:
-        matrix = voting.feature_matrix(_scores(self._models, X), self._features)
+        matrix = voting.feature_matrix(self._scores(X), self._features)
         return log_probability(matrix, self._coefficients)
 
     def _base_estimator(self) -> Any:
@@ -228,16 +219,13 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
     def _penalty_folds(self, data: TrainingSet, held_out: HeldOut) -> list[Fold]:
         """Split the held-out scores, keeping a row's repeats and a group together."""
         units = held_out.rows if data.groups is None else data.groups[held_out.rows]
-        if len(set(units)) < 2:
+        # On one label alone, every penalty would look as good as the strongest.
+        if len(set(units)) < 2 or len(np.unique(held_out.y)) < 2:
             return []
         return make_folds(_PENALTY_FOLDS, None, held_out.y, units, self.random_state)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        base = get_tags(self._base_estimator()).input_tags
-        for name in ("pairwise", "sparse", "allow_nan", "positive_only"):
-            setattr(tags.input_tags, name, getattr(base, name))
-        return tags
+        return with_input_tags_of(self._base_estimator(), super().__sklearn_tags__())
 
 
 def _trains_all_pairs(estimator: Any) -> bool:
@@ -249,20 +237,10 @@ def _trains_all_pairs(estimator: Any) -> bool:
     )
 
 
-def _as_numbers(X: Any) -> Any:
-    return check_array(
-        X,
-        accept_sparse="csr",
-        accept_large_sparse=False,
-        dtype=np.float64,
-        order="C",
-        input_name="X",
-    )
-
-
-def _scores(models: dict[str, Any], X: Any) -> np.ndarray:
+def _score_models(models: dict[str, Any], X: Any) -> np.ndarray:
     if "machine" in models:
-        return pairwise_scores(models["machine"], _as_numbers(X))
+        machine = models["machine"]
+        return pairwise_scores(machine, check_rows(X, machine["kernel"]))
     return score_binary_models(models["estimators"], models["columns"], X)
 
 
@@ -281,7 +259,7 @@ def _with_every_label(
             "give each class two groups or more.",
             stacklevel=3,
         )
-    scores = np.vstack([held_out.scores, _scores(models, take(data.X, extra))])
+    scores = np.vstack([held_out.scores, _score_models(models, take(data.X, extra))])
     return gather(scores, [(extra, held_out.rows), (extra, extra)], data.y, data.weight)
 
 
