@@ -6,6 +6,7 @@ Run: python benchmarks/games.py [--cpu-time]
 import argparse
 import time
 import tracemalloc
+from functools import partial
 
 import choix
 import evalica
@@ -62,28 +63,31 @@ def compare(n_players, clock):
     """Time each peer at the loosest tolerance that reaches the same accuracy."""
     games = simulate(n_players, N_GAMES)
     exact = co.BradleyTerry(*games, 1, 0).fit("mm", tol=1e-10).params
-    ours = best_times(clock=clock, ours=lambda: with_couplingopt(*games))["ours"]
-    rows = [("couplingopt", ours, largest_error(with_couplingopt(*games), exact))]
+    fits = {"couplingopt": partial(with_couplingopt, *games)}
+    errors = {"couplingopt": largest_error(fits["couplingopt"](), exact)}
+    seconds = {}
     for name, fit in ("choix", with_choix), ("evalica", with_evalica):
         for tolerance in 10.0 ** -np.arange(4, 13):
             started = clock()
             estimate = fit(*games, tolerance)
-            seconds, error = clock() - started, largest_error(estimate, exact)
-            if error <= ACCURACY:
+            seconds[name], errors[name] = (
+                clock() - started,
+                largest_error(estimate, exact),
+            )
+            if errors[name] <= ACCURACY:
                 break
-        if seconds < 2:
-            again = {name: lambda fit=fit, tol=tolerance: fit(*games, tol)}
-            seconds = best_times(clock=clock, **again)[name]
-        rows.append((name, seconds, error))
+        if seconds[name] < 10:
+            fits[name] = partial(fit, *games, tolerance)
+    seconds |= best_times(repeats=7, clock=clock, **fits)
     return [
         {
             "Players": n_players,
             "Tool": name,
-            "Seconds": seconds,
-            "Time / ours": seconds / ours,
+            "Seconds": seconds[name],
+            "Time / ours": seconds[name] / seconds["couplingopt"],
             "Largest error in a log-strength": error,
         }
-        for name, seconds, error in rows
+        for name, error in errors.items()
     ]
 
 

@@ -104,6 +104,12 @@ class Likelihood:
         )
 
 
+def _share(odds_against: np.ndarray) -> np.ndarray:
+    """Overwrite odds with 1/(1 + odds); new arrays of this size cost more than sums."""
+    odds_against += 1
+    return np.divide(1, odds_against, out=odds_against)
+
+
 class Point:
     """The likelihood at one set of parameters; each part is computed on demand."""
 
@@ -117,7 +123,7 @@ class Point:
         # Both chances keep their relative accuracy, however lopsided the game.
         with np.errstate(over="ignore", divide="ignore"):
             odds = np.exp(self.logit)
-            self.chance_a, self.chance_b = 1 / (1 + 1 / odds), 1 / (1 + odds)
+            self.chance_a, self.chance_b = _share(1 / odds), _share(odds)
 
     def _contrast(self, by_team: np.ndarray, home: float) -> np.ndarray:
         difference = by_team.take(self.games.a)
@@ -137,11 +143,12 @@ class Point:
 
     @cached_property
     def llf(self) -> float:
-        margin = np.abs(self.logit)
-        upsets = self.games.wins_b @ (margin + self.logit)
-        upsets += self.games.wins_a @ (margin - self.logit)
-        log_favourite = np.log1p(-np.minimum(self.chance_a, self.chance_b))
-        return float(self.likelihood.counts @ log_favourite - upsets / 2)
+        scratch = np.maximum(self.logit, 0)
+        upsets = self.games.wins_b @ scratch
+        upsets -= self.games.wins_a @ np.minimum(self.logit, 0, out=scratch)
+        np.minimum(self.chance_a, self.chance_b, out=scratch)
+        log_favourite = np.log1p(np.negative(scratch, out=scratch), out=scratch)
+        return float(self.likelihood.counts @ log_favourite - upsets)
 
     @cached_property
     def loss(self) -> float:
@@ -159,7 +166,10 @@ class Point:
 
     @cached_property
     def _team_shortfall(self) -> np.ndarray:
-        return self.games.team_totals(self._shortfall, -self._shortfall)
+        games, size = self.games, self.games.n_teams
+        return np.bincount(games.a, self._shortfall, size) - np.bincount(
+            games.b, self._shortfall, size
+        )
 
     @cached_property
     def _prior_wins(self) -> np.ndarray:

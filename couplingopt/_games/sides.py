@@ -129,7 +129,8 @@ def _factorize(*parts: Sequence) -> tuple[np.ndarray, list]:
     """Return a code for each entry of the joined parts, and the entry of each code."""
     code_of: dict[Any, int] = defaultdict(count().__next__)
     try:
-        codes = np.fromiter(map(code_of.__getitem__, chain(*parts)), np.intp)
+        size = sum(map(len, parts))
+        codes = np.fromiter(map(code_of.__getitem__, chain(*parts)), np.intp, size)
     except TypeError:  # lists and sets have no hash
         entries = list(chain(*parts))
         return np.arange(len(entries)), entries
