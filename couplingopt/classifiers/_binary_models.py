@@ -15,6 +15,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from .._learning.folds import Fold, HeldOut, gather
+from .._learning.offsets import offset_columns, offsets
 from ._tasks import run_tasks
 from ._training_set import TrainingSet, take
 
@@ -135,7 +136,14 @@ def fit_binary_models(
     columns = None
     if pairwise:
         columns = [_involved(sides, data.y, data.rows) for sides in matrix]
-    return BinaryModels(estimators, columns, gather(scores, folds, data.y, data.weight))
+    held_out = gather(scores, folds, data.y, data.weight)
+    for column in offset_columns(scores, edges):
+        inputs = take(data.X, held_out.rows, columns[column] if columns else None)
+        difference = _score(estimators[column], inputs) - scores[:, column]
+        held_out.scores[:, column] += offsets(
+            difference, matrix[column, held_out.y], edges
+        )
+    return BinaryModels(estimators, columns, held_out)
 
 
 def score_binary_models(

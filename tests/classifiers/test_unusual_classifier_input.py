@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import config_context
+from sklearn import clone, config_context
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.datasets import load_iris, load_wine
 from sklearn.ensemble import StackingClassifier, VotingClassifier
@@ -14,6 +14,7 @@ from sklearn.metrics import log_loss
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC, LinearSVC, OneClassSVM
@@ -38,18 +39,40 @@ def test_rbf_scores_survive_values_far_from_the_rest(layout, extreme):
     assert_allclose(scores, svc.decision_function(rows), rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("C", [0.01, 0.1])
+@pytest.mark.parametrize(
+    "model",
+    [
+        co.CoupledSVC(C=0.01),
+        co.CoupledSVC(C=0.1),
+        co.CouplingClassifier(SVC(C=0.01)),
+        co.CouplingClassifier(LogisticRegression(C=0.001)),
+        co.CouplingClassifier(LogisticRegression(C=0.001), code="ovr"),
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 @pytest.mark.parametrize("sizes", [(7, 7, 7), (33, 33, 33), (10, 11, 30), (21, 32, 13)])
-def test_a_small_c_still_classifies_when_folds_come_out_uneven(C, class_weight, sizes):
+def test_a_small_c_classifies_when_folds_come_out_uneven(model, class_weight, sizes):
     wine, kind = load_wine(return_X_y=True)
     wine = scale(wine)
     rows = np.random.default_rng(0).permutation(len(kind))
     train = np.concatenate([rows[kind[rows] == k][:n] for k, n in enumerate(sizes)])
     test = np.setdiff1d(rows, train)
-    model = co.CoupledSVC(C=C, class_weight=class_weight).fit(wine[train], kind[train])
+    model = clone(model).set_params(class_weight=class_weight)
+    model.fit(wine[train], kind[train])
     assert model.score(wine[test], kind[test]) > 0.88
     assert log_loss(kind[test], model.predict_proba(wine[test])) < 0.4
+
+
+@pytest.mark.parametrize("code", ["ovo", "ovr"])
+def test_levelling_the_folds_does_not_give_their_labels_away(code):
+    # Each fold is one site with one label, so its level is all that a model learns.
+    random = np.random.default_rng(0)
+    site = np.repeat(np.arange(24), 6)
+    features = random.normal(size=(24, 8))[site] + random.normal(0, 0.01, (144, 8))
+    model = co.CouplingClassifier(KNeighborsClassifier(1), code=code, cv=24)
+    model.fit(features, site % 3, groups=site)
+    assert model.predict_proba(random.normal(size=(200, 8))).max() < 0.7
 
 
 def test_class_weights_find_text_labels_that_look_like_numbers():
