@@ -12,6 +12,7 @@ import multiprocessing
 import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -34,8 +35,9 @@ def fit_voting(scores, y, tol):
     assert results.converged
 
 
-def fit_joint(X, y, tol):
-    assert co.JointCouplingClassifier(penalty=PENALTY, tol=tol).fit(X, y).converged_
+def fit_joint(X, y, tol, **options):
+    model = co.JointCouplingClassifier(penalty=PENALTY, tol=tol, **options)
+    assert model.fit(X, y).converged_
 
 
 def time_and_memory(fit, X, y, tol, repeats):
@@ -68,11 +70,21 @@ def main():
     votes = co.voting_features(scores).values
 
     rows = []
-    for name, fit, ours, theirs, repeats in [
-        ('`VotingFeatureLogit`, `"local"`, 325 signs', fit_voting, scores, votes, 1),
-        ("`JointCouplingClassifier`, 16 features", fit_joint, X, X, 2),
+    pairs, both = partial(fit_joint, code="ovo"), (1e-4, 1e-6)
+    for name, fit, ours, theirs, repeats, tolerances in [
+        ('Voting, `"local"`, 325 signs', fit_voting, scores, votes, 1, both),
+        ("Joint, one-vs-rest (the default)", fit_joint, X, X, 2, both),
+        (
+            "Joint, 325 pairs, `quadratic`",
+            partial(pairs, rule="quadratic"),
+            X,
+            X,
+            1,
+            [1e-4],
+        ),
+        ("Joint, 325 pairs, `kl`", partial(pairs, rule="kl"), X, X, 1, [1e-4]),
     ]:
-        for tol in (1e-4, 1e-6):
+        for tol in tolerances:
             seconds, peak = measure(fit, ours, y, tol, repeats)
             peer, _ = measure(fit_multinomial, theirs, y, tol, repeats)
             rows.append(
@@ -81,8 +93,8 @@ def main():
                     "Tolerance": f"{tol:.0e}",
                     "Seconds": seconds,
                     "`LogisticRegression`": peer,
-                    "Ratio (target ≤ 10)": seconds / peer,
-                    "Peak MB (target < 1000)": round(peak),
+                    "Ratio": seconds / peer,
+                    "Peak MB": round(peak),
                 }
             )
     print_table(rows)

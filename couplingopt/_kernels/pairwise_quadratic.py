@@ -19,14 +19,25 @@ from .common import (
     read_prediction,
 )
 from .compilation import helper, inlined, kernel
-from .lanes import WIDTH, Lanes, empty, fill, full, read_column, sqrt, where, write_rows
+from .lanes import (
+    WIDTH,
+    LaneArray,
+    Lanes,
+    empty,
+    fill,
+    full,
+    read_column,
+    sqrt,
+    where,
+    write_rows,
+)
 
 # Keeps Q⁻¹1 finite, yet lies far below the square of the smallest probability given.
 _LEAST_LEAK = 1e-48
 
 
 @helper
-def _read_pairs(
+def read_pairs(
     values: np.ndarray, logits: bool, weights: np.ndarray, first: int, rows: tuple
 ) -> Lanes:
     """Fill ``rows`` with √w·r and √w·(1 − r), and return the sum of the weights."""
@@ -46,6 +57,43 @@ def _read_pairs(
     return scale
 
 
+@inlined
+def solve_directly(
+    pairs: np.ndarray,
+    rows: tuple,
+    scale: Lanes,
+    n_labels: int,
+    matrix: LaneArray,
+    p: LaneArray,
+) -> None:
+    """Fill p with a multiple of Q⁻¹1, and leave Q's factor in ``matrix``."""
+    plus, minus = rows
+    clear_matrix(matrix, n_labels)
+    for row in range(pairs.shape[1]):
+        i, j = pairs[0, row], pairs[1, row]
+        won, lost = plus[row], minus[row]
+        matrix[row_start(i) + i] += lost * lost
+        matrix[row_start(j) + j] += won * won
+        matrix[row_start(max(i, j)) + min(i, j)] -= won * lost
+    # Consistent predictions make Q singular. A nudge the size of the
+    # factorisation's own rounding error keeps every pivot positive.
+    for label in range(n_labels):
+        matrix[row_start(label) + label] *= 1.0 + (n_labels + 4) * EPSILON
+        p[label] = scale * EPSILON
+    factorise(matrix, n_labels)
+    solve(matrix, n_labels, p)
+
+
+@inlined
+def normalise(p: LaneArray, n_labels: int) -> None:
+    total = full(0.0)
+    for label in range(n_labels):
+        total += p[label]
+    total = 1.0 / total
+    for label in range(n_labels):
+        p[label] *= total
+
+
 @helper
 def _finish(
     pairs: np.ndarray, rows: tuple, scale: Lanes, tol: float, work: tuple
@@ -53,13 +101,9 @@ def _finish(
     """Normalise p, and fill in its loss and gap; ``work`` is (K, p, slope, report)."""
     plus, minus = rows
     n_labels, p, slope, figures = work
-    total, loss = full(0.0), full(0.0)
-    for label in range(n_labels):
-        total += p[label]
-    total = 1.0 / total
-    for label in range(n_labels):
-        p[label] *= total
-        slope[label] = 0.0
+    normalise(p, n_labels)
+    fill(slope, n_labels, 0.0)
+    loss = full(0.0)
     for row in range(pairs.shape[1]):
         i, j = pairs[0, row], pairs[1, row]
         residual = minus[row] * p[i] - plus[row] * p[j]
@@ -87,26 +131,13 @@ def solve_pairwise_quadratic(
 ) -> None:
     """Solve samples with every pair; ``weights`` without rows means all ones."""
     n_rows, n_labels = values.shape[1], probability.shape[1]
-    rows = plus, minus = empty(n_rows), empty(n_rows)
+    rows = empty(n_rows), empty(n_rows)
     matrix, p, figures = allocate_matrix(n_labels), empty(n_labels), empty(REPORT_SIZE)
     work = n_labels, p, empty(n_labels), figures
 
     for first in range(0, len(values), WIDTH):
-        scale = _read_pairs(values, logits, weights, first, rows)
-        clear_matrix(matrix, n_labels)
-        for row in range(n_rows):
-            i, j = pairs[0, row], pairs[1, row]
-            won, lost = plus[row], minus[row]
-            matrix[row_start(i) + i] += lost * lost
-            matrix[row_start(j) + j] += won * won
-            matrix[row_start(max(i, j)) + min(i, j)] -= won * lost
-        # Consistent predictions make Q singular. A nudge the size of the
-        # factorisation's own rounding error keeps every pivot positive.
-        for label in range(n_labels):
-            matrix[row_start(label) + label] *= 1.0 + (n_labels + 4) * EPSILON
-            p[label] = scale * EPSILON
-        factorise(matrix, n_labels)
-        solve(matrix, n_labels, p)
+        scale = read_pairs(values, logits, weights, first, rows)
+        solve_directly(pairs, rows, scale, n_labels, matrix, p)
         _finish(pairs, rows, scale, tol, work)
         write_rows(p, probability, first)
         write_rows(figures, report, first)
@@ -148,7 +179,7 @@ def solve_weakly_linked_quadratic(
     network, work = (higher, lower, leak), (n_labels, p, empty(n_labels), figures)
 
     for first in range(0, len(values), WIDTH):
-        scale = _read_pairs(values, logits, weights, first, rows)
+        scale = read_pairs(values, logits, weights, first, rows)
         unit = 1.0 / sqrt(scale)
         clear_matrix(higher, n_labels)
         clear_matrix(lower, n_labels)

@@ -6,7 +6,6 @@ classifiers are the same, on features whose inner products are the kernel.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,13 @@ from .calibration import (
     probability_floor,
 )
 
-# Takes (n, M) logits, which it may overwrite. Returns the loss and its gradient.
-LogitLoss = Callable[[np.ndarray], tuple[float, np.ndarray]]
+# Takes some rows' logits, which it may overwrite, their targets and their shares of
+# the total weight. Returns their part of the loss, and its gradient.
+Loss = tuple[float, np.ndarray]
+LogitLoss = Callable[[np.ndarray, np.ndarray, np.ndarray], Loss]
 
+# Logits per block: 1 MB.
+_BLOCK_VALUES = 2**17
 # Wider inputs are only rescaled: decorrelating them would cost more than it saves.
 _MAX_WHITENED = 300
 # With the two largest logits centred within this, clipping moves no p by 1e-11.
@@ -84,8 +87,9 @@ class Trainer:
             sides = matrix[columns].T[self.target[rows]].astype(float)
             prior = np.log(share @ (sides > 0)) - np.log(share @ (sides < 0))
             fit = self._minimise(
-                partial(_binary_loss, sides=sides, share=share),
+                _binary_loss,
                 self.features if involved.all() else self.features[rows],
+                sides,
                 share,
                 LinearFit(weights[:, columns], prior, 0, np.inf),
                 tol,
@@ -97,15 +101,25 @@ class Trainer:
 
     def jointly(self, start: LinearFit, tol: float) -> LinearFit:
         """Minimise the memo's eq. (9), from a start."""
-        closed_form = _is_memos_case(self.code, self.rule)
-        loss = self._closed_form_loss if closed_form else self._coupled_loss
+        loss: LogitLoss = self._coupled_loss
+        if _is_memos_case(self.code, self.rule):
+            loss = _closed_form_loss
+        elif self.rule == "quadratic" and self.code._structure.is_one_vs_one:
+            loss = self._quadratic_loss
         stall = _STALL if self.has_kinks else 0.0
-        return self._minimise(loss, self.features, self._share, start, tol, stall)
+        return self._minimise(
+            loss, self.features, self.target, self._share, start, tol, stall
+        )
 
     def joint_objective(self, fit: LinearFit) -> float:
         """Return eq. (9): the coupled probabilities' log loss, plus the penalty."""
-        _, final = self._couple(self.features @ fit.weights + fit.intercept)
-        return self._log_loss(final) + self.penalty * float(np.sum(fit.weights**2)) / 2
+        value = self.penalty * float(np.sum(fit.weights**2)) / 2
+        for inputs, target, share in _blocks(
+            len(fit.intercept), self.features, self.target, self._share
+        ):
+            _, final = self._couple(inputs @ fit.weights + fit.intercept)
+            value += _log_loss(final, target, share)
+        return value
 
     @property
     def has_kinks(self) -> bool:
@@ -123,19 +137,25 @@ class Trainer:
         final /= final.sum(axis=1, keepdims=True)
         return coupled, final
 
-    def _log_loss(self, final: np.ndarray) -> float:
-        return float(-self._share @ np.log(final[np.arange(len(final)), self.target]))
+    def _quadratic_loss(
+        self, logits: np.ndarray, target: np.ndarray, share: np.ndarray
+    ) -> Loss:
+        from .._kernels.pairwise_quadratic_adjoint import pairwise_quadratic_likelihood
 
-    def _closed_form_loss(self, logits: np.ndarray) -> tuple[float, np.ndarray]:
-        from .._kernels.joint_one_vs_rest import loss_and_gradient
+        pairs, own = self.code._structure.pairs, np.empty((len(logits), 1))
+        targets = np.column_stack([target, share])
+        pairwise_quadratic_likelihood(
+            logits, pairs, self.code.n_labels, targets, self.floor, own
+        )
+        return float(-share @ np.log(np.maximum(own[:, 0], self.floor))), logits
 
-        return loss_and_gradient(logits, self.target, self._share), logits
-
-    def _coupled_loss(self, logits: np.ndarray) -> tuple[float, np.ndarray]:
+    def _coupled_loss(
+        self, logits: np.ndarray, target: np.ndarray, share: np.ndarray
+    ) -> Loss:
         coupled, final = self._couple(logits)
-        value = self._log_loss(final)
-        final[np.arange(len(final)), self.target] -= 1
-        final *= self._share[:, None]
+        value = _log_loss(final, target, share)
+        final[np.arange(len(final)), target] -= 1
+        final *= share[:, None]
         final[coupled <= self.floor] = 0
         return value, backpropagate(logits, self.code, self.rule, coupled, final)
 
@@ -143,6 +163,7 @@ class Trainer:
         self,
         loss: LogitLoss,
         features: Any,
+        target: np.ndarray,
         share: np.ndarray,
         start: LinearFit,
         tol: float,
@@ -153,6 +174,7 @@ class Trainer:
         # The penalty, relative to the typical curvature p(1 − p) of a row's loss.
         whitening = _whitening(features, share, 2 * self.code.n_labels * self.penalty)
         n_classifiers = len(start.intercept)
+        blocks = _blocks(n_classifiers, features, target, share)
 
         def unpack(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             move = point.reshape(-1, n_classifiers)
@@ -160,12 +182,16 @@ class Trainer:
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             weights, intercept = unpack(point)
-            logits = features @ weights
-            logits += intercept
-            value, by_logit = loss(logits)
-            by_weight = features.T @ by_logit + self.penalty * weights
-            gradient = np.vstack([by_logit.sum(axis=0), whitening.T @ by_weight])
-            return value + self.penalty * np.sum(weights**2) / 2, gradient.ravel()
+            value = self.penalty * np.sum(weights**2) / 2
+            by_weight, by_intercept = self.penalty * weights, np.zeros(n_classifiers)
+            for inputs, targets, shares in blocks:
+                logits = inputs @ weights
+                logits += intercept
+                part, by_logit = loss(logits, targets, shares)
+                value += part
+                by_weight += inputs.T @ by_logit
+                by_intercept += np.ones(len(by_logit)) @ by_logit
+            return value, np.vstack([by_intercept, whitening.T @ by_weight]).ravel()
 
         offset = start.intercept + centre @ start.weights
         result = optimize.minimize(
@@ -237,9 +263,29 @@ def _is_memos_case(code: Code, rule: Any) -> bool:
     )
 
 
-def _binary_loss(
-    logits: np.ndarray, sides: np.ndarray, share: np.ndarray
-) -> tuple[float, np.ndarray]:
+def _blocks(n_classifiers: int, features: Any, *columns: np.ndarray) -> list[list[Any]]:
+    """Cut the rows up, so that memory does not grow with rows × classifiers."""
+    # Each block adds a whole gradient, so wide inputs need long blocks.
+    step = max(_BLOCK_VALUES // n_classifiers, features.shape[1])
+    return [
+        [part[first : first + step] for part in (features, *columns)]
+        for first in range(0, features.shape[0], step)
+    ]
+
+
+def _log_loss(probability: np.ndarray, target: np.ndarray, share: np.ndarray) -> float:
+    return float(-share @ np.log(probability[np.arange(len(target)), target]))
+
+
+def _closed_form_loss(
+    logits: np.ndarray, target: np.ndarray, share: np.ndarray
+) -> Loss:
+    from .._kernels.joint_one_vs_rest import loss_and_gradient
+
+    return loss_and_gradient(logits, target, share), logits
+
+
+def _binary_loss(logits: np.ndarray, sides: np.ndarray, share: np.ndarray) -> Loss:
     against = np.multiply(logits, -sides, out=logits)
     losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
     # −expm1(−loss) is the probability of the wrong side.

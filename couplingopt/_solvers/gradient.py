@@ -13,7 +13,13 @@ from .._rules.batch import Batch, Floats
 from .._rules.log_odds import LogOdds, solve_network
 from .._rules.quadratic import Quadratic
 from .chunks import Samples, chunk_size, for_each_chunk
-from .newton import frozen, kernel_inputs, pairwise_problem, simplex_problem
+from .newton import (
+    frozen,
+    kernel_inputs,
+    pairwise_problem,
+    simplex_problem,
+    weakly_linked,
+)
 
 # A multiplier of p ≥ 0 past this share of the weights is no rounding error.
 _BINDING = 1e-9
@@ -57,15 +63,25 @@ def backpropagate_samples(
             frozen(cotangent[rows]),
             gradient[rows],
         )
+
+        def redo(rule: Objective, hard: Any) -> None:
+            if hard.any():
+                out[hard], at_zero[rows][hard] = _general(
+                    rule, batch.take(hard), frozen(p[hard]), frozen(pull[hard])
+                )
+
         if isinstance(rule, LogOdds):
             out[:] = _log_odds(batch, p, pull)
         elif isinstance(rule, Divergence) and batch.structure.is_one_vs_rest:
             out[:] = _one_vs_rest(rule, batch, p, pull)
-            if not rule.pseudocount and not batch.weights.all():
-                gaps = (batch.w[:, 0] == 0).any(axis=1)
-                out[gaps], at_zero[rows][gaps] = _general(
-                    rule, batch.take(gaps), frozen(p[gaps]), frozen(pull[gaps])
-                )
+            if not rule.pseudocount:
+                redo(rule, (batch.w[:, 0] == 0).any(axis=1))
+        elif isinstance(rule, Quadratic) and batch.structure.is_one_vs_one:
+            from .._kernels.pairwise_quadratic_adjoint import pairwise_quadratic_adjoint
+
+            pairs = batch.structure.pairs
+            pairwise_quadratic_adjoint(*kernel_inputs(batch), pairs, pull, out)
+            redo(rule, weakly_linked(batch))
         elif isinstance(rule, Divergence) and rule.depends_on_pair_odds(
             batch.structure
         ):

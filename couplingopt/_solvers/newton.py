@@ -40,6 +40,13 @@ def simplex_problem(rule: Objective, structure: Structure) -> tuple[Any, ...]:
     return *structure.members, structure.n_labels, form, s, rule.pseudocount
 
 
+def weakly_linked(batch: Batch) -> Any:
+    """Tell which samples have a pair that is missing, or barely counts."""
+    w = batch.weights
+    weak = (w.min(axis=1) < 1e-4 * w.max(axis=1)) | (not batch.structure.is_one_vs_one)
+    return np.broadcast_to(weak, len(batch))
+
+
 def solve_newton(
     rule: Objective, batch: Batch, log_start: Floats | None, settings: Settings
 ) -> Outcome:
@@ -105,8 +112,7 @@ def _solve_quadratic_pairs(
     """Give each sample the fast solve, unless some of its pairs barely count."""
     from .._kernels import pairwise_quadratic as kernels
 
-    w, pairs = batch.weights, batch.structure.pairs
-    weak = (w.min(axis=1) < 1e-4 * w.max(axis=1)) | (not batch.structure.is_one_vs_one)
+    pairs, weak = batch.structure.pairs, weakly_linked(batch)
     for kernel, rows in (
         (kernels.solve_pairwise_quadratic, ~weak),
         (kernels.solve_weakly_linked_quadratic, weak),

@@ -1,5 +1,7 @@
 """log_probability_gradient against finite differences and against the memo."""
 
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,3 +102,42 @@ def test_samples_without_an_answer_get_nan_and_bad_requests_an_error(rule):
     voting = co.CouplingProblem([0.9, 0.4, 0.7], "ovo", rule="vote")
     with pytest.raises(ValueError, match=r"no gradient.*'quadratic'"):
         voting.log_probability_gradient(voting.solve(), 0)
+
+
+def exact_quadratic(odds, code):
+    """The quadratic rule in rational arithmetic: solve (Q + 11ᵀ)p ∝ 1."""
+    size = code.n_labels
+    system = np.full((size, size + 1), Fraction(1))
+    for ratio, sides in zip(odds, code.matrix, strict=True):
+        row = np.full(size, Fraction(0))
+        row[sides > 0], row[sides < 0] = 1 / (1 + ratio), -ratio / (1 + ratio)
+        system[:, :size] += np.outer(row, row)
+    for pivot in range(size):
+        lead = system[pivot] / system[pivot, pivot]
+        system -= np.outer(system[:, pivot], lead)
+        system[pivot] = lead
+    return system[:, size] / system[:, size].sum()
+
+
+@pytest.mark.parametrize(("spread", "noise"), [(1, 0), (6, 0), (6, 3), (30, 9)])
+def test_the_quadratic_gradient_is_as_accurate_as_its_probability(spread, noise):
+    random, code = np.random.default_rng(0), co.Code.one_vs_one(4)
+    z = random.normal(0, spread, (12, 4)) @ code.matrix.T
+    z += random.normal(0, noise, z.shape)
+    y = random.integers(4, size=len(z))
+    problem = co.CouplingProblem(z, code, rule="quadratic", logits=True)
+    result = problem.solve()
+    gradient = problem.log_probability_gradient(result, y).values
+    step = Fraction(1, 10**30)
+    for row, label in enumerate(y):
+        odds = np.array([Fraction(ratio) for ratio in np.exp(z[row])])
+        own = exact_quadratic(odds, code)[label]
+        exact = [
+            float(
+                (exact_quadratic(odds * (1 + step * unit), code)[label] / own - 1)
+                / step
+            )
+            for unit in np.eye(6, dtype=object)
+        ]
+        error = min(abs(result.probability.values[row, label] / float(own) - 1), 1)
+        assert_allclose(gradient[row], exact, atol=1e-11 + 3 * error)

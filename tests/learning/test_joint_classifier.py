@@ -268,3 +268,13 @@ def test_a_kernel_that_swamps_some_features_says_so():
     model = co.JointCouplingClassifier(kernel="poly", degree=1, gamma=1)
     with pytest.warns(UserWarning, match="Scale the features"):
         model.fit(X, np.digitize(X[:, 0], [-0.5, 0.5]))
+
+
+@pytest.mark.parametrize(("code", "rule"), [("ovr", "kl"), ("ovo", "quadratic")])
+def test_the_fit_does_not_depend_on_the_blocks(code, rule, monkeypatch):
+    X, y = figure_1(3)
+    whole = co.JointCouplingClassifier(code=code, rule=rule, penalty=0.01).fit(X, y)
+    monkeypatch.setattr("couplingopt._learning.joint_training._BLOCK_VALUES", 130)
+    cut = co.JointCouplingClassifier(code=code, rule=rule, penalty=0.01).fit(X, y)
+    assert cut.loss_ == pytest.approx(whole.loss_, abs=1e-9)
+    assert_allclose(cut.predict_proba(X), whole.predict_proba(X), atol=1e-4)
