@@ -13,6 +13,8 @@ import numpy as np
 _LEAST_SHARE = 0.25
 # and this many times what chance would give.
 _LEAST_F_RATIO = 4.0
+# Margins and logits that spread further than this come from no strong penalty.
+_WIDEST_SPREAD = 0.5
 
 
 def offset_columns(scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -23,9 +25,8 @@ def offset_columns(scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
     between = np.var([fold.mean(axis=0) for fold in folds], axis=0, ddof=1)
     within = np.mean([fold.var(axis=0, ddof=1) for fold in folds], axis=0)
     by_chance = np.mean([1 / len(fold) for fold in folds])
-    return np.flatnonzero(
-        between > max(_LEAST_SHARE, _LEAST_F_RATIO * by_chance) * within
-    )
+    uneven = between > max(_LEAST_SHARE, _LEAST_F_RATIO * by_chance) * within
+    return np.flatnonzero(uneven & (within < _WIDEST_SPREAD**2))
 
 
 def offsets(difference: np.ndarray, sides: np.ndarray, edges: np.ndarray) -> np.ndarray:
