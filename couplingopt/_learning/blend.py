@@ -16,6 +16,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from .._solvers.newton import frozen
 from .folds import HeldOut
 
 Blend = dict[str, Any]
@@ -31,18 +32,14 @@ def blend_terms(
     log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
 ) -> np.ndarray:
     """Return log p, p and the two soft votes, (4, n, K). All but log p are bounded."""
-    mean_over_sides = matrix / np.count_nonzero(matrix, axis=0).clip(1)
-    gentle = np.tanh(logits / 8)
-    medium = 2 * gentle / (1 + gentle**2)  # tanh 2x from tanh x
-    votes = 2 * medium / (1 + medium**2)
-    return np.stack(
-        [
-            log_coupled,
-            np.exp(log_coupled),
-            votes @ mean_over_sides,
-            gentle @ (4 * mean_over_sides),
-        ]
-    )
+    from .._kernels.soft_votes import sum_soft_votes
+
+    classifiers, labels = np.divmod(np.flatnonzero(matrix), matrix.shape[1])
+    weights = matrix[classifiers, labels] / np.bincount(labels)[labels]
+    terms = np.empty((4, *log_coupled.shape))
+    terms[0], terms[1] = log_coupled, np.exp(log_coupled)
+    sum_soft_votes(frozen(logits), (classifiers, labels, weights), terms[2], terms[3])
+    return terms
 
 
 def apply_blend(

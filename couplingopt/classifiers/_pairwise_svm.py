@@ -1,4 +1,4 @@
-"""One-vs-one SVMs: trained by LIBSVM, scored by blocked matrix products.
+"""One-vs-one SVMs: trained by LIBSVM, and scored a block of rows at a time.
 
 A fitted machine is a dictionary of arrays and builtins. Its scores come in the order
 (0, 1), (0, 2), ..., (1, 2), ... and favour the first label, with two labels too.
@@ -13,6 +13,7 @@ from sklearn.svm import SVC
 from sklearn.utils import check_array, indexable
 
 from .._learning.folds import Fold, HeldOut, gather
+from .._solvers.newton import frozen
 from ._svm_kernel import (
     dense,
     is_dense_enough,
@@ -33,6 +34,8 @@ SVC_PARAMETERS = (
 # Kernel values per block: 2 MB, which stays in cache between the products.
 _BLOCK_VALUES = 2**18
 _MIN_BLOCK_ROWS = 64
+# On so few features, matrix products spend most of their time on memory.
+_MAX_FEATURES_IN_ONE_PASS = 48
 # With fewer features, LIBSVM computes a kernel value faster than it fetches one.
 _MIN_FEATURES_TO_SHARE = 32
 # A pair is saturated once its dual coefficients reach this share of their bounds.
@@ -117,6 +120,8 @@ def pairwise_scores(machine: Machine, X: Any) -> np.ndarray:
     """Return the one-vs-one scores (n, M) of checked rows."""
     if machine["kernel"] == "linear":
         scores = dense(X @ machine["coef"].T)
+    elif machine["kernel"] == "rbf" and X.shape[1] <= _MAX_FEATURES_IN_ONE_PASS:
+        scores = _gaussian_expansion(machine, X)
     else:
         scores = _kernel_expansion(machine, X)
     scores += machine["intercept"]
@@ -124,6 +129,23 @@ def pairwise_scores(machine: Machine, X: Any) -> np.ndarray:
         raise ValueError(
             "The kernel overflowed or gave NaN. X holds values too large for it: "
             "scale the features."
+        )
+    return scores
+
+
+def _gaussian_expansion(machine: Machine, X: Any) -> np.ndarray:
+    from .._kernels.rbf import gaussian_pair_scores
+
+    vectors, dual_coef = frozen(dense(machine["vectors"])), frozen(machine["dual_coef"])
+    edges = np.cumsum([0, *machine["n_support"]])
+    scores = np.empty((X.shape[0], len(machine["intercept"])))
+    # Ctrl-C is heard only between calls.
+    step = max(_MIN_BLOCK_ROWS, 16 * _BLOCK_VALUES // max(edges[-1], 1))
+    for start in range(0, len(scores), step):
+        block = slice(start, start + step)
+        rows = frozen(dense(X[block]))
+        gaussian_pair_scores(
+            rows, vectors, machine["gamma"], dual_coef, edges, scores[block]
         )
     return scores
 

@@ -103,6 +103,19 @@ def test_temperature_is_the_maximum_likelihood_one():
     assert fitted == pytest.approx(expected.x, rel=2e-3)
 
 
+@pytest.mark.parametrize(
+    "code", [co.Code.one_vs_one(5), co.Code.random_sparse(6, random_state=0)]
+)
+def test_soft_votes_are_mean_hyperbolic_tangents(code):
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(13, code.n_classifiers))
+    logits *= np.logspace(-6, 6, 13)[:, None]
+    terms = blend.blend_terms(np.zeros((13, code.n_labels)), logits, code.matrix)
+    mean = code.matrix / np.abs(code.matrix).sum(axis=0)
+    assert_allclose(terms[2], np.tanh(logits / 2) @ mean, atol=1e-14)
+    assert_allclose(terms[3], 4 * np.tanh(logits / 8) @ mean, atol=1e-14)
+
+
 def test_blend_recovers_a_model_of_its_own_form():
     code = co.Code.one_vs_one(4)
     random = np.random.default_rng(0)

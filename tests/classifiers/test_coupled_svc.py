@@ -41,7 +41,7 @@ def gaussian(A, B):
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("form", ["dense", "sparse", "very sparse"])
+@pytest.mark.parametrize("form", ["dense", "wide", "sparse", "very sparse"])
 @pytest.mark.parametrize(
     "settings",
     [
@@ -55,10 +55,10 @@ def gaussian(A, B):
     ids=lambda settings: "-".join(settings),
 )
 def test_machines_are_those_of_svc(settings, form, n_classes):
-    X, y = problem(n_classes)
+    X, y = problem(n_classes, n_features=60 if form == "wide" else 8)
     if form == "very sparse":
         X = np.c_[X, np.zeros((len(X), 100))]
-    if form != "dense":
+    if "sparse" in form:
         X = sparse.csr_array(X)
     model = co.CoupledSVC(cv=2, **settings).fit(X, y)
     svc = SVC(decision_function_shape="ovo", **settings).fit(X, y)
@@ -74,6 +74,20 @@ def test_machines_are_those_of_svc(settings, form, n_classes):
     expected = -expected[:, None] if n_classes == 2 else expected
     assert_allclose(model.pairwise_decision_function(X), expected, atol=1e-9)
     assert_allclose(model.pairwise_decision_function(as_array(X)), expected, atol=1e-9)
+
+
+@given(
+    sizes=st.lists(st.integers(2, 9), min_size=3, max_size=11),
+    n_features=st.integers(1, 6),
+    n_rows=st.integers(1, 19),
+)
+def test_gaussian_scores_are_those_of_svc_at_any_shape(sizes, n_features, n_rows):
+    random = np.random.default_rng(0)
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    X, new = np.split(random.normal(size=(len(y) + n_rows, n_features)), [len(y)])
+    model = co.CoupledSVC(calibration="sigmoid", cv=2).fit(X, y)
+    expected = SVC(decision_function_shape="ovo").fit(X, y).decision_function(new)
+    assert_allclose(model.pairwise_decision_function(new), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("n_features", [8, 40], ids=["own kernel", "shared kernel"])
@@ -124,8 +138,9 @@ def test_support_points_at_the_users_rows_despite_zero_weights():
     assert weight[model.support_].all()
 
 
-def test_a_large_offset_costs_no_accuracy():
-    X, y = problem()
+@pytest.mark.parametrize("n_features", [8, 60])
+def test_a_large_offset_costs_no_accuracy(n_features):
+    X, y = problem(n_features=n_features)
     X = X + 1e5
     model = co.CoupledSVC(gamma=0.05).fit(X, y)
     svc = SVC(gamma=0.05, decision_function_shape="ovo").fit(X, y)

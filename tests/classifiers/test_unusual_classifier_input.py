@@ -25,15 +25,16 @@ X, y = load_iris(return_X_y=True)
 GROUPS = np.arange(len(y)) // 5
 
 
-@pytest.mark.parametrize("layout", ["dense", "sparse", "very sparse"])
+@pytest.mark.parametrize("layout", ["narrow", "dense", "sparse", "very sparse"])
 @pytest.mark.parametrize("extreme", ["sentinel", "timestamps"])
 def test_rbf_scores_survive_values_far_from_the_rest(layout, extreme):
-    rows = np.c_[X, np.zeros((len(X), 60 if layout == "very sparse" else 1))]
+    shape = len(X), 1 if layout == "narrow" else 60
+    rows = np.c_[X, np.full(shape, float(layout != "very sparse"))]
     if extreme == "sentinel":
         rows[-1, :4] = 999_999_999
     else:
         rows[:, -1] = 1e6 * (np.arange(len(X)) % 2)
-    rows = rows if layout == "dense" else sparse.csr_array(rows)
+    rows = sparse.csr_array(rows) if "sparse" in layout else rows
     svc = SVC(gamma=1, decision_function_shape="ovo").fit(rows, y)
     scores = co.CoupledSVC(gamma=1).fit(rows, y).pairwise_decision_function(rows)
     assert_allclose(scores, svc.decision_function(rows), rtol=0, atol=1e-9)
