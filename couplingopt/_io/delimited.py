@@ -58,6 +58,8 @@ def read_delimited(
     delimiter = form.delimiter
     if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
         delimiter, sample[0] = delimiter or hint[1], "\n"
+    if not delimiter and _is_one_column_of_decimals(sample, form.decimal):
+        delimiter = ";"
     delimiter = delimiter or _delimiter(sample, is_header)
     if delimiter == WHITESPACE:
         return map(_words, chain(sample, lines)), delimiter
@@ -136,6 +138,18 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
         if len(held) == 1:
             cause = f"a cell is over the limit of {csv.field_size_limit():,} characters"
         raise ValueError(f"row {finished + 1}: {cause}.") from None
+
+
+def _is_one_column_of_decimals(sample: list[str], decimal: str | None) -> bool:
+    """Say whether each line is one number with a decimal comma, as 0,75 is."""
+    if decimal == ".":
+        return False
+    commas = [line.strip() for line in sample if "," in line]
+    number = r"-?\d+,\d+" if decimal else r"0,\d+|1,0+"
+    if not all(re.fullmatch(number, line) for line in commas):
+        return False
+    # Unless it is stated, 0,1 and 1,0 alone are two columns of votes.
+    return bool(commas if decimal else set(commas) - {"0,0", "0,1", "1,0"})
 
 
 def _delimiter(sample: list[str], is_header: HeaderTest) -> str:

@@ -216,6 +216,11 @@ def _find_classifiers(table: Table, free: list[int]) -> _Classifiers:
             raise ValueError("no column holds numbers.")
         if numeric[0] == 0 and numeric[1:] and _numbers_the_rows(table):
             del numeric[0]
+        elif numeric[0] == 0 and numeric[1:] and _might_number_the_rows(table):
+            log.warning(
+                "Column 1 is read as predictions. If it numbers the rows, pass "
+                "--index 1."
+            )
         # Whatever lies between predictions is one too, even if its cells are wrong.
         return _Classifiers([j for j in free if numeric[0] <= j <= numeric[-1]], None)
 
@@ -243,6 +248,14 @@ def _find_classifiers(table: Table, free: list[int]) -> _Classifiers:
     if blank := [names[column] for column in sorted(set(numeric) - set(filled))]:
         log.warning(f"Ignored {listing(blank)}, empty in the first rows.")
     return _Classifiers(filled, [names[column] for column in filled])
+
+
+def _might_number_the_rows(table: Table) -> bool:
+    """Say whether there are too few rows to tell their numbers from certainties."""
+    first, *rest = table.head
+    return first in (["0"], ["1"], ["0", "1"]) and all(
+        is_fraction(cell) for column in rest for cell in column
+    )
 
 
 def _numbers_the_rows(table: Table) -> bool:

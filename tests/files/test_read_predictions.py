@@ -347,6 +347,26 @@ def test_a_header_alone_is_no_samples():
     assert read(HEADER).shape == (0, 3)
 
 
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("0,9\n1\nNA\n0,75\n", {}, [[0.9], [1], [np.nan], [0.75]]),
+        ("-2,5\n3,25\n", {"decimal": ","}, [[-2.5], [3.25]]),
+        ("0,1\n1,0\n1,0\n", {}, [[0, 1], [1, 0], [1, 0]]),
+        ("0,3\n0,2\n", {"decimal": "."}, [[0, 3], [0, 2]]),
+    ],
+)
+def test_a_lone_column_may_have_decimal_commas(content, options, expected):
+    np.testing.assert_array_equal(read(content, **options), expected)
+
+
+def test_row_numbers_that_could_be_certainties_get_a_warning(caplog):
+    assert read("0,0.9,0.4\n1,0.2,0.3\n", index="1").shape == (2, 2)
+    assert not caplog.text
+    assert read("0,0.9,0.4\n1,0.2,0.3\n").shape == (2, 3)
+    assert "--index 1" in caplog.text
+
+
 def test_whatever_is_left_out_is_reported(caplog):
     caplog.set_level(logging.INFO, "couplingopt")
     read("Title\na/b,a/c,age\n0.1,0.2,31\n,,\n0.3,0.4,45\nTotal,0.6,76\n", drop="age")
