@@ -331,6 +331,12 @@ def _named_by_sides(names: dict[int, str], numeric: list[int]) -> _Classifiers |
         pairs = {
             j: (m[1], m[2]) for j, m in sides.items() if m and REST not in m.groups()
         }
+    for column, (left, right) in pairs.items():
+        if left == right:
+            raise ValueError(
+                f"column {quote(names[column])} sets a label against itself. Rename "
+                "it, or --drop it."
+            )
     if len(pairs) == len(spelt):
         check_spelling(pairs)
         _warn_of_absent_pairs(list(pairs.values()))

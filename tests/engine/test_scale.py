@@ -130,7 +130,8 @@ def test_single_precision_input_is_never_converted_whole():
 
 
 def run_python(script, **environment):
-    command = [sys.executable, "-c", script]
+    # -P: the installed package, not a copy in the working folder.
+    command = [sys.executable, "-P", "-c", script]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout.decode().split()

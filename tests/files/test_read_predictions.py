@@ -367,6 +367,12 @@ def test_row_numbers_that_could_be_certainties_get_a_warning(caplog):
     assert "--index 1" in caplog.text
 
 
+@pytest.mark.parametrize("content", ["a/a\n0.5\n", "a/b,b/b\n0.1,0.5\n"])
+def test_a_label_against_itself_is_refused(content):
+    with pytest.raises(ValueError, match="against itself"):
+        read(content)
+
+
 def test_whatever_is_left_out_is_reported(caplog):
     caplog.set_level(logging.INFO, "couplingopt")
     read("Title\na/b,a/c,age\n0.1,0.2,31\n,,\n0.3,0.4,45\nTotal,0.6,76\n", drop="age")
@@ -416,7 +422,10 @@ def test_what_pandas_writes_comes_back_exactly(
     frame = pd.DataFrame(random.random((n_rows, len(names))), columns=names)
     frame = frame.mask(random.random(frame.shape) < 0.1)
     text = frame.to_csv(sep=marks[0], decimal=marks[1], index=index, na_rep="NA")
-    predictions = read(text.encode(encoding))
+    # Three accents in a row look like another script, whose encoding must be stated.
+    predictions = read(
+        text.encode(encoding), encoding=encoding if "ééé" in text else None
+    )
     assert predictions["classifier"].values.tolist() == names
     np.testing.assert_array_equal(predictions, frame)
 
