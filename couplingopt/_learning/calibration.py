@@ -81,20 +81,25 @@ def fit_calibration(
             held_out, code, rule, slope, intercept, floor=floor, n_jobs=n_jobs
         )
     elif method != "sigmoid":
-        terms = np.empty((4, len(held_out.y), code.n_labels))
+        blended = method != "temperature"
+        terms = np.empty((4 if blended else 1, len(held_out.y), code.n_labels))
 
         def fill(start: int, stop: int) -> None:
             logits = held_out.scores[start:stop] * slope + intercept
             coupled = solve_arrays(logits, code, rule, logits=True).probability
             log_coupled = np.log(np.maximum(coupled, floor))
-            terms[:, start:stop] = blend_terms(log_coupled, logits, code.matrix)
+            terms[:, start:stop] = (
+                blend_terms(log_coupled, logits, code.matrix)
+                if blended
+                else log_coupled
+            )
 
         step = max(64, _BLOCK_VALUES // code.n_classifiers)
         for_each_chunk(fill, len(held_out.y), step, count_threads(n_jobs))
-        if method == "temperature":
-            calibration["blend"] = fit_temperature(held_out, terms[0])
-        else:
+        if blended:
             calibration["blend"] = fit_blend(held_out, terms)
+        else:
+            calibration["blend"] = fit_temperature(held_out, terms[0])
     return slope, intercept, calibration
 
 

@@ -104,7 +104,7 @@ class Trainer:
         loss: LogitLoss = self._coupled_loss
         if _is_memos_case(self.code, self.rule):
             loss = _closed_form_loss
-        elif self.rule == "quadratic" and self.code._structure.is_one_vs_one:
+        elif self.rule == "quadratic" and self.code.is_one_vs_one:
             loss = self._quadratic_loss
         stall = _STALL if self.has_kinks else 0.0
         return self._minimise(

@@ -16,13 +16,13 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._learning.folds import Fold, HeldOut, gather
 from .._learning.offsets import offset_columns, offsets
+from .._precision import SMALLEST_PREDICTION
 from ._tasks import run_tasks
 from ._training_set import TrainingSet, take
 
 # Forests and neighbours answer exactly 0 or 1. Read at face value, those answers
 # would dwarf all others and leave the sigmoid nothing to work with.
 _SCORE_CLIP = 1e-4
-_PROBABILITY_CLIP = 2.0**-53
 _UNSUPERVISED = (
     "clusterer",
     "density_estimator",
@@ -137,9 +137,9 @@ def fit_binary_models(
     if pairwise:
         columns = [_involved(sides, data.y, data.rows) for sides in matrix]
     held_out = gather(scores, folds, data.y, data.weight)
-    for column in offset_columns(scores, edges):
+    for column in offset_columns(held_out.scores, edges):
         inputs = take(data.X, held_out.rows, columns[column] if columns else None)
-        difference = _score(estimators[column], inputs) - scores[:, column]
+        difference = _score(estimators[column], inputs) - held_out.scores[:, column]
         held_out.scores[:, column] += offsets(
             difference, matrix[column, held_out.y], edges
         )
@@ -158,7 +158,7 @@ def score_binary_models(
     for index, model in enumerate(estimators):
         inputs = X if columns is None else take(X, slice(None), columns[index])
         if own_probabilities:
-            scores.append(_logit(model, inputs, _PROBABILITY_CLIP))
+            scores.append(_logit(model, inputs, SMALLEST_PREDICTION))
         else:
             scores.append(_score(model, inputs))
     return np.column_stack(scores)
