@@ -10,19 +10,25 @@ _HOMES = {
     "AlphaDivergence": "._rules.alpha",
     "BradleyTerry": ".models._bradley_terry",
     "BradleyTerryResults": ".models._bradley_terry_results",
-    "Code": "._code",
+    "Code": "._codes.code",
     "ConvergenceWarning": ".exceptions",
+    "ConvexRule": "._rules.convex",
+    "CoupledSVCCV": ".classifiers._svc_cv",
+    "NuSVC": ".classifiers._drop_in",
+    "SVC": ".classifiers._drop_in",
+    "couple_comparisons": "._coupling.comparisons",
+    "to_onnx": "._onnx",
     "CoupledSVC": ".classifiers._svc",
     "CouplingClassifier": ".classifiers._coupling",
-    "CouplingProblem": "._problem",
+    "CouplingProblem": "._coupling.problem",
     "IdentificationWarning": ".exceptions",
     "JointCouplingClassifier": ".classifiers._joint",
-    "Status": "._status",
+    "Status": "._base.status",
     "VotingFeatureLogit": ".models._voting_logit",
     "VotingFeatureLogitResults": ".models._voting_logit_results",
     "VotingFeaturesClassifier": ".classifiers._voting",
-    "couple": "._problem",
-    "pairs_from_matrix": "._pairs",
+    "couple": "._coupling.problem",
+    "pairs_from_matrix": "._coupling.pairs",
     "read_games": "._io.games",
     "read_predictions": "._io.predictions",
     "voting_features": "._learning.voting",
@@ -51,14 +57,14 @@ __all__ = [
 ]
 
 if _TYPE_CHECKING:
-    from ._code import Code
+    from ._base.status import Status
+    from ._codes.code import Code
+    from ._coupling.pairs import pairs_from_matrix
+    from ._coupling.problem import CouplingProblem, couple
     from ._io.games import read_games
     from ._io.predictions import read_predictions
     from ._learning.voting import voting_features
-    from ._pairs import pairs_from_matrix
-    from ._problem import CouplingProblem, couple
     from ._rules.alpha import AlphaDivergence
-    from ._status import Status
     from .classifiers._coupling import CouplingClassifier
     from .classifiers._joint import JointCouplingClassifier
     from .classifiers._svc import CoupledSVC
@@ -77,6 +83,14 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(_import_module(_HOMES[name], __name__), name)
     return value
+
+
+def restore_pickled(name: str, *arguments: object) -> object:
+    """Make an object of a public class for :mod:`pickle`; every pickle calls this."""
+    cls = __getattr__(name)
+    if not isinstance(cls, type):
+        raise TypeError(f"couplingopt.{name} is not a class.")
+    return cls(*arguments) if arguments else object.__new__(cls)
 
 
 def __dir__() -> list[str]:

@@ -29,7 +29,7 @@ except ImportError as error:
     ) from error
 
 if TYPE_CHECKING:
-    from ._code import Code
+    from ._codes.code import Code
 
 __all__ = [
     "plot_code",

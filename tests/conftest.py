@@ -11,7 +11,8 @@ from hypothesis import HealthCheck, settings
 def _kernel_cache():
     # numba misses edits to a callee in another file, so key on all the kernels.
     package = Path(find_spec("couplingopt").origin).parent
-    paths = [package / "_precision.py", *sorted(package.glob("_kernels/*.py"))]
+    kernels = sorted(package.glob("_backends/numba/*.py"))
+    paths = [package / "_base" / "precision.py", *kernels]
     source = b"".join(path.read_bytes() for path in paths)
     digest = hashlib.sha256(source).hexdigest()[:16]
     return Path(tempfile.gettempdir()) / f"couplingopt-kernels-{digest}"

@@ -11,12 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.datasets import load_digits
 
+from .._base.status import Status
+from .._base.stored import FORMAT_VERSION
+from .._coupling.problem import CouplingProblem
 from .._io.datasets import Dataset, load_dataset
 from .._io.messages import counted, log
 from .._io.output import write_result
 from .._io.source import source_name
-from .._problem import CouplingProblem
-from .._status import FORMAT_VERSION, Status
 from .console import say, show_notes
 from .files import check_files, plot_file, stated_form
 from .holdout import Holdout, hold_out

@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._code import FIXED_KINDS, Code
+from .._base.status import Status
+from .._codes.code import FIXED_KINDS, Code
+from .._coupling.labelled import PAIR_COORDS, read_input
+from .._coupling.problem import CouplingProblem
 from .._io.codes import label_order, load_code
 from .._io.form import Form
 from .._io.identifiers import are_default_names
@@ -18,11 +21,8 @@ from .._io.messages import counted, listing, log, progress, quote
 from .._io.output import Column, write_result
 from .._io.predictions import load_predictions
 from .._io.source import source_name
-from .._labelled import PAIR_COORDS, read_input
-from .._problem import CouplingProblem
 from .._rules import RULES
 from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
-from .._status import Status
 from ..exceptions import ConvergenceWarning
 from .files import check_files, stated_form
 

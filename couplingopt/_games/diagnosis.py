@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.linalg import LinAlgError
 from scipy.sparse import csgraph
 
-from .._names import listing
+from .._base.messages import listing
 from .boundary import above_boundary
 from .games import Games
 from .likelihood import NO_INFLUENCE, Likelihood, Point, gram

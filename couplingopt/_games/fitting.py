@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from .._learning.arguments import check_choice, check_count
-from .._status import Status
+from .._base.arguments import check_choice, check_count
+from .._base.status import Status
 from .boundary import settle
 from .diagnosis import PSEUDOCOUNT_CURE, check_maximum, diagnose, listed
 from .likelihood import Likelihood, Point

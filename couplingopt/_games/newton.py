@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from .._precision import ROUNDING
+from .._base.precision import ROUNDING
 from .likelihood import NO_INFLUENCE, Likelihood, Point
 from .linear import GroundedSystem
 

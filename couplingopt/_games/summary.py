@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from .._status import Status
+from .._base.status import Status
 
 
 def summarise(results: Any, alpha: float, doubts: list[str]) -> Any:

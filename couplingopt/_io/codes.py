@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._code import Code
+from .._codes.code import Code
 from .cells import readings
 from .form import Form, Source
 from .identifiers import are_default_names, find_row_names

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from .. import _names
+from .._base import messages as base_messages
 
 # Information says how a file was understood; a warning, that something was left out
 # or guessed. Scripts see the warnings, and the command line shows both.
@@ -30,7 +30,7 @@ def quote(text: object) -> str:
 
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few cells or names, and count the rest."""
-    return _names.listing(map(_shortened, items), most)
+    return base_messages.listing(map(_shortened, items), most)
 
 
 def counted(count: int, noun: str) -> str:

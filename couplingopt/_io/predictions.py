@@ -10,10 +10,11 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from .._code import Code
-from .._labelled import PAIR_COORDS
-from .._names import REST, repeated
-from .._pairs import pairs_from_matrix
+from .._base.messages import repeated
+from .._codes.code import Code
+from .._codes.names import REST
+from .._coupling.labelled import PAIR_COORDS
+from .._coupling.pairs import pairs_from_matrix
 from .cells import is_missing, readings
 from .form import Form, Row, Source
 from .identifiers import are_default_names, as_row_names, find_row_names, is_identifier

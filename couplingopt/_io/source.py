@@ -103,7 +103,7 @@ def _rows(file: IO[bytes], form: Form, is_header: HeaderTest, stack: ExitStack) 
         archive = stack.enter_context(zipfile.ZipFile(file))
         _check_size(sum(member.file_size for member in archive.infolist()))
         if "xl/workbook.xml" in archive.namelist():
-            from .workbook import read_workbook  # openpyxl is slow to import
+            from .workbook import read_workbook
 
             cells, share_read = read_workbook(file, form.sheet, is_header, stack)
             return Rows(cells, None, share_read)

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from .._solvers.newton import frozen
+from .._base.arrays import frozen
 from .folds import HeldOut
 
 Blend = dict[str, Any]
@@ -32,7 +32,7 @@ def blend_terms(
     log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
 ) -> np.ndarray:
     """Return log p, p and the two soft votes, (4, n, K). All but log p are bounded."""
-    from .._kernels.soft_votes import sum_soft_votes
+    from .._backends.numba.soft_votes import sum_soft_votes
 
     classifiers, labels = np.divmod(np.flatnonzero(matrix), matrix.shape[1])
     weights = matrix[classifiers, labels] / np.bincount(labels)[labels]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from .._code import Code
+from .._base.blocks import count_threads, for_each_chunk
+from .._codes.code import Code
 from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
-from .._solvers.chunks import count_threads, for_each_chunk
 from .._solvers.driver import make_plan, solve_arrays
 from .._solvers.gradient import check_differentiable
 from .blend import apply_blend, blend_terms, fit_blend, fit_temperature

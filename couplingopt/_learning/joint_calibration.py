@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._code import Code
+from .._codes.code import Code
 from .._solvers import solve_arrays
 from .._solvers.gradient import backpropagate
 from .blend import Blend, HeldOutLoss, fit_temperature, minimize_near

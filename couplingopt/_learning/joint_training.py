@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from .._code import Code
-from .._precision import LARGEST_LOGIT
+from .._base.precision import LARGEST_LOGIT
+from .._codes.code import Code
 from .._rules import resolve_rule
 from .._rules.alpha import AlphaDivergence
 from .._solvers import Solution, solve_arrays
@@ -140,7 +140,9 @@ class Trainer:
     def _quadratic_loss(
         self, logits: np.ndarray, target: np.ndarray, share: np.ndarray
     ) -> Loss:
-        from .._kernels.pairwise_quadratic_adjoint import pairwise_quadratic_likelihood
+        from .._backends.numba.pairwise_quadratic_adjoint import (
+            pairwise_quadratic_likelihood,
+        )
 
         pairs, own = self.code._structure.pairs, np.empty((len(logits), 1))
         targets = np.column_stack([target, share])
@@ -280,7 +282,7 @@ def _log_loss(probability: np.ndarray, target: np.ndarray, share: np.ndarray) ->
 def _closed_form_loss(
     logits: np.ndarray, target: np.ndarray, share: np.ndarray
 ) -> Loss:
-    from .._kernels.joint_one_vs_rest import loss_and_gradient
+    from .._backends.numba.joint_one_vs_rest import loss_and_gradient
 
     return loss_and_gradient(logits, target, share), logits
 

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
-from .._code import Code
-from .._labelled import read_input
-from .arguments import check_choice
+from .._base.arguments import check_choice
+from .._codes.code import Code
+from .._coupling.labelled import read_input
 from .softmax import SoftmaxLoss, Tying
 
 FEATURES = ("sign", "margin", "soft")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._names import listing
+from .._base.messages import listing
 from .alpha import NAMED_ALPHAS, AlphaDivergence, Divergence
 from .base import Rule
 from .log_odds import LogOdds

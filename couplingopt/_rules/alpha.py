@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._public import public
-from .._structure import Structure
+from .._base.arrays import Floats
+from .._base.stored import public
+from .._codes.structure import Structure
 from . import alpha_cvxpy
 from .base import CvxpyForm, Objective, linear_gap
-from .batch import Batch, Floats
+from .batch import Batch
 
 NAMED_ALPHAS = {-1.0: "kl", 0.0: "hellinger", 1.0: "reverse_kl"}
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._structure import Structure
+from .._base.arrays import Floats
+from .._codes.structure import Structure
 from .base import CvxpyForm
-from .batch import Floats
 
 
 def pairwise_log_loss(difference: Any, wins: Any, games: Any) -> Any:

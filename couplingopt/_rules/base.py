@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._structure import Structure
-from .batch import Batch, Floats
+from .._base.arrays import Floats
+from .._codes.structure import Structure
+from .batch import Batch
 
 
 class Rule(ABC):

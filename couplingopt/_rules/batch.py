@@ -5,13 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
-from .._precision import LARGEST_LOGIT, SMALLEST_PREDICTION
-from .._structure import Structure
-
-Floats = NDArray[np.float64]
+from .._base.arrays import Floats
+from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
+from .._codes.structure import Structure
 
 
 @dataclass(frozen=True)

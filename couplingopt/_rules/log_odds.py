@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from .._structure import Structure
+from .._base.arrays import Floats
+from .._codes.structure import Structure
 from .base import Formula
-from .batch import Batch, Floats
+from .batch import Batch
 
 
 class LogOdds(Formula):

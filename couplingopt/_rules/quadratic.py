@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._structure import Structure
+from .._base.arrays import Floats
+from .._codes.structure import Structure
 from .base import CvxpyForm, Objective, linear_gap
-from .batch import Batch, Floats
+from .batch import Batch
 
 
 class Quadratic(Objective):

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .._structure import Structure
+from .._base.arrays import Floats
+from .._codes.structure import Structure
 from .base import Formula
-from .batch import Batch, Floats
+from .batch import Batch
 
 
 class Vote(Formula):

@@ -1,17 +1,14 @@
-"""Cutting the samples into checked batches, and working through them in threads."""
+"""Cutting the samples into checked batches."""
 
 import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._codes.structure import Structure
 from .._rules.base import Rule
 from .._rules.batch import Batch
-from .._structure import Structure
 
 # How far outside [0, 1] single precision can leave a probability.
 _ROUNDING = 1e-6
@@ -137,36 +134,3 @@ def chunk_size(structure: Structure, copies: int = 1) -> int:
     elif not structure.is_pairwise:
         numbers += n_rows * size * size // 16
     return max(2**19 // (numbers * copies) // 8 * 8, 8 if copies == 1 else 1)
-
-
-def count_threads(n_jobs: Any) -> int:
-    """Read ``n_jobs`` as scikit-learn does."""
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(
-            f"n_jobs must be None, a count of threads, or -1 for all; got {n_jobs!r}."
-        )
-    if int(n_jobs) > 0:
-        return int(n_jobs)
-    from joblib import cpu_count
-
-    return max(cpu_count() + 1 + int(n_jobs), 1)
-
-
-def for_each_chunk(
-    work: Callable[[int, int], object], n: int, size: int, n_threads: int = 1
-) -> None:
-    """Call ``work(start, stop)`` over all n samples."""
-    starts = range(0, n, size)
-    if n_threads == 1 or len(starts) == 1:
-        for start in starts:
-            work(start, min(start + size, n))
-        return
-    # A pool per call leaves no thread behind for a fork to lose.
-    pool = ThreadPoolExecutor(n_threads)
-    try:
-        for _ in pool.map(lambda start: work(start, min(start + size, n)), starts):
-            pass
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)

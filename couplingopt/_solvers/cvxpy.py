@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from .._base.arrays import Floats
 from .._rules.base import CvxpyForm, Objective
-from .._rules.batch import Batch, Floats
+from .._rules.batch import Batch
 from .outcome import Outcome, Settings, judge
 from .scipy import solve_scipy
 

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._names import listing
+from .._base.arrays import Floats
+from .._base.messages import listing
+from .._codes.structure import Structure
 from .._rules import RULES
 from .._rules.alpha import Divergence
 from .._rules.base import Formula, Objective, Rule
-from .._rules.batch import Batch, Floats
+from .._rules.batch import Batch
 from .._rules.quadratic import Quadratic
-from .._structure import Structure
 from .cvxpy import CvxpySolver
 from .em import em_step
 from .iterate import iterate

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._code import Code
+from .._base.arrays import Floats
+from .._base.blocks import count_threads, for_each_chunk
+from .._base.status import Status
+from .._codes.code import Code
 from .._rules import resolve_rule
 from .._rules.base import Formula, Rule
-from .._rules.batch import Batch, Floats
-from .._status import Status
-from .chunks import Rows, Samples, chunk_size, count_threads, for_each_chunk, identified
+from .._rules.batch import Batch
+from .chunks import Rows, Samples, chunk_size, identified
 from .dispatch import Solve, Solver, check_rule, choose_solver, make_settings
 from .outcome import Outcome, Settings, Solution
 from .scipy import reference_log_starts

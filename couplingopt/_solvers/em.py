@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from .._base.arrays import Floats
 from .._rules.alpha import Divergence, box_cox
-from .._rules.batch import Batch, Floats
+from .._rules.batch import Batch
 
 
 @np.errstate(divide="ignore")

@@ -4,22 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from .._code import Code
-from .._precision import LARGEST_LOGIT, SMALLEST_PREDICTION
+from .._base.arrays import Floats, frozen
+from .._base.blocks import for_each_chunk
+from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
+from .._codes.code import Code
 from .._rules import resolve_rule
 from .._rules.alpha import Divergence
 from .._rules.base import Objective, Rule
-from .._rules.batch import Batch, Floats
+from .._rules.batch import Batch
 from .._rules.log_odds import LogOdds, solve_network
 from .._rules.quadratic import Quadratic
-from .chunks import Samples, chunk_size, for_each_chunk
-from .newton import (
-    frozen,
-    kernel_inputs,
-    pairwise_problem,
-    simplex_problem,
-    weakly_linked,
-)
+from .chunks import Samples, chunk_size
+from .newton import kernel_inputs, pairwise_problem, simplex_problem, weakly_linked
 
 # A multiplier of p ≥ 0 past this share of the weights is no rounding error.
 _BINDING = 1e-9
@@ -77,7 +73,9 @@ def backpropagate_samples(
             if not rule.pseudocount:
                 redo(rule, (batch.w[:, 0] == 0).any(axis=1))
         elif isinstance(rule, Quadratic) and batch.structure.is_one_vs_one:
-            from .._kernels.pairwise_quadratic_adjoint import pairwise_quadratic_adjoint
+            from .._backends.numba.pairwise_quadratic_adjoint import (
+                pairwise_quadratic_adjoint,
+            )
 
             pairs = batch.structure.pairs
             pairwise_quadratic_adjoint(*kernel_inputs(batch), pairs, pull, out)
@@ -85,7 +83,9 @@ def backpropagate_samples(
         elif isinstance(rule, Divergence) and rule.depends_on_pair_odds(
             batch.structure
         ):
-            from .._kernels.pairwise_divergence import pairwise_divergence_adjoint
+            from .._backends.numba.pairwise_divergence import (
+                pairwise_divergence_adjoint,
+            )
 
             problem = pairwise_problem(rule, batch.structure)
             pairwise_divergence_adjoint(*kernel_inputs(batch), problem, p, pull, out)
@@ -104,7 +104,7 @@ def _clipped(batch: Batch) -> Any:
 
 
 def _general(rule: Objective, batch: Batch, p: Floats, pull: Floats) -> tuple[Any, Any]:
-    from .._kernels.simplex import simplex_adjoint
+    from .._backends.numba.simplex import simplex_adjoint
 
     structure = batch.structure
     # On pairs, the quadratic rule's p is positive by itself.

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import softmax
 
+from .._base.arrays import Floats
 from .._rules.alpha import Divergence
-from .._rules.batch import Batch, Floats
+from .._rules.batch import Batch
 from .outcome import Outcome, Settings, judge
 
 Step = Callable[[Divergence, Batch, Floats], Floats]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from .._base.arrays import Floats
 from .._rules.alpha import Divergence
-from .._rules.batch import Batch, Floats
+from .._rules.batch import Batch
 
 
 def mm_sweep(rule: Divergence, batch: Batch, p: Floats) -> Floats:

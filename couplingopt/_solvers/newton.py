@@ -4,19 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from .._base.arrays import Floats, frozen
+from .._codes.structure import Structure
 from .._rules.alpha import Divergence
 from .._rules.base import Objective
-from .._rules.batch import Batch, Floats
+from .._rules.batch import Batch
 from .._rules.quadratic import Quadratic
-from .._structure import Structure
 from .outcome import Outcome, Settings
-
-
-def frozen(array: Any) -> Floats:
-    """Give an input the one array type that the kernels are compiled for."""
-    view = np.ascontiguousarray(array, dtype=np.float64).view()
-    view.flags.writeable = False
-    return view
 
 
 def kernel_inputs(batch: Batch) -> tuple[Floats, bool, Floats]:
@@ -31,7 +25,7 @@ def pairwise_problem(rule: Divergence, structure: Structure) -> tuple[Any, ...]:
 
 def simplex_problem(rule: Objective, structure: Structure) -> tuple[Any, ...]:
     """Describe any problem to the general kernels."""
-    from .._kernels.simplex_terms import FULL, MASS_WEIGHTED, QUADRATIC, RATIO
+    from .._backends.numba.simplex_terms import FULL, MASS_WEIGHTED, QUADRATIC, RATIO
 
     form, s = QUADRATIC, 0.0
     if isinstance(rule, Divergence):
@@ -85,20 +79,20 @@ def _solve(
     limits_and_outputs: tuple[Any, ...] = tol, max_iter, probability, report
     # Each kernel is imported, and so compiled, only when it is needed.
     if isinstance(rule, Divergence) and structure.is_one_vs_rest:
-        from .._kernels.one_vs_rest import solve_one_vs_rest
+        from .._backends.numba.one_vs_rest import solve_one_vs_rest
 
         lone = structure.lone_label, structure.lone_is_positive
         problem = (*lone, rule.s, rule.pseudocount)
         solve_one_vs_rest(*inputs, problem, *limits_and_outputs)
     elif isinstance(rule, Divergence) and rule.depends_on_pair_odds(structure):
-        from .._kernels.pairwise_divergence import solve_pairwise_divergence
+        from .._backends.numba.pairwise_divergence import solve_pairwise_divergence
 
         pairwise = pairwise_problem(rule, structure)
         solve_pairwise_divergence(*inputs, pairwise, start, *limits_and_outputs)
     elif isinstance(rule, Quadratic) and structure.is_pairwise:
         _solve_quadratic_pairs(batch, tol, probability, report)
     else:
-        from .._kernels.simplex import solve_simplex
+        from .._backends.numba.simplex import solve_simplex
 
         general = simplex_problem(rule, structure)
         solve_simplex(*inputs, general, start, *limits_and_outputs)
@@ -110,7 +104,7 @@ def _solve_quadratic_pairs(
     batch: Batch, tol: float, probability: Floats, report: Floats
 ) -> None:
     """Give each sample the fast solve, unless some of its pairs barely count."""
-    from .._kernels import pairwise_quadratic as kernels
+    from .._backends.numba import pairwise_quadratic as kernels
 
     pairs, weak = batch.structure.pairs, weakly_linked(batch)
     for kernel, rows in (

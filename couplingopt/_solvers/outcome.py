@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._precision import ROUNDING, TOLERANCE_FLOOR
+from .._base.arrays import Floats
+from .._base.precision import ROUNDING, TOLERANCE_FLOOR
 from .._rules.base import Objective
-from .._rules.batch import Batch, Floats
+from .._rules.batch import Batch
 
 
 class Settings(NamedTuple):

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 
+from .._base.arrays import Floats
 from .._rules.alpha import Divergence
 from .._rules.base import Objective
-from .._rules.batch import Batch, Floats
+from .._rules.batch import Batch
 from .outcome import Outcome, Settings, judge
 
 _IMAGINARY_STEP = 1e-30

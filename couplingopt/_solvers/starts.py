@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._precision import TOLERANCE_FLOOR
+from .._base.arrays import Floats
+from .._base.precision import TOLERANCE_FLOOR
 from .._rules.alpha import AlphaDivergence, Divergence
-from .._rules.batch import Batch, Floats
+from .._rules.batch import Batch
 from .newton import solve_newton
 from .outcome import Outcome, Settings
 

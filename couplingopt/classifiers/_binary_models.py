@@ -14,11 +14,12 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from .._base.precision import SMALLEST_PREDICTION
+from .._base.rows import take
+from .._base.tasks import run_tasks
 from .._learning.folds import Fold, HeldOut, gather
 from .._learning.offsets import offset_columns, offsets
-from .._precision import SMALLEST_PREDICTION
-from ._tasks import run_tasks
-from ._training_set import TrainingSet, take
+from .._learning.training_set import TrainingSet
 
 # Forests and neighbours answer exactly 0 or 1. Read at face value, those answers
 # would dwarf all others and leave the sigmoid nothing to work with.

@@ -9,9 +9,9 @@ from sklearn.utils import check_array, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._code import Code
-from .._names import label_array
-from ._training_set import count_rows, take
+from .._base.rows import count_rows, take
+from .._codes.code import Code
+from .._codes.names import label_array
 
 # A block of rows holds about this many logits, so working memory is some tens of MB
 # and Ctrl-C is heard between blocks.

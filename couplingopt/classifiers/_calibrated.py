@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._code import Code
+from .._codes.code import Code
 from .._learning.calibration import fit_calibration
 from .._learning.folds import HeldOut
+from .._learning.training_set import TrainingSet
 from ._predictions import CoupledPredictions
-from ._training_set import TrainingSet
 
 
 class CalibratedCoupling(CoupledPredictions):

@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, check_array, get_tags, indexable
 
+from .._base.stored import public
 from .._learning.calibration import choose_rule
-from .._public import public
+from .._learning.training_set import check_square, read_training_set
 from ._binary_models import (
     check_base_estimator,
     check_scores,
@@ -16,7 +17,6 @@ from ._binary_models import (
     with_input_tags_of,
 )
 from ._calibrated import CalibratedCoupling
-from ._training_set import check_square, read_training_set
 
 
 @public

@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._learning.arguments import check_choice, check_count, check_non_negative
+from .._base.arguments import check_choice, check_count, check_non_negative
+from .._base.stored import public
 from .._learning.joint_training import (
     LinearFit,
     Trainer,
@@ -16,13 +17,12 @@ from .._learning.joint_training import (
     couple_logits,
     rule_and_floor,
 )
-from .._public import public
+from .._learning.training_set import TrainingSet, check_square, read_training_set
 from .._solvers import Solution
+from .._svm.features import choose_landmarks, kernel_expansion, orthonormal_basis
+from .._svm.kernel import resolve_gamma
 from ..exceptions import ConvergenceWarning
-from ._kernel_features import choose_landmarks, kernel_expansion, orthonormal_basis
 from ._predictions import CoupledPredictions
-from ._svm_kernel import resolve_gamma
-from ._training_set import TrainingSet, check_square, read_training_set
 
 _KERNELS = ("linear", "rbf", "poly", "precomputed")
 # Separate training need only be rough when it is the start of joint training.

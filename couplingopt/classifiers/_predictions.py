@@ -9,13 +9,14 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from .._dataset import result_dataset
-from .._labelled import read_table
+from .._base.status import Status
+from .._base.stored import FORMAT_VERSION
+from .._codes.names import as_labels, label_array
+from .._coupling.dataset import result_dataset
+from .._coupling.labelled import read_table
 from .._learning.calibration import Calibration, final_log_probability
-from .._names import as_labels, label_array
 from .._solvers.driver import make_plan, solve_arrays
 from .._solvers.outcome import Solution
-from .._status import FORMAT_VERSION, Status
 from ..exceptions import ConvergenceWarning
 from ._blocks import BlockPredictions
 

@@ -8,12 +8,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._code import Code
+from .._base.stored import public
+from .._codes.code import Code
 from .._learning.calibration import choose_rule
-from .._public import public
+from .._learning.training_set import check_square, read_training_set
+from .._svm.machine import SVC_PARAMETERS, check_rows, fit_pairwise_svm, pairwise_scores
 from ._calibrated import CalibratedCoupling
-from ._pairwise_svm import SVC_PARAMETERS, check_rows, fit_pairwise_svm, pairwise_scores
-from ._training_set import check_square, read_training_set
 
 
 @public

@@ -8,14 +8,17 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.svm import SVC
 from sklearn.utils import Tags, check_array, get_tags, indexable
 
-from .._code import Code
+from .._base.arguments import check_choice, check_non_negative
+from .._base.rows import take
+from .._base.stored import public
+from .._codes.code import Code
 from .._learning import voting
-from .._learning.arguments import check_choice, check_non_negative
 from .._learning.folds import Fold, HeldOut, gather, make_folds
 from .._learning.softmax import log_probability
 from .._learning.softmax_fit import SoftmaxFit, fit_softmax
 from .._learning.softmax_penalty import choose_penalty
-from .._public import public
+from .._learning.training_set import TrainingSet, check_square, read_training_set
+from .._svm.machine import SVC_PARAMETERS, check_rows, fit_pairwise_svm, pairwise_scores
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._binary_models import (
     check_base_estimator,
@@ -24,8 +27,6 @@ from ._binary_models import (
     with_input_tags_of,
 )
 from ._blocks import BlockPredictions
-from ._pairwise_svm import SVC_PARAMETERS, check_rows, fit_pairwise_svm, pairwise_scores
-from ._training_set import TrainingSet, check_square, read_training_set, take
 
 _PENALTY_FOLDS = 5
 _TOL = 1e-8

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from .._base.arguments import check_non_negative
+from .._base.status import Status
+from .._base.stored import public
 from .._games.fitting import fit_games
 from .._games.games import Games, read_table
 from .._games.likelihood import Likelihood
-from .._learning.arguments import check_non_negative
-from .._public import public
-from .._status import Status
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._bradley_terry_results import BradleyTerryResults
 

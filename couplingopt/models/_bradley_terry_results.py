@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr, ndtri
 
+from .._base.status import Status, status_attrs
+from .._base.stored import FORMAT_VERSION, public
 from .._games.boundary import above_boundary
 from .._games.covariance import covariance_matrix, standard_errors
 from .._games.fitting import Fit
@@ -15,8 +17,6 @@ from .._games.games import Games, check_aligned, read_home
 from .._games.likelihood import Likelihood, Point, team_log_strengths
 from .._games.sides import may_be_one_team, read_sides, row_error
 from .._games.summary import summarise
-from .._public import public
-from .._status import FORMAT_VERSION, Status, status_attrs
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,14 +9,14 @@ import xarray as xr
 from statsmodels.base.model import LikelihoodModel
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
-from .._code import FIXED_KINDS, Code, code_for_labels
-from .._labelled import read_input
+from .._base.arguments import check_choice, check_count, check_non_negative
+from .._base.stored import public
+from .._codes.code import FIXED_KINDS, Code, code_for_labels
+from .._codes.names import label_array
+from .._coupling.labelled import read_input
 from .._learning import voting
-from .._learning.arguments import check_choice, check_count, check_non_negative
 from .._learning.softmax import SoftmaxLoss, log_probability
 from .._learning.softmax_fit import fit_softmax
-from .._names import label_array
-from .._public import public
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._voting_logit_results import VotingFeatureLogitResults
 

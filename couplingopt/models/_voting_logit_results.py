@@ -10,13 +10,13 @@ from scipy import stats
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.summary import Summary
 
-from .._dataset import free_coords
+from .._base.status import Status, status_attrs
+from .._base.stored import FORMAT_VERSION, public
+from .._codes.names import label_array
+from .._coupling.dataset import free_coords
 from .._learning.softmax import MAX_HESSIAN_SIZE
 from .._learning.softmax_fit import inverse_curvature
 from .._learning.voting import BINS, weight_table
-from .._names import label_array
-from .._public import public
-from .._status import FORMAT_VERSION, Status, status_attrs
 
 
 @public

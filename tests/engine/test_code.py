@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import couplingopt as co
-from couplingopt._code import code_for_labels
+from couplingopt._codes.code import code_for_labels
 
 
 def test_standard_codes():

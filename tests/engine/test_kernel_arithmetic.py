@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from couplingopt._kernels import elementary
+from couplingopt._backends.numba import elementary
 
 RNG = np.random.default_rng(0)
 SMALL = RNG.choice([-1, 1], 2000) * 10 ** RNG.uniform(-30, -0.01, 2000)

@@ -15,7 +15,7 @@ from coupling_cases import noisy_predictions
 from numpy.testing import assert_array_equal
 
 import couplingopt as co
-from couplingopt._solvers.chunks import for_each_chunk
+from couplingopt._base.blocks import for_each_chunk
 
 CODE = co.Code.one_vs_one(list("abcd"))
 
@@ -152,7 +152,8 @@ def refuse(*args, **kwargs):
     raise PermissionError
 tempfile.TemporaryFile = refuse
 import couplingopt as co
-from couplingopt._kernels.pairwise_quadratic import solve_pairwise_quadratic as kernel
+from couplingopt._backends.numba import pairwise_quadratic
+kernel = pairwise_quadratic.solve_pairwise_quadratic
 print(co.couple([0.75], "ovo", rule="quadratic").probability[0].round(9).item())
 print(kernel.stats.cache_path)
 """
@@ -163,7 +164,8 @@ def test_a_later_process_reuses_the_compiled_kernel():
     co.couple([0.75], "ovo", rule="quadratic")
     script = """
 import couplingopt as co
-from couplingopt._kernels.pairwise_quadratic import solve_pairwise_quadratic as kernel
+from couplingopt._backends.numba import pairwise_quadratic
+kernel = pairwise_quadratic.solve_pairwise_quadratic
 for values in ([0.75], [[1], [0]]):
     co.couple(values, "ovo", rule="quadratic", weights=[2])
 print(len(kernel.stats.cache_hits), len(kernel.stats.cache_misses))

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 import couplingopt as co
-from couplingopt._kernels.joint_one_vs_rest import loss_and_gradient
+from couplingopt._backends.numba.joint_one_vs_rest import loss_and_gradient
 
 MEANS = np.array([[2, 0], [1, -0.5], [0, 0], [-1, -0.5]])
 # No label stands alone, so the optimum can lie on the boundary.

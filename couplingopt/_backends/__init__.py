@@ -1,0 +1,1 @@
+"""The arithmetic under the fast solvers, in NumPy and in numba."""

@@ -1,0 +1,258 @@
+"""Any code and objective: primal-dual Newton over the simplex, and its adjoint.
+
+The barrier −τ·Σ log p is a pseudocount, so τ simply stops falling at the real one.
+The RATIO form has valleys that are straight in p, along sums, and others that are
+straight in log p, along ratios. So its steps take turns in the two.
+"""
+
+import numpy as np
+
+from ..._base.precision import ROUNDING
+from .cholesky import allocate_matrix, factorise
+from .common import (
+    MOST_HALVINGS,
+    REPORT_SIZE,
+    SUFFICIENT_DECREASE,
+    allocate_rows,
+    divergence,
+    gap_target,
+    keep_best,
+    logit_slope,
+    read_rows,
+    softmax,
+    start_report,
+)
+from .compilation import helper, kernel
+from .elementary import exp
+from .lanes import (
+    WIDTH,
+    LaneArray,
+    Lanes,
+    any_lane,
+    empty,
+    fill,
+    full,
+    read_column,
+    sqrt,
+    where,
+    write_rows,
+)
+from .simplex_terms import (
+    MASS_WEIGHTED,
+    QUADRATIC,
+    RATIO,
+    allocate_terms,
+    assemble,
+    evaluate,
+    side_sums,
+    solve_on_simplex,
+)
+
+_SMALLEST_PROBABILITY = 1e-140  # its square must not underflow
+_LONGEST_LOG_STEP = 4.0
+_TURN = 20
+
+
+@helper
+def _measure(
+    problem: tuple, p: LaneArray, terms: tuple, scale: Lanes
+) -> tuple[Lanes, Lanes]:
+    """Return p·gradient, and the gap, or the KKT residual where there is no gap."""
+    n_labels, form, pseudocount = problem[2], problem[3], problem[5]
+    gradient, size = terms[0], terms[1]
+    mean = full(0.0)
+    for label in range(n_labels):
+        mean += p[label] * gradient[label]
+    worst, spread = full(0.0), full(0.0)
+    for label in range(n_labels):
+        slope = gradient[label] - mean + pseudocount * (n_labels - 1.0 / p[label])
+        if form == RATIO:
+            # Among rare labels a slope is large by nature; judge it by their mass.
+            spread += p[label] * max(slope, 0.0)
+            slope *= scale / (size[label] + scale)
+        worst = max(-slope, worst)
+    return mean, worst + spread
+
+
+@kernel
+def solve_simplex(
+    values: np.ndarray,
+    logits: bool,
+    weights: np.ndarray,
+    problem: tuple,
+    log_start: np.ndarray,
+    tol: float,
+    max_iter: int,
+    probability: np.ndarray,
+    report: np.ndarray,
+) -> None:
+    """Solve every sample."""
+    _, _, n_labels, form, _, pseudocount = problem
+    n_rows = values.shape[1]
+    rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
+    gradient, matrix = terms[0], allocate_matrix(n_labels)
+    p, trial, step = empty(n_labels), empty(n_labels), empty(n_labels)
+    # p times the multiplier of p ≥ 0; on the central path it is τ for every label.
+    product, spare = empty(n_labels), empty(n_labels)
+    best, figures = empty(n_labels), empty(REPORT_SIZE)
+
+    for first in range(0, len(values), WIDTH):
+        scale = read_rows(values, logits, weights, first, rows) + n_labels * pseudocount
+        fill(p, n_labels, 1.0 / n_labels)
+        if len(log_start):
+            for label in range(n_labels):
+                step[label] = read_column(log_start, first, label)
+            softmax(step, n_labels, p)
+            for label in range(n_labels):
+                p[label] = (1.0 - 1e-4) * p[label] + 1e-4 / n_labels
+        start_report(n_labels, best, figures)
+        fit, log_sum = evaluate(problem, rows, p, terms)
+        running = scale > 0.0
+        # A strong barrier would merge the basins that the starts are meant to find.
+        barrier = scale * ((1e-3 if form == RATIO else 1.0) / n_labels)
+        least_barrier = max(
+            scale * ((1e-15 if form == RATIO else 1e-24) / n_labels), pseudocount
+        )
+
+        for iteration in range(max_iter + 1):
+            loss = fit - pseudocount * log_sum
+            mean, gap = _measure(problem, p, terms, scale)
+            target = gap_target(tol, scale, n_rows, loss)
+            bound = gap if form == RATIO else min(gap, loss)
+            converged = bound + ROUNDING * (scale + loss) <= target
+            iterate = p, loss, gap, iteration
+            keep_best(iterate, (running, converged, scale), n_labels, best, figures)
+
+            in_logs = form == RATIO and iteration // _TURN % 2 == 1
+            shrink = min(sqrt(gap / scale), 0.1)
+            barrier = max(min(barrier, shrink * gap / n_labels), least_barrier)
+            largest = full(0.0)
+            for label in range(n_labels):
+                if iteration == 0:
+                    product[label] = max(barrier, min(gap, scale) / n_labels)
+                elif in_logs or (form == RATIO and iteration % _TURN == 0):
+                    product[label] = barrier
+                largest = max(product[label], largest)
+            # Where a label only just reaches zero, its error is the barrier's root.
+            settled = largest <= 2.0 * least_barrier + scale * tol * np.sqrt(tol)
+            running = running & ~(converged & settled)
+            if iteration == max_iter or not any_lane(running):
+                break
+
+            for label in range(n_labels if in_logs else 0):
+                # The Hessian in log p. The barrier's share stops a label that has sunk
+                # too far from asking for a huge step, and vanishes on the path.
+                slope = p[label] * (gradient[label] + n_labels * barrier)
+                product[label] = slope + min(max(barrier - slope, 0.0), barrier)
+            assemble(problem, terms, (p, product, scale), matrix)
+            factorise(matrix, n_labels)
+            for label in range(n_labels):
+                centred = gradient[label] - mean + n_labels * barrier
+                step[label] = trial[label] = barrier - p[label] * centred
+            solve_on_simplex(matrix, n_labels, p, step, spare)
+
+            descent, steepest, steepest_dual = full(0.0), full(0.0), full(0.0)
+            for label in range(n_labels):
+                descent += step[label] * trial[label]
+                steepest = max(steepest, abs(step[label]) if in_logs else -step[label])
+                spare[label] = barrier / product[label] - 1.0 - step[label]
+                steepest_dual = max(steepest_dual, -spare[label])
+            room = 1.0 - min(max(shrink, 1e-6), 0.01)
+            if form == RATIO:
+                room = full(_LONGEST_LOG_STEP if in_logs else 0.9)
+            length = min(room / steepest, 1.0)
+            dual_length = min(room / steepest_dual, 1.0)
+
+            merit = fit - barrier * log_sum
+            for _ in range(MOST_HALVINGS):
+                total = full(0.0)
+                for label in range(n_labels):
+                    move = length * step[label]
+                    moved = p[label] * (exp(move) if in_logs else 1.0 + move)
+                    trial[label] = max(moved, _SMALLEST_PROBABILITY)
+                    total += trial[label]
+                for label in range(n_labels):
+                    trial[label] = where(running, trial[label] / total, p[label])
+                fit, log_sum = evaluate(problem, rows, trial, terms)
+                allowed = merit + ROUNDING * (scale + merit)
+                too_far = running & ~(
+                    fit - barrier * log_sum
+                    <= allowed - SUFFICIENT_DECREASE * length * descent
+                )
+                if not any_lane(too_far):
+                    break
+                length = where(too_far, 0.5 * length, length)
+            for label in range(n_labels):
+                growth = (1.0 + dual_length * spare[label]) * trial[label] / p[label]
+                product[label] = max(product[label] * growth, 1e-3 * barrier)
+            p, trial = trial, p
+        write_rows(best, probability, first)
+        write_rows(figures, report, first)
+
+
+@kernel
+def simplex_adjoint(
+    values: np.ndarray,
+    logits: bool,
+    weights: np.ndarray,
+    problem: tuple,
+    bounded: bool,
+    probability: np.ndarray,
+    cotangent: np.ndarray,
+    gradient: np.ndarray,
+    pressure: np.ndarray,
+) -> None:
+    """Carry a gradient in log p back to the logits, at the optimum ``probability``.
+
+    If ``bounded``, p ≥ 0 can bind, and ``pressure`` (n, K) receives the multipliers
+    as shares of the weights' sum.
+    """
+    _, _, n_labels, form, s, pseudocount = problem
+    n_rows = values.shape[1]
+    rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
+    plus, minus, weight = rows
+    matrix, result = allocate_matrix(n_labels), empty(n_rows)
+    p, adjoint = empty(n_labels), empty(n_labels)
+    diagonal, spare = empty(n_labels), empty(n_labels)
+    q, response = empty(2 * n_rows), empty(2 * n_rows)
+
+    for first in range(0, len(values), WIDTH):
+        scale = read_rows(values, logits, weights, first, rows) + n_labels * pseudocount
+        for label in range(n_labels):
+            p[label] = max(
+                read_column(probability, first, label), _SMALLEST_PROBABILITY
+            )
+            adjoint[label] = read_column(cotangent, first, label)
+        evaluate(problem, rows, p, terms)
+        mean, _ = _measure(problem, p, terms, scale)
+        for label in range(n_labels):
+            multiplier = max(terms[0][label] - mean, 0.0) if bounded else full(0.0)
+            diagonal[label] = pseudocount + p[label] * multiplier
+            spare[label] = multiplier / (scale + terms[1][label])
+        write_rows(spare, pressure, first)
+        assemble(problem, terms, (p, diagonal, scale), matrix)
+        factorise(matrix, n_labels)
+        solve_on_simplex(matrix, n_labels, p, adjoint, spare)
+        for label in range(n_labels):
+            adjoint[label] *= p[label]
+
+        side_sums(problem, p, q)
+        side_sums(problem, adjoint, response)
+        for row in range(n_rows):
+            q_plus, q_minus = q[2 * row], q[2 * row + 1]
+            a_plus, a_minus = response[2 * row], response[2 * row + 1]
+            r, rest, mass = plus[row], minus[row], q_plus + q_minus
+            if form == QUADRATIC:
+                along = mass * (rest * a_plus - r * a_minus)
+                residual = rest * q_plus - r * q_minus
+                change = 2.0 * r * rest * (along + residual * (a_plus + a_minus))
+            else:
+                won, lost = q_plus / mass, q_minus / mass
+                _, _, up, down = divergence(s, r, rest, won, lost)
+                change = (up * rest + down * r) * (lost * a_plus - won * a_minus)
+                if form == RATIO:
+                    change /= mass
+                elif form == MASS_WEIGHTED:
+                    change -= logit_slope(s, r, rest, won, lost) * (a_plus + a_minus)
+            result[row] = weight[row] * change
+        write_rows(result, gradient, first)

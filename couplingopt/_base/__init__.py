@@ -1,0 +1,1 @@
+"""What every layer shares: statuses, precision, checks, blocks and stored state."""

@@ -1,0 +1,1 @@
+"""Codes, their structure, and the names of their classifiers."""

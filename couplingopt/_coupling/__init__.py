@@ -1,0 +1,1 @@
+"""The coupling problem as users meet it: labelled input, results, verification."""

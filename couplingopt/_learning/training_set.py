@@ -1,0 +1,180 @@
+"""The labels, weights and groups of one call to ``fit``, checked once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from .._codes.code import Code, code_for_labels
+from .folds import Fold, make_folds
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """What ``fit`` was given.
+
+    Attributes
+    ----------
+    X : indexable
+        All the rows, those of weight zero too.
+    targets : ndarray of shape (n,)
+        The user's labels.
+    classes : ndarray
+        The distinct targets, sorted: ``classes_``.
+    class_weight : ndarray
+        One factor for each of ``classes``.
+    labels : ndarray
+        The classes that have some weight: the code's labels.
+    y : ndarray of shape (n,)
+        Positions in ``labels``, or -1 on a row of weight zero.
+    weight : ndarray of shape (n,), or None
+        Sample weight times class weight.
+    groups : ndarray of shape (n,), or None
+    """
+
+    X: Any
+    targets: np.ndarray
+    classes: np.ndarray
+    class_weight: np.ndarray
+    labels: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray | None
+    groups: np.ndarray | None
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The numbers of the rows that have some weight."""
+        return np.flatnonzero(self.y >= 0)
+
+    def code(self, code: Any, random_state: Any) -> Code:
+        """Return ``code``, a Code or a kind of code, on the labels."""
+        if not isinstance(code, Code) or code.n_labels == len(self.labels):
+            return code_for_labels(code, self.labels, random_state)
+        # Strike out the classes without weight, and the rows that then lack a side.
+        whole = code_for_labels(code, self.classes)
+        matrix = whole.matrix[:, np.isin(self.classes, self.labels)]
+        kept = (matrix > 0).any(axis=1) & (matrix < 0).any(axis=1)
+        return Code(matrix[kept], self.labels, np.array(whole.names)[kept])
+
+    def folds(self, cv: Any, random_state: Any, n_classifiers: int) -> list[Fold]:
+        """Return folds whose training parts each hold every label."""
+        return make_folds(
+            cv,
+            self.X,
+            self.y,
+            self.groups,
+            random_state,
+            n_classifiers=n_classifiers,
+            targets=self.targets,
+        )
+
+
+def read_training_set(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    class_weight: Any = None,
+) -> TrainingSet:
+    """Check everything but ``X``, which need only be indexable by rows."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    targets = column_or_1d(y, warn=True)
+    if (missing := pd.isna(targets)).any():
+        raise ValueError(
+            f"Input y contains NaN: row {missing.argmax()} has no label. Drop the "
+            "unlabelled rows."
+        )
+    check_array(targets, ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(targets)
+    check_consistent_length(X, targets)
+    classes, positions = np.unique(targets, return_inverse=True)
+
+    weight = _check_sample_weight(sample_weight, len(targets))
+    factors = _class_factors(class_weight, classes, positions, weight > 0)
+    weight = weight * factors[positions]
+    present = np.bincount(positions, weight, len(classes)) > 0
+    if present.sum() < 2:
+        raise ValueError(
+            "A classifier needs two classes or more, each with a weight above zero; "
+            f"got {present.sum()} class(es): {classes[present].tolist()}."
+        )
+    return TrainingSet(
+        X=X,
+        targets=targets,
+        classes=classes,
+        class_weight=factors,
+        labels=classes[present],
+        y=np.where(weight > 0, np.cumsum(present)[positions] - 1, -1),
+        weight=None if np.isin(weight, (0, 1)).all() else weight,
+        groups=None if groups is None else _check_groups(groups, len(targets)),
+    )
+
+
+def check_square(kernel: Any) -> None:
+    """Refuse a precomputed training kernel that is not rows × rows."""
+    if kernel.shape[0] != kernel.shape[1]:
+        raise ValueError(
+            "A precomputed kernel must be a square matrix of the training rows; got "
+            f"shape {kernel.shape}."
+        )
+
+
+def _check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    weight = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=float)
+    if weight.ndim == 0:
+        weight = np.full(n_rows, weight)
+    if weight.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have shape ({n_rows},), one weight a row; got "
+            f"{weight.shape}."
+        )
+    if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
+        raise ValueError(
+            "sample_weight must be finite and not negative; row "
+            f"{bad.argmax()} has {weight[bad][0]}."
+        )
+    if not weight.any():
+        raise ValueError("sample_weight is zero on every row: one must be non-zero.")
+    return weight
+
+
+def _class_factors(
+    class_weight: Any, classes: np.ndarray, positions: np.ndarray, kept: np.ndarray
+) -> np.ndarray:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        # As in SVC, from row counts; a class without weight is as good as absent.
+        counts = np.bincount(positions[kept], minlength=len(classes))
+        mean = counts.sum() / np.count_nonzero(counts)
+        return np.where(counts > 0, mean / np.maximum(counts, 1), 0.0)
+    labels = classes.tolist()
+    if isinstance(class_weight, dict) and set(class_weight) <= set(labels):
+        # scikit-learn would look up the text label "1" as the number 1.
+        factors = np.array([class_weight.get(label, 1) for label in labels], float)
+    else:
+        y = classes[positions]
+        factors = compute_class_weight(class_weight, classes=classes, y=y)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(
+            f"class_weight must be finite and not negative; got {class_weight}."
+        )
+    return factors
+
+
+def _check_groups(groups: Any, n_rows: int) -> np.ndarray:
+    groups = column_or_1d(groups) if np.ndim(groups) == 2 else np.asarray(groups)
+    if groups.shape != (n_rows,):
+        raise ValueError(
+            f"groups must have shape ({n_rows},), one group a row; got {groups.shape}."
+        )
+    if (missing := pd.isna(groups)).any():
+        raise ValueError(
+            f"groups is missing on row {missing.argmax()}. Give that row a group of "
+            "its own."
+        )
+    return groups
