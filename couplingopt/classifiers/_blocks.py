@@ -1,14 +1,18 @@
 """Predictions made a block of rows at a time."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
+from joblib import effective_n_jobs
+from sklearn import config_context, get_config
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, indexable
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._backends.choice import choose_backend, using
+from .._base.blocks import for_each_chunk
 from .._base.rows import count_rows, take
 from .._codes.code import Code
 from .._codes.names import label_array
@@ -16,7 +20,7 @@ from .._codes.names import label_array
 # A block of rows holds about this many logits, so working memory is some tens of MB
 # and Ctrl-C is heard between blocks.
 _BLOCK_VALUES = 2**20
-_BLOCK_ROWS = (256, 8192)
+_FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 64, 8192
 # Its exponential is the smallest probability given, so that none is exactly zero.
 _LOWEST_LOG = -700.0
 
@@ -30,6 +34,10 @@ class BlockPredictions(ClassifierMixin):
 
     classes_: np.ndarray
     code_: Code
+
+    # With metadata routing on, weights are wanted unless the user says otherwise.
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     def _scores(self, X: Any) -> np.ndarray:
         """Return the raw scores (n, M) of rows whose values are yet unchecked."""
@@ -139,33 +147,58 @@ class BlockPredictions(ClassifierMixin):
         wide[:, np.isin(self.classes_, label_array(self.code_.labels))] = values
         return wide
 
+    def _numpy_seconds(self, n_rows: int) -> float:
+        """Estimate what predicting that many rows costs on the NumPy back end."""
+        return 0.0
+
     def _map_blocks(
         self, X: Any, function: Callable[[Any], list[np.ndarray]]
     ) -> list[np.ndarray]:
         """Apply ``function`` to blocks of rows, and join each of its arrays."""
+        X = self._with_fitted_columns(X)
+        n_rows = count_rows(X)
+        step = _BLOCK_VALUES // self.code_.n_classifiers
+        step = min(max(step, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
+        # A service that answers row by row must never wait for the compiler.
+        seconds = self._numpy_seconds(n_rows) if n_rows > 1 else 0.0
+        with using(choose_backend(seconds)):
+            if n_rows <= step:
+                return function(X)
+            first = function(take(X, slice(0, step)))
+            joined = [np.empty((n_rows, *a.shape[1:]), a.dtype) for a in first]
+            config = get_config()
+
+            def fill(start: int, stop: int) -> None:
+                with config_context(**config):  # it belongs to a thread
+                    parts = function(take(X, slice(start, stop))) if start else first
+                for whole, part in zip(joined, parts, strict=True):
+                    whole[start:stop] = part
+
+            n_threads = min(effective_n_jobs(getattr(self, "n_jobs", None)), n_rows)
+            for_each_chunk(fill, n_rows, step, n_threads)
+        return joined
+
+    def _with_fitted_columns(self, X: Any) -> Any:
+        """Return rows that can be sliced, once their columns match the training's."""
+        if self._plainly_matches(X):
+            return X
         check_is_fitted(self, "code_")
         (X,) = indexable(X)
         if getattr(X, "ndim", 2) == 1 and hasattr(self, "n_features_in_"):
             check_array(X, dtype=None)  # raises, with advice on reshaping
         validate_data(self, X, reset=False, skip_check_array=True)
-        n_rows = count_rows(X)
-        step = int(np.clip(_BLOCK_VALUES // self.code_.n_classifiers, *_BLOCK_ROWS))
-        if n_rows <= step:
-            return function(X)
+        return X
 
-        blocks = [slice(start, start + step) for start in range(0, n_rows, step)]
-        first = function(take(X, blocks[0]))
-        joined = [np.empty((n_rows, *part.shape[1:]), part.dtype) for part in first]
-
-        def fill(block: slice) -> None:
-            parts = first if block.start == 0 else function(take(X, block))
-            for whole, part in zip(joined, parts, strict=True):
-                whole[block] = part
-
-        Parallel(n_jobs=getattr(self, "n_jobs", None), require="sharedmem")(
-            delayed(fill)(block) for block in blocks
+    def _plainly_matches(self, X: Any) -> bool:
+        """Spot the usual input, whose full check costs more than a row's prediction."""
+        names = getattr(self, "feature_names_in_", None)
+        if type(X) is pd.DataFrame:
+            return names is not None and X.columns.tolist() == names.tolist()
+        return (
+            type(X) is np.ndarray
+            and names is None
+            and X.shape[1:] == (getattr(self, "n_features_in_", None),)
         )
-        return joined
 
 
 def _holds_sequences(X: Any) -> bool:

@@ -1,26 +1,30 @@
 """The prediction methods of every classifier that couples."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.special import expit
 
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
 from .._codes.names import as_labels, label_array
-from .._coupling.dataset import result_dataset
-from .._coupling.labelled import read_table
 from .._learning.calibration import Calibration, final_log_probability
 from .._solvers.driver import make_plan, solve_arrays
 from .._solvers.outcome import Solution
 from ..exceptions import ConvergenceWarning
 from ._blocks import BlockPredictions
 
+# xarray is imported by the methods that need it, so that predicting starts sooner.
+if TYPE_CHECKING:
+    import xarray as xr
+
 _SOLUTION_ARRAYS = ("probability", "loss", "gap", "n_iter", "status")
+_MAX_ITER = np.int8(Status.MAX_ITER)  # NumPy is slow to compare with an enum
 
 
 class CoupledPredictions(BlockPredictions):
@@ -48,6 +52,8 @@ class CoupledPredictions(BlockPredictions):
         DataArray with dimensions (sample, classifier)
             What is coupled. ``couplingopt.couple`` takes it with ``code_``.
         """
+        import xarray as xr
+
         (values,) = self._map_blocks(X, lambda block: [expit(self._logits(block))])
         return xr.DataArray(
             values,
@@ -72,6 +78,7 @@ class CoupledPredictions(BlockPredictions):
             temperature or blending: the one that ``loss``, ``gap`` and ``status``
             describe.
         """
+        from .._coupling.dataset import result_dataset
 
         def couple_block(block: Any) -> list[np.ndarray]:
             solved, log_p = self._couple_block(block)
@@ -80,7 +87,7 @@ class CoupledPredictions(BlockPredictions):
 
         probability, *arrays = self._map_blocks(X, couple_block)
         solution = Solution(*arrays)
-        _warn_if_unconverged(np.count_nonzero(solution.status == Status.MAX_ITER))
+        _warn_if_unconverged(np.count_nonzero(solution.status == _MAX_ITER))
         plan = make_plan(self.code_, self.rule_)
         result = result_dataset(solution, plan, coords=_row_coords(X))
         if self.code_.n_labels < len(self.classes_):
@@ -99,12 +106,15 @@ class CoupledPredictions(BlockPredictions):
 
         def predict_block(block: Any) -> list[np.ndarray]:
             solution, log_p = self._couple_block(block)
-            unconverged.append(np.count_nonzero(solution.status == Status.MAX_ITER))
+            unconverged.append(np.count_nonzero(solution.status == _MAX_ITER))
             return [finish(log_p)]
 
         (result,) = self._map_blocks(X, predict_block)
         _warn_if_unconverged(sum(unconverged))
         return result
+
+    def _numpy_seconds(self, n_rows: int) -> float:
+        return 1e-7 * n_rows * self.code_.n_classifiers
 
     def _solve(self, logits: np.ndarray) -> Solution:
         return solve_arrays(logits, self.code_, self.rule_, logits=True)
@@ -121,6 +131,10 @@ class CoupledPredictions(BlockPredictions):
 
 def _row_coords(X: Any) -> xr.Coordinates:
     """Return a pandas input's index, as ``couplingopt.couple`` carries it."""
+    import xarray as xr
+
+    from .._coupling.labelled import read_table
+
     if not isinstance(X, pd.DataFrame | pd.Series):
         return xr.Coordinates()
     return read_table(pd.DataFrame(index=X.index), "classifier", "X").coords

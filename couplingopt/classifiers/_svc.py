@@ -1,34 +1,28 @@
-"""The successor to ``SVC(probability=True)``."""
+"""The support vector classifier whose probabilities decide."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._base.stored import public
-from .._codes.code import Code
-from .._learning.calibration import choose_rule
-from .._learning.training_set import check_square, read_training_set
-from .._svm.machine import SVC_PARAMETERS, check_rows, fit_pairwise_svm, pairwise_scores
-from ._calibrated import CalibratedCoupling
+from .._learning.training_set import read_training_set
+from .._svm.machine import SVC_PARAMETERS, check_rows
+from ._support_vectors import SupportVectorCoupling
 
 
 @public
-class CoupledSVC(CalibratedCoupling, BaseEstimator):
+class CoupledSVC(SupportVectorCoupling, BaseEstimator):
     """A support vector classifier with calibrated, exactly coupled probabilities.
 
-    It stands in for ``SVC(probability=True)``. scikit-learn's LIBSVM trains the same
-    one-vs-one machines; their out-of-fold scores calibrate the probabilities.
-    ``predict`` is always the most probable class.
+    It trains the one-vs-one machines of scikit-learn's ``SVC``, and their out-of-fold
+    scores calibrate the probabilities. The probabilities then decide: ``predict`` is
+    always the most probable class.
 
     Parameters
     ----------
     C, kernel, degree, gamma, coef0, shrinking, tol, cache_size, verbose, max_iter
-        As in :class:`sklearn.svm.SVC`. The folds share one kernel matrix where that
-        is faster and it fits in ``cache_size``.
+        As in :class:`sklearn.svm.SVC`. The pairs and the folds share kernel values,
+        within ``cache_size``.
     class_weight : dict or "balanced", optional
         Multiplies ``C`` as in ``SVC``, and weights the calibration, so it moves the
         probabilities too.
@@ -45,7 +39,7 @@ class CoupledSVC(CalibratedCoupling, BaseEstimator):
         The calibration's folds. An integer gives shuffled, stratified folds that
         keep each of ``groups`` whole.
     n_jobs : int, optional
-        Folds fitted, or blocks of rows predicted, at a time. -1 uses all cores.
+        Threads for fitting and predicting. -1 uses all cores.
     random_state : int or RandomState, optional
         Seeds the folds, which are repeatable even without it.
 
@@ -68,6 +62,8 @@ class CoupledSVC(CalibratedCoupling, BaseEstimator):
 
     See Also
     --------
+    SVC : Keeps scikit-learn's labels and scores, and changes only the probabilities.
+    CoupledSVCCV : Also tunes ``C`` and ``gamma``.
     CouplingClassifier : The same for any binary estimator and any code.
 
     Examples
@@ -80,9 +76,6 @@ class CoupledSVC(CalibratedCoupling, BaseEstimator):
     array([[1., 0., 0.],
            [0., 0., 1.]])
     """
-
-    # With metadata routing on, both are wanted unless the user says otherwise.
-    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
 
     def __init__(
         self,
@@ -142,58 +135,9 @@ class CoupledSVC(CalibratedCoupling, BaseEstimator):
         -------
         self
         """
-        if self.calibration is None:
-            raise ValueError(
-                "An SVM has no probabilities of its own, so calibration cannot be "
-                "None. Use 'auto', or 'sigmoid' for LIBSVM's recipe."
-            )
-        checked = check_rows(X, self.kernel, self)
-        data = read_training_set(checked, y, sample_weight, groups, self.class_weight)
-        if self.kernel == "precomputed":
-            check_square(checked)
-        code = Code.one_vs_one(data.labels)
-        rule = choose_rule(self.rule, code, self.calibration)
-        machine, held_out = fit_pairwise_svm(
-            {name: getattr(self, name) for name in SVC_PARAMETERS},
-            data,
-            data.folds(self.cv, self.random_state, code.n_classifiers),
-            n_jobs=self.n_jobs,
+        rows = check_rows(X, self.kernel, self)
+        data = read_training_set(rows, y, sample_weight, groups, self.class_weight)
+        self._fit_machines(
+            X, data, {name: getattr(self, name) for name in SVC_PARAMETERS}
         )
-        self._calibrate(data, code, rule, held_out)
-        self._record_features(X)
-        self._machine = machine
-
-        self.support_ = machine["support"]
-        self.support_vectors_ = (
-            np.empty((0, 0)) if callable(self.kernel) else machine["vectors"]
-        )
-        self.n_support_ = machine["n_support"]
-        self.dual_coef_ = self._as_in_svc(machine["dual_coef"])
-        if sparse.issparse(self.support_vectors_):
-            self.dual_coef_ = type(self.support_vectors_)(self.dual_coef_)
-        self.intercept_ = self._as_in_svc(machine["intercept"])
-        self.n_iter_ = machine["n_iter"]
-        self.fit_status_ = machine["fit_status"]
-        self.shape_fit_ = getattr(checked, "shape", (len(data.y),))
         return self
-
-    @property
-    def coef_(self) -> Any:
-        """Each pair's feature weights, if the kernel is linear."""
-        check_is_fitted(self)
-        if "coef" not in self._machine:
-            raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._as_in_svc(self._machine["coef"]).copy()
-
-    def _as_in_svc(self, values: Any) -> Any:
-        return -values if self.code_.n_labels == 2 else values
-
-    def _scores(self, X: Any) -> np.ndarray:
-        checked = check_rows(X, self._machine["kernel"], self)
-        return pairwise_scores(self._machine, checked)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
-        return tags

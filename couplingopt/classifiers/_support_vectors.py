@@ -1,0 +1,105 @@
+"""What the classifiers that hold one set of one-vs-one SVMs have in common."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._base.arrays import Floats
+from .._codes.code import Code
+from .._learning.calibration import choose_rule
+from .._learning.folds import HeldOut
+from .._learning.training_set import TrainingSet, check_square
+from .._svm.machine import Machine, check_rows, fit_pairwise_svm, pairwise_scores
+from ._calibrated import CalibratedCoupling
+
+
+class SupportVectorCoupling(CalibratedCoupling):
+    """The machines, their calibration, and scikit-learn's attributes for them."""
+
+    kernel: Any
+    rule: Any
+    cv: Any
+    random_state: Any
+    _machine: Machine
+
+    # With metadata routing on, groups are wanted unless the user says otherwise.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    @property
+    def n_support_(self) -> np.ndarray:
+        """The number of support vectors of each label."""
+        check_is_fitted(self)
+        return self._machine["n_support"]
+
+    @property
+    def coef_(self) -> Any:
+        """Each pair's feature weights, if the kernel is linear."""
+        check_is_fitted(self)
+        if "coef" not in self._machine:
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return self._as_in_svc(self._machine["coef"]).copy()
+
+    def _fit_machines(
+        self,
+        X: Any,
+        data: TrainingSet,
+        parameters: dict[str, Any],
+        *,
+        calibrate: bool = True,
+    ) -> None:
+        """Train on ``data``, which holds the checked form of the user's ``X``."""
+        if self.kernel == "precomputed":
+            check_square(data.X)
+        code = Code.one_vs_one(data.labels)
+        if calibrate:
+            rule = self._choose_rule(code)
+            folds = data.folds(self.cv, self.random_state, code.n_classifiers)
+        machine, held_out = fit_pairwise_svm(
+            parameters, data, folds if calibrate else [], n_jobs=self.n_jobs
+        )
+        if calibrate:
+            self._calibrate(data, code, rule, self._evidence(held_out))
+        self.classes_, self.code_ = data.classes, code
+        self.class_weight_ = data.class_weight
+        self._record_features(X)
+        self._machine = machine
+
+        self.support_ = machine["support"]
+        self.support_vectors_ = (
+            np.empty((0, 0)) if callable(self.kernel) else machine["vectors"]
+        )
+        self.dual_coef_ = self._as_in_svc(machine["dual_coef"])
+        if sparse.issparse(self.support_vectors_):
+            self.dual_coef_ = type(self.support_vectors_)(self.dual_coef_)
+        self.intercept_ = self._as_in_svc(machine["intercept"])
+        self.n_iter_ = machine["n_iter"]
+        self.fit_status_ = machine["fit_status"]
+        self.shape_fit_ = getattr(data.X, "shape", (len(data.y),))
+
+    def _choose_rule(self, code: Code) -> Any:
+        if self.calibration is None:
+            raise ValueError(
+                "An SVM has no probabilities of its own, so calibration cannot be "
+                "None. Use 'auto', or 'sigmoid' for LIBSVM's recipe."
+            )
+        return choose_rule(self.rule, code, self.calibration)
+
+    def _evidence(self, held_out: HeldOut) -> HeldOut:
+        """Return the held-out rows, weighted as the calibration should count them."""
+        return held_out
+
+    def _as_in_svc(self, values: Any) -> Any:
+        return -values if self.code_.n_labels == 2 else values
+
+    def _scores(self, X: Any) -> Floats:
+        checked = check_rows(X, self._machine["kernel"], self)
+        return pairwise_scores(self._machine, checked)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
