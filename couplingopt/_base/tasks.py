@@ -8,7 +8,6 @@ from typing import Any
 
 from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
-from tqdm.auto import tqdm
 
 
 def run_tasks(
@@ -26,6 +25,8 @@ def run_tasks(
         parallel = Parallel(n_jobs=n_jobs, prefer=prefer)
     results = parallel(delayed(function)(*each) for each in arguments)
     if verbose:
+        from tqdm.auto import tqdm
+
         results = tqdm(results, total=len(arguments), desc="Fitting", unit="model")
     yield from results
 

@@ -10,16 +10,16 @@ not involve the leading labels answered. A temperature is the first term alone.
 Either is a convex fit, shrunk toward leaving p as it is.
 """
 
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from .._base.arrays import frozen
+from .._base.arrays import Floats
+from .._codes.code import Code
 from .folds import HeldOut
-
-Blend = dict[str, Any]
+from .soft_votes import soft_votes
 
 # Precisions of the Gaussian priors, against a log likelihood summed over the rows.
 _TERM_PRECISION = 1.0
@@ -28,28 +28,44 @@ _INTERCEPT_PRECISION = 5.0
 _MIN_SHARPNESS = 1e-3
 
 
-def blend_terms(
-    log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
-) -> np.ndarray:
-    """Return log p, p and the two soft votes, (4, n, K). All but log p are bounded."""
-    from .._backends.numba.soft_votes import sum_soft_votes
+class Blend(TypedDict):
+    """The weights a, b, c and d with an intercept for each label, or a alone."""
 
-    classifiers, labels = np.divmod(np.flatnonzero(matrix), matrix.shape[1])
-    weights = matrix[classifiers, labels] / np.bincount(labels)[labels]
+    weights: Floats
+    intercept: NotRequired[Floats]
+
+
+def blend_terms(log_coupled: Floats, logits: Floats, code: Code) -> Floats:
+    """Return log p, p and the two soft votes, (4, n, K). All but log p are bounded."""
     terms = np.empty((4, *log_coupled.shape))
-    terms[0], terms[1] = log_coupled, np.exp(log_coupled)
-    sum_soft_votes(frozen(logits), (classifiers, labels, weights), terms[2], terms[3])
+    terms[0], terms[2:] = log_coupled, soft_votes(logits, code)
+    np.exp(log_coupled, out=terms[1])
     return terms
 
 
 def apply_blend(
-    blend: Blend, log_coupled: np.ndarray, logits: np.ndarray, matrix: np.ndarray
-) -> np.ndarray:
+    blend: Blend, log_coupled: Floats, logits: Floats, code: Code
+) -> Floats:
     """Return the final log probabilities."""
-    if len(blend["weights"]) == 1:
-        return log_softmax(blend["weights"][0] * log_coupled, axis=1)
-    scores = np.tensordot(blend["weights"], blend_terms(log_coupled, logits, matrix), 1)
-    return log_softmax(scores + blend["intercept"], axis=1)
+    weights = blend["weights"]
+    if len(weights) == 1:
+        return normalise_logs(weights[0] * log_coupled)
+    terms = blend_terms(log_coupled, logits, code)
+    terms *= weights[:, None, None]
+    scores = np.add.reduce(terms)
+    scores += blend["intercept"]
+    return normalise_logs(scores)
+
+
+def normalise_logs(scores: Floats) -> Floats:
+    """Turn finite scores (n, K) into their log softmax, in place.
+
+    SciPy's takes several times as long on one row.
+    """
+    scores -= np.maximum.reduce(scores, axis=1, keepdims=True)
+    # NumPy's order of summing follows the layout, which must not follow the batch.
+    scores -= np.log(np.add.reduce(np.exp(scores, order="C"), axis=1, keepdims=True))
+    return scores
 
 
 def fit_temperature(held_out: HeldOut, log_coupled: np.ndarray) -> Blend:

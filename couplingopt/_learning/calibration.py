@@ -4,30 +4,41 @@ A fitted calibration is a dictionary of arrays and numbers, so that it pickles s
 """
 
 import warnings
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
-from scipy.special import log_softmax
 
+from .._backends.choice import choose_backend, using
 from .._base.blocks import count_threads, for_each_chunk
 from .._codes.code import Code
-from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
+from .._rules.alpha import AlphaDivergence
 from .._solvers.driver import make_plan, solve_arrays
 from .._solvers.gradient import check_differentiable
-from .blend import apply_blend, blend_terms, fit_blend, fit_temperature
+from .blend import (
+    Blend,
+    apply_blend,
+    blend_terms,
+    fit_blend,
+    fit_temperature,
+    normalise_logs,
+)
+from .boundary import PSEUDOCOUNT, ROUNDING_FLOOR, probability_floor, with_pseudocount
 from .folds import HeldOut
 from .joint_calibration import fit_jointly
 from .platt import fit_sigmoids
 
-Calibration = dict[str, Any]
-
 _METHODS = ("auto", "sigmoid", "temperature", "joint")
-_ALPHAS = {name: alpha for alpha, name in NAMED_ALPHAS.items()}
-# Keeps a divergence's optimum off the boundary of the simplex.
-BOUNDARY_PSEUDOCOUNT = 1e-2
-# Below this, a coupled probability is the solver's rounding.
-ROUNDING_FLOOR = 1e-15
 _BLOCK_VALUES = 2**18
+_NUMPY_SECONDS_PER_SCORE = 1e-7
+_JOINT_PASSES = 40
+BOUNDARY_PSEUDOCOUNT = PSEUDOCOUNT
+
+
+class Calibration(TypedDict):
+    """What follows coupling: a floor for its answer, then any blend."""
+
+    floor: float
+    blend: Blend | None
 
 
 def choose_rule(rule: Any, code: Code, method: str | None) -> Any:
@@ -38,8 +49,7 @@ def choose_rule(rule: Any, code: Code, method: str | None) -> Any:
         )
     if isinstance(rule, str) and rule == "auto":
         rule = _best_rule(code)
-    if isinstance(rule, str) and rule in _ALPHAS and not _stays_inside(code):
-        rule = AlphaDivergence(_ALPHAS[rule], pseudocount=BOUNDARY_PSEUDOCOUNT)
+    rule = with_pseudocount(rule, code)
     plan = make_plan(code, rule)
     if method == "joint":
         check_differentiable(plan.rule)
@@ -59,6 +69,20 @@ def fit_calibration(
 
     ``n_rows`` is the size of the training set.
     """
+    passes = _JOINT_PASSES if method == "joint" else 1
+    seconds = _NUMPY_SECONDS_PER_SCORE * held_out.scores.size * passes
+    with using(choose_backend(seconds)):
+        return _fit(held_out, code, rule, method, n_rows, n_jobs)
+
+
+def _fit(
+    held_out: HeldOut,
+    code: Code,
+    rule: Any,
+    method: str | None,
+    n_rows: int,
+    n_jobs: int | None,
+) -> tuple[np.ndarray, np.ndarray, Calibration]:
     floor = probability_floor(rule, code, n_rows)
     calibration: Calibration = {"floor": floor, "blend": None}
     if method is None:
@@ -74,7 +98,7 @@ def fit_calibration(
             "The probabilities are not calibrated: fewer than two classes could be "
             "held out while still being trained on. Give each class two rows (or "
             "groups) or more, and a cv that mixes the classes, such as an integer.",
-            stacklevel=4,
+            stacklevel=5,
         )
     elif method == "joint":
         slope, intercept, calibration["blend"] = fit_jointly(
@@ -89,9 +113,7 @@ def fit_calibration(
             coupled = solve_arrays(logits, code, rule, logits=True).probability
             log_coupled = np.log(np.maximum(coupled, floor))
             terms[:, start:stop] = (
-                blend_terms(log_coupled, logits, code.matrix)
-                if blended
-                else log_coupled
+                blend_terms(log_coupled, logits, code) if blended else log_coupled
             )
 
         step = max(64, _BLOCK_VALUES // code.n_classifiers)
@@ -101,16 +123,6 @@ def fit_calibration(
         else:
             calibration["blend"] = fit_temperature(held_out, terms[0])
     return slope, intercept, calibration
-
-
-def probability_floor(rule: Any, code: Code, n_rows: int) -> float:
-    """Return the least that a coupled probability is taken to be."""
-    if isinstance(rule, AlphaDivergence):
-        can_vanish = rule.pseudocount == 0 and not _stays_inside(code)
-    else:
-        can_vanish = rule == "vote" or (rule == "quadratic" and not code.is_pairwise)
-    # Where the rule itself can answer zero, keep what one more row could show.
-    return 1 / (code.n_labels * (n_rows + 2)) if can_vanish else ROUNDING_FLOOR
 
 
 def final_log_probability(
@@ -123,8 +135,8 @@ def final_log_probability(
     calibration = calibration or {"floor": ROUNDING_FLOOR, "blend": None}
     log_coupled = np.log(np.maximum(coupled, calibration["floor"]))
     if calibration["blend"] is None:
-        return log_softmax(log_coupled, axis=1)
-    return apply_blend(calibration["blend"], log_coupled, logits, code.matrix)
+        return normalise_logs(log_coupled)
+    return apply_blend(calibration["blend"], log_coupled, logits, code)
 
 
 def _best_rule(code: Code) -> Any:
@@ -133,9 +145,4 @@ def _best_rule(code: Code) -> Any:
         return "quadratic"
     if code.is_full:
         return "reverse_kl"
-    return AlphaDivergence(-1.0, pseudocount=BOUNDARY_PSEUDOCOUNT, mass_weighted=True)
-
-
-def _stays_inside(code: Code) -> bool:
-    """Return whether a divergence's optimum has no zeros, even with no pseudocount."""
-    return code.is_pairwise or code.is_one_vs_rest
+    return AlphaDivergence(-1.0, pseudocount=PSEUDOCOUNT, mass_weighted=True)

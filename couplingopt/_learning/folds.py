@@ -1,6 +1,6 @@
 """Folds in which every label, however rare, can be trained on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from numbers import Integral
 from typing import Any
@@ -43,6 +43,10 @@ class HeldOut:
         """Return how many distinct rows each label has."""
         _, first = np.unique(self.rows, return_index=True)
         return np.bincount(self.y[first], minlength=n_labels)
+
+    def unweighted(self) -> "HeldOut":
+        """Return the same rows as if the user had given no weights."""
+        return replace(self, weight=1 / np.bincount(self.rows)[self.rows])
 
 
 def make_folds(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._codes.code import Code
-from .._learning.calibration import fit_calibration
+from .._learning.calibration import Calibration, fit_calibration
 from .._learning.folds import HeldOut
 from .._learning.training_set import TrainingSet
 from ._predictions import CoupledPredictions
@@ -16,7 +16,7 @@ class CalibratedCoupling(CoupledPredictions):
 
     calibration: str | None
     n_jobs: int | None
-    _calibration: dict[str, Any]
+    _calibration: Calibration
 
     def _logits(self, X: Any) -> np.ndarray:
         logits = self._scores(X)

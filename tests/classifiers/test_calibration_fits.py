@@ -110,7 +110,7 @@ def test_soft_votes_are_mean_hyperbolic_tangents(code):
     random = np.random.default_rng(0)
     logits = random.normal(size=(13, code.n_classifiers))
     logits *= np.logspace(-6, 6, 13)[:, None]
-    terms = blend.blend_terms(np.zeros((13, code.n_labels)), logits, code.matrix)
+    terms = blend.blend_terms(np.zeros((13, code.n_labels)), logits, code)
     mean = code.matrix / np.abs(code.matrix).sum(axis=0)
     assert_allclose(terms[2], np.tanh(logits / 2) @ mean, atol=1e-14)
     assert_allclose(terms[3], 4 * np.tanh(logits / 8) @ mean, atol=1e-14)
@@ -124,9 +124,9 @@ def test_blend_recovers_a_model_of_its_own_form():
     votes = np.tanh(logits / 2) @ code.matrix / 3
     truth = softmax(1.5 * log_p + 2 * votes + [1, 0, 0, -1], axis=1)
     y = (np.log(truth) + random.gumbel(size=truth.shape)).argmax(axis=1)
-    terms = blend.blend_terms(log_p, logits, code.matrix)
+    terms = blend.blend_terms(log_p, logits, code)
     fitted = blend.fit_blend(held_out(None, y), terms)
-    p = np.exp(blend.apply_blend(fitted, log_p, logits, code.matrix))
+    p = np.exp(blend.apply_blend(fitted, log_p, logits, code))
     assert np.abs(p - truth).mean() < 0.01
 
 

@@ -1,0 +1,59 @@
+"""The one policy for rules that can give a label probability zero.
+
+A zero makes the log loss infinite. A divergence is kept from it by a pseudocount,
+which leaves the loss smooth. Any other rule's answer is raised to a floor.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._codes.code import Code
+from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
+
+RuleLike = str | AlphaDivergence
+
+PSEUDOCOUNT = 1e-2
+# Below this, a coupled probability is the solver's rounding.
+ROUNDING_FLOOR = 1e-15
+
+_ALPHAS = {name: alpha for alpha, name in NAMED_ALPHAS.items()}
+_ALWAYS_POSITIVE = (*_ALPHAS, "markov", "pkpd", "log_odds", "normalize")
+
+
+def with_pseudocount(rule: RuleLike, code: Code) -> RuleLike:
+    """Return the rule, with a pseudocount if it is a divergence that needs one.
+
+    A name leaves the choice open, and gets one on all but the simplest codes. An
+    ``AlphaDivergence`` is changed only where its optimum can have a zero.
+    """
+    if isinstance(rule, AlphaDivergence):
+        if not rule.pseudocount and not _each_label_stands_alone(code):
+            return replace(rule, pseudocount=PSEUDOCOUNT)
+    elif isinstance(rule, str) and rule in _ALPHAS:
+        simple = code.is_pairwise or code.is_one_vs_rest
+        return rule if simple else AlphaDivergence(_ALPHAS[rule], PSEUDOCOUNT)
+    return rule
+
+
+def probability_floor(rule: RuleLike, code: Code, n_rows: int) -> float:
+    """Return the least that a coupled probability is taken to be.
+
+    ``rule`` has been through :func:`with_pseudocount`. Where it can still answer
+    zero, the floor is what one row more than ``n_rows`` could show.
+    """
+    if (
+        isinstance(rule, AlphaDivergence)
+        or rule in _ALWAYS_POSITIVE
+        or (rule == "quadratic" and code.is_pairwise)
+    ):
+        return ROUNDING_FLOOR
+    return 1 / (code.n_labels * (n_rows + 2))
+
+
+def _each_label_stands_alone(code: Code) -> bool:
+    """Tell whether each label has a side to itself, where a zero is never optimal."""
+    if code.is_pairwise:
+        return True
+    sides = np.vstack([code.matrix > 0, code.matrix < 0])
+    return bool(sides[sides.sum(axis=1) == 1].any(axis=0).all())

@@ -1,0 +1,60 @@
+"""Each label's mean soft votes: tanh(z/2) and 4·tanh(z/8) of the logits z."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from .._backends.choice import choose_backend, run_on
+from .._backends.numpy import soft_votes as with_numpy
+from .._base.arrays import Floats, Indices, frozen
+from .._codes.code import Code
+from .._codes.structure import Structure
+
+_NUMPY_SECONDS_PER_LOGIT = 2e-8
+
+
+class Voters(NamedTuple):
+    """The terms of the labels' means, label by label from ``starts``."""
+
+    classifiers: Indices
+    labels: Indices
+    weights: Floats
+    starts: Indices
+
+
+_known_voters: WeakKeyDictionary[Structure, Voters] = WeakKeyDictionary()
+
+
+def soft_votes(logits: Floats, code: Code) -> Floats:
+    """Return both votes, (2, n, K), of logits (n, M)."""
+    classifiers, labels, weights, starts = voters_of(code)
+
+    def compiled() -> Floats:
+        from .._backends.numba.soft_votes import sum_soft_votes
+
+        votes = np.empty((2, len(logits), code.n_labels))
+        sum_soft_votes(frozen(logits), (classifiers, labels, weights), *votes)
+        return votes
+
+    return run_on(
+        choose_backend(_NUMPY_SECONDS_PER_LOGIT * logits.size),
+        numpy=lambda: with_numpy.sum_soft_votes(logits, classifiers, weights, starts),
+        numba=compiled,
+    )
+
+
+def voters_of(code: Code) -> Voters:
+    """Return the code's entries other than 0, worked out once for each code."""
+    if (voters := _known_voters.get(code._structure)) is None:
+        involved = code.matrix != 0
+        counts = involved.sum(axis=0)
+        involved[0, counts == 0] = True  # one term of weight 0, so that none is empty
+        counts = counts.clip(1)
+        classifiers, labels = np.divmod(np.flatnonzero(involved), code.n_labels)
+        order = labels.argsort(kind="stable")
+        classifiers, labels = classifiers[order], labels[order]
+        weights = code.matrix[classifiers, labels] / counts[labels]
+        voters = Voters(classifiers, labels, weights, counts.cumsum() - counts)
+        _known_voters[code._structure] = voters
+    return voters
