@@ -1,22 +1,23 @@
 """Features whose inner products are a kernel: exactly, or by Nyström's method."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from scipy import linalg
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state
 
-from .kernel import dense, kernel_against
+from .._base.arrays import Floats, Indices
+from .kernel import Basis, Rows, check_finite, expand
 
-_BLOCK_VALUES = 2**20
 # Directions with less of the kernel than this share are rounding error.
 _RANK_CUTOFF = 1e-12
 # A direction with an eigenvalue past this could have shaped the model.
 _NOTICEABLE = 1e-3
 
 
-def choose_landmarks(y: np.ndarray, count: int, random_state: Any) -> np.ndarray:
+def choose_landmarks(
+    y: Indices, count: int, random_state: int | np.random.RandomState | None
+) -> Indices:
     """Return the rows of some weight, or a sample of them that has every label."""
     rows = np.flatnonzero(y >= 0)
     if len(rows) <= count:
@@ -28,32 +29,17 @@ def choose_landmarks(y: np.ndarray, count: int, random_state: Any) -> np.ndarray
 
 
 def kernel_expansion(
-    kernel: dict[str, Any], X: Any, coefficients: np.ndarray | None = None
-) -> np.ndarray:
-    """Return k(X, landmarks), times ``coefficients`` if given, a block at a time.
+    landmarks: Basis, X: Rows, coefficients: Floats | None = None
+) -> Floats:
+    """Return k(X, landmarks), times ``coefficients`` if given."""
 
-    Beside the kernel's own settings, ``kernel`` holds the landmarks' row numbers
-    as ``support`` and their rows as ``vectors``.
-    """
-    support = kernel["support"]
-    if kernel["kernel"] == "precomputed":
+    def combine(values: Floats) -> Floats:
+        return values.T if coefficients is None else values.T @ coefficients
 
-        def evaluate(block: Any) -> np.ndarray:
-            return dense(block[:, support]).T
-    else:
-        evaluate = kernel_against(kernel["vectors"], kernel)  # type: ignore[assignment]
-
-    width = len(support) if coefficients is None else coefficients.shape[1]
-    result = np.empty((X.shape[0], width))
-    for block in gen_batches(len(result), max(64, _BLOCK_VALUES // len(support))):
-        values = evaluate(X[block]).T
-        result[block] = values if coefficients is None else values @ coefficients
-    if not np.isfinite(result).all():
-        raise ValueError("The kernel overflowed or gave NaN: scale the features.")
-    return result
+    return check_finite(expand(landmarks, X, combine))
 
 
-def orthonormal_basis(gram: np.ndarray) -> np.ndarray:
+def orthonormal_basis(gram: Floats) -> Floats:
     """Return the landmarks' coefficients in functions of unit RKHS norm.
 
     Weights w on those functions have ‖f‖ = ‖w‖, so a kernel model becomes a

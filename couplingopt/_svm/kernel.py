@@ -1,24 +1,52 @@
-"""LIBSVM's kernels as matrix products.
-
-A kernel is a dictionary of ``SVC``'s ``kernel``, ``gamma``, ``degree`` and ``coef0``,
-with ``gamma`` a number.
-"""
+"""LIBSVM's kernels as matrix products, and sums over a set of vectors."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NotRequired, TypeAlias, TypedDict
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from .._backends.choice import choose_backend, run_on
+from .._base.arrays import Floats
+from .._base.rows import count_rows, take
+
+# Checked rows: an array, a CSR matrix, or whatever a callable kernel takes.
+Rows: TypeAlias = Any
+
+# Kernel values per block: 2 MB, which stays in cache between the products.
+BLOCK_VALUES = 2**18
+MIN_BLOCK_ROWS = 64
 # Sparse rows at least this full are multiplied faster, and in little more memory,
 # as dense ones.
 _DENSE_ENOUGH = 0.1
 # Expanding γ‖v − x‖² into terms larger than this loses more than 1e-9 to rounding.
 _LARGEST_TERM = 1e7
+# Up to this many differences cost less than the steps of the expanded form.
+_FEW_DIFFERENCES = 2**15
+# Any smaller, and the products that follow turn subnormal and slow.
+_LOWEST_EXPONENT = -400.0
+_SECONDS_PER_VALUE = 8e-9
 
 
-def resolve_gamma(gamma: Any, X: Any) -> float:
+class Kernel(TypedDict):
+    """``SVC``'s kernel settings. ``gamma`` is a number if the kernel uses it."""
+
+    kernel: str | Callable[[Rows, Rows], Rows]
+    gamma: float
+    degree: int
+    coef0: float
+    spread: NotRequired[tuple[Floats | None, Floats]]
+
+
+class Basis(Kernel):
+    """A kernel, and the training rows that a model expands in: by number and value."""
+
+    support: np.ndarray
+    vectors: Rows
+
+
+def resolve_gamma(gamma: float | str, X: Rows) -> float:
     """Return the number that ``SVC`` would use for ``gamma`` on ``X``."""
     if not isinstance(gamma, str):
         return float(gamma)
@@ -28,17 +56,50 @@ def resolve_gamma(gamma: Any, X: Any) -> float:
     return float(1.0 / (X.shape[1] * variance)) if variance != 0 else 1.0
 
 
-def kernel_against(vectors: Any, kernel: dict[str, Any]) -> Callable[[Any], np.ndarray]:
+def expand(basis: Basis, X: Rows, combine: Callable[[Floats], Floats]) -> Floats:
+    """Return a row of sums for each row of ``X``, working a block at a time.
+
+    ``combine`` takes a block's kernel matrix (vectors, rows) to its sums (rows, any).
+    """
+    n_rows, support = count_rows(X), basis["support"]
+    evaluate = (
+        (lambda block: dense(block[:, support]).T)
+        if basis["kernel"] == "precomputed"
+        else kernel_against(basis["vectors"], basis)
+    )
+    step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // max(len(support), 1))
+    if n_rows <= step:
+        return np.ascontiguousarray(combine(evaluate(X)))
+    for start in range(0, n_rows, step):
+        block = slice(start, start + step)
+        part = combine(evaluate(take(X, block)))
+        if start == 0:
+            sums = np.empty((n_rows, part.shape[1]))
+        sums[block] = part
+    return sums
+
+
+def check_finite(values: Floats) -> Floats:
+    """Return sums of kernel values, unless the kernel overflowed."""
+    if not np.isfinite(values).all():
+        raise ValueError(
+            "The kernel overflowed or gave NaN. X holds values too large for it: "
+            "scale the features."
+        )
+    return values
+
+
+def kernel_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
     """Return the function that takes rows X to the (vectors, rows) kernel matrix."""
     name, gamma = kernel["kernel"], kernel["gamma"]
     if callable(name):
         return lambda X: dense(name(X, vectors)).T
-    if is_dense_enough(vectors):
+    if type(vectors) is not np.ndarray and is_dense_enough(vectors):
         vectors = dense(vectors)
     if name == "rbf":
         return _gaussian(vectors, gamma, *kernel.get("spread") or spread_of(vectors))
 
-    def evaluate(X: Any) -> np.ndarray:
+    def evaluate(X: Rows) -> Floats:
         values = _products(vectors, X)
         if name == "linear":
             return values
@@ -54,17 +115,19 @@ def kernel_against(vectors: Any, kernel: dict[str, Any]) -> Callable[[Any], np.n
     return evaluate
 
 
-def is_dense_enough(X: Any) -> bool:
+def is_dense_enough(X: Rows) -> bool:
     """Return whether ``X`` is an array, or sparse but worth turning into one."""
     return not sparse.issparse(X) or X.nnz >= _DENSE_ENOUGH * X.shape[0] * X.shape[1]
 
 
-def dense(X: Any) -> np.ndarray:
+def dense(X: Rows) -> Floats:
     """Return ``X`` as an array of floats."""
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
+    if type(X) is not np.ndarray and sparse.issparse(X):
+        X = X.toarray()
+    return np.asarray(X, dtype=float)
 
 
-def spread_of(vectors: Any) -> tuple[Any, np.ndarray]:
+def spread_of(vectors: Rows) -> tuple[Floats | None, Floats]:
     """Return a centre, None for sparse vectors, and the squared distances from it.
 
     A kernel that keeps this under ``"spread"`` spares each prediction the work.
@@ -77,31 +140,51 @@ def spread_of(vectors: Any) -> tuple[Any, np.ndarray]:
 
 
 def _gaussian(
-    vectors: Any, gamma: float, centre: Any, distances: np.ndarray
-) -> Callable[[Any], np.ndarray]:
-    from .._backends.numba.rbf import gaussian
+    vectors: Rows, gamma: float, centre: Floats | None, distances: Floats
+) -> Callable[[Rows], Floats]:
+    def from_differences(X: Rows) -> Floats:
+        exponents = _squared_distances(vectors, X)
+        exponents *= -gamma
+        return np.exp(np.maximum(exponents, _LOWEST_EXPONENT, out=exponents))
 
-    vector_terms = -gamma * distances
-    if vector_terms.min(initial=0) < -_LARGEST_TERM:
-        return lambda X: np.exp(-gamma * _squared_distances(vectors, X))
-
-    def evaluate(X: Any) -> np.ndarray:
+    def evaluate(X: Rows) -> Floats:
+        if centre is not None and X.shape[0] * vectors.size <= _FEW_DIFFERENCES:
+            return from_differences(X)
         # ‖v − x‖² is expanded about the centre, so that a large common offset does
         # not cancel the digits that matter.
-        offsets = 0.0
+        moved = X if centre is None else dense(X) - centre
+        norms = _squared_norms(moved)
+        if not gamma * max(distances.max(initial=0), norms.max()) <= _LARGEST_TERM:
+            return from_differences(X)
         if centre is not None:
-            X = dense(X) - centre
-            offsets = X @ centre
-        values = np.ascontiguousarray(_products(vectors, 2 * gamma * X))
-        gaussian(values, vector_terms, -gamma * (_squared_norms(X) + 2 * offsets))
+            norms += 2 * (moved @ centre)
+        values = np.ascontiguousarray(_products(vectors, 2 * gamma * moved))
+        _exponentiate(values, -gamma * distances, -gamma * norms)
         return values
 
     return evaluate
 
 
-def _squared_distances(vectors: Any, X: Any) -> np.ndarray:
+def _exponentiate(values: Floats, row_terms: Floats, column_terms: Floats) -> None:
+    """Add each row's and each column's term to ``values``, and exponentiate it."""
+
+    def in_numpy() -> None:
+        np.add(values, row_terms[:, None], out=values)
+        np.add(values, column_terms, out=values)
+        np.exp(values.clip(_LOWEST_EXPONENT, 0.0, out=values), out=values)
+
+    def compiled() -> None:
+        from .._backends.numba.rbf import gaussian
+
+        gaussian(values, row_terms, column_terms)
+
+    backend = choose_backend(_SECONDS_PER_VALUE * values.size)
+    run_on(backend, numpy=in_numpy, numba=compiled)
+
+
+def _squared_distances(vectors: Rows, X: Rows) -> Floats:
     """Return ‖v − x‖² from the differences: slower, but exact at any scale."""
-    if not sparse.issparse(vectors):
+    if isinstance(vectors, np.ndarray):
         return cdist(vectors, dense(X), "sqeuclidean")
     vectors, X = sparse.csr_array(vectors), sparse.csr_array(X)
     repeats = np.ones(X.shape[0], dtype=np.intp)
@@ -110,11 +193,11 @@ def _squared_distances(vectors: Any, X: Any) -> np.ndarray:
     )
 
 
-def _products(vectors: Any, X: Any) -> np.ndarray:
+def _products(vectors: Rows, X: Rows) -> Floats:
     return dense(vectors @ (X if sparse.issparse(vectors) else dense(X)).T)
 
 
-def _squared_norms(X: Any) -> np.ndarray:
+def _squared_norms(X: Rows) -> Floats:
     if sparse.issparse(X):
         return np.asarray(X.multiply(X).sum(axis=1)).ravel()
     return np.einsum("ij,ij->i", X, X)

@@ -9,48 +9,36 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.svm import SVC
-from sklearn.utils import check_array, indexable
+from sklearn.svm import SVC, NuSVC
 
-from .._base.arrays import frozen
-from .._base.rows import count_rows, take
+from .._base.rows import take
 from .._base.tasks import interruptibly, run_tasks
 from .._learning.folds import Fold, HeldOut, gather
 from .._learning.training_set import TrainingSet
 from .kernel import dense, is_dense_enough, kernel_against, resolve_gamma, spread_of
+from .rows import check_rows
+from .scoring import Machine, linear_coef, pairwise_scores, scoring_seconds
 
-Machine = dict[str, Any]
+__all__ = [
+    "SVC_PARAMETERS",
+    "Machine",
+    "check_rows",
+    "fit_pairwise_svm",
+    "linear_coef",
+    "pairwise_scores",
+    "scoring_seconds",
+]
 
 SVC_PARAMETERS = (
     *("C", "kernel", "degree", "gamma", "coef0"),
     *("shrinking", "tol", "cache_size", "verbose", "max_iter"),
 )
 
-# Kernel values per block: 2 MB, which stays in cache between the products.
-_BLOCK_VALUES = 2**18
-_MIN_BLOCK_ROWS = 64
-# On so few features, matrix products spend most of their time on memory.
-_MAX_FEATURES_IN_ONE_PASS = 48
 # With fewer features, LIBSVM computes a kernel value faster than it fetches one.
 _MIN_FEATURES_TO_SHARE = 32
 # A pair is saturated once its dual coefficients reach this share of their bounds.
 _SATURATED = 0.9
 _LEVEL_ROWS = 64
-
-
-def check_rows(X: Any, kernel: Any, estimator: Any = None) -> Any:
-    """Return ``X`` as LIBSVM needs it for ``kernel``; errors name ``estimator``."""
-    if callable(kernel):  # it may take text, graphs or anything else
-        return indexable(X)[0]
-    return check_array(
-        X,
-        accept_sparse=kernel != "precomputed" and "csr",
-        accept_large_sparse=False,
-        dtype=np.float64,
-        order="C",
-        estimator=estimator,
-        input_name="X",
-    )
 
 
 def fit_pairwise_svm(
@@ -66,13 +54,10 @@ def fit_pairwise_svm(
     ``data.X`` has been through :func:`check_rows`.
     """
     # The seed is unused, but without one SVC draws from NumPy's global state.
-    parameters = SVC(**parameters, random_state=0).get_params()
+    parameters = _model(parameters | {"random_state": 0}).get_params()
     _check_parameters(parameters)
     name = parameters["kernel"]
     X, rows = data.X, data.rows
-    if sparse.issparse(X):  # SVC would sort the user's matrix in place
-        X = X.copy()
-        X.sum_duplicates()
     on_gram = parameters | {"kernel": "precomputed"}
 
     if callable(name) or name == "precomputed":
@@ -97,7 +82,7 @@ def fit_pairwise_svm(
     # one row more swings the intercept further than the scores vary. A fold's scores
     # then describe the final machine only once they are moved to its level.
     loose = np.any([machine["saturated"], *(m["saturated"] for m, _ in fitted)], axis=0)
-    if loose.any():
+    if folds and loose.any():
         for (train, _), (in_fold, held_out) in zip(folds, fitted, strict=True):
             if in_fold["kernel"] != "precomputed":
                 in_fold["vectors"] = X[in_fold["support"]]
@@ -111,63 +96,8 @@ def fit_pairwise_svm(
     return machine, gather(stacked, folds, data.y, data.weight)
 
 
-def pairwise_scores(machine: Machine, X: Any) -> np.ndarray:
-    """Return the one-vs-one scores (n, M) of checked rows."""
-    if machine["kernel"] == "linear":
-        scores = dense(X @ machine["coef"].T)
-    elif machine["kernel"] == "rbf" and X.shape[1] <= _MAX_FEATURES_IN_ONE_PASS:
-        scores = _gaussian_expansion(machine, X)
-    else:
-        scores = _kernel_expansion(machine, X)
-    scores += machine["intercept"]
-    if not np.isfinite(scores).all():
-        raise ValueError(
-            "The kernel overflowed or gave NaN. X holds values too large for it: "
-            "scale the features."
-        )
-    return scores
-
-
-def _gaussian_expansion(machine: Machine, X: Any) -> np.ndarray:
-    from .._backends.numba.rbf import gaussian_pair_scores
-
-    vectors, dual_coef = frozen(dense(machine["vectors"])), frozen(machine["dual_coef"])
-    edges = np.cumsum([0, *machine["n_support"]])
-    scores = np.empty((X.shape[0], len(machine["intercept"])))
-    # Ctrl-C is heard only between calls.
-    step = max(_MIN_BLOCK_ROWS, 16 * _BLOCK_VALUES // max(edges[-1], 1))
-    for start in range(0, len(scores), step):
-        block = slice(start, start + step)
-        rows = frozen(dense(X[block]))
-        gaussian_pair_scores(
-            rows, vectors, machine["gamma"], dual_coef, edges, scores[block]
-        )
-    return scores
-
-
-def _kernel_expansion(machine: Machine, X: Any) -> np.ndarray:
-    n_rows = count_rows(X)
-    n_labels = len(machine["n_support"])
-    first, second = np.triu_indices(n_labels, 1)
-    scores = np.zeros((n_rows, len(first)))
-    evaluate = (
-        (lambda block: block[:, machine["support"]].T)
-        if machine["kernel"] == "precomputed"
-        else kernel_against(machine["vectors"], machine)
-    )
-
-    # Each label's support vectors serve its K - 1 pairs, in one product.
-    edges = np.cumsum([0, *machine["n_support"]])
-    spans = [slice(*edges[label : label + 2]) for label in range(n_labels)]
-    step = max(_MIN_BLOCK_ROWS, _BLOCK_VALUES // max(edges[-1], 1))
-    for start in range(0, n_rows, step):
-        block = slice(start, start + step)
-        values = evaluate(take(X, block))
-        parts = np.empty((n_labels, n_labels - 1, values.shape[1]))
-        for span, part in zip(spans, parts, strict=True):
-            np.matmul(machine["dual_coef"][:, span], values[span], out=part)
-        scores[block] = (parts[first, second - 1] + parts[second, first]).T
-    return scores
+def _model(parameters: dict[str, Any]) -> SVC | NuSVC:
+    return (NuSVC if "nu" in parameters else SVC)(**parameters)
 
 
 def _check_parameters(parameters: dict[str, Any]) -> None:
@@ -220,8 +150,12 @@ def _fit_one(
     """
     precomputed = parameters["kernel"] == "precomputed"
     everything = len(train) == len(y) and test is None
+    mass = np.bincount(y[train], None if weight is None else weight[train])
+    if "nu" in parameters and test is not None:
+        feasible = 0.999 * 2 * mass.min() / (mass.min() + mass.max())
+        parameters = parameters | {"nu": min(parameters["nu"], feasible)}
     svc = interruptibly(
-        SVC(**parameters).fit,
+        _model(parameters).fit,
         X if everything else take(X, train, train if precomputed else None),
         y[train],
         sample_weight=None if weight is None else weight[train],
@@ -239,11 +173,15 @@ def _fit_one(
         "fit_status": svc.fit_status_,
     }
     if parameters["kernel"] == "linear":
-        machine["coef"] = sign * svc.coef_
+        if sparse.issparse(X) or len(svc.intercept_) <= len(svc.support_):
+            machine["coef"] = linear_coef(machine)
     elif parameters["kernel"] == "rbf":
         machine["spread"] = spread_of(svc.support_vectors_)
-    mass = np.bincount(y[train], None if weight is None else weight[train])
-    machine["saturated"] = _saturated(machine, parameters["C"] * mass)
+    machine["saturated"] = (
+        np.full(len(svc.intercept_), parameters["nu"] > _SATURATED)
+        if "nu" in parameters
+        else _saturated(machine, parameters["C"] * mass)
+    )
     if test is None:
         return machine, None
     return machine | {"vectors": None}, pairwise_scores(machine, X[test])

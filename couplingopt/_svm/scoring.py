@@ -1,0 +1,138 @@
+"""A fitted set of one-vs-one SVMs, and its scores.
+
+Scores come in the order (0, 1), (0, 2), ..., (1, 2), ... and favour the first label,
+with two labels too.
+"""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import NotRequired
+
+import numpy as np
+from scipy import sparse
+
+from .._backends.choice import choose_backend, run_on
+from .._base.arrays import Floats, Indices, Mask, frozen
+from .._base.blocks import for_each_chunk
+from .._base.rows import count_rows
+from .kernel import (
+    BLOCK_VALUES,
+    MIN_BLOCK_ROWS,
+    Basis,
+    Rows,
+    check_finite,
+    dense,
+    expand,
+)
+
+# On so few features, matrix products spend most of their time on memory.
+_MAX_FEATURES_IN_ONE_PASS = 48
+
+
+class Machine(Basis):
+    """One-vs-one SVMs in LIBSVM's layout, as arrays and builtins.
+
+    The support vectors are sorted by label, ``n_support`` of each. ``dual_coef`` has
+    one row for each of a vector's other labels, in order. ``coef`` is kept for a
+    linear kernel, unless it is large.
+    """
+
+    n_support: np.ndarray
+    dual_coef: Floats
+    intercept: Floats
+    n_iter: np.ndarray
+    fit_status: int
+    saturated: Mask
+    coef: NotRequired[Rows]
+
+
+def pairwise_scores(machine: Machine, X: Rows) -> Floats:
+    """Return the one-vs-one scores (n, M) of checked rows."""
+
+    def by_products() -> Floats:
+        return expand(machine, X, lambda values: sum_by_pair(machine, values))
+
+    if "coef" in machine:
+        scores = dense(X @ machine["coef"].T)
+    elif machine["kernel"] == "rbf" and X.shape[1] <= _MAX_FEATURES_IN_ONE_PASS:
+        scores = run_on(
+            choose_backend(scoring_seconds(machine, count_rows(X))),
+            numpy=by_products,
+            numba=lambda: _in_one_pass(machine, X),
+        )
+    else:
+        scores = by_products()
+    scores += machine["intercept"]
+    return check_finite(scores)
+
+
+def scoring_seconds(machine: Machine, n_rows: int) -> float:
+    """Estimate the NumPy time, of scoring that many rows, that compiling can save."""
+    if machine["kernel"] != "rbf":
+        return 0.0
+    return 6e-9 * n_rows * (len(machine["support"]) + len(machine["intercept"]))
+
+
+def sum_by_pair(machine: Machine, values: Floats) -> Floats:
+    """Return each pair's weighted sum (rows, M) of kernel values (vectors, rows)."""
+    dual_coef, counts = machine["dual_coef"], machine["n_support"]
+    n_labels = len(counts)
+    if n_labels == 2:
+        return values.T @ dual_coef.T
+    # Each label's support vectors serve its K - 1 pairs, in one product.
+    parts = np.empty((n_labels, n_labels - 1, values.shape[1]))
+    start = 0
+    for part, count in zip(parts, counts.tolist(), strict=True):
+        stop = start + count
+        np.matmul(dual_coef[:, start:stop], values[start:stop], out=part)
+        start = stop
+    parts = parts.reshape(-1, values.shape[1])
+    first, second = pair_slots(n_labels)
+    return (parts.take(first, axis=0) + parts.take(second, axis=0)).T
+
+
+@lru_cache(maxsize=8)
+def pair_slots(n_labels: int) -> tuple[Indices, Indices]:
+    """Return where each pair's two labels hold it, in a flat (K, K − 1) table."""
+    first, second = np.triu_indices(n_labels, 1)
+    return first * (n_labels - 1) + second - 1, second * (n_labels - 1) + first
+
+
+def linear_coef(machine: Machine) -> Rows:
+    """Return the feature weights (M, features) of a linear kernel's pairs.
+
+    They are sparse if the support vectors are. The result may be the machine's own.
+    """
+    if "coef" in machine:
+        return machine["coef"]
+    vectors, dual_coef = machine["vectors"], machine["dual_coef"]
+    if not sparse.issparse(vectors):
+        return np.ascontiguousarray(sum_by_pair(machine, vectors).T)
+    as_sparse = type(vectors)
+    parts = sparse.vstack(
+        [
+            as_sparse(dual_coef[:, start:stop]) @ vectors[start:stop]
+            for start, stop in pairwise(np.cumsum([0, *machine["n_support"]]))
+        ],
+        format="csr",
+    )
+    first, second = pair_slots(len(machine["n_support"]))
+    return as_sparse(parts[first] + parts[second])
+
+
+def _in_one_pass(machine: Machine, X: Rows) -> Floats:
+    from .._backends.numba.rbf import gaussian_pair_scores
+
+    vectors, dual_coef = frozen(dense(machine["vectors"])), frozen(machine["dual_coef"])
+    edges = np.cumsum([0, *machine["n_support"]])
+    scores = np.empty((X.shape[0], len(machine["intercept"])))
+
+    def fill(start: int, stop: int) -> None:
+        rows = frozen(dense(X[start:stop]))
+        gaussian_pair_scores(
+            rows, vectors, machine["gamma"], dual_coef, edges, scores[start:stop]
+        )
+
+    step = max(MIN_BLOCK_ROWS, 16 * BLOCK_VALUES // max(edges[-1], 1))
+    for_each_chunk(fill, len(scores), step)
+    return scores
