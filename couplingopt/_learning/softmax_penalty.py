@@ -1,10 +1,12 @@
 """Choosing a softmax's penalty by cross-validation."""
 
 from dataclasses import replace
+from typing import TypedDict
 
 import numpy as np
 from scipy.special import log_softmax
 
+from .._base.arrays import Floats
 from .folds import Fold
 from .softmax import SoftmaxLoss
 from .softmax_fit import fit_softmax
@@ -17,9 +19,16 @@ _RISES_TO_STOP = 2
 _TOL = 1e-5
 
 
+class PenaltyPath(TypedDict):
+    """Each penalty that was tried, and its held-out log loss."""
+
+    penalty: Floats
+    log_loss: Floats
+
+
 def choose_penalty(
     loss: SoftmaxLoss, folds: list[Fold], n_rows: float
-) -> tuple[float, dict[str, np.ndarray]]:
+) -> tuple[float, PenaltyPath]:
     """Return the penalty of least held-out log loss, and the path that was tried.
 
     The path runs down from 1, each fit starting from the one before, and ends
@@ -44,7 +53,7 @@ def choose_penalty(
             break
         penalty *= _STEP
     best = penalties[int(np.argmin(log_losses))] if penalties else 1 / n_rows
-    return best, {"penalty": np.array(penalties), "log_loss": np.array(log_losses)}
+    return best, PenaltyPath(penalty=np.array(penalties), log_loss=np.array(log_losses))
 
 
 def _on_rows(loss: SoftmaxLoss, rows: np.ndarray) -> SoftmaxLoss:

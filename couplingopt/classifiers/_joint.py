@@ -1,22 +1,28 @@
 """Ikeda's logistic and kernel logistic classifiers, trained through the coupling."""
 
 import warnings
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._backends.choice import choose_backend, using
 from .._base.arguments import check_choice, check_count, check_non_negative
 from .._base.stored import public
+from .._codes.code import Code
+from .._learning.boundary import RuleLike, probability_floor
+from .._learning.calibration import choose_rule
+from .._learning.joint_losses import CoupledLoss, couple_logits
+from .._learning.joint_penalty import choose_joint_penalty
 from .._learning.joint_training import (
     LinearFit,
+    Stopping,
     Trainer,
     check_trainable,
-    couple_logits,
-    rule_and_floor,
 )
+from .._learning.softmax_penalty import PenaltyPath
 from .._learning.training_set import TrainingSet, check_square, read_training_set
 from .._solvers import Solution
 from .._svm.features import choose_landmarks, kernel_expansion, orthonormal_basis
@@ -25,8 +31,10 @@ from ..exceptions import ConvergenceWarning
 from ._predictions import CoupledPredictions
 
 _KERNELS = ("linear", "rbf", "poly", "precomputed")
-# Separate training need only be rough when it is the start of joint training.
-_START_TOL = 1e-3
+_PENALTY_FOLDS = 5
+# What NumPy takes for a logit over a typical fit, and how much more a search takes.
+_SECONDS_PER_LOGIT = 5e-6
+_SEARCH_COST = 4
 
 
 @public
@@ -55,8 +63,9 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         For ``"poly"``.
     coef0 : float, default=0.0
         For ``"poly"``.
-    penalty : float, default=1e-3
-        A kernel on many features usually needs far less: search down to 1e-6.
+    penalty : float or "auto", default=1e-3
+        ``"auto"`` chooses it by five-fold cross-validation, and is the better choice
+        on real data: a kernel usually needs far less than the memo's 1e-3.
         With 0, separable data have no optimum, and the coefficients grow until the
         gradient falls below ``tol``.
     code : {"ovr", "ovo", "exhaustive", "dense", "sparse"} or Code, default="ovr"
@@ -82,7 +91,8 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     max_iter : int, default=2000
         The most L-BFGS iterations in each stage of the training.
     random_state : int or RandomState, optional
-        Seeds a random code and the Nyström rows, which are repeatable even without.
+        Seeds a random code, the Nyström rows and the folds. All are repeatable even
+        without it.
 
     Attributes
     ----------
@@ -98,6 +108,11 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     support_ : ndarray of shape (n_support,)
         For other kernels, the training rows that f is built from.
     intercept_ : ndarray of shape (n_classifiers,)
+    penalty_ : float
+        The penalty that was used. Passing it as ``penalty`` gives the same model.
+    cv_results_ : dict of ndarray
+        Each ``penalty`` that ``"auto"`` tried, and its held-out ``log_loss`` with an
+        allowance for one unseen error.
     loss_ : float
         The objective above at the fit, after separate training too.
     n_iter_ : int
@@ -119,6 +134,9 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     3
     """
 
+    # With metadata routing on, groups are wanted unless the user says otherwise.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(
         self,
         *,
@@ -126,9 +144,9 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
-        penalty: float = 1e-3,
-        code: Any = "ovr",
-        rule: Any = "reverse_kl",
+        penalty: float | str = 1e-3,
+        code: Code | str = "ovr",
+        rule: RuleLike = "reverse_kl",
         joint: bool = True,
         n_components: int = 1500,
         class_weight: Any = None,
@@ -150,7 +168,9 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
         """Train the base classifiers separately and then, if ``joint``, together.
 
         Parameters
@@ -161,6 +181,9 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             The classes.
         sample_weight : array-like of shape (n_samples,), optional
             Weights in the mean log loss. Rows of weight zero are left out.
+        groups : array-like of shape (n_samples,), optional
+            Rows that belong together, such as one subject's. With ``penalty="auto"``
+            no fold splits them; otherwise they are ignored.
 
         Returns
         -------
@@ -168,46 +191,45 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         """
         self._check_settings()
         checked = self._check_rows(X)
-        data = read_training_set(checked, y, sample_weight, None, self.class_weight)
+        search = isinstance(self.penalty, str)
+        data = read_training_set(
+            checked, y, sample_weight, groups if search else None, self.class_weight
+        )
         code = data.code(self.code, self.random_state)
-        rule, floor = rule_and_floor(self.rule, code, len(data.rows))
+        rule = choose_rule(self.rule, code, None)
+        floor = probability_floor(rule, code, len(data.rows))
         if self.joint:
             check_trainable(rule, code)
 
-        kernel, basis = None, None
-        features = checked if len(data.rows) == len(data.y) else checked[data.rows]
-        if self.kernel != "linear":
-            kernel = self._kernel_for(data)
-            basis = orthonormal_basis(
-                kernel_expansion(kernel, checked[kernel["support"]])
-            )
-            features = kernel_expansion(kernel, features, basis)
-        trainer = Trainer(
-            features,
-            data.y[data.rows],
-            np.ones(len(data.rows)) if data.weight is None else data.weight[data.rows],
-            code,
-            rule,
-            floor=floor,
-            penalty=self.penalty,
-            max_iter=self.max_iter,
-        )
-        if self.joint:
-            fit = trainer.jointly(trainer.separately(_START_TOL), self.tol)
-        else:
-            fit = trainer.separately(self.tol)
+        loss = CoupledLoss(code, rule, floor)
+        seconds = _SECONDS_PER_LOGIT * len(data.rows) * code.n_classifiers
+        with using(choose_backend(seconds * (_SEARCH_COST if search else 1))):
+            kernel, basis = None, None
+            features = checked if len(data.rows) == len(data.y) else checked[data.rows]
+            if self.kernel != "linear":
+                kernel = self._kernel_for(data)
+                basis = orthonormal_basis(
+                    kernel_expansion(kernel, checked[kernel["support"]])
+                )
+                features = kernel_expansion(kernel, features, basis)
+            trainer = Trainer.on(features, data, loss)
+            penalty, path = self._choose_penalty(trainer, data)
+            fit_at = trainer.jointly if self.joint else trainer.separately
+            fit = fit_at(penalty, Stopping(self.tol, self.max_iter))
+            objective = trainer.joint_objective(fit, penalty)
 
         validate_data(self, X, skip_check_array=True)
         self.classes_, self.code_, self.rule_ = data.classes, code, rule
         self._kernel = kernel
-        self._coefficients = fit.weights if basis is None else basis @ fit.weights
+        weights = fit.weights[:, 0]
+        self._coefficients = weights if basis is None else basis @ weights
         self._calibration = {"floor": floor, "blend": None}
-        self.intercept_ = fit.intercept
-        self.loss_ = trainer.joint_objective(fit)
-        self.n_iter_ = fit.n_iter
+        self.intercept_ = fit.intercept[0]
+        self.penalty_, self.cv_results_ = penalty, path
+        self.loss_, self.n_iter_ = objective, fit.n_iter
         self.converged_ = fit.gradient_norm <= self.tol
         if not self.converged_:
-            self._warn_unconverged(fit, trainer.has_kinks)
+            self._warn_unconverged(fit, loss.has_kinks)
         return self
 
     @property
@@ -241,6 +263,22 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     def _solve(self, logits: np.ndarray) -> Solution:
         return couple_logits(logits, self.code_, self.rule_)
 
+    def _choose_penalty(
+        self, trainer: Trainer, data: TrainingSet
+    ) -> tuple[float, PenaltyPath]:
+        if not isinstance(self.penalty, str):
+            return float(self.penalty), PenaltyPath(
+                penalty=np.empty(0), log_loss=np.empty(0)
+            )
+        position = np.cumsum(data.y >= 0) - 1  # the trainer has no weightless rows
+        folds = data.folds(_PENALTY_FOLDS, self.random_state, len(data.labels))
+        return choose_joint_penalty(
+            trainer,
+            [(position[train], position[test]) for train, test in folds],
+            joint=self.joint,
+            linear=self.kernel == "linear",
+        )
+
     def _fitted_kernel(self) -> dict[str, Any]:
         check_is_fitted(self)
         if self._kernel is None:
@@ -272,7 +310,9 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             check_choice("gamma", self.gamma, ("scale", "auto"))
         else:
             check_non_negative("gamma", self.gamma)
-        for name in ("coef0", "penalty", "tol"):
+        if not (isinstance(self.penalty, str) and self.penalty == "auto"):
+            check_non_negative('penalty, unless "auto",', self.penalty)
+        for name in ("coef0", "tol"):
             check_non_negative(name, getattr(self, name))
         for name in ("degree", "n_components", "max_iter"):
             check_count(name, getattr(self, name))

@@ -10,7 +10,8 @@ from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 import couplingopt as co
-from couplingopt._backends.numba.joint_one_vs_rest import loss_and_gradient
+from couplingopt._backends.numba import joint_one_vs_rest as compiled
+from couplingopt._backends.numpy import joint_one_vs_rest as vectorised
 
 MEANS = np.array([[2, 0], [1, -0.5], [0, 0], [-1, -0.5]])
 # No label stands alone, so the optimum can lie on the boundary.
@@ -194,19 +195,34 @@ def test_couple_reports_the_probabilities_and_their_certificates():
     assert_allclose(result.coupled_probability, direct.probability, atol=1e-7)
 
 
+@pytest.mark.parametrize("twin", [vectorised, compiled], ids=["numpy", "numba"])
 @given(st.integers(0, 1000), st.integers(2, 30), st.sampled_from([0.01, 1, 5]))
-def test_the_closed_form_agrees_with_the_engine(seed, n_labels, scale):
+def test_the_closed_form_agrees_with_the_engine(twin, seed, n_labels, scale):
     random = np.random.default_rng(seed)
     logits = scale * random.normal(size=(6, n_labels))
     y = random.integers(n_labels, size=6)
     problem = co.CouplingProblem(logits, "ovr", rule="reverse_kl", logits=True)
     result = problem.solve()
     gradient = logits + 500  # a common shift changes nothing
-    loss = loss_and_gradient(gradient, y, np.ones(6))
+    loss = twin.loss_and_gradient(gradient, y, np.ones(6))
     assert_allclose(
         loss, -np.log(result.probability.values[range(6), y]).sum(), atol=1e-8
     )
     assert_allclose(gradient, -problem.log_probability_gradient(result, y), atol=1e-8)
+
+
+@given(st.integers(0, 1000), st.integers(2, 9), st.sampled_from([0, 1, 30, 1e3, 1e6]))
+def test_the_closed_forms_agree_on_tied_and_extreme_logits(seed, n_labels, scale):
+    random = np.random.default_rng(seed)
+    logits = scale * random.integers(-3, 4, size=(20, n_labels)).astype(float)
+    y, share, copy = (
+        random.integers(n_labels, size=20),
+        random.random(20),
+        logits.copy(),
+    )
+    loss = vectorised.loss_and_gradient(logits, y, share)
+    assert_allclose(loss, compiled.loss_and_gradient(copy, y, share), rtol=1e-12)
+    assert_allclose(logits, copy, atol=1e-12)
 
 
 def test_far_from_the_data_the_largest_logit_still_wins():
@@ -254,6 +270,7 @@ def test_stopping_early_warns_and_keeps_the_model():
         ({"kernel": "precomputed"}, "square"),
         ({"kernel": "rbf", "gamma": -1}, "gamma"),
         ({"penalty": -1}, "penalty"),
+        ({"penalty": "best"}, 'unless "auto"'),
         ({"joint": "no"}, "joint"),
     ],
 )

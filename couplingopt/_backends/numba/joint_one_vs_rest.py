@@ -52,13 +52,13 @@ def loss_and_gradient(
 
         if own == top:
             loss += share[row] * np.log1p(h * v)
-            pull = share[row] * h * v / (1 + h * v)
+            residual = share[row] * h * v / (1 + h * v)
         else:
             loss += share[row] * (np.log(h * e[own] + v) - log_h - (z[own] - second))
-            pull = share[row] * v / (h * e[own] + v)
+            residual = share[row] * v / (h * e[own] + v)
         # The memo's eqs. (7) and (8): a label's p(1 − p) is its term of the slope.
         for label in range(n_labels):
-            z[label] = pull * e[label] / (slope * (h * e[label] + v) ** 2)
-        z[top] = pull / (slope * (1 + h * v) ** 2)
-        z[own] -= pull
+            z[label] = residual * e[label] / (slope * (h * e[label] + v) ** 2)
+        z[top] = residual / (slope * (1 + h * v) ** 2)
+        z[own] -= residual
     return loss
