@@ -32,6 +32,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(params=["numpy", "numba"])
+def backend(request, monkeypatch):
+    """Run the test once on each back end, pinned for threads and child processes."""
+    monkeypatch.setenv("COUPLINGOPT_BACKEND", request.param)
+    return request.param
+
+
+@pytest.fixture
+def numpy_backend(monkeypatch):
+    """Pin NumPy, for a test of bit-identity between inputs of different sizes."""
+    monkeypatch.setenv("COUPLINGOPT_BACKEND", "numpy")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder that holds data/ and reference/."""

@@ -25,7 +25,10 @@ def choose_backend(numpy_seconds: float) -> Backend:
     ``numpy_seconds`` is a formula in the input's shape, never a measurement. Within
     :func:`using`, the outer call's choice stands.
     """
-    if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
+    if _active.get() == "numpy" or os.environ.get("NUMBA_DISABLE_JIT", "0") not in (
+        "",
+        "0",
+    ):
         return "numpy"
     match _active.get() or os.environ.get("COUPLINGOPT_BACKEND") or "auto":
         case "numpy":

@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+# Some rows of an array.
+Selection = slice | Indices | Mask | list[int]
 
 
 def frozen(array: ArrayLike) -> Floats:

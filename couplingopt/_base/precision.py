@@ -1,6 +1,11 @@
 """The limits of floating point that define the problem and its tolerances."""
 
+import numpy as np
+
+from .arrays import Floats
+
 EPSILON = 2.0**-52
+SMALLEST_NORMAL = 2.0**-1022
 
 # Predictions are kept this far from 0 and 1, so that an optimum always exists.
 SMALLEST_PREDICTION = 2.0**-53
@@ -11,3 +16,9 @@ LARGEST_LOGIT = 200.0
 # Every gap includes it, and no tolerance can ask for less than the floor.
 ROUNDING = 4 * EPSILON
 TOLERANCE_FLOOR = 64 * EPSILON
+
+
+def gap_target(tol: float, scale: Floats, n_rows: int, loss: Floats) -> Floats:
+    """Return the gap to reach: ``tol``, less for small weights, above rounding."""
+    asked = tol * np.minimum(scale / n_rows, 1.0)
+    return np.maximum(asked, TOLERANCE_FLOOR * (scale + loss))

@@ -1,7 +1,5 @@
 """What is computed: each rule's definition, convexity and cvxpy form."""
 
-from typing import Any
-
 from .._base.messages import listing
 from .alpha import NAMED_ALPHAS, AlphaDivergence, Divergence
 from .base import Rule
@@ -26,7 +24,10 @@ RULES: dict[str, Rule] = {
 }
 
 
-def resolve_rule(rule: Any) -> Rule:
+RuleLike = str | AlphaDivergence | Rule
+
+
+def resolve_rule(rule: RuleLike) -> Rule:
     """Return the definition behind a name or an :class:`AlphaDivergence`."""
     if isinstance(rule, Rule):
         return rule

@@ -1,17 +1,20 @@
 """Ikeda's α-divergence rules."""
 
+import copy
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import Floats
+from .._base.precision import SMALLEST_NORMAL
 from .._base.stored import public
 from .._codes.structure import Structure
 from . import alpha_cvxpy
+from .abilities import Ability
 from .base import CvxpyForm, Objective, linear_gap
 from .batch import Batch
 
@@ -79,6 +82,8 @@ def box_cox(power: float, log_ratio: NDArray[Any]) -> NDArray[Any]:
 class Divergence(Objective):
     """The definition behind an :class:`AlphaDivergence`; s, t = (1 ∓ α)/2."""
 
+    is_nonnegative = True
+
     def __init__(self, settings: AlphaDivergence) -> None:
         self.s, self.t = (1 - settings.alpha) / 2, (1 + settings.alpha) / 2
         self.pseudocount = settings.pseudocount
@@ -87,12 +92,32 @@ class Divergence(Objective):
         parts += [f"pseudocount={self.pseudocount}"] * bool(self.pseudocount)
         self.name = ", ".join(parts + ["mass_weighted"] * self.mass_weighted)
 
+    def abilities(self, structure: Structure) -> set[Ability]:
+        offered = super().abilities(structure)
+        # With a pseudocount, the projections stand still at α = 1.
+        if structure.is_full and not (self.pseudocount and self.s == 0):
+            offered.add(Ability.PROJECTIONS)
+        if self.s == 1 and (structure.is_full or not self.mass_weighted):
+            offered.add(Ability.LIKELIHOOD)
+        return offered
+
+    def code_kind(self, structure: Structure) -> str:
+        if structure.is_one_vs_rest:
+            return "one_vs_rest"
+        return "pairs" if self.depends_on_pair_odds(structure) else "general"
+
+    def in_units_of(self, exponent: int) -> Self:
+        if not (self.pseudocount and exponent):
+            return self
+        rule = copy.copy(self)
+        rule.pseudocount = max(math.ldexp(self.pseudocount, -exponent), SMALLEST_NORMAL)
+        return rule
+
     def is_convex_in_p(self, structure: Structure) -> bool:
         """Tell whether each row counts in proportion to its mass."""
         return self.mass_weighted or structure.is_full
 
     def depends_on_pair_odds(self, structure: Structure) -> bool:
-        """Tell whether each term depends on the ratio of two labels alone."""
         if structure.is_full:  # two labels
             return structure.is_one_vs_one and self.s == 1
         return structure.is_pairwise and not self.mass_weighted
@@ -133,14 +158,14 @@ class Divergence(Objective):
         mass = q.sum(axis=1, keepdims=True)
         if self.is_bradley_terry(structure):
             return self._dual_gap(batch, p, q / mass)
-        pull = box_cox(self.s, np.log(batch.r * mass / q))
+        power_ratio = box_cox(self.s, np.log(batch.r * mass / q))
         value = 0 if structure.is_full else self._divergence(batch.r, q / mass)
         if self.is_convex_in_p(structure):
-            gradient = structure.label_sums(batch.w * (self.s * value - pull))
+            gradient = structure.label_sums(batch.w * (self.s * value - power_ratio))
             return linear_gap(p, gradient - mu / p)
         # Among rare labels a slope is large by nature; judge it by their mass.
         per_mass = np.broadcast_to(batch.w / mass, q.shape)
-        gradient = structure.label_sums(-per_mass * (pull + self.t * value))
+        gradient = structure.label_sums(-per_mass * (power_ratio + self.t * value))
         gradient += mu * (structure.n_labels - 1 / p)
         scale = (batch.total_weight + mu * structure.n_labels)[:, None]
         rising = -gradient * scale / (structure.label_sums(per_mass) + scale)

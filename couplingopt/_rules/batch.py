@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Selection
 from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
 from .._codes.structure import Structure
 
@@ -20,14 +19,16 @@ class Batch:
     values: Floats
     logits: bool
     weights: Floats
+    is_unweighted: bool = False  # known to have weights of 1, without a look at them
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Any) -> "Batch":
+    def take(self, rows: Selection) -> "Batch":
         """Select samples by an index array, a mask or a slice."""
         weights = self.weights if len(self.weights) == 1 else self.weights[rows]
-        return Batch(self.structure, self.values[rows], self.logits, weights)
+        values = self.values[rows]
+        return Batch(self.structure, values, self.logits, weights, self.is_unweighted)
 
     @cached_property
     def r(self) -> Floats:

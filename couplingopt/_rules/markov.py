@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from .._base.arrays import Floats
 from .._codes.structure import Structure
@@ -16,12 +15,13 @@ class Markov(Formula):
     """The stationary law of a chain that moves from i to j at the rate w·r_ji."""
 
     name = "markov"
+    in_logs = True
 
     def needs(self, structure: Structure) -> str | None:
         return None if structure.is_pairwise else "a one-vs-one code"
 
     @np.errstate(divide="ignore")
-    def probability(self, batch: Batch) -> Floats:
+    def shares(self, batch: Batch) -> Floats:
         wins = batch.w * batch.r
         rates = batch.structure.pair_table(wins[:, 1], wins[:, 0])
         size = rates.shape[1]
@@ -33,7 +33,7 @@ class Markov(Formula):
         log_p = np.zeros((len(batch), size))
         for k in range(1, size):
             log_p[:, k] = np.logaddexp.reduce(log_p[:, :k] + logs[:, :k, k], axis=1)
-        return softmax(log_p, axis=1)
+        return log_p
 
     def reference(self, matrix: NDArray[np.int8], r: Floats, w: Floats) -> Floats:
         imbalance = r[0, :, None] * (matrix < 0) - r[1, :, None] * (matrix > 0)

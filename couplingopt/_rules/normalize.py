@@ -23,7 +23,7 @@ class Normalize(Formula):
     ) -> NDArray[np.bool_]:
         return np.all(answered, axis=1)
 
-    def probability(self, batch: Batch) -> Floats:
+    def shares(self, batch: Batch) -> Floats:
         structure = batch.structure
         own = np.where(structure.lone_is_positive, batch.r[:, 0], batch.r[:, 1])
         return own.take(np.argsort(structure.lone_label), axis=1)

@@ -23,7 +23,7 @@ class Pkpd(Formula):
     ) -> NDArray[np.bool_]:
         return np.all(answered, axis=1)
 
-    def probability(self, batch: Batch) -> Floats:
+    def shares(self, batch: Batch) -> Floats:
         return 1 / (1 + batch.structure.label_sums(batch.r[:, ::-1] / batch.r))
 
     def reference(self, matrix: NDArray[np.int8], r: Floats, w: Floats) -> Floats:

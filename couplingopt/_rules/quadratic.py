@@ -15,6 +15,10 @@ class Quadratic(Objective):
     """Minimise Σ w·((1 − r)·q⁺ − r·q⁻)² over the simplex."""
 
     name = "quadratic"
+    is_nonnegative = True
+
+    def code_kind(self, structure: Structure) -> str:
+        return "pairs" if structure.is_pairwise else "general"
 
     @staticmethod
     def _residuals(batch: Batch, p: NDArray[Any]) -> NDArray[Any]:

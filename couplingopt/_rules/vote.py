@@ -31,7 +31,7 @@ class Vote(Formula):
             return structure.confounded
         return _twins(structure.matrix)[:1]
 
-    def probability(self, batch: Batch) -> Floats:
+    def shares(self, batch: Batch) -> Floats:
         structure = batch.structure
         lean = np.sign(batch.values - (0 if batch.logits else 0.5))
         votes = structure.label_sums(batch.w * np.stack([1 + lean, 1 - lean], axis=1))

@@ -1,6 +1,6 @@
 """How a rule is solved: arrays in, arrays out."""
 
-from .driver import solve_arrays
+from .driver import numpy_seconds, solve_arrays
 from .outcome import Solution
 
-__all__ = ["Solution", "solve_arrays"]
+__all__ = ["Solution", "numpy_seconds", "solve_arrays"]

@@ -80,13 +80,16 @@ class Samples:
         lowest = values.min(initial=0.0)
         if not self.logits and not (lowest >= 0 and values.max(initial=0.0) <= 1):
             self._check_range(values, start)
-        if np.isnan(lowest):
+        if math.isnan(lowest):
             silent = np.isnan(values)
             values, weights = (
                 np.where(silent, 0.5, values),
                 np.where(silent, 0, weights),
             )
-        return Batch(self.structure, values, self.logits, weights)
+            return Batch(self.structure, values, self.logits, weights)
+        return Batch(
+            self.structure, values, self.logits, weights, self._weights is None
+        )
 
     def _check_range(self, values: NDArray[np.float64], start: int) -> None:
         outside = (values < -self._rounding) | (values > 1 + self._rounding)
@@ -115,7 +118,7 @@ class Samples:
 
 def identified(rule: Rule, batch: Batch) -> NDArray[np.bool_] | None:
     """Tell which samples' answering classifiers determine p; None if all do."""
-    if rule.pseudocount or batch.weights.all():
+    if batch.is_unweighted or rule.pseudocount or batch.weights.all():
         return None
     answered = batch.weights > 0
     packed = np.packbits(answered, axis=1)

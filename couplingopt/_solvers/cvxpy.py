@@ -1,49 +1,17 @@
 """The reference solver for convex problems: the stated objective, given to cvxpy."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
+from .._backends.interface import Outcome, Settings
 from .._base.arrays import Floats
 from .._rules.base import CvxpyForm, Objective
 from .._rules.batch import Batch
-from .outcome import Outcome, Settings, judge
+from .conic import Arguments, conic_settings, try_solve
+from .outcome import judge
 from .scipy import solve_scipy
-
-
-def conic_settings(max_iter: int) -> list[dict[str, Any]]:
-    """Return the arguments of ``Problem.solve`` to try, in turn.
-
-    At its defaults Clarabel is good to only 1e-4 in p. SCS gets closer when it
-    converges, and Clarabel copes with more.
-    """
-    limit = max(max_iter, 1)
-    scs = {"solver": "SCS", "eps_abs": 1e-12, "eps_rel": 1e-12}
-    clarabel = {"solver": "CLARABEL", "max_iter": min(limit, 500)}
-    clarabel |= dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13)
-    return [
-        scs | {"max_iters": min(limit, 2500)},
-        clarabel,
-        clarabel | {"max_step_fraction": 0.8},
-        scs | {"max_iters": limit},
-    ]
-
-
-def try_solve(problem: Any, arguments: dict[str, Any]) -> bool:
-    """Solve from scratch; tell whether the variables now hold a point to judge."""
-    import cvxpy as cp
-
-    try:
-        with warnings.catch_warnings():
-            # The gap decides whether a solve was accurate, not its status.
-            warnings.filterwarnings("ignore", message="Solution may be inaccurate")
-            warnings.filterwarnings("ignore", category=RuntimeWarning)
-            problem.solve(warm_start=False, **arguments)
-    except cp.SolverError:
-        return False
-    return all(variable.value is not None for variable in problem.variables())
 
 
 class CvxpySolver:
@@ -51,7 +19,7 @@ class CvxpySolver:
 
     def __init__(self) -> None:
         self._form: CvxpyForm | None = None
-        self._problems: dict[str, Any] = {}
+        self._problems: dict[object, Any] = {}
 
     def __call__(
         self, rule: Objective, batch: Batch, start: Floats | None, settings: Settings
@@ -88,7 +56,7 @@ class CvxpySolver:
         return best[0], steps, bound
 
     def _solve(
-        self, rule: Objective, sample: Batch, arguments: dict[str, Any]
+        self, rule: Objective, sample: Batch, arguments: Arguments
     ) -> tuple[Floats, int]:
         import cvxpy as cp
 

@@ -6,24 +6,24 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
+from .._backends.interface import Outcome, Settings, Solve
+from .._backends.table import find_method
 from .._base.arrays import Floats
 from .._base.messages import listing
 from .._codes.structure import Structure
 from .._rules import RULES
-from .._rules.alpha import Divergence
-from .._rules.base import Formula, Objective, Rule
+from .._rules.abilities import Ability
+from .._rules.base import Formula, Rule
 from .._rules.batch import Batch
-from .._rules.quadratic import Quadratic
 from .cvxpy import CvxpySolver
 from .em import em_step
 from .iterate import iterate
 from .mm import mm_sweep
 from .newton import solve_newton
-from .outcome import Outcome, Settings
-from .scipy import solve_scipy
-
-Solve = Callable[[Any, Batch, Floats | None, Settings], Outcome]
+from .scipy import reference_log_starts, solve_scipy
+from .starts import log_starts
 
 # The kernels hold eight Hessians at a time: 128 MB at this size.
 MOST_HESSIAN_LABELS = 2000
@@ -34,95 +34,97 @@ CONVEX_CHOICES = (
 
 
 class Solver(NamedTuple):
-    """A solver: what it lacks for a problem, if anything, and its defaults."""
+    """A solver: what it needs of a rule, how to make one, and its defaults."""
 
     name: str
-    obstacle: Callable[[Rule, Structure], str | None]
+    needs: tuple[Ability, ...]
     make: Callable[[], Solve]
     tol: float = 1e-12
     max_iter: int = 1000
-    keeps_history: bool = True
-    uses_threads: bool = True
+    needs_routine: bool = False  # a solve in the back ends' table
+    forms_hessian: bool = False
+    is_reference: bool = False  # sample by sample: no threads and no history
+    # Where to start on a problem that is not convex, given the pseudocount.
+    log_starts: Callable[[Batch, float], Floats] = log_starts
+
+    def obstacle(self, rule: Rule, structure: Structure) -> str | None:
+        """Say what keeps this solver from the problem, if anything."""
+        offered, forms_hessian = rule.abilities(structure), self.forms_hessian
+        for need in self.needs:
+            if need not in offered:
+                has = " and ".join(a.value for a in Ability if a in offered)
+                fault = f"the solver needs {need.value}, and the rule offers {has}"
+                if need is Ability.CONVEX_FORM:
+                    fault += f" that is not convex; {CONVEX_CHOICES}"
+                return fault
+        if self.needs_routine:
+            method = find_method(rule, structure)
+            if method.numpy.solve is None:
+                return "the solver needs a routine written for the rule, which has none"
+            forms_hessian = method.forms_hessian
+        if forms_hessian and structure.n_labels > MOST_HESSIAN_LABELS:
+            return (
+                f"its Hessian is limited to {MOST_HESSIAN_LABELS:,} labels, whereas "
+                "the divergences on one-vs-rest need none"
+            )
+        return None
+
+    def __reduce__(self) -> tuple[Callable[[str], "Solver"], tuple[str]]:
+        # A plan travels to dask's workers, and a lambda cannot.
+        return _solver_named, (self.name,)
+
+
+def _solver_named(name: str) -> Solver:
+    return SOLVERS[name]
 
 
 def _solve_formula(
     rule: Formula, batch: Batch, log_start: Floats | None, settings: Settings
 ) -> Outcome:
-    shares, n = np.ascontiguousarray(rule.probability(batch)), len(batch)
+    shares, n = np.ascontiguousarray(rule.shares(batch)), len(batch)
     nothing = np.full(n, np.nan)
-    probability = shares / shares.sum(axis=1, keepdims=True)
-    return Outcome(probability, nothing, nothing, np.zeros(n, int), np.ones(n, bool))
+    figures = nothing, nothing, np.zeros(n, int), np.ones(n, bool)
+    if rule.in_logs:
+        return Outcome(softmax(shares, axis=1), *figures, log_shares=shares)
+    return Outcome(shares / shares.sum(axis=1, keepdims=True), *figures)
 
-
-def _formula_obstacle(rule: Rule, structure: Structure) -> str | None:
-    return None if isinstance(rule, Formula) else "the rule has no closed form"
-
-
-def _objective_obstacle(rule: Rule, structure: Structure) -> str | None:
-    return None if isinstance(rule, Objective) else "the rule minimises nothing"
-
-
-def _hessian_obstacle(rule: Rule, structure: Structure) -> str | None:
-    if structure.n_labels > MOST_HESSIAN_LABELS:
-        return (
-            f"its Hessian is limited to {MOST_HESSIAN_LABELS:,} labels, whereas the "
-            "divergences on one-vs-rest need none"
-        )
-    return None
-
-
-def _scipy_obstacle(rule: Rule, structure: Structure) -> str | None:
-    return _objective_obstacle(rule, structure) or _hessian_obstacle(rule, structure)
-
-
-def _newton_obstacle(rule: Rule, structure: Structure) -> str | None:
-    if isinstance(rule, Divergence) and structure.is_one_vs_rest:
-        return None
-    if isinstance(rule, Divergence | Quadratic):
-        return _hessian_obstacle(rule, structure)
-    return _objective_obstacle(rule, structure) or "it has no kernel for the rule"
-
-
-def _em_obstacle(rule: Rule, structure: Structure) -> str | None:
-    if not isinstance(rule, Divergence):
-        return "it is for α-divergences"
-    if not structure.is_full:
-        return "it needs a code without zeros"
-    if rule.pseudocount and rule.s == 0:
-        return "with a pseudocount it stands still at alpha=1"
-    return None
-
-
-def _mm_obstacle(rule: Rule, structure: Structure) -> str | None:
-    if not isinstance(rule, Divergence) or rule.s != 1:
-        return "it is for rule='kl'"
-    if rule.mass_weighted and not structure.is_full:
-        return "it cannot weight by mass"
-    return None
-
-
-def _cvxpy_obstacle(rule: Rule, structure: Structure) -> str | None:
-    if not rule.is_convex(structure):
-        return f"the problem is not convex; {CONVEX_CHOICES}"
-    return _objective_obstacle(rule, structure)
-
-
-_REFERENCE: dict[str, Any] = {
-    "tol": 1e-6,
-    "keeps_history": False,
-    "uses_threads": False,
-}
 
 SOLVERS = {
     solver.name: solver
     for solver in (
-        Solver("closed_form", _formula_obstacle, lambda: _solve_formula),
-        Solver("newton", _newton_obstacle, lambda: solve_newton),
-        Solver("em", _em_obstacle, lambda: partial(iterate, em_step), 1e-9, 50_000),
-        Solver("mm", _mm_obstacle, lambda: partial(iterate, mm_sweep), 1e-12, 10_000),
-        Solver("cvxpy", _cvxpy_obstacle, CvxpySolver, max_iter=100_000, **_REFERENCE),
+        Solver("closed_form", (Ability.CLOSED_FORM,), lambda: _solve_formula),
+        Solver("newton", (Ability.LOSS,), lambda: solve_newton, needs_routine=True),
         Solver(
-            "scipy", _scipy_obstacle, lambda: solve_scipy, max_iter=5000, **_REFERENCE
+            "em",
+            (Ability.PROJECTIONS,),
+            lambda: partial(iterate, em_step),
+            1e-9,
+            50_000,
+        ),
+        Solver(
+            "mm",
+            (Ability.LIKELIHOOD,),
+            lambda: partial(iterate, mm_sweep),
+            1e-12,
+            10_000,
+        ),
+        Solver(
+            "cvxpy",
+            (Ability.LOSS, Ability.CONVEX_FORM),
+            CvxpySolver,
+            tol=1e-6,
+            max_iter=100_000,
+            is_reference=True,
+        ),
+        Solver(
+            "scipy",
+            (Ability.LOSS,),
+            lambda: solve_scipy,
+            tol=1e-6,
+            max_iter=5000,
+            forms_hessian=True,
+            is_reference=True,
+            log_starts=reference_log_starts,
         ),
     )
 }
@@ -149,25 +151,24 @@ def check_rule(rule: Rule, structure: Structure, labels: tuple[Any, ...]) -> Non
         )
 
 
-def choose_solver(name: Any, rule: Rule, structure: Structure) -> Solver:
+def _default_solver(rule: Rule, structure: Structure) -> str:
+    # A slow solver must not take over unasked where the fast one hits a limit.
+    if find_method(rule, structure).numpy.solve is not None:
+        return "newton"
+    return "scipy" if Ability.LOSS in rule.abilities(structure) else "closed_form"
+
+
+def choose_solver(name: object, rule: Rule, structure: Structure) -> Solver:
     """Return the named solver, or refuse it and name those that can do the problem."""
     if not isinstance(name, str) or (name != "auto" and name not in SOLVERS):
         raise ValueError(f"Unknown solver {name!r}. Use 'auto', {listing(SOLVERS)}.")
     if name == "auto":
-        # A slow solver must not take over unasked where the fast one hits a limit.
-        fast = isinstance(rule, Divergence | Quadratic)
-        name = (
-            "closed_form"
-            if isinstance(rule, Formula)
-            else "newton"
-            if fast
-            else "scipy"
-        )
+        name = _default_solver(rule, structure)
     if obstacle := SOLVERS[name].obstacle(rule, structure):
         able = [
             n for n, other in SOLVERS.items() if not other.obstacle(rule, structure)
         ]
-        able = ["auto"] * bool({"closed_form", "newton"} & set(able)) + able
+        able = ["auto"] * (_default_solver(rule, structure) in able) + able
         advice = f"Use one of {listing(able)}." if able else "Use another code or rule."
         raise ValueError(
             f"solver={name!r} cannot solve rule={rule.name!r} on this code: "
@@ -176,7 +177,9 @@ def choose_solver(name: Any, rule: Rule, structure: Structure) -> Solver:
     return SOLVERS[name]
 
 
-def make_settings(solver: Solver, tol: Any, max_iter: Any, history: bool) -> Settings:
+def make_settings(
+    solver: Solver, tol: float | None, max_iter: int | None, history: bool
+) -> Settings:
     """Check the limits, and fill in the solver's own where none is given."""
     if tol is not None and not (isinstance(tol, Real) and 0 <= float(tol) < np.inf):
         raise ValueError(f"tol must be a finite number of at least 0, not {tol!r}.")
@@ -186,7 +189,7 @@ def make_settings(solver: Solver, tol: Any, max_iter: Any, history: bool) -> Set
         raise ValueError(
             f"max_iter must be a whole number of at least 0, not {max_iter!r}."
         )
-    if history and not solver.keeps_history:
+    if history and solver.is_reference:
         raise ValueError(
             f"solver={solver.name!r} records no history. Use 'newton', 'em' or 'mm'."
         )

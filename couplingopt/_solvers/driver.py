@@ -1,27 +1,31 @@
 """From a whole problem to its solution, one batch at a time."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import log_softmax
 
-from .._base.arrays import Floats
+from .._backends.choice import Backend, choose_backend, using
+from .._backends.interface import Outcome, Settings, Solve
+from .._backends.table import find_method
+from .._base.arrays import Floats, Selection
 from .._base.blocks import count_threads, for_each_chunk
 from .._base.status import Status
 from .._codes.code import Code
-from .._rules import resolve_rule
-from .._rules.base import Formula, Rule
+from .._codes.structure import Structure
+from .._rules import RuleLike, resolve_rule
+from .._rules.abilities import Ability
+from .._rules.base import Rule
 from .._rules.batch import Batch
 from .chunks import Rows, Samples, chunk_size, identified
-from .dispatch import Solve, Solver, check_rule, choose_solver, make_settings
-from .outcome import Outcome, Settings, Solution
-from .scipy import reference_log_starts
-from .starts import best_of, count_starts, log_starts
+from .dispatch import Solver, check_rule, choose_solver, make_settings
+from .outcome import Solution, certify
+from .scaling import Part, moderated
+from .starts import best_of, count_starts
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """A rule, a code and a solver that have been found to suit each other."""
 
     code: Code
@@ -29,45 +33,66 @@ class Plan:
     solver: Solver
     settings: Settings
     n_threads: int
+    success: Status  # the status of a sample that converged
+    backend: Backend | None = None  # None: chosen from the samples that it is run on
 
-    @property
-    def success(self) -> Status:
-        """The status of a sample that converged."""
-        if isinstance(self.rule, Formula):
-            return Status.CLOSED_FORM
-        convex = self.rule.is_convex(self.code._structure)
-        return Status.OPTIMAL if convex else Status.LOCAL
+    def for_samples(self, n_samples: int) -> "Plan":
+        """Fix the back end for this many samples, however they are then cut up."""
+        return self._replace(backend=self._backend_for(n_samples))
+
+    def _backend_for(self, n_samples: int) -> Backend:
+        return self.backend or choose_backend(
+            _numpy_seconds(self.rule, self.code._structure, n_samples)
+        )
+
+
+def numpy_seconds(rule: RuleLike, code: Code, n_samples: int) -> float:
+    """Estimate the NumPy time that the kernels could save, for ``choose_backend``."""
+    return _numpy_seconds(resolve_rule(rule), code._structure, n_samples)
+
+
+def _numpy_seconds(rule: Rule, structure: Structure, n_samples: int) -> float:
+    if n_samples <= 1:
+        return 0.0
+    copies = 1 if rule.is_convex(structure) else count_starts(structure.n_labels)
+    return copies * find_method(rule, structure).numpy_seconds(structure, n_samples)
 
 
 def make_plan(
     code: Code,
-    rule: Any,
-    solver: Any = "auto",
-    tol: Any = None,
-    max_iter: Any = None,
+    rule: RuleLike,
+    solver: str = "auto",
+    tol: float | None = None,
+    max_iter: int | None = None,
     history: bool = False,
-    n_jobs: Any = None,
+    n_jobs: int | None = None,
 ) -> Plan:
     """Check everything that does not depend on the predictions' values."""
-    rule = resolve_rule(rule)
-    chosen = choose_solver(solver, rule, code._structure)
-    check_rule(rule, code._structure, code.labels)
+    rule, structure = resolve_rule(rule), code._structure
+    chosen = choose_solver(solver, rule, structure)
+    check_rule(rule, structure, code.labels)
     settings = make_settings(chosen, tol, max_iter, history)
     n_threads = count_threads(n_jobs)
-    return Plan(code, rule, chosen, settings, n_threads if chosen.uses_threads else 1)
+    if Ability.CLOSED_FORM in chosen.needs:
+        success = Status.CLOSED_FORM
+    else:
+        success = Status.OPTIMAL if rule.is_convex(structure) else Status.LOCAL
+    n_threads = 1 if chosen.is_reference else n_threads
+    return Plan(code, rule, chosen, settings, n_threads, success)
 
 
 def solve_arrays(
-    values: NDArray[Any],
+    values: NDArray[np.number],
     code: Code,
-    rule: Any,
+    rule: RuleLike,
     *,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     logits: bool = False,
     solver: str = "auto",
     tol: float | None = None,
     max_iter: int | None = None,
     n_jobs: int | None = None,
+    logs: bool = False,
 ) -> Solution:
     """Couple an (n, M) array, without labels or warnings."""
     plan = make_plan(code, rule, solver, tol, max_iter, n_jobs=n_jobs)
@@ -75,13 +100,22 @@ def solve_arrays(
         raise ValueError(
             f"There are {values.shape[-1]} columns, not {code.n_classifiers}."
         )
-    return run_plan(plan, Samples(code._structure, values, logits, weights))
+    return run_plan(plan, Samples(code._structure, values, logits, weights), logs=logs)
 
 
 def run_plan(
-    plan: Plan, samples: Samples, start: Floats | None = None, also_search: bool = False
+    plan: Plan,
+    samples: Samples,
+    start: Floats | None = None,
+    also_search: bool = False,
+    *,
+    logs: bool = False,
 ) -> Solution:
-    """Solve every sample. With ``also_search``, ``start`` joins the usual starts."""
+    """Solve every sample.
+
+    With ``also_search``, ``start`` joins the usual starts. With ``logs``, the solution
+    has ``log_probability``.
+    """
     n, structure = samples.size, samples.structure
     solution = Solution(
         np.empty((n, structure.n_labels)),
@@ -89,35 +123,40 @@ def run_plan(
         np.empty(n),
         np.empty(n, dtype=np.int32),
         np.empty(n, dtype=np.int8),
+        log_probability=np.full((n, structure.n_labels), np.nan) if logs else None,
     )
     solve, histories = plan.solver.make(), []
     starts = None if start is None else Rows(start, samples.shape)
     searching = plan.success == Status.LOCAL and (start is None or also_search)
 
     def work(first: int, stop: int) -> None:
-        batch, rows = samples.batch(first, stop), slice(first, stop)
+        batch, block = samples.batch(first, stop), slice(first, stop)
         log_start = (
             None if starts is None else _log_start(starts.read(first, stop), batch)
         )
-        where: Any = rows
+        places: Selection = block
         if (known := identified(plan.rule, batch)) is not None:
             for array in (solution.probability, solution.loss, solution.gap):
-                array[rows] = np.nan
-            solution.n_iter[rows], solution.status[rows] = 0, Status.UNIDENTIFIED
-            batch, where = batch.take(known), first + np.flatnonzero(known)
+                array[block] = np.nan
+            solution.n_iter[block], solution.status[block] = 0, Status.UNIDENTIFIED
+            if not known.any():
+                return
+            batch, places = batch.take(known), first + np.flatnonzero(known)
             log_start = None if log_start is None else log_start[known]
-        if not len(batch):
-            return
-        if searching:
-            outcome = _search(plan, solve, batch, log_start)
-        else:
-            outcome = solve(plan.rule, batch, log_start, plan.settings)
-        _store(outcome, plan.success, solution, where)
-        if outcome.history is not None:
-            histories.append((where, outcome.history))
+        for part in moderated(plan.rule, batch):
+            own_start = None if log_start is None else log_start[part.rows]
+            if searching:
+                outcome = _search(plan, solve, part, own_start)
+            else:
+                outcome = solve(part.rule, part.batch, own_start, plan.settings)
+            where = places if part.batch is batch else np.r_[places][part.rows]
+            _store(plan, part, outcome, solution, where)
+            if outcome.history is not None:
+                histories.append((where, _unscaled(outcome.history, part)))
 
     copies = count_starts(structure.n_labels) if searching else 1
-    for_each_chunk(work, n, chunk_size(structure, copies), plan.n_threads)
+    with using(plan._backend_for(n)):
+        for_each_chunk(work, n, chunk_size(structure, copies), plan.n_threads)
     if plan.settings.history:
         length = max((history.shape[1] for _, history in histories), default=1)
         solution.history = np.full((n, length, 2), np.nan)
@@ -135,23 +174,45 @@ def _log_start(start: Floats, batch: Batch) -> Floats:
     return np.broadcast_to(logs, (len(batch), start.shape[1]))
 
 
-def _search(plan: Plan, solve: Solve, batch: Batch, extra: Floats | None) -> Outcome:
-    propose = reference_log_starts if plan.solver.name == "scipy" else log_starts
-    starts = propose(batch, plan.rule.pseudocount)
+def _search(plan: Plan, solve: Solve, part: Part, extra: Floats | None) -> Outcome:
+    starts = plan.solver.log_starts(part.batch, part.rule.pseudocount)
     if extra is not None:
         starts = np.concatenate([extra[:, None], starts], axis=1)
     return best_of(
-        lambda copies, start: solve(plan.rule, copies, start, plan.settings),
-        batch,
+        lambda copies, start: solve(part.rule, copies, start, plan.settings),
+        part.batch,
         starts,
     )
 
 
-def _store(outcome: Outcome, success: Status, solution: Solution, where: Any) -> None:
+def _unscaled(figure: Floats, part: Part) -> Floats:
+    """Return a loss or a gap in the units of the weights as they were given."""
+    if not part.exponent:
+        return figure
+    with np.errstate(over="ignore"):
+        return np.ldexp(figure, part.exponent)
+
+
+def _store(
+    plan: Plan, part: Part, outcome: Outcome, solution: Solution, where: Selection
+) -> None:
+    gap = outcome.gap
+    status = np.where(outcome.converged, int(plan.success), int(Status.MAX_ITER))
+    if plan.success == Status.LOCAL:
+        # A KKT residual proves nothing about the loss, so it is not reported as a gap.
+        gap, rule, loss = np.full(len(gap), np.nan), part.rule, outcome.loss
+        if rule.is_nonnegative:
+            own = certify(rule, part.batch, loss, loss, plan.settings.tol)
+            gap[own.converged] = own.gap[own.converged]
+            status[own.converged] = Status.OPTIMAL
     solution.probability[where] = outcome.probability
-    solution.loss[where], solution.n_iter[where] = outcome.loss, outcome.n_iter
-    # A KKT residual proves nothing about the loss, so it is not reported as a gap.
-    solution.gap[where] = outcome.gap if success == Status.OPTIMAL else np.nan
-    solution.status[where] = np.where(
-        outcome.converged, int(success), int(Status.MAX_ITER)
-    )
+    solution.loss[where] = _unscaled(outcome.loss, part)
+    solution.gap[where] = _unscaled(gap, part)
+    solution.n_iter[where], solution.status[where] = outcome.n_iter, status
+    if solution.log_probability is not None:
+        with np.errstate(divide="ignore"):
+            solution.log_probability[where] = (
+                np.log(outcome.probability)
+                if outcome.log_shares is None
+                else log_softmax(outcome.log_shares, axis=1)
+            )

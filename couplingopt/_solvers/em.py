@@ -18,12 +18,12 @@ def em_step(rule: Divergence, batch: Batch, p: Floats) -> Floats:
     """
     s, total = rule.s, batch.total_weight[:, None]
     q = batch.structure.side_sums(p)
-    pull = batch.structure.label_sums(batch.w * box_cox(s, np.log(batch.r / q)))
+    g = batch.structure.label_sums(batch.w * box_cox(s, np.log(batch.r / q)))
 
     if rule.pseudocount:
-        p = p * (total + s * pull).clip(0) + s * rule.pseudocount
+        p = p * (total + s * g).clip(0) + s * rule.pseudocount
     elif s == 0:
-        p = p * np.exp(pull / total)
+        p = p * np.exp(g / total)
     else:
-        p = p * np.exp(np.log1p((s * pull / total).clip(-1)) / s)
+        p = p * np.exp(np.log1p((s * g / total).clip(-1)) / s)
     return p / p.sum(axis=1, keepdims=True)

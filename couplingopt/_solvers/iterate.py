@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import softmax
 
+from .._backends.interface import Outcome, Settings
 from .._base.arrays import Floats
 from .._rules.alpha import Divergence
 from .._rules.batch import Batch
-from .outcome import Outcome, Settings, judge
+from .outcome import judge
 
 Step = Callable[[Divergence, Batch, Floats], Floats]
 

@@ -1,40 +1,15 @@
-"""What solvers are told, what they return, and when they may stop."""
+"""The answer to a whole problem, and when a solver may stop."""
 
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arrays import Floats
-from .._base.precision import ROUNDING, TOLERANCE_FLOOR
-from .._rules.base import Objective
+from .._base.arrays import Floats, Mask
+from .._base.precision import ROUNDING, gap_target
+from .._rules.base import Objective, Rule
 from .._rules.batch import Batch
-
-
-class Settings(NamedTuple):
-    """How hard to try, and whether to record every iteration."""
-
-    tol: float
-    max_iter: int
-    history: bool = False
-
-
-@dataclass
-class Outcome:
-    """A solver's answer for a batch. ``gap`` is the KKT residual if not convex."""
-
-    probability: Floats
-    loss: Floats
-    gap: Floats
-    n_iter: NDArray[Any]
-    converged: NDArray[np.bool_]
-    history: Floats | None = None  # (n, iterations, 2): the loss and the gap
-
-    def take(self, rows: Any) -> "Outcome":
-        """Select samples."""
-        parts = (getattr(self, field.name) for field in fields(self))
-        return Outcome(*(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
 
 
 @dataclass
@@ -47,21 +22,38 @@ class Solution:
     n_iter: NDArray[np.int32]
     status: NDArray[np.int8]
     history: Floats | None = None
+    # Only on request. It keeps the labels' order where p underflows.
+    log_probability: Floats | None = None
+
+
+class Verdict(NamedTuple):
+    """The loss at a point, its gap or KKT residual, and whether that suffices."""
+
+    loss: Floats
+    gap: Floats
+    converged: Mask
 
 
 def judge(
-    rule: Objective, batch: Batch, p: Floats, tol: float, bound: Any = 0.0
-) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """Return the loss at p, its gap or KKT residual, and whether that meets ``tol``.
-
-    ``bound`` is known to lie below the minimum; zero always does.
-    """
-    structure = batch.structure
-    loss, gap = rule.loss(batch, p).clip(0), rule.optimality(batch, p).clip(0)
-    if rule.is_convex(structure):
+    rule: Objective,
+    batch: Batch,
+    p: Floats,
+    tol: float,
+    bound: Floats | float = -np.inf,
+) -> Verdict:
+    """Judge p, given a ``bound`` that is known to lie below the minimum."""
+    loss, gap = rule.loss(batch, p), rule.optimality(batch, p).clip(0)
+    if rule.is_nonnegative:
+        loss, bound = loss.clip(0), np.fmax(bound, 0)
+    if rule.is_convex(batch.structure):
         gap = np.fmin(gap, (loss - bound).clip(0))
+    return certify(rule, batch, loss, gap, tol)
+
+
+def certify(rule: Rule, batch: Batch, loss: Floats, gap: Floats, tol: float) -> Verdict:
+    """Add the rounding error to a gap, and compare it with the tolerance."""
+    structure = batch.structure
     scale = batch.total_weight + structure.n_labels * rule.pseudocount
-    gap = gap + ROUNDING * (scale + loss)
-    asked = tol * np.minimum(scale / structure.n_classifiers, 1)
-    target = np.maximum(asked, TOLERANCE_FLOOR * (scale + loss))
-    return loss, gap, np.isfinite(gap) & (gap <= target)
+    gap = gap + ROUNDING * (scale + np.abs(loss))
+    target = gap_target(tol, scale, structure.n_classifiers, np.abs(loss))
+    return Verdict(loss, gap, np.isfinite(gap) & (gap <= target))

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 
+from .._backends.interface import Outcome, Settings
 from .._base.arrays import Floats
-from .._rules.alpha import Divergence
 from .._rules.base import Objective
 from .._rules.batch import Batch
-from .outcome import Outcome, Settings, judge
+from .outcome import judge
 
 _IMAGINARY_STEP = 1e-30
 _MOST_PEAKED_STARTS = 12
@@ -57,9 +57,7 @@ def _minimise(
     copies = sample.take(np.zeros(size, dtype=int))
     unit = sample.total_weight[0] + size * rule.pseudocount
     # With p ∝ x², a zero probability is an ordinary minimum and not a limit.
-    in_logs = isinstance(rule, Divergence) and rule.depends_on_pair_odds(
-        sample.structure
-    )
+    in_logs = rule.depends_on_pair_odds(sample.structure)
 
     def to_simplex(x: NDArray[Any]) -> NDArray[Any]:
         shares = np.exp(x - x.real.max()) + 1e-280 if in_logs else x * x + 1e-100

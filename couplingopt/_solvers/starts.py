@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._backends.interface import Outcome, Settings
 from .._base.arrays import Floats
 from .._base.precision import TOLERANCE_FLOOR
 from .._rules.alpha import AlphaDivergence, Divergence
 from .._rules.batch import Batch
 from .newton import solve_newton
-from .outcome import Outcome, Settings
 
 _MOST_MOVED_LABELS = 12
 _MOST_STARTS = 32

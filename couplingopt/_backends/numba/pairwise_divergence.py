@@ -106,6 +106,7 @@ def solve_pairwise_divergence(
     tol: float,
     max_iter: int,
     probability: np.ndarray,
+    log_shares: np.ndarray,
     report: np.ndarray,
 ) -> None:
     """Solve every sample; ``problem`` is (pairs, K, s, pseudocount).
@@ -144,7 +145,7 @@ def solve_pairwise_divergence(
             converged = gap + ROUNDING * (scale + loss) <= gap_target(
                 tol, scale, n_rows, loss
             )
-            iterate = terms[0], loss, gap, iteration
+            iterate = theta, loss, gap, iteration
             keep_best(iterate, (running, converged, scale), n_labels, best, figures)
             # A small gap says little about log p, so carry on until that has settled.
             running = running & ~(converged & (reach <= max(tol, 1e-10)))
@@ -165,7 +166,9 @@ def solve_pairwise_divergence(
                     break
                 length = where(too_far, 0.5 * length, length)
             theta, trial, loss = trial, theta, new_loss
-        write_rows(best, probability, first)
+        softmax(best, n_labels, trial)
+        write_rows(trial, probability, first)
+        write_rows(best, log_shares, first)
         write_rows(figures, report, first)
 
 

@@ -6,14 +6,12 @@ p through the sums over its sides alone, so its Hessian has three distinct entri
 """
 
 from ..._base.precision import EPSILON
+from ..forms import FULL, QUADRATIC, RATIO
 from .cholesky import clear_matrix, row_start, solve
 from .common import divergence
 from .compilation import helper, inlined
 from .elementary import log
 from .lanes import LaneArray, Lanes, empty, fill, full, sqrt
-
-# FULL is a divergence on a full code; the last two are those on a code with zeros.
-QUADRATIC, FULL, MASS_WEIGHTED, RATIO = range(4)
 
 
 @helper

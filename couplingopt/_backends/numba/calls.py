@@ -1,0 +1,148 @@
+"""The kernels as routines of the table.
+
+Each kernel is imported, and so compiled, only when it is called. Importing this module
+does not import numba.
+"""
+
+import numpy as np
+
+from ..._base.arrays import Floats, frozen
+from ..._codes.structure import Structure
+from ..._rules.alpha import Divergence
+from ..._rules.base import Objective
+from ..._rules.batch import Batch
+from ..._rules.quadratic import Quadratic
+from ..forms import BINDING, Describe, SimplexLoss
+from ..interface import Adjoint, Outcome, Settings
+
+
+def _inputs(batch: Batch) -> tuple[Floats, bool, Floats]:
+    """Return the first three arguments of every kernel."""
+    return frozen(batch.values), batch.logits, frozen(batch.weights)
+
+
+def _start(log_start: Floats | None) -> Floats:
+    return frozen(np.empty((0, 0)) if log_start is None else log_start)
+
+
+def _outputs(batch: Batch) -> tuple[Floats, Floats]:
+    """Make room for the probabilities and the report."""
+    return np.empty((len(batch), batch.structure.n_labels)), np.empty((len(batch), 4))
+
+
+def _outcome(probability: Floats, report: Floats) -> Outcome:
+    loss, gap, n_iter, converged = report.T
+    return Outcome(probability, loss, gap, n_iter.astype(np.int32), converged > 0)
+
+
+def solve_one_vs_rest(
+    rule: Divergence, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Outcome:
+    """Solve a divergence on one-vs-rest."""
+    from .one_vs_rest import solve_one_vs_rest as kernel
+
+    structure, outputs = batch.structure, _outputs(batch)
+    problem = structure.lone_label, structure.lone_is_positive, rule.s, rule.pseudocount
+    kernel(*_inputs(batch), problem, settings.tol, settings.max_iter, *outputs)
+    return _outcome(*outputs)
+
+
+def _pairwise_problem(rule: Divergence, structure: Structure) -> tuple[object, ...]:
+    return structure.pairs, structure.n_labels, rule.s, rule.pseudocount
+
+
+def solve_pairwise_divergence(
+    rule: Divergence, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Outcome:
+    """Solve a divergence on pairs."""
+    from .pairwise_divergence import solve_pairwise_divergence as kernel
+
+    probability, report = _outputs(batch)
+    log_shares = np.empty_like(probability)
+    problem = _pairwise_problem(rule, batch.structure)
+    limits = settings.tol, settings.max_iter
+    outputs = probability, log_shares, report
+    kernel(*_inputs(batch), problem, _start(log_start), *limits, *outputs)
+    outcome = _outcome(probability, report)
+    outcome.log_shares = log_shares
+    return outcome
+
+
+def pairwise_divergence_adjoint(
+    rule: Divergence, batch: Batch, p: Floats, cotangent: Floats
+) -> Adjoint:
+    """Differentiate a divergence on pairs."""
+    from .pairwise_divergence import pairwise_divergence_adjoint as kernel
+
+    gradient = np.empty(batch.values.shape)
+    problem = _pairwise_problem(rule, batch.structure)
+    kernel(*_inputs(batch), problem, frozen(p), frozen(cotangent), gradient)
+    return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
+
+
+def solve_pairwise_quadratic(
+    rule: Quadratic, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Outcome:
+    """Solve the quadratic rule on every pair."""
+    from .pairwise_quadratic import solve_pairwise_quadratic as kernel
+
+    (values, logits, weights), outputs = _inputs(batch), _outputs(batch)
+    weights = weights[:0] if batch.is_unweighted else weights
+    kernel(values, logits, weights, batch.structure.pairs, settings.tol, *outputs)
+    return _outcome(*outputs)
+
+
+def solve_weakly_linked_quadratic(
+    rule: Quadratic, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Outcome:
+    """Solve the quadratic rule where pairs are missing or feeble."""
+    from .pairwise_quadratic import solve_weakly_linked_quadratic as kernel
+
+    outputs = _outputs(batch)
+    kernel(*_inputs(batch), batch.structure.pairs, settings.tol, *outputs)
+    return _outcome(*outputs)
+
+
+def pairwise_quadratic_adjoint(
+    rule: Quadratic, batch: Batch, p: Floats, cotangent: Floats
+) -> Adjoint:
+    """Differentiate the quadratic rule on every pair."""
+    from .pairwise_quadratic_adjoint import pairwise_quadratic_adjoint as kernel
+
+    gradient = np.empty(batch.values.shape)
+    kernel(*_inputs(batch), batch.structure.pairs, frozen(cotangent), gradient)
+    return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
+
+
+def _simplex_problem(loss: SimplexLoss, structure: Structure) -> tuple[object, ...]:
+    return *structure.members, structure.n_labels, loss.form, loss.s, loss.pseudocount
+
+
+def solve_simplex(
+    describe: Describe,
+    rule: Objective,
+    batch: Batch,
+    log_start: Floats | None,
+    settings: Settings,
+) -> Outcome:
+    """Solve the described loss on any code."""
+    from .simplex import solve_simplex as kernel
+
+    problem = _simplex_problem(describe(rule, batch.structure), batch.structure)
+    limits, outputs = (settings.tol, settings.max_iter), _outputs(batch)
+    kernel(*_inputs(batch), problem, _start(log_start), *limits, *outputs)
+    return _outcome(*outputs)
+
+
+def simplex_adjoint(
+    describe: Describe, rule: Objective, batch: Batch, p: Floats, cotangent: Floats
+) -> Adjoint:
+    """Differentiate the described loss on any code."""
+    from .simplex import simplex_adjoint as kernel
+
+    loss = describe(rule, batch.structure)
+    problem = _simplex_problem(loss, batch.structure)
+    gradient, multiplier = np.empty(batch.values.shape), np.empty(p.shape)
+    point = frozen(p), frozen(cotangent)
+    kernel(*_inputs(batch), problem, loss.bounded, *point, gradient, multiplier)
+    return Adjoint(gradient, multiplier > np.maximum(BINDING, p))

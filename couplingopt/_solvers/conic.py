@@ -1,0 +1,42 @@
+"""Calling cvxpy's conic solvers."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import cvxpy
+
+Arguments = dict[str, str | float]
+
+
+def conic_settings(max_iter: int) -> list[Arguments]:
+    """Return the arguments of ``Problem.solve`` to try, in turn.
+
+    At its defaults Clarabel is good to only 1e-4 in p. SCS gets closer when it
+    converges, and Clarabel copes with more.
+    """
+    limit = max(max_iter, 1)
+    scs: Arguments = {"solver": "SCS", "eps_abs": 1e-12, "eps_rel": 1e-12}
+    clarabel: Arguments = {"solver": "CLARABEL", "max_iter": min(limit, 500)}
+    clarabel |= dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13)
+    return [
+        scs | {"max_iters": min(limit, 2500)},
+        clarabel,
+        clarabel | {"max_step_fraction": 0.8},
+        scs | {"max_iters": limit},
+    ]
+
+
+def try_solve(problem: "cvxpy.Problem", arguments: Arguments) -> bool:
+    """Solve from scratch; tell whether the variables now hold a point to judge."""
+    import cvxpy as cp
+
+    try:
+        with warnings.catch_warnings():
+            # The gap decides whether a solve was accurate, not its status.
+            warnings.filterwarnings("ignore", message="Solution may be inaccurate")
+            warnings.filterwarnings("ignore", category=RuntimeWarning)
+            problem.solve(warm_start=False, **arguments)
+    except cp.SolverError:
+        return False
+    return all(variable.value is not None for variable in problem.variables())
