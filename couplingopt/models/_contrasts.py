@@ -1,0 +1,189 @@
+"""Tests of linear hypotheses, in models whose parameters are not all free."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import linalg
+
+from .._base.arrays import Floats, Indices
+from .._base.messages import listing
+
+if TYPE_CHECKING:
+    from statsmodels.stats.contrast import ContrastResults
+
+Restrictions = (
+    str | Sequence[str] | Mapping[str, float] | ArrayLike | tuple[ArrayLike, ArrayLike]
+)
+
+# Relative to the terms of a sum, anything smaller is taken for rounding.
+_NEGLIGIBLE = 1e-8
+
+
+class Hypothesis(NamedTuple):
+    """The restrictions ``matrix @ params == values``."""
+
+    matrix: Floats
+    values: Floats
+
+
+class Estimates(NamedTuple):
+    """What the tests need of a fit with P parameters.
+
+    Attributes
+    ----------
+    params : ndarray of shape (P,)
+    covariance : callable
+        Maps a matrix R to the covariance of ``R @ params``.
+    df : float
+        The degrees of freedom of t and F tests.
+    fixed : ndarray of shape (P, f)
+        Combinations that a convention holds constant, such as a sum of zero.
+    unestimable : ndarray of shape (P, u)
+        Directions that the data say nothing about, which a contrast must not see.
+    """
+
+    params: Floats
+    covariance: Callable[[Floats], Floats]
+    df: float
+    fixed: Floats | None = None
+    unestimable: Floats | None = None
+
+
+def read_hypothesis(r_matrix: Restrictions, names: Sequence[str]) -> Hypothesis:
+    """Read any of statsmodels' forms, or a pandas object labelled by ``names``."""
+    from patsy import DesignInfo, PatsyError
+
+    if isinstance(r_matrix, tuple) and len(r_matrix) == 2:
+        r_matrix = _by_name(r_matrix[0], names), r_matrix[1]
+        if np.ndim(r_matrix[1]) == 0:
+            n_rows = len(np.atleast_2d(r_matrix[0]))
+            r_matrix = r_matrix[0], np.full(n_rows, r_matrix[1])
+    try:
+        read = DesignInfo(list(names)).linear_constraint(_by_name(r_matrix, names))
+    except (PatsyError, ValueError, TypeError) as error:
+        raise ValueError(
+            f"Cannot read the hypothesis: {error}\nWrite equations in the names "
+            f"{listing(names)}, or give a matrix with {len(names)} columns."
+        ) from None
+    if not (np.isfinite(read.coefs).all() and np.isfinite(read.constants).all()):
+        raise ValueError("The hypothesis holds a missing or infinite number.")
+    return Hypothesis(read.coefs, read.constants.ravel())
+
+
+def t_test(
+    hypothesis: Hypothesis, estimates: Estimates, use_t: bool
+) -> "ContrastResults":
+    """Test each restriction on its own."""
+    from statsmodels.stats.contrast import ContrastResults
+
+    matrix, values = hypothesis
+    (constant,) = np.nonzero(~_free_part(matrix, estimates).any(axis=1))
+    if len(constant):
+        raise _fixed_by_convention(f"Restriction {constant[0]} (counting from 0)")
+    effect = matrix @ estimates.params
+    sd = np.sqrt(np.diag(estimates.covariance(matrix)))
+    common = {"effect": effect, "sd": sd, "df_denom": estimates.df}
+    if use_t:
+        return ContrastResults(t=(effect - values) / sd, **common)
+    return ContrastResults(
+        statistic=(effect - values) / sd, distribution="norm", **common
+    )
+
+
+def wald_test(
+    hypothesis: Hypothesis, estimates: Estimates, use_f: bool, scalar: bool = True
+) -> "ContrastResults":
+    """Test the restrictions jointly; those that follow from the rest do not count."""
+    from statsmodels.stats.contrast import ContrastResults
+
+    rows = _independent_rows(hypothesis, estimates)
+    matrix, rank = hypothesis.matrix[rows], len(rows)
+    covariance = estimates.covariance(matrix)
+    variance = np.diag(covariance)
+    is_regular = np.isfinite(covariance).all() and (variance > 0).all()
+    if is_regular:
+        sd = np.sqrt(variance)
+        spectrum, axes = linalg.eigh(covariance / sd / sd[:, None])
+    if not is_regular or spectrum[0] < 1e-12 * spectrum[-1]:
+        raise ValueError(
+            f"These {rank} restrictions cannot be tested jointly: their covariance is "
+            "singular, as when there are too few clusters. Test fewer at once."
+        )
+    z = (matrix @ estimates.params - hypothesis.values[rows]) / sd
+    chi2 = float(np.sum((z @ axes) ** 2 / spectrum))
+    statistic = chi2 if scalar else np.array([[chi2]])
+    if use_f:
+        return ContrastResults(F=statistic / rank, df_denom=estimates.df, df_num=rank)
+    return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2")
+
+
+def _by_name(r_matrix: Restrictions, names: Sequence[str]) -> Restrictions:
+    """Put labelled coefficients in the parameters' order; the rest are zero."""
+    if isinstance(r_matrix, pd.Series):
+        r_matrix = r_matrix.to_frame().T
+    if not isinstance(r_matrix, pd.DataFrame):
+        return r_matrix
+    if isinstance(r_matrix.columns, pd.RangeIndex):
+        return r_matrix.to_numpy(float)
+    if unknown := r_matrix.columns.difference(names, sort=False).tolist():
+        raise ValueError(f"{listing(unknown)} is not among the parameters.")
+    return r_matrix.reindex(columns=names, fill_value=0).to_numpy(float)
+
+
+def _free_part(matrix: Floats, estimates: Estimates) -> Floats:
+    """Refuse rows that cannot be estimated, and take out what convention fixes."""
+    if (blind := estimates.unestimable) is not None and blind.size:
+        size = np.abs(matrix) @ (np.abs(blind) > _NEGLIGIBLE * np.abs(blind).max(0))
+        is_seen = np.abs(matrix @ blind) > 1e-6 * size * np.abs(blind).max(0)
+        (rows,) = np.nonzero((is_seen & (size > 0)).any(axis=1))
+        if len(rows):
+            raise ValueError(
+                f"Restriction {rows[0]} (counting from 0) cannot be estimated: "
+                "different values of it fit the data equally well. Test a contrast "
+                "that the data determine."
+            )
+    if estimates.fixed is None or not estimates.fixed.size:
+        return matrix
+    fixed = estimates.fixed
+    weights = linalg.lstsq(fixed, matrix.T)[0].T
+    free = matrix - weights @ fixed.T
+    is_bound = fixed.any(axis=1)
+    size = np.abs(matrix[:, is_bound]).max(axis=1, keepdims=True)
+    return np.where(is_bound & (np.abs(free) <= _NEGLIGIBLE * size), 0.0, free)
+
+
+def _independent_rows(hypothesis: Hypothesis, estimates: Estimates) -> Indices:
+    """Choose restrictions that imply all the others, or refuse a contradiction."""
+    matrix, values = hypothesis
+    free = _free_part(matrix, estimates)
+    if not free.any():
+        raise _fixed_by_convention("The hypothesis")
+    # Neither a parameter's unit nor a row's should decide the rank.
+    free = free[:, free.any(axis=0)]
+    free = free / np.abs(free).max(axis=0)
+    length = np.linalg.norm(free, axis=1)
+    length[length == 0] = 1.0
+    triangle, order = linalg.qr((free / length[:, None]).T, mode="r", pivoting=True)
+    rank = np.count_nonzero(np.abs(np.diag(triangle)) > _NEGLIGIBLE)
+    kept, implied = order[:rank], order[rank:]
+    mixture = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:]).T
+    excess = (matrix @ estimates.params - values) / length
+    size = np.abs(matrix) @ (1 + np.abs(estimates.params)) / length
+    allowed = 1e-6 * (size[implied] + np.abs(mixture) @ size[kept])
+    if (np.abs(excess[implied] - mixture @ excess[kept]) > allowed).any():
+        raise ValueError(
+            "The restrictions contradict each other, or the convention that identifies "
+            "the parameters, such as their sum of zero. No parameters meet them all."
+        )
+    return kept
+
+
+def _fixed_by_convention(subject: str) -> ValueError:
+    return ValueError(
+        f"{subject} cannot be estimated: the convention that identifies the "
+        "parameters, such as a sum or a reference of zero, fixes its value. Test "
+        "differences instead."
+    )
