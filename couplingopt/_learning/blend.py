@@ -18,7 +18,7 @@ from scipy.special import log_softmax
 
 from .._base.arrays import Floats
 from .._codes.code import Code
-from .folds import HeldOut
+from .held_out import HeldOut
 from .soft_votes import soft_votes
 
 # Precisions of the Gaussian priors, against a log likelihood summed over the rows.

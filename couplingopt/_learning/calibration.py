@@ -23,7 +23,7 @@ from .blend import (
     normalise_logs,
 )
 from .boundary import PSEUDOCOUNT, ROUNDING_FLOOR, probability_floor, with_pseudocount
-from .folds import HeldOut
+from .held_out import HeldOut
 from .joint_calibration import fit_jointly
 from .platt import fit_sigmoids
 
@@ -31,7 +31,6 @@ _METHODS = ("auto", "sigmoid", "temperature", "joint")
 _BLOCK_VALUES = 2**18
 _NUMPY_SECONDS_PER_SCORE = 1e-7
 _JOINT_PASSES = 40
-BOUNDARY_PSEUDOCOUNT = PSEUDOCOUNT
 
 
 class Calibration(TypedDict):

@@ -1,73 +1,60 @@
 """Folds in which every label, however rare, can be trained on."""
 
-from dataclasses import dataclass, replace
-from math import ceil
+from collections.abc import Iterable
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import check_cv
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_random_state
 
-Fold = tuple[np.ndarray, np.ndarray]
+from .._base.arrays import Floats, Indices
+from .held_out import HeldOut, weigh_rows
 
-# Calibration gains nothing from more held-out rows, or from over 256 MB of scores.
+Splits = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
+Seed = int | np.random.RandomState | None
+
+# Calibration gains nothing from more held-out rows, or from over 128 MB of scores.
 _MAX_ROWS = 2**17
-_MAX_SCORES = 2**25
+_MAX_SCORES = 2**24
+# Each label keeps one held-out row even past that, up to 1 GB of scores.
+_MAX_SCORES_OF_ONE_ROW_EACH = 2**27
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """Scores from models that never saw the scored rows.
+class Fold(NamedTuple):
+    """The numbers of the rows that a model trains on, and of those that it scores."""
 
-    Attributes
-    ----------
-    scores : ndarray of shape (n, M)
-        A positive score favours the classifier's +1 side.
-    y : ndarray of shape (n,)
-        Each row's label, as a column of the code.
-    weight : ndarray of shape (n,)
-        Row weights. They sum to the effective number of distinct rows, whatever the
-        scale of the user's weights and however often the folds repeat a row.
-    rows : ndarray of shape (n,)
-        Each row's position in the training data.
-    """
-
-    scores: np.ndarray
-    y: np.ndarray
-    weight: np.ndarray
-    rows: np.ndarray
-
-    def label_rows(self, n_labels: int) -> np.ndarray:
-        """Return how many distinct rows each label has."""
-        _, first = np.unique(self.rows, return_index=True)
-        return np.bincount(self.y[first], minlength=n_labels)
-
-    def unweighted(self) -> "HeldOut":
-        """Return the same rows as if the user had given no weights."""
-        return replace(self, weight=1 / np.bincount(self.rows)[self.rows])
+    train: Indices
+    test: Indices
 
 
 def make_folds(
-    cv: Any,
-    X: Any,
-    y: np.ndarray,
-    groups: np.ndarray | None,
-    random_state: Any,
+    cv: Splits,
+    X: object,
+    y: Indices,
+    groups: NDArray[Any] | None,
+    random_state: Seed,
     *,
     n_classifiers: int = 1,
-    targets: np.ndarray | None = None,
+    targets: NDArray[Any] | None = None,
+    copies: Indices | None = None,
 ) -> list[Fold]:
-    """Return (train, test) row numbers, with every label in every training part.
+    """Return the folds, with every label in every training part.
 
     ``y`` holds label numbers, or -1 on rows to leave out. A splitter is shown
-    ``targets``, the user's own labels. Where a training part would lack a label,
+    ``targets``, the user's own labels. An integer ``cv`` splits no group, and no
+    rows that share a number in ``copies``. Where a training part would lack a label,
     that label's rows join it and are not scored. Past the memory limit for
-    ``n_classifiers`` scores a row, each label's test rows are thinned evenly.
+    ``n_classifiers`` scores a row, each label's test rows are thinned.
     """
     if cv is None or isinstance(cv, Integral):
-        splits = _deal(5 if cv is None else int(cv), y, groups, random_state)
+        rows = np.flatnonzero(y >= 0)
+        units = _units(rows, groups, copies)
+        splits = _deal(5 if cv is None else int(cv), rows, y, units, random_state)
     else:
         splitter = check_cv(cv, classifier=True)
         shown = y if targets is None else targets
@@ -84,60 +71,90 @@ def make_folds(
         train, test = train[y[train] >= 0], test[y[test] >= 0]
         lacking = (y >= 0) & ~np.isin(y, y[train])
         test = test[~lacking[test]]
-        if len(test):
-            folds.append((np.sort(np.r_[train, np.flatnonzero(lacking)]), test))
-    limit = min(_MAX_ROWS, _MAX_SCORES / n_classifiers)
-    stride = ceil(sum(len(test) for _, test in folds) / limit)
-    if stride > 1:
-        folds = [(train, _thin(test, y, stride)) for train, test in folds]
-    return folds
+        folds.append(Fold(np.sort(np.r_[train, np.flatnonzero(lacking)]), test))
+    return within_memory(folds, y, n_classifiers)
+
+
+def scored_rows(folds: list[Fold]) -> Indices:
+    """Return the folds' test rows, one fold after another."""
+    return np.concatenate([test for _, test in folds] or [np.empty(0, np.intp)])
 
 
 def gather(
-    scores: np.ndarray, folds: list[Fold], y: np.ndarray, weight: np.ndarray | None
+    scores: Floats, folds: list[Fold], y: Indices, weight: Floats | None
 ) -> HeldOut:
     """Attach labels and weights to the folds' stacked test scores."""
-    rows = np.concatenate([test for _, test in folds] or [np.empty(0, np.intp)])
-    repeats = np.bincount(rows)[rows]
-    if weight is None or not len(rows):
-        return HeldOut(scores, y[rows], 1 / repeats, rows)
-    share = weight[rows] / weight[rows].max()
-    # Kish's effective sample size, so that priors weigh the same at any scale.
-    share *= np.sum(share / repeats) / np.sum(share**2 / repeats)
-    return HeldOut(scores, y[rows], share / repeats, rows)
+    return weigh_rows(scores, scored_rows(folds), y, weight)
+
+
+def within_memory(folds: list[Fold], y: Indices, n_classifiers: int) -> list[Fold]:
+    """Thin each label's test rows evenly if need be, and drop folds without any."""
+    rows = scored_rows(folds)
+    limit = min(_MAX_ROWS, _MAX_SCORES // n_classifiers)
+    kept = np.ones(len(rows), dtype=bool)
+    if len(rows) > limit:
+        by_label = np.argsort(y[rows], kind="stable")
+        counts = np.bincount(y[rows])
+        chosen = np.concatenate(
+            [
+                first + np.arange(quota) * count // quota
+                for first, count in zip(counts.cumsum() - counts, counts, strict=True)
+                if (quota := max(count * limit // len(rows), min(count, 1)))
+            ]
+        )
+        stride = -(-len(chosen) * n_classifiers // _MAX_SCORES_OF_ONE_ROW_EACH)
+        kept[:] = False
+        kept[by_label[chosen[::stride]]] = True
+    parts = np.split(kept, np.cumsum([len(test) for _, test in folds]))
+    return [
+        Fold(train, test[part])
+        for (train, test), part in zip(folds, parts[:-1], strict=True)
+        if part.any()
+    ]
+
+
+def _units(
+    rows: Indices, groups: NDArray[Any] | None, copies: Indices | None
+) -> Indices:
+    """Return a number for each of ``rows``, shared by those that no fold may part."""
+    original = pd.factorize(rows if copies is None else copies[rows])[0]
+    if groups is None:
+        return original
+    group, _ = pd.factorize(groups[rows])
+    if group.max() == 0:
+        raise ValueError(
+            "groups holds a single group, so no group can be held out. Pass at "
+            "least two groups, or leave groups out."
+        )
+    if copies is None:
+        return group
+    # Groups that share a copied row become one, unless that leaves too few for folds.
+    links = sparse.csr_array((np.ones(len(rows)), (original, group)))
+    joined = connected_components(links.T @ links, directed=False)[1][group]
+    largest = max(np.bincount(group).max(), len(rows) / 3)
+    return joined if np.bincount(joined).max() <= largest else group
 
 
 def _deal(
-    n_folds: int, y: np.ndarray, groups: np.ndarray | None, random_state: Any
+    n_folds: int, rows: Indices, y: Indices, units: Indices, random_state: Seed
 ) -> list[Fold]:
-    """Deal whole groups to the folds like cards, one label after another."""
+    """Deal whole units to the folds like cards, one label after another."""
     if n_folds < 2:
         raise ValueError(f"cv must be at least 2 folds; got {n_folds}.")
-    rows = np.flatnonzero(y >= 0)
-    counts = np.bincount(y[rows])
-    if groups is None:
-        group = np.arange(len(rows))
-    else:
-        group, _ = pd.factorize(groups[rows])
-        if group.max() == 0:
-            raise ValueError(
-                "groups holds a single group, so no group can be held out. Pass at "
-                "least two groups, or leave groups out."
-            )
-    sizes = np.bincount(group)
-    # A group stands for its rarest label, which most needs spreading out.
+    counts, sizes = np.bincount(y[rows]), np.bincount(units)
+    # A unit stands for its rarest label, which most needs spreading out.
     rarity = np.argsort(np.argsort(counts, kind="stable"))[y[rows]]
     stratum = np.full(len(sizes), len(counts))
-    np.minimum.at(stratum, group, rarity)
+    np.minimum.at(stratum, units, rarity)
     # Rows often come sorted, so always shuffle; but repeatably, unless asked.
     random = check_random_state(0 if random_state is None else random_state)
     order = np.lexsort((random.permutation(len(sizes)), -sizes, stratum))
-    n_folds = min(n_folds, len(sizes), max(counts.max(), 2))
-    fold = (np.argsort(order) % n_folds)[group]
-    return [(rows[fold != k], rows[fold == k]) for k in range(n_folds)]
+    n_folds = min(n_folds, len(sizes), max(np.bincount(stratum).max(), 2))
+    fold = (np.argsort(order) % n_folds)[units]
+    return [Fold(rows[fold != k], rows[fold == k]) for k in range(n_folds)]
 
 
-def _check_split(train: Any, test: Any, n_rows: int) -> Fold:
+def _check_split(train: NDArray[Any], test: NDArray[Any], n_rows: int) -> Fold:
     """Return a user's split as row numbers, from row numbers or masks."""
     rows = np.arange(n_rows)
     try:
@@ -154,8 +171,4 @@ def _check_split(train: Any, test: Any, n_rows: int) -> Fold:
             f"cv puts row {shared[0]} in both parts of a split. Calibration needs "
             "scores from models that did not train on the scored rows."
         )
-    return train, test
-
-
-def _thin(rows: np.ndarray, y: np.ndarray, stride: int) -> np.ndarray:
-    return np.sort(rows[np.argsort(y[rows], kind="stable")][::stride])
+    return Fold(train, test)

@@ -12,7 +12,7 @@ from .._codes.code import Code
 from .._solvers import solve_arrays
 from .._solvers.gradient import backpropagate
 from .blend import Blend, HeldOutLoss, fit_temperature, minimize_near
-from .folds import HeldOut
+from .held_out import HeldOut
 
 # Prior precisions of one over the temperature and s, then of each u and each v.
 _SHARED_PRECISION = 1.0

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from .folds import HeldOut
+from .held_out import HeldOut
 
 # Each sigmoid leans on the shared one, and that on the default, by this many rows.
 _BORROWED_ROWS = 4.0

@@ -1,6 +1,7 @@
 """The labels, weights and groups of one call to ``fit``, checked once."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from .._base.arrays import Floats, Indices
 from .._codes.code import Code, code_for_labels
-from .folds import Fold, make_folds
+from .copies import find_copies
+from .folds import Fold, Seed, Splits, make_folds, scored_rows
+from .held_out import HeldOut, weigh_rows
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,12 @@ class TrainingSet:
         """The numbers of the rows that have some weight."""
         return np.flatnonzero(self.y >= 0)
 
-    def code(self, code: Any, random_state: Any) -> Code:
+    @cached_property
+    def copies(self) -> Indices | None:
+        """For each row, the first row that it copies; None if there are no copies."""
+        return find_copies(self.X, self.y)
+
+    def code(self, code: Code | str, random_state: Seed) -> Code:
         """Return ``code``, a Code or a kind of code, on the labels."""
         if not isinstance(code, Code) or code.n_labels == len(self.labels):
             return code_for_labels(code, self.labels, random_state)
@@ -61,7 +70,7 @@ class TrainingSet:
         kept = (matrix > 0).any(axis=1) & (matrix < 0).any(axis=1)
         return Code(matrix[kept], self.labels, np.array(whole.names)[kept])
 
-    def folds(self, cv: Any, random_state: Any, n_classifiers: int) -> list[Fold]:
+    def folds(self, cv: Splits, random_state: Seed, n_classifiers: int) -> list[Fold]:
         """Return folds whose training parts each hold every label."""
         return make_folds(
             cv,
@@ -71,7 +80,13 @@ class TrainingSet:
             random_state,
             n_classifiers=n_classifiers,
             targets=self.targets,
+            copies=self.copies,
         )
+
+    def held_out(self, scores: Floats, folds: list[Fold]) -> HeldOut:
+        """Attach labels and weights to the folds' stacked test scores."""
+        copies = self.copies if folds else None
+        return weigh_rows(scores, scored_rows(folds), self.y, self.weight, copies)
 
 
 def read_training_set(
