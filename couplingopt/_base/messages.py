@@ -1,17 +1,31 @@
-"""Pieces of error messages."""
+"""Names and labels as text, for messages and for matching."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
+
+_Item = TypeVar("_Item", bound=Hashable)
 
 
-def listing(items: Iterable[Any], most: int = 8) -> str:
+def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items for a message."""
     items = list(items)
     shown = ", ".join(repr(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
 
 
-def repeated(items: Iterable[Any]) -> list[Any]:
+def repeated(items: Iterable[_Item]) -> list[_Item]:
     """Return the items that occur more than once."""
     return [item for item, count in Counter(items).items() if count > 1]
+
+
+def decoded(name: object) -> object:
+    """Return bytes, as netCDF's padded character arrays give them, as text."""
+    if isinstance(name, tuple):
+        return tuple(map(decoded, name))
+    if not isinstance(name, bytes):
+        return name
+    try:
+        return name.decode().rstrip(" \0")
+    except UnicodeDecodeError:
+        return name.decode("latin-1").rstrip(" \0")

@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._base.arrays import Indices
 from .._base.messages import listing, repeated
-from .._base.stored import FORMAT_VERSION, public, rebuilt
-from .names import REST, as_labels, generate_names, label_array, parse_names, spellings
-from .random_codes import default_size, random_matrix
-from .structure import Structure
+from .._base.stored import FORMAT_VERSION, public
+from .entries import check_size, checked_matrix, checked_names, listed_names, unlabel
+from .names import (
+    REST,
+    Label,
+    Labels,
+    as_labels,
+    generate_names,
+    label_coord,
+    parse_names,
+    spellings,
+)
+from .random_codes import Seed, default_size, random_matrix
+from .structure import PairStructure, Structure, every_pair, sealed, structure_of
 
 if TYPE_CHECKING:
     import xarray as xr
 
-Labels = int | Iterable[Any]
-
 MOST_EXHAUSTIVE_LABELS = 16
-MOST_ENTRIES = 2**29
-TRANSPOSE_ADVICE = (
-    "A code has one row per classifier and one column per label. If yours is labels "
-    "× classifiers, as MATLAB's CodingMatrix and scikit-learn's code_book_ are, "
-    "transpose it: Code(matrix.T)."
-)
+
+
+class _State(TypedDict):
+    """A pickle: with neither ``matrix`` nor ``pairs``, all pairs in the usual order."""
+
+    labels: tuple[Label, ...]
+    names: NotRequired[tuple[str, ...]]
+    matrix: NotRequired[NDArray[np.int8]]
+    pairs: NotRequired[NDArray[np.unsignedinteger]]
 
 
 @public
@@ -39,7 +51,7 @@ class Code:
     ----------
     matrix : array_like of shape (n_classifiers, n_labels)
         +1 for the labels whose probability a classifier predicts, −1 for those it
-        sets against them and 0 for those it ignores. A DataFrame or DataArray
+        sets against them and 0 for those it ignores. A frame or a DataArray
         brings its own labels and names.
     labels : sequence, optional
         Distinct text or numbers; 0 to K − 1 by default.
@@ -54,8 +66,9 @@ class Code:
     ('pear/apple', 'pear+apple/fig')
     """
 
-    _matrix: NDArray[np.int8]
-    _labels: tuple[Any, ...]
+    _structure: Structure
+    _labels: tuple[Label, ...]
+    _given_names: tuple[str, ...] | None
 
     def __init__(
         self,
@@ -63,18 +76,42 @@ class Code:
         labels: Labels | None = None,
         names: Iterable[str] | None = None,
     ) -> None:
-        matrix, own_labels, own_names = _unlabel(matrix)
+        matrix, own_labels, own_names = unlabel(matrix)
         labels = own_labels if labels is None else labels
         labels = None if labels is None else as_labels(labels)
-        entries = _checked_matrix(matrix, labels)
-        self.__dict__.update(
-            # Backed by bytes, so that nobody can make it writable again.
-            _matrix=np.frombuffer(entries.tobytes(), np.int8).reshape(entries.shape),
-            _labels=labels or as_labels(entries.shape[1]),
+        entries = checked_matrix(matrix, labels)
+        self._set(
+            Structure(sealed(entries)),
+            labels or as_labels(entries.shape[1]),
+            own_names if names is None else names,
         )
-        names = own_names if names is None else names
+
+    def _set(
+        self, structure: Structure, labels: Sequence[Label], names: Iterable[str] | None
+    ) -> None:
         if names is not None:
-            self.__dict__["names"] = _checked_names(names, len(entries))
+            names = checked_names(names, structure.n_classifiers)
+        self.__dict__.update(
+            _structure=structure, _labels=tuple(labels), _given_names=names
+        )
+
+    @classmethod
+    def _of(
+        cls,
+        structure: Structure,
+        labels: Sequence[Label],
+        names: Iterable[str] | None = None,
+    ) -> Code:
+        """Make a code from a structure and labels that are known to be valid."""
+        code = object.__new__(cls)
+        code._set(structure, labels, names)
+        return code
+
+    @classmethod
+    def _of_pairs(
+        cls, pairs: Indices, labels: Sequence[Label], names: Iterable[str] | None = None
+    ) -> Code:
+        return cls._of(PairStructure(pairs, len(labels)), labels, names)
 
     @classmethod
     def one_vs_one(cls, labels: Labels) -> Code:
@@ -86,10 +123,8 @@ class Code:
             The number of labels, or the labels.
         """
         labels = as_labels(labels)
-        _check_size(len(labels) * (len(labels) - 1) // 2, len(labels))
-        first, second = np.triu_indices(len(labels), 1)
-        identity = np.eye(len(labels), dtype=np.int8)
-        return cls(identity[first] - identity[second], labels)
+        check_size(len(labels) * (len(labels) - 1) // 2, len(labels))
+        return cls._of_pairs(every_pair(len(labels)), labels)
 
     @classmethod
     def one_vs_rest(cls, labels: Labels) -> Code:
@@ -101,7 +136,7 @@ class Code:
             The number of labels, or the labels.
         """
         labels = as_labels(labels)
-        _check_size(len(labels), len(labels))
+        check_size(len(labels), len(labels))
         names = [f"{label}/{REST}" for label in labels]
         matrix = 2 * np.eye(len(labels), dtype=np.int8) - 1
         return cls(matrix, labels, None if repeated(names) else names)
@@ -127,7 +162,7 @@ class Code:
 
     @classmethod
     def random_dense(
-        cls, labels: Labels, n_classifiers: int | None = None, random_state: Any = None
+        cls, labels: Labels, n_classifiers: int | None = None, random_state: Seed = None
     ) -> Code:
         """Draw a code of +1 and −1 that identifies its labels and repeats no row.
 
@@ -144,7 +179,7 @@ class Code:
 
     @classmethod
     def random_sparse(
-        cls, labels: Labels, n_classifiers: int | None = None, random_state: Any = None
+        cls, labels: Labels, n_classifiers: int | None = None, random_state: Seed = None
     ) -> Code:
         """Draw a code as :meth:`random_dense` does, with about half its entries 0.
 
@@ -161,12 +196,12 @@ class Code:
 
     @classmethod
     def _random(
-        cls, labels: Labels, n_rows: int | None, with_zeros: bool, random_state: Any
+        cls, labels: Labels, n_rows: int | None, with_zeros: bool, random_state: Seed
     ) -> Code:
         labels = as_labels(labels)
         if n_rows is None:
             n_rows = default_size(len(labels), with_zeros)
-        _check_size(n_rows, len(labels))
+        check_size(n_rows, len(labels))
         return cls(random_matrix(len(labels), n_rows, with_zeros, random_state), labels)
 
     @classmethod
@@ -187,36 +222,38 @@ class Code:
         >>> co.Code.from_names(["pear/apple", "pear/fig", "apple+fig/pear"]).labels
         ('pear', 'apple', 'fig')
         """
-        names = [names] if isinstance(names, str) else np.asarray(list(names)).tolist()
-        matrix, found = parse_names(
-            names, None if labels is None else as_labels(labels)
-        )
-        return cls(matrix, found, names)
+        listed = listed_names(names)
+        parsed = parse_names(listed, None if labels is None else as_labels(labels))
+        structure = structure_of(parsed.rows, len(parsed.labels))
+        return cls._of(structure, parsed.labels, map(str, listed))
 
     @property
     def matrix(self) -> NDArray[np.int8]:
         """The read-only entries, classifiers × labels."""
-        return self._matrix
+        return self._structure.matrix
 
     @property
-    def labels(self) -> tuple[Any, ...]:
+    def labels(self) -> tuple[Label, ...]:
         """The labels, one per column."""
         return self._labels
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The classifiers' names, one per row."""
-        return generate_names(self._matrix, self._labels)
+        return self._given_names or self._own_names()
+
+    def _own_names(self) -> tuple[str, ...]:
+        return generate_names(self._structure.rows(), self._labels)
 
     @property
     def n_classifiers(self) -> int:
         """M, the number of rows."""
-        return self._matrix.shape[0]
+        return self._structure.n_classifiers
 
     @property
     def n_labels(self) -> int:
         """K, the number of columns."""
-        return self._matrix.shape[1]
+        return self._structure.n_labels
 
     @property
     def is_full(self) -> bool:
@@ -238,40 +275,53 @@ class Code:
         """Whether each label has one classifier against all the others."""
         return self._structure.is_one_vs_rest
 
-    @cached_property
-    def _structure(self) -> Structure:
-        return Structure(self._matrix)
-
     def to_xarray(self) -> xr.DataArray:
         """Return the matrix, with the dimensions ``classifier`` and ``label``."""
         import xarray as xr
 
         return xr.DataArray(
-            self._matrix.copy(),
-            coords={"classifier": list(self.names), "label": label_array(self._labels)},
+            self.matrix.copy(),
+            coords={"classifier": list(self.names), "label": label_coord(self._labels)},
             dims=("classifier", "label"),
             name="code",
             attrs={"format_version": FORMAT_VERSION},
         )
 
-    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError("A Code is immutable; make a new one.")
 
     __delattr__ = __setattr__
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return rebuilt(Code, self._matrix, self._labels, self.names)
+    def __getstate__(self) -> _State:
+        state, structure = _State(labels=self._labels), self._structure
+        if self._given_names and self._given_names != self._own_names():
+            state["names"] = self.names
+        if not self.is_pairwise:
+            state["matrix"] = self.matrix
+        elif not (
+            self.is_one_vs_one
+            and np.array_equal(structure.pairs, every_pair(self.n_labels))
+        ):
+            state["pairs"] = structure.pairs.astype(np.min_scalar_type(self.n_labels))
+        return state
+
+    def __setstate__(self, state: _State) -> None:
+        size = len(state["labels"])
+        if "matrix" in state:
+            structure = Structure(sealed(state["matrix"]))
+        else:
+            pairs = state["pairs"] if "pairs" in state else every_pair(size)
+            structure = PairStructure(pairs.astype(np.intp), size)
+        self._set(structure, state["labels"], state.get("names"))
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Code)
-            and self._labels == other._labels
-            and np.array_equal(self._matrix, other._matrix)
-            and self.names == other.names
-        )
+        if not isinstance(other, Code) or self._labels != other._labels:
+            return False
+        ours, theirs = self._structure.members, other._structure.members
+        return all(map(np.array_equal, ours, theirs)) and self.names == other.names
 
     def __hash__(self) -> int:
-        return hash((self._labels, self._matrix.tobytes()))
+        return hash((self._labels, self._structure.pairs.tobytes()))
 
     def __repr__(self) -> str:
         return (
@@ -280,7 +330,9 @@ class Code:
         )
 
 
-def code_for_labels(code: Any, labels: Labels, random_state: Any = None) -> Code:
+def code_for_labels(
+    code: Code | str, labels: Labels, random_state: Seed = None
+) -> Code:
     """Return ``code``, a Code or a kind of code, with these labels as its columns."""
     labels = as_labels(labels)
     if isinstance(code, str) and code in FIXED_KINDS:
@@ -293,14 +345,15 @@ def code_for_labels(code: Any, labels: Labels, random_state: Any = None) -> Code
             f"not {code!r}. Wrap a matrix as Code(matrix)."
         )
     if code.labels == labels:
-        return code if repr(code.labels) == repr(labels) else Code(code.matrix, labels)
+        same = repr(code.labels) == repr(labels)
+        return code if same else Code._of(code._structure, labels)
     # Code.from_names gives text labels, which may stand for numbers.
     column = spellings(labels)
     places = [column.get(str(label), -1) for label in code.labels]
     if sorted(places) == list(range(len(labels))):
         return Code(code.matrix[:, np.argsort(places)], labels, code.names)
     if code.labels == tuple(range(len(labels))):
-        return Code(code.matrix, labels)
+        return Code._of(code._structure, labels)
     raise ValueError(
         f"The code's labels are {listing(code.labels)}, but the data's are "
         f"{listing(labels)}. Build the code from the data's labels."
@@ -312,69 +365,3 @@ FIXED_KINDS = {
     "ovr": Code.one_vs_rest,
     "exhaustive": Code.exhaustive,
 }
-
-
-def _unlabel(matrix: Any) -> tuple[Any, Any, Any]:
-    """Split a DataArray or DataFrame into its entries, labels and names."""
-    if set(getattr(matrix, "dims", ())) == {"classifier", "label"}:
-        matrix = matrix.transpose("classifier", "label").to_pandas()
-    if not hasattr(matrix, "columns"):
-        return matrix, None, None
-    named = all(isinstance(name, str) for name in matrix.index)
-    return matrix.to_numpy(), matrix.columns, matrix.index if named else None
-
-
-def _check_size(n_classifiers: Any, n_labels: int) -> None:
-    if isinstance(n_classifiers, int) and n_classifiers * n_labels > MOST_ENTRIES:
-        raise ValueError(
-            f"A code of {n_classifiers:,} classifiers × {n_labels:,} labels is past "
-            f"the limit of {MOST_ENTRIES:,} entries. Use fewer classifiers, as "
-            "Code.one_vs_rest does, or BradleyTerry for a sparse set of pairs."
-        )
-
-
-def _checked_matrix(matrix: Any, labels: tuple[Any, ...] | None) -> NDArray[np.int8]:
-    entries = np.asarray(matrix)
-    if entries.ndim != 2 or not entries.size:
-        raise ValueError(
-            "A code's matrix must be classifiers × labels, with at least one row; "
-            f"got the shape {entries.shape}."
-        )
-    stray = (entries != 1) & (entries != 0) & (entries != -1)
-    if stray.any():
-        row, column = np.argwhere(stray)[0]
-        raise ValueError(
-            f"A code holds only +1, 0 and -1, but row {row}, column {column} is "
-            f"{entries[row].tolist()[column]!r}."
-        )
-    entries = entries.astype(np.int8, copy=False)
-    if entries.min() >= 0:
-        raise ValueError(
-            "The code has only 0 and 1, but 0 means that a classifier ignores the "
-            f"label. Convert it with 2 * matrix - 1. {TRANSPOSE_ADVICE}"
-        )
-    if labels is not None and len(labels) != entries.shape[1]:
-        raise ValueError(
-            f"There are {len(labels)} labels for {entries.shape[1]} columns. "
-            f"{TRANSPOSE_ADVICE}"
-        )
-    one_sided = np.flatnonzero((entries.max(axis=1) < 1) | (entries.min(axis=1) > -1))
-    if one_sided.size:
-        raise ValueError(
-            "Every classifier needs a +1 and a -1 label, but these rows lack one: "
-            f"{listing(one_sided.tolist())}. Remove them. {TRANSPOSE_ADVICE}"
-        )
-    return entries
-
-
-def _checked_names(names: Iterable[str], n_classifiers: int) -> tuple[str, ...]:
-    names = (
-        (names,) if isinstance(names, str) else tuple(map(str, np.asarray([*names])))
-    )
-    if len(names) != n_classifiers:
-        raise ValueError(
-            f"There are {len(names)} names for {n_classifiers} rows. {TRANSPOSE_ADVICE}"
-        )
-    if twice := repeated(names):
-        raise ValueError(f"Names must be distinct; repeated: {listing(twice)}.")
-    return names

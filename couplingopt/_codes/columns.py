@@ -3,21 +3,40 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._base.arrays import Indices, Mask
 from .._base.messages import listing, repeated
-from .code import FIXED_KINDS, TRANSPOSE_ADVICE, Code
-from .names import parse_names, side_name, spellings
+from .code import FIXED_KINDS, Code
+from .dialects import (
+    Pair,
+    against_rest,
+    check_spelling,
+    find_pairs,
+    known_pairs,
+    untupled,
+)
+from .entries import TRANSPOSE_ADVICE
+from .names import REST, Label, parse_names, read_name, spell, spellings
+from .structure import Sides, Structure, every_pair, structure_of
+
+Columns = Sequence[Label]
+
+
+class _Place(NamedTuple):
+    """The classifier that a column holds, and whether it is the other way round."""
+
+    row: int
+    flipped: bool
 
 
 class Match(NamedTuple):
     """Where each classifier's column is, and whether it is the other way round."""
 
-    order: NDArray[np.intp]
-    flipped: NDArray[np.bool_]
+    order: Indices
+    flipped: Mask
     by_name: bool = True
 
     @property
@@ -26,7 +45,7 @@ class Match(NamedTuple):
         return bool((self.order != np.arange(len(self.order))).any())
 
 
-def resolve_code(code: Any, columns: Sequence[Any] | None, n_columns: int) -> Code:
+def resolve_code(code: Code | str, columns: Columns | None, n_columns: int) -> Code:
     """Return the Code that ``code`` means for these columns."""
     if isinstance(code, Code):
         return code
@@ -35,26 +54,55 @@ def resolve_code(code: Any, columns: Sequence[Any] | None, n_columns: int) -> Co
             f"code must be a Code, 'ovo', 'ovr' or 'exhaustive', not {code!r}. Wrap "
             "a matrix as Code(matrix), or names as Code.from_names(names)."
         )
-    if columns is None or not all(isinstance(column, str) for column in columns):
-        numbered = columns is not None and set(columns) != set(range(n_columns))
-        if code == "ovr" and columns is not None and numbered:
-            return Code.one_vs_rest(columns)
+    if columns is None or set(columns) == set(range(n_columns)):
         return _default_code(code, n_columns)
-    if not any("/" in column for column in columns):
+    names = [column for column in columns if isinstance(column, str)]
+    if len(names) < n_columns or not any("/" in name for name in names):
         if code == "ovr":
             return Code.one_vs_rest(columns)
-        return _default_code(code, n_columns)
-    if code == "ovr" and not any(column.endswith("/rest") for column in columns):
-        return _lone_labels(columns)
-    if code == "ovr" and all(column.endswith("/rest") for column in columns):
-        named = Code.one_vs_rest([column.removesuffix("/rest") for column in columns])
+        if code != "ovo" or not (pairs := _dialect_pairs(tuple(columns))):
+            return _default_code(code, n_columns)
+        named = code_of_pairs(pairs, names)
+        if _position_says_the_same(named):
+            return _default_code(code, n_columns)
+    elif code == "ovr" and not any(name.endswith(f"/{REST}") for name in names):
+        return _lone_labels(names)
+    elif code == "ovr" and all(name.endswith(f"/{REST}") for name in names):
+        named = Code.one_vs_rest([name.removesuffix(f"/{REST}") for name in names])
     else:
-        named = _named_code(code, columns)
+        named = _named_code(code, names)
     numbers = [str(number) for number in range(named.n_labels)]
     if set(named.labels) != set(numbers):
         return named
     order = [named.labels.index(number) for number in numbers]
     return Code(named.matrix[:, order], names=named.names)
+
+
+def _position_says_the_same(named: Code) -> bool:
+    """Tell whether these are all the pairs in order, with any numbers ascending."""
+    numbers = [int(text) for text in map(str, named.labels) if text.isdecimal()]
+    in_order = len(numbers) < named.n_labels or numbers == sorted(numbers)
+    return in_order and np.array_equal(
+        named._structure.pairs, every_pair(named.n_labels)
+    )
+
+
+def code_of_pairs(
+    pairs: Sequence[tuple[Label, Label]], names: Sequence[str] | None = None
+) -> Code:
+    """Return the code of these pairs, with its labels in order of appearance."""
+    place: dict[Label, int] = {}
+    ends = [place.setdefault(label, len(place)) for pair in pairs for label in pair]
+    return Code._of_pairs(np.reshape(ends, (-1, 2)).T, list(place), names)
+
+
+@lru_cache(maxsize=8)
+def _dialect_pairs(columns: tuple[Label, ...]) -> list[Pair]:
+    """Return the pairs that the columns name in any dialect; [] unless all do."""
+    if not all(isinstance(column, str) for column in columns):
+        return []
+    found = find_pairs(dict(enumerate(map(untupled, map(str, columns)))), whole=True)
+    return [found[column] for column in sorted(found)]
 
 
 def _lone_labels(columns: Sequence[str]) -> Code:
@@ -65,7 +113,19 @@ def _lone_labels(columns: Sequence[str]) -> Code:
 
 
 def _named_code(kind: str, columns: Sequence[str]) -> Code:
-    named = Code.from_names(columns)
+    try:
+        named = Code.from_names(columns)
+    except ValueError:
+        if kind != "ovo" or not _dialect_pairs(tuple(columns)):
+            raise
+        named = None
+    if named is None or (kind == "ovo" and not named.is_pairwise):
+        # The labels themselves hold a '/' or a '+', or one of them is 'rest'.
+        pairs = _dialect_pairs(tuple(columns))
+        named = code_of_pairs(pairs, columns) if pairs else Code.from_names(columns)
+    if kind == "ovo" and named.is_pairwise and not named.is_one_vs_one:
+        ends = np.array(named.labels)[named._structure.pairs.T].tolist()
+        check_spelling(dict(enumerate(map(tuple, ends))))
     fits = {
         "ovo": named.is_pairwise,
         "ovr": named.is_one_vs_rest,
@@ -98,7 +158,7 @@ def _default_code(kind: str, n_columns: int) -> Code:
     return FIXED_KINDS[kind](n_labels)
 
 
-def match_columns(code: Code, columns: Sequence[Any] | None, n_columns: int) -> Match:
+def match_columns(code: Code, columns: Columns | None, n_columns: int) -> Match:
     """Match columns by name where they carry the code's names, else by position."""
     n_rows = code.n_classifiers
     in_place = Match(np.arange(n_rows), np.zeros(n_rows, dtype=bool))
@@ -118,39 +178,42 @@ def match_columns(code: Code, columns: Sequence[Any] | None, n_columns: int) -> 
     return in_place._replace(by_name=False)
 
 
-def _recognise(code: Code, columns: Sequence[Any]) -> list[tuple[int, bool] | None]:
+def _recognise(code: Code, columns: Columns) -> list[_Place | None]:
     """Find each column's row and direction, from its name or what the name says."""
+    rows, column_of = code._structure.rows(), spellings(code.labels)
+    both_ways = [Sides(minus, plus) for plus, minus in rows] + rows
+    places = [_Place(row, back) for back in (True, False) for row in range(len(rows))]
+    by_sides = dict(zip(both_ways, places, strict=True))
     # Spelled out whole, so that labels may themselves contain '/' or '+'.
-    spelled = [
-        (f"{side_name(entries > 0, code.labels)}/{other}", (row, sign < 0))
-        for sign in (1, -1)
-        for row, entries in enumerate(sign * code.matrix)
-        for other in [side_name(entries < 0, code.labels)]
-    ]
-    unclear = set(repeated(name for name, _ in spelled))
-    known = {name: place for name, place in spelled if name not in unclear}
+    spelled = spell(both_ways, code.labels, rest=False)
+    known = dict(zip(spelled, places, strict=True))
+    for unclear in repeated(spelled):
+        del known[unclear]
     known |= _lone_label_columns(code, columns)
-    known |= {name: (row, False) for row, name in enumerate(code.names)}
-    by_entries = {
-        (sign * entries).tobytes(): (row, sign < 0)
-        for sign in (-1, 1)
-        for row, entries in enumerate(code.matrix)
-    }
+    known |= {name: _Place(row, False) for row, name in enumerate(code.names)}
 
-    def recognise(column: str) -> tuple[int, bool] | None:
-        if column in known:
-            return known[column]
-        try:
-            return by_entries.get(parse_names([column], code.labels)[0].tobytes())
-        except ValueError:
-            return None
+    def recognise(name: str) -> _Place | None:
+        if name in known:
+            return known[name]
+        sides = read_name(name, column_of, code.n_labels)
+        return by_sides.get(sides) if sides else None
 
-    return [recognise(str(column)) for column in columns]
+    names = [str(column) for column in columns]
+    found = [recognise(name) for name in names]
+    if any(found) or not all(isinstance(column, str) for column in columns):
+        return found
+    names = [untupled(name) for name in names]
+    if code.is_pairwise and (pairs := known_pairs(names, column_of)):
+        sides = (Sides((column_of[a],), (column_of[b],)) for a, b in pairs)
+        return [by_sides.get(pair) for pair in sides]
+    lone = [against_rest(name) for name in names]
+    return [
+        recognise(name if label is None else f"{label}/{REST}")
+        for name, label in zip(names, lone, strict=True)
+    ]
 
 
-def _lone_label_columns(
-    code: Code, columns: Sequence[Any]
-) -> dict[str, tuple[int, bool]]:
+def _lone_label_columns(code: Code, columns: Columns) -> dict[str, _Place]:
     """Let the labels themselves name the columns of a one-vs-rest code."""
     if not code.is_one_vs_rest:
         return {}
@@ -162,16 +225,16 @@ def _lone_label_columns(
     )
     rows = np.argsort(structure.lone_label).tolist()
     return {
-        name: (rows[label], not structure.lone_is_positive[rows[label]])
+        name: _Place(rows[label], not structure.lone_is_positive[rows[label]])
         for name, label in known.items()
         if not positions
     }
 
 
 def _match_recognised(
-    code: Code, columns: Sequence[Any], found: list[tuple[int, bool] | None]
+    code: Code, columns: Columns, found: list[_Place | None]
 ) -> Match:
-    rows = [place[0] for place in found if place]
+    rows = [place.row for place in found if place]
     absent = sorted(set(range(code.n_classifiers)) - set(rows))
     faults = {
         "not in the code": [c for c, at in zip(columns, found, strict=True) if not at],
@@ -185,20 +248,29 @@ def _match_recognised(
             "classifier one column, of NaN if it abstains."
         )
     order = np.argsort(rows)
-    return Match(order, np.array([place[1] for place in found if place])[order])
+    return Match(order, np.array([place.flipped for place in found if place])[order])
 
 
-def _refuse_other_layout(code: Code, columns: Sequence[Any]) -> None:
+def _refuse_other_layout(code: Code, columns: Columns) -> None:
     """Refuse names, over other labels, unless they show that position is right."""
-    if not all("/" in str(column) for column in columns):
+    named: Structure | None
+    if all("/" in str(column) for column in columns):
+        try:
+            parsed = parse_names(columns, None)
+            named = structure_of(parsed.rows, len(parsed.labels))
+        except ValueError:
+            named = None
+    elif code.is_pairwise and (pairs := _dialect_pairs(tuple(columns))):
+        named = code_of_pairs(pairs)._structure
+    else:
         return
-    try:
-        codewords = sorted(word.tobytes() for word in parse_names(columns, None)[0].T)
-    except ValueError:
-        codewords = []
-    if codewords != sorted(word.tobytes() for word in code.matrix.T):
+    if named is None or _codewords(named) != _codewords(code._structure):
         raise ValueError(
             f"The columns {listing(columns, 4)} name other labels than the code's "
             f"({listing(code.labels)}), in another layout. Pass a code with the "
             "columns' labels, or a plain array to match by position."
         )
+
+
+def _codewords(structure: Structure) -> list[bytes]:
+    return sorted(word.tobytes() for word in structure.matrix.T)

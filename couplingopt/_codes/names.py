@@ -1,18 +1,34 @@
-"""Labels, and classifiers' names such as ``a/b``, ``a+b/c`` and ``a/rest``."""
+"""Labels, and the grammar of classifiers' names: ``a/b``, ``a+b/c`` and ``a/rest``."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.messages import listing, repeated
+from .._base.messages import decoded, listing, repeated
+from .structure import Sides
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Label: TypeAlias = Hashable
+# The labels, or how many there are.
+Labels: TypeAlias = int | Iterable[Label]
 
 REST = "rest"
+MOST_LABELS = 2**20
 
 
-def as_labels(labels: int | Iterable[Any]) -> tuple[Any, ...]:
+class Parsed(NamedTuple):
+    """The rows and the labels that some names spell out."""
+
+    rows: list[Sides]
+    labels: tuple[Label, ...]
+
+
+def as_labels(labels: Labels) -> tuple[Label, ...]:
     """Turn a count or a sequence into distinct builtin labels."""
     if isinstance(labels, Integral):
         labels = range(int(labels))
@@ -21,56 +37,90 @@ def as_labels(labels: int | Iterable[Any]) -> tuple[Any, ...]:
             f"labels must be a count or an ordered sequence, not {labels!r}. "
             "Pass a list such as ['pear', 'apple', 'fig']."
         )
-    plain = tuple(
-        label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
-        for label in (labels.to_numpy() if hasattr(labels, "to_numpy") else labels)
-    )
-    for label in plain:
-        if label is None or np.ndim(label) or label != label:
-            raise ValueError(f"A label must be text or a number, not {label!r}.")
+    if isinstance(labels, range):  # len() overflows on a long one
+        too_many = bool(labels[MOST_LABELS:])
+    else:
+        too_many = isinstance(labels, Sized) and len(labels) > MOST_LABELS
+    if too_many:
+        raise ValueError(
+            f"That is past the limit of {MOST_LABELS:,} labels for a code. For a "
+            "sparse set of pairs, use couple_comparisons or BradleyTerry."
+        )
+    plain = tuple(labels) if isinstance(labels, range) else _plain_labels(labels)
     if len(plain) < 2:
         raise ValueError(f"A code needs at least two labels; got {len(plain)}.")
+    return plain
+
+
+def _plain_labels(labels: Iterable[Label]) -> tuple[Label, ...]:
+    plain = tuple(
+        label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
+        for label in (np.asarray(labels) if hasattr(labels, "to_numpy") else labels)
+    )
+    for label in (label for label in plain if type(label) not in (str, int)):
+        # pandas' NA is neither equal nor unequal to itself.
+        if label is None or np.ndim(label) or str(label == label) != "True":  # type: ignore[arg-type]
+            raise ValueError(f"A label must be text or a number, not {label!r}.")
     if twice := repeated(plain):
         raise ValueError(f"Labels must be distinct; repeated: {listing(twice)}.")
     return plain
 
 
-def label_array(labels: Sequence[Any]) -> NDArray[Any]:
+def label_array(labels: Sequence[Label]) -> NDArray[np.generic]:
     """Return labels as an array, without turning numbers into text."""
     mixed = len({isinstance(label, str) for label in labels}) > 1
     return np.array(labels, dtype=object if mixed else None)
 
 
-def spellings(labels: Sequence[Any]) -> dict[str, int]:
+def label_coord(labels: Sequence[Label], dim: str = "label") -> "xr.Variable":
+    """Return labels as a coordinate. A file holds a mix of types as text."""
+    import xarray as xr
+
+    from .._base.indexes import written_as_text
+
+    array = label_array(labels)
+    return (written_as_text if array.dtype == object else xr.Variable)(dim, array)
+
+
+def spellings(labels: Sequence[Label]) -> dict[str, int]:
     """Map each way to write a label to its position; 2 and 2.0 are one number."""
     known: dict[str, int] = {}
     for position, label in enumerate(labels):
-        if isinstance(label, int | float) and float(label).is_integer():
+        if isinstance(label, bytes):
+            known[str(decoded(label))] = position
+        elif isinstance(label, int | float) and float(label).is_integer():
             known |= {str(int(label)): position, str(float(label)): position}
     return known | {str(label): position for position, label in enumerate(labels)}
 
 
-def side_name(side: NDArray[np.bool_], labels: Sequence[Any]) -> str:
-    """Join the labels on one side of a row."""
-    return "+".join(str(labels[column]) for column in np.flatnonzero(side).tolist())
+def spell(rows: Iterable[Sides], labels: Sequence[Label], rest: bool) -> list[str]:
+    """Write out each row's sides. With ``rest``, all the other labels are that word."""
+    texts = [str(label) for label in labels]
+    others = len(labels) - 1 if rest and len(labels) > 2 else None
+
+    def written(side: tuple[int, ...]) -> str:
+        return texts[side[0]] if len(side) == 1 else "+".join(texts[j] for j in side)
+
+    return [
+        f"{written(plus)}/{REST if len(minus) == others else written(minus)}"
+        for plus, minus in rows
+    ]
 
 
-def generate_names(matrix: NDArray[np.int8], labels: Sequence[Any]) -> tuple[str, ...]:
+def generate_names(rows: Iterable[Sides], labels: Sequence[Label]) -> tuple[str, ...]:
     """Name each row after its sides; a name that is taken gets a number."""
     names: dict[str, None] = {}
-    for row in matrix:
-        against_all = len(labels) > 2 and np.sum(row < 0) == len(labels) - 1
-        second = REST if against_all else side_name(row < 0, labels)
-        name = stem = f"{side_name(row > 0, labels)}/{second}"
-        copy = 1
+    copies: dict[str, int] = {}
+    for stem in spell(rows, labels, rest=True):
+        name = stem
         while name in names:
-            copy += 1
-            name = f"{stem} ({copy})"
+            copies[stem] = copies.get(stem, 1) + 1
+            name = f"{stem} ({copies[stem]})"
         names[name] = None
     return tuple(names)
 
 
-def _split(name: Any) -> list[list[str]]:
+def _split(name: object) -> list[list[str]]:
     halves = name.split("/") if isinstance(name, str) else []
     sides = [[label.strip() for label in half.split("+")] for half in halves]
     if len(sides) != 2 or not all(sides[0] + sides[1]):
@@ -101,10 +151,30 @@ def _rest_is_label(rows: list[list[list[str]]], found: list[str]) -> bool:
     )
 
 
-def parse_names(
-    names: Sequence[str], labels: tuple[Any, ...] | None
-) -> tuple[NDArray[np.int8], tuple[Any, ...]]:
-    """Return the matrix and the labels that names spell out."""
+def _sides(words: list[list[str]], column: Mapping[str, int], n_labels: int) -> Sides:
+    plus, minus = ({column[word] for word in side if word in column} for side in words)
+    if REST not in column:
+        for side, own in zip(words, (plus, minus), strict=True):
+            if REST in side:
+                own |= set(range(n_labels)) - plus - minus
+    if not plus or not minus or plus & minus:
+        name = "/".join(map("+".join, words))
+        raise ValueError(f"The name {name!r} needs different labels on its two sides.")
+    return Sides(tuple(sorted(plus)), tuple(sorted(minus)))
+
+
+def read_name(name: str, column: Mapping[str, int], n_labels: int) -> Sides | None:
+    """Return the sides that a name spells with known labels, if it does."""
+    try:
+        words = _split(name)
+        known = all(word in column or word == REST for word in words[0] + words[1])
+        return _sides(words, column, n_labels) if known else None
+    except ValueError:
+        return None
+
+
+def parse_names(names: Sequence[object], labels: tuple[Label, ...] | None) -> Parsed:
+    """Return what names spell out, over these labels or those that they mention."""
     rows = [_split(name) for name in names]
     found = list(dict.fromkeys(label for row in rows for s in row for label in s))
     if labels is None:
@@ -116,11 +186,6 @@ def parse_names(
             f"The names mention {listing(unknown)}, but the labels are "
             f"{listing(labels)}. Correct the names, or add those labels."
         )
-    matrix = np.zeros((len(rows), len(labels)), dtype=np.int8)
-    for entries, row in zip(matrix, rows, strict=True):
-        for sign, side in zip((1, -1), row, strict=True):
-            entries[[column[label] for label in side if label in column]] = sign
-        for sign, side in zip((1, -1), row, strict=True):
-            if REST in side and REST not in column:
-                entries[entries == 0] = sign
-    return matrix, labels
+    if not rows:
+        raise ValueError("A code needs at least one classifier; there are no names.")
+    return Parsed([_sides(row, column, len(labels)) for row in rows], labels)

@@ -2,12 +2,14 @@
 
 import math
 from numbers import Integral
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .structure import Structure
+
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 _CANDIDATES = 10
 
@@ -15,7 +17,8 @@ _CANDIDATES = 10
 def default_size(n_labels: int, with_zeros: bool) -> int:
     """Allwein, Schapire and Singer's sizes, raised to stay clear of K − 1 rows."""
     usual = (15 if with_zeros else 10) * math.log2(n_labels)
-    return min(math.ceil(max(usual, 1.5 * n_labels)), _most_rows(n_labels, with_zeros))
+    most = _most_rows(min(n_labels, 64), with_zeros)  # from there on, it is no limit
+    return min(math.ceil(max(usual, 1.5 * n_labels)), most)
 
 
 def _most_rows(n_labels: int, with_zeros: bool) -> int:
@@ -25,7 +28,7 @@ def _most_rows(n_labels: int, with_zeros: bool) -> int:
 
 
 def random_matrix(
-    n_labels: int, n_rows: int, with_zeros: bool, random_state: Any
+    n_labels: int, n_rows: int, with_zeros: bool, random_state: Seed
 ) -> NDArray[np.int8]:
     """Draw several valid codes; keep the one whose closest codewords differ most."""
     most = _most_rows(n_labels, with_zeros)

@@ -9,7 +9,7 @@ import xarray as xr
 from .. import __version__
 from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION
-from .._codes.names import label_array
+from .._codes.names import label_coord
 from .._solvers.driver import Plan
 from .._solvers.outcome import Solution
 
@@ -55,7 +55,7 @@ def result_dataset(
         "status": (dims, solution.status),
         "converged": (dims, solution.status < np.int8(Status.MAX_ITER)),
     }
-    own_coords = {"label": label_array(plan.code.labels), "rule": plan.rule.name}
+    own_coords = {"label": label_coord(plan.code.labels), "rule": plan.rule.name}
     if solution.history is not None:
         arrays["loss_history"] = ((*dims, "iteration"), solution.history[..., 0])
         arrays["gap_history"] = ((*dims, "iteration"), solution.history[..., 1])

@@ -9,7 +9,6 @@ from .._codes.code import Code
 from .._solvers.chunks import CellError, Samples
 from .._solvers.driver import Plan, make_plan, run_plan
 from .._solvers.outcome import Solution
-from .labelled import as_numbers
 
 _N_FIGURES = 4
 
@@ -66,9 +65,7 @@ def _solve_block(
     dims: tuple[Hashable, ...],
     block_info: Any,
 ) -> Any:
-    samples = Samples(
-        code._structure, as_numbers(values, "predictions"), logits, weights
-    )
+    samples = Samples(code._structure, values, logits, weights)
     try:
         solution = run_plan(make_plan(code, *choices), samples, start)
     except CellError as error:

@@ -10,7 +10,8 @@ import xarray as xr
 from .._base.messages import listing
 from .._codes.code import Code
 from .._codes.names import as_labels, label_array
-from .labelled import PAIR_COORDS, as_numbers, read_table
+from .labelled import PAIR_COORDS
+from .tables import as_numbers, read_table
 
 # Leaves room for a table printed to three decimals.
 _ROUNDING = 1.5e-3

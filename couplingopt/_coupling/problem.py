@@ -12,7 +12,7 @@ from .._base.blocks import for_each_chunk
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION, public
 from .._codes.code import Code
-from .._codes.names import label_array
+from .._codes.names import label_coord
 from .._rules.alpha import AlphaDivergence
 from .._rules.base import Objective
 from .._solvers.chunks import chunk_size
@@ -296,7 +296,7 @@ class CouplingProblem:
                 solver,
             )
         difference = np.abs(reference - claimed).max(axis=1)
-        labels = label_array(self.code.labels)
+        labels = label_coord(self.code.labels)
         variables = {
             "reference_probability": self._label(reference, label=labels),
             "difference": self._label(difference),

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from .._base.blocks import for_each_chunk
+from .._base.rows import is_lazy
 from .._base.status import Status
 from .._rules import resolve_rule
 from .._rules.base import Rule
@@ -21,7 +22,7 @@ from .._solvers.driver import Plan, make_plan, run_plan
 from .._solvers.outcome import Solution
 from ..exceptions import ConvergenceWarning
 from .dataset import free_coords, result_dataset
-from .labelled import Input, is_lazy, read_input, read_probability, read_weights
+from .labelled import Input, read_input, read_probability, read_weights
 from .lazy import solve_lazily
 
 

@@ -1,0 +1,164 @@
+"""Row labels: matching two sets of them, and keeping them in a netCDF file."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from .arrays import Indices
+from .frames import plain_names, row_index
+from .messages import listing, repeated
+from .rows import Data, in_memory, take
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "boolean")
+_TIMES = ("date", "datetime", "datetime64")
+# The years that nanoseconds can count, which older versions of xarray insist on.
+_YEARS = range(1678, 2262)
+
+
+def storable(dim: Hashable, labels: pd.Index | NDArray[np.generic]) -> xr.Variable:
+    """Return labels as a coordinate that ``to_netcdf`` can write.
+
+    Dates become times, in UTC if they have a zone; periods, intervals and tuples become
+    text. Other objects, such as a mix of numbers and text, are text only in the file.
+    """
+    index = labels if isinstance(labels, pd.Index) else _flat_index(labels)
+    if isinstance(index, pd.CategoricalIndex):
+        index = _flat_index(np.asarray(index))
+    kind = None if isinstance(index, pd.DatetimeIndex) else index.inferred_type
+    if kind in _TIMES and all(time.year in _YEARS for time in index.dropna()):
+        zoned = any(getattr(time, "tzinfo", None) for time in index)
+        index = pd.to_datetime(index.astype(object), utc=zoned).as_unit("ns")
+    elif kind in (*_NUMBERS, "timedelta"):
+        index = index.infer_objects()
+    if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
+        return xr.Variable(dim, index.tz_convert(None).to_numpy(), {"time_zone": "UTC"})
+    values = index.to_numpy()
+    if values.dtype.kind in "biufmM" or isinstance(index, xr.CFTimeIndex):
+        return xr.Variable(dim, values)
+    if pd.api.types.infer_dtype(values, skipna=False) in ("string", "bytes"):
+        return xr.Variable(dim, values)
+    text = as_text(values)
+    if any(isinstance(label, pd.Interval | pd.Period | tuple) for label in values):
+        return xr.Variable(dim, text)
+    return written_as_text(dim, values)
+
+
+def written_as_text(dim: Hashable, values: NDArray[np.generic]) -> xr.Variable:
+    """Return a coordinate that keeps its objects, and that a file holds as text."""
+    width = max(map(len, as_text(values)), default=0)
+    # The margin is for longer labels that a concatenation may add.
+    return xr.Variable(dim, values, encoding={"dtype": np.dtype(f"U{width + 32}")})
+
+
+def as_text(labels: Iterable[object]) -> NDArray[np.object_]:
+    """Return labels as a file that holds them as text gives them back."""
+    return np.array([str(label) for label in plain_names(labels)], dtype=object)
+
+
+def _flat_index(values: NDArray[np.generic]) -> pd.Index:
+    dtype = object if values.dtype.kind in "OS" else None
+    return pd.Index(values, dtype=dtype, tupleize_cols=False)
+
+
+def row_coords(data: Data) -> xr.Coordinates:
+    """Return a container's row labels as coordinates along ``sample``."""
+    return index_coords(row_index(data))
+
+
+def index_coords(index: pd.Index | None) -> xr.Coordinates:
+    """Return an index as the coordinate ``sample``, or as one for each level."""
+    if index is None:
+        return xr.Coordinates()
+    if not isinstance(index, pd.MultiIndex):
+        return xr.Coordinates({"sample": storable("sample", index)})
+    levels = (storable("sample", level) for level in _levels(index))
+    return xr.Coordinates(dict(zip(level_names(index), levels, strict=True)))
+
+
+def level_names(index: pd.MultiIndex) -> list[str]:
+    """Return a distinct name for each level, of the kind that netCDF allows."""
+    names = [
+        str(level if name is None else name).replace("/", "_")
+        for level, name in enumerate(index.names)
+    ]
+    if repeated(names):
+        names = [f"{name}_{level}" for level, name in enumerate(names)]
+    if not all(isinstance(name, str) and name for name in index.names):
+        return [f"level_{name}" for name in names]
+    return [f"input_{name}" if name == "classifier" else name for name in names]
+
+
+def storable_coords(coords: xr.Coordinates) -> xr.Coordinates:
+    """Return a DataArray's coordinates in a form that ``to_netcdf`` can write.
+
+    A stacked dimension is left as it is, so that the result can be unstacked.
+    """
+    indexes = coords.indexes
+    changed = {}
+    for name, coord in coords.items():
+        native = isinstance(coord.dtype, np.dtype) and coord.dtype != object
+        if native or coord.chunks or isinstance(indexes.get(name), pd.MultiIndex):
+            continue
+        labels = indexes.get(name, coord.to_numpy().ravel())
+        flat = storable("flat", labels)
+        changed[name] = xr.Variable(
+            coord.dims,
+            flat.to_numpy().reshape(coord.shape),
+            coord.attrs | flat.attrs,
+            coord.encoding | flat.encoding,
+        )
+    return coords.assign(changed) if changed else coords
+
+
+def _levels(index: pd.Index) -> list[pd.Index]:
+    return [index.get_level_values(level) for level in range(index.nlevels)]
+
+
+def match_rows(
+    own: pd.Index, wanted: pd.Index, what: str, whose: str
+) -> Indices | None:
+    """Find each of ``wanted`` in ``own``; None if they are in the same order already.
+
+    Labels that have been through a file match the ones that they were. ``what`` and
+    ``whose`` name the owners of the two indexes in the error.
+    """
+    if own.nlevels > 1 and set(own.names) == set(wanted.names):
+        if not repeated(own.names):
+            own = own.reorder_levels(wanted.names)
+    if own.equals(wanted):
+        return None
+    fault = f"They have {own.nlevels} and {wanted.nlevels} levels."
+    if own.nlevels == wanted.nlevels:
+        ours, theirs = _comparable(own), _comparable(wanted)
+        if ours.equals(theirs):
+            return None
+        if not ours.is_unique:
+            fault = f"It repeats {listing(own[ours.duplicated()].unique(), 3)}."
+        elif (rows := ours.get_indexer(theirs)).min(initial=0) >= 0:
+            return rows
+        else:
+            fault = f"It lacks {listing(wanted[rows < 0].unique(), 3)}."
+    raise ValueError(
+        f"The index of {what} does not match that of {whose}. {fault} Give both the "
+        "same index, or pass a plain array to match by position."
+    )
+
+
+def _comparable(index: pd.Index) -> pd.Index:
+    stored = (storable("row", level).to_numpy() for level in _levels(index))
+    levels = [as_text(level) if level.dtype.kind in "Oc" else level for level in stored]
+    return pd.MultiIndex.from_arrays(levels) if levels[1:] else pd.Index(levels[0])
+
+
+def aligned(data: Data, index: pd.Index | None, what: str, whose: str) -> Data:
+    """Return ``data`` in memory, with its rows in the order of ``index``.
+
+    Where either has no labels, the rows are matched by position.
+    """
+    data = in_memory(data)
+    own = None if index is None else row_index(data)
+    rows = None if own is None else match_rows(own, index, what, whose)
+    return data if rows is None else take(data, rows)
