@@ -125,9 +125,12 @@ def match_rows(
     Labels that have been through a file match the ones that they were. ``what`` and
     ``whose`` name the owners of the two indexes in the error.
     """
-    if own.nlevels > 1 and set(own.names) == set(wanted.names):
-        if not repeated(own.names):
-            own = own.reorder_levels(wanted.names)
+    if (
+        own.nlevels > 1
+        and set(own.names) == set(wanted.names)
+        and not repeated(own.names)
+    ):
+        own = own.reorder_levels(wanted.names)
     if own.equals(wanted):
         return None
     fault = f"They have {own.nlevels} and {wanted.nlevels} levels."

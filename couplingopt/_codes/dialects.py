@@ -1,4 +1,4 @@
-"""Other tools' ways to write ``pear/apple``: ``pear.apple``, ``pear_vs_apple``, ``r12``.
+"""Other tools' ways to write ``pear/apple``: ``pear.apple``, ``pear_v_apple``, ``r12``.
 
 R turns every slash into a dot, and labels have dots of their own, so one name cannot
 be split on its own. The right splits are those in which the same labels keep meeting.

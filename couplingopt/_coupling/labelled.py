@@ -10,8 +10,7 @@ import xarray as xr
 
 from .._base.arrays import Floats, Indices, Mask
 from .._base.frames import plain_names, row_index, to_pandas
-from .._base.indexes import as_text
-from .._base.messages import listing
+from .._base.messages import decoded, listing
 from .._base.rows import Data, in_memory
 from .._codes.code import Code
 from .._codes.columns import Match, code_of_pairs, match_columns, resolve_code
@@ -120,11 +119,11 @@ def read_weights(weights: Data, given: Input, what: str = "weights") -> Numbers:
     data = align_samples(table, given.table, what)
     if table.columns is not None and table.columns == given.table.columns:
         return data
-    if table.columns and set(table.columns) == set(given.table.columns or ()):
-        return data[..., pd.Index(table.columns).get_indexer(given.table.columns)]
     match = match_columns(given.column_code, table.columns, n_columns)
     if match.by_name:
         return data[..., match.order]
+    if table.columns and set(table.columns) == set(given.table.columns or ()):
+        return data[..., pd.Index(table.columns).get_indexer(given.table.columns)]
     unclear = table.data.ndim == 1 and given.match.is_reordered
     if unclear and (table.data != table.data[given.match.order]).any():
         raise ValueError(
@@ -161,10 +160,8 @@ def _find_labels(names: list[Label], labels: tuple[Label, ...]) -> list[int]:
     Files and most frames hold names as text only, so text may spell a label.
     """
     exact, spelt = {label: j for j, label in enumerate(labels)}, spellings(labels)
-    return [
-        exact.get(name, spelt.get(text, -1))
-        for name, text in zip(names, as_text(names), strict=True)
-    ]
+    known: dict[Label, int] = {**spelt, **exact}  # type: ignore[dict-item]
+    return [known.get(name, known.get(decoded(name), -1)) for name in names]
 
 
 def read_probability(probability: Data, given: Input, what: str) -> Floats:

@@ -1,15 +1,18 @@
 """One-vs-one predictions from a square table."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._base.arrays import Floats, Indices
+from .._base.frames import plain_names, row_index, to_pandas
 from .._base.messages import listing
+from .._base.rows import Data
 from .._codes.code import Code
-from .._codes.names import as_labels, label_array
+from .._codes.names import Label, as_labels, label_coord
+from .._codes.structure import every_pair
 from .labelled import PAIR_COORDS
 from .tables import as_numbers, read_table
 
@@ -17,18 +20,24 @@ from .tables import as_numbers, read_table
 _ROUNDING = 1.5e-3
 
 
-def pairs_from_matrix(square: Any, labels: Iterable[Any] | None = None) -> xr.DataArray:
+def pairs_from_matrix(
+    square: Data, labels: Iterable[Label] | None = None, *, average: bool = False
+) -> xr.DataArray:
     """Turn a table of pairwise probabilities into one-vs-one predictions.
 
     Parameters
     ----------
-    square : array_like, DataFrame or DataArray of shape (..., K, K)
+    square : array_like, frame or DataArray of shape (..., K, K)
         Entry [i, j] is the probability of label i given i or j. The diagonal is
         ignored. Either triangle may be left empty, as NaN or all zeros; where both
-        are given, [i, j] and [j, i] must add up to 1.
+        are given, [i, j] and [j, i] must add up to 1, unless ``average`` is set.
+        A frame without an index may name its rows in one column of text.
     labels : sequence, optional
         By default the table's own labels, or 0 to K − 1. Its own labels in another
         order reorder it.
+    average : bool, default False
+        Take the mean of [i, j] and 1 − [j, i], which may then disagree. That cancels
+        a judge's liking for whichever comes first. Only NaN is then an empty entry.
 
     Returns
     -------
@@ -43,10 +52,10 @@ def pairs_from_matrix(square: Any, labels: Iterable[Any] | None = None) -> xr.Da
     >>> pairs.to_series().to_dict()
     {'pear/apple': 0.9, 'pear/fig': 0.4, 'apple/fig': 0.7}
     """
-    if isinstance(square, pd.DataFrame):
-        numbers = read_table(square, "label", "square").data
-        axes = {"row": square.index.to_numpy(), "column": square.columns.to_numpy()}
-        square = xr.DataArray(numbers, axes, tuple(axes))
+    if average not in (True, False):
+        raise ValueError(f"average must be True or False, not {average!r}.")
+    if isinstance(frame := to_pandas(square), pd.DataFrame):
+        square = _from_frame(frame, row_index(square))
     own_labels = None
     if isinstance(square, xr.DataArray) and square.ndim >= 2:
         square, own_labels = _align_axes(square)
@@ -66,12 +75,12 @@ def pairs_from_matrix(square: Any, labels: Iterable[Any] | None = None) -> xr.Da
         raise ValueError(f"There are {len(chosen)} labels for {n_labels} columns.")
     # Labels that are the table's own reorder it; any others rename it.
     stored = own_labels if own_labels and {*own_labels} == {*chosen} else chosen
-    ends = np.triu_indices(n_labels, 1)
+    ends = every_pair(n_labels)
     places = np.array([stored.index(label) for label in chosen])
     pairs = xr.apply_ufunc(
         _merge_triangles,
         xr.DataArray(data, dims=(*table.dims, "_row", "_column"), coords=table.coords),
-        kwargs={"labels": stored, "wanted": (places[ends[0]], places[ends[1]])},
+        kwargs={"labels": stored, "wanted": places[ends], "average": average},
         input_core_dims=[["_row", "_column"]],
         output_core_dims=[["classifier"]],
         dask="parallelized",
@@ -82,17 +91,34 @@ def pairs_from_matrix(square: Any, labels: Iterable[Any] | None = None) -> xr.Da
         },
     )
     recorded = {
-        name: ("classifier", label_array(chosen)[end])
+        name: label_coord(chosen, "classifier")[end]
         for name, end in zip(PAIR_COORDS, ends, strict=True)
     }
     names = list(Code.one_vs_one(chosen).names)
     return pairs.assign_coords(classifier=names, **recorded).rename("prediction")
 
 
-def _align_axes(square: xr.DataArray) -> tuple[xr.DataArray, Any]:
+def _from_frame(frame: pd.DataFrame, index: pd.Index | None) -> xr.DataArray:
+    """Label a frame's rows. Without an index, a column may do it, as in a pivot."""
+    if index is None:
+        text = frame.select_dtypes(exclude=["number", "bool"]).dropna(axis=1, how="all")
+        names = {str(name) for name in frame.columns[1:]}
+        if text.shape[1] == 1:
+            frame = frame.set_index(text.columns[0])
+        elif (
+            len(names)
+            and names & set(frame.iloc[:, 0].astype(str))
+            and (frame.shape[1] == len(frame) + 1)
+        ):
+            frame = frame.set_index(frame.columns[0])
+    axes = {"row": frame.index.to_numpy(), "column": frame.columns.to_numpy()}
+    return xr.DataArray(read_table(frame, "label", "square").data, axes, tuple(axes))
+
+
+def _align_axes(square: xr.DataArray) -> tuple[xr.DataArray, list[Label] | None]:
     """Give the rows and the columns the same labels, in the same order."""
     dims = square.dims[-2:]
-    axes = [square[dim].values.tolist() for dim in dims]
+    axes = [plain_names(square[dim].values) for dim in dims]
     default = [axis == list(range(len(axis))) for axis in axes]
     if all(default):
         return square, None
@@ -105,32 +131,47 @@ def _align_axes(square: xr.DataArray) -> tuple[xr.DataArray, Any]:
             "Give both the same labels, or pass a plain array."
         )
     # A pivot of the pairs has no row for the last label, nor column for the first.
-    union: dict[str, Any] = {}
+    union: dict[str, Label] = {}
     for text, label in zip(texts[0] + texts[1], axes[0] + axes[1], strict=True):
         union.setdefault(text, label)
     square = square.assign_coords(dict(zip(dims, texts, strict=True)))
     return square.reindex(dict.fromkeys(dims, np.array([*union]))), list(union.values())
 
 
-def _merge_triangles(square: Any, labels: Any, wanted: tuple[Any, Any]) -> Any:
+def _without_padding(own: Floats, other: Floats) -> Floats:
+    """Empty a triangle that has no nonzero entry, if the other has any entry."""
+    blank = ~np.nan_to_num(own).any(-1, keepdims=True)
+    return np.where(blank & ~np.isnan(other).all(-1, keepdims=True), np.nan, own)
+
+
+def _merge_triangles(
+    square: Floats, labels: Sequence[Label], wanted: Indices, average: bool
+) -> Floats:
     first, second = np.triu_indices(len(labels), 1)
     upper = square[..., first, second].astype(float)
     lower = square[..., second, first].astype(float)
-    # A triangle without one nonzero entry is padding, if the other has any entry.
-    no_upper, no_lower = (
-        ~np.nan_to_num(own).any(-1, keepdims=True)
-        & ~np.isnan(other).all(-1, keepdims=True)
-        for own, other in ((upper, lower), (lower, upper))
-    )
-    upper = np.where(no_upper, np.nan, upper)
-    lower = np.where(no_lower, np.nan, lower)
-    if (clash := np.abs(upper + lower - 1) > _ROUNDING).any():
-        *sample, pair = at = tuple(np.argwhere(clash)[0].tolist())
+    # With two orders, zeros can be a judge's verdicts: the second one always wins.
+    if not average:
+        upper, lower = _without_padding(upper, lower), _without_padding(lower, upper)
+    if average:
+        faulty = np.fmax(np.abs(upper - 0.5), np.abs(lower - 0.5)) > 0.5 + _ROUNDING
+        fault = "are not both probabilities."
+    else:
+        faulty = np.abs(upper + lower - 1) > _ROUNDING
+        fault = "do not add up to 1. To take the mean of two orders, pass average=True."
+    if faulty.any():
+        *sample, pair = at = tuple(np.argwhere(faulty)[0].tolist())
         i, j = labels[first[pair]], labels[second[pair]]
         raise ValueError(
             f"The entries [{i!r}, {j!r}] = {upper[at]:g} and [{j!r}, {i!r}] = "
-            f"{lower[at]:g}{f' of sample {listing(sample)}' if sample else ''} do not "
-            "add up to 1. For counts of wins, pass wins / (wins + wins.T)."
+            f"{lower[at]:g}{f' of sample {listing(sample)}' if sample else ''} {fault} "
+            "For counts of wins, pass wins / (wins + wins.T)."
+        )
+    if average:
+        both = ~np.isnan(upper + lower)
+        upper, lower = (
+            np.where(both, (own + (1 - other)) / 2, own)
+            for own, other in ((upper, lower), (lower, upper))
         )
     whole = np.empty(square.shape)
     whole[..., first, second] = np.where(np.isnan(upper), 1 - lower, upper)
