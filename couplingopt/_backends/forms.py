@@ -3,23 +3,21 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from .._base.arrays import Floats, frozen
 from .._codes.structure import Structure
 from .._rules.alpha import Divergence
 from .._rules.quadratic import Quadratic
-
-# FULL is a divergence on a full code; the last two are those on a code with zeros.
-QUADRATIC, FULL, MASS_WEIGHTED, RATIO = range(4)
-
-# A multiplier of p ≥ 0 past this share of the weights is no rounding error.
-BINDING = 1e-9
+from .constants import FULL, MASS_WEIGHTED, QUADRATIC, RATIO
 
 
 class SimplexLoss(NamedTuple):
-    """A form, s = (1 − α)/2, μ, and whether p ≥ 0 can bind at the optimum."""
+    """A form, s = (1 − α)/2, each label's μ, and whether p ≥ 0 can bind if μ = 0."""
 
     form: int
     s: float
-    pseudocount: float
+    prior: Floats
     bounded: bool
 
 
@@ -30,9 +28,10 @@ def divergence_loss(rule: Divergence, structure: Structure) -> SimplexLoss:
     """Describe an α-divergence."""
     with_zeros = MASS_WEIGHTED if rule.mass_weighted else RATIO
     form = FULL if structure.is_full else with_zeros
-    return SimplexLoss(form, rule.s, rule.pseudocount, not rule.pseudocount)
+    return SimplexLoss(form, rule.s, frozen(rule.prior(structure.n_labels)), True)
 
 
 def quadratic_loss(rule: Quadratic, structure: Structure) -> SimplexLoss:
     """Describe the quadratic rule, whose p is positive by itself on pairs."""
-    return SimplexLoss(QUADRATIC, 0.0, 0.0, not structure.is_pairwise)
+    no_prior = frozen(np.zeros(structure.n_labels))
+    return SimplexLoss(QUADRATIC, 0.0, no_prior, not structure.is_pairwise)

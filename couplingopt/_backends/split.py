@@ -13,7 +13,7 @@ from .interface import Adjoint, Differentiate, Outcome, Settings, Solve
 FindHard = Callable[[Rule, Batch], Mask | None]
 
 
-def weakly_linked(rule: Rule, batch: Batch) -> Mask | None:
+def with_a_weak_link(rule: Rule, batch: Batch) -> Mask | None:
     """Find the samples with a pair that is missing, or barely counts."""
     if not batch.structure.is_one_vs_one:
         return np.ones(len(batch), dtype=bool)
@@ -25,13 +25,21 @@ def weakly_linked(rule: Rule, batch: Batch) -> Mask | None:
 
 def with_a_free_label(rule: Rule, batch: Batch) -> Mask | None:
     """Find the one-vs-rest samples in which a label just gets what is left over."""
-    if rule.pseudocount or batch.weights.all():
+    if batch.is_unweighted:
         return None
-    return np.broadcast_to((batch.weights == 0).any(axis=1), len(batch))
+    structure = batch.structure
+    no_prior = rule.prior(structure.n_labels)[structure.lone_label] == 0
+    free = ((batch.weights == 0) & no_prior).any(axis=1)
+    return np.broadcast_to(free, len(batch)) if free.any() else None
+
+
+def with_an_untied_label(rule: Rule, batch: Batch) -> Mask | None:
+    """Find those of them where other labels have a prior, so no stand-in serves."""
+    return with_a_free_label(rule, batch) if rule.pseudocount else None
 
 
 def split_solve(find_hard: FindHard, usual: Solve, careful: Solve) -> Solve:
-    """Join two direct solves, which have no use for a start."""
+    """Join two solves of a convex problem, which have no use for a start."""
 
     def solve(
         rule: Rule, batch: Batch, log_start: Floats | None, settings: Settings
@@ -39,9 +47,9 @@ def split_solve(find_hard: FindHard, usual: Solve, careful: Solve) -> Solve:
         hard = find_hard(rule, batch)
         if hard is None or hard.all():
             return (usual if hard is None else careful)(rule, batch, None, settings)
-        outcome = usual(rule, batch, None, settings)
-        redone = careful(rule, batch.take(hard), None, settings)
-        for name, part in vars(redone).items():
+        easy = usual(rule, batch.take(~hard), None, settings)
+        outcome = easy.take(np.cumsum(~hard) - 1)
+        for name, part in vars(careful(rule, batch.take(hard), None, settings)).items():
             if part is not None:
                 getattr(outcome, name)[hard] = part
         return outcome

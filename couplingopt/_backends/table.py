@@ -17,11 +17,24 @@ from .._rules.log_odds import LogOdds
 from .._rules.quadratic import Quadratic
 from . import costs
 from .choice import Backend, run_on
-from .forms import divergence_loss, quadratic_loss
+from .forms import Describe, divergence_loss, quadratic_loss
 from .interface import Adjoint, Differentiate, Outcome, Settings, Solve
 from .numba import calls
-from .numpy import log_odds, one_vs_rest
-from .split import split_adjoint, split_solve, weakly_linked, with_a_free_label
+from .numpy import (
+    log_odds,
+    one_vs_rest,
+    pairwise_divergence,
+    pairwise_quadratic,
+    simplex,
+    weakly_linked,
+)
+from .split import (
+    split_adjoint,
+    split_solve,
+    with_a_free_label,
+    with_a_weak_link,
+    with_an_untied_label,
+)
 
 _Result = TypeVar("_Result")
 
@@ -85,38 +98,67 @@ def _run(
     )
 
 
-_divergence = Routines(
-    partial(calls.solve_simplex, divergence_loss),
-    partial(calls.simplex_adjoint, divergence_loss),
-)
-_quadratic = Routines(
-    partial(calls.solve_simplex, quadratic_loss),
-    partial(calls.simplex_adjoint, quadratic_loss),
-)
-_one_vs_rest = Routines(
-    calls.solve_one_vs_rest,
-    split_adjoint(with_a_free_label, one_vs_rest.adjoint, _divergence.adjoint),
-)
-_pair_odds = Routines(
-    calls.solve_pairwise_divergence, calls.pairwise_divergence_adjoint
-)
-_pairs = Routines(
-    split_solve(
-        weakly_linked,
-        calls.solve_pairwise_quadratic,
-        calls.solve_weakly_linked_quadratic,
-    ),
-    split_adjoint(weakly_linked, calls.pairwise_quadratic_adjoint, _quadratic.adjoint),
-)
+def _on_simplex(describe: Describe) -> Method:
+    return Method(
+        Routines(partial(simplex.solve, describe), partial(simplex.adjoint, describe)),
+        Routines(
+            partial(calls.solve_simplex, describe),
+            partial(calls.simplex_adjoint, describe),
+        ),
+        costs.simplex,
+    )
+
+
+def _one_vs_rest(solve: Solve, general: Routines) -> Routines:
+    assert general.solve
+    assert general.adjoint
+    return Routines(
+        split_solve(with_an_untied_label, solve, general.solve),
+        split_adjoint(with_a_free_label, one_vs_rest.adjoint, general.adjoint),
+    )
+
+
+def _quadratic_on_pairs(
+    solve: Solve, solve_weak: Solve, adjoint: Differentiate, general: Routines
+) -> Routines:
+    assert general.adjoint
+    return Routines(
+        split_solve(with_a_weak_link, solve, solve_weak),
+        split_adjoint(with_a_weak_link, adjoint, general.adjoint),
+    )
+
+
+_DIVERGENCE, _QUADRATIC = _on_simplex(divergence_loss), _on_simplex(quadratic_loss)
 
 TABLE: dict[tuple[type[Rule], str], Method] = {
+    (Divergence, "general"): _DIVERGENCE,
     (Divergence, "one_vs_rest"): Method(
-        _one_vs_rest, _one_vs_rest, costs.one_vs_rest, forms_hessian=False
+        _one_vs_rest(one_vs_rest.solve, _DIVERGENCE.numpy),
+        _one_vs_rest(calls.solve_one_vs_rest, _DIVERGENCE.numba),
+        costs.one_vs_rest,
+        forms_hessian=False,
     ),
-    (Divergence, "pairs"): Method(_pair_odds, _pair_odds, costs.pairwise_divergence),
-    (Divergence, "general"): Method(_divergence, _divergence, costs.simplex),
-    (Quadratic, "pairs"): Method(_pairs, _pairs, costs.pairwise_quadratic),
-    (Quadratic, "general"): Method(_quadratic, _quadratic, costs.simplex),
+    (Divergence, "pairs"): Method(
+        Routines(pairwise_divergence.solve, pairwise_divergence.adjoint),
+        Routines(calls.solve_pairwise_divergence, calls.pairwise_divergence_adjoint),
+        costs.pairwise_divergence,
+    ),
+    (Quadratic, "general"): _QUADRATIC,
+    (Quadratic, "pairs"): Method(
+        _quadratic_on_pairs(
+            pairwise_quadratic.solve,
+            weakly_linked.solve,
+            pairwise_quadratic.adjoint,
+            _QUADRATIC.numpy,
+        ),
+        _quadratic_on_pairs(
+            calls.solve_pairwise_quadratic,
+            calls.solve_weakly_linked_quadratic,
+            calls.pairwise_quadratic_adjoint,
+            _QUADRATIC.numba,
+        ),
+        costs.pairwise_quadratic,
+    ),
     (LogOdds, "general"): Method(Routines(adjoint=log_odds.adjoint)),
 }
 

@@ -6,6 +6,7 @@ from .arrays import Floats
 
 EPSILON = 2.0**-52
 SMALLEST_NORMAL = 2.0**-1022
+LEAST_EXPONENT = -708.0  # exp gives a normal number down to here
 
 # Predictions are kept this far from 0 and 1, so that an optimum always exists.
 SMALLEST_PREDICTION = 2.0**-53
@@ -18,7 +19,8 @@ ROUNDING = 4 * EPSILON
 TOLERANCE_FLOOR = 64 * EPSILON
 
 
-def gap_target(tol: float, scale: Floats, n_rows: int, loss: Floats) -> Floats:
+def gap_target(tol: float, scale: Floats | float, n_rows: int, loss: Floats) -> Floats:
     """Return the gap to reach: ``tol``, less for small weights, above rounding."""
-    asked = tol * np.minimum(scale / n_rows, 1.0)
+    mean = scale / n_rows
+    asked = tol * (min(mean, 1.0) if isinstance(mean, float) else np.minimum(mean, 1.0))
     return np.maximum(asked, TOLERANCE_FLOOR * (scale + loss))

@@ -33,11 +33,14 @@ class Batch:
     @cached_property
     def r(self) -> Floats:
         """The clipped r and 1 − r, as (n, 2, M)."""
+        sides = np.empty((len(self.values), 2, self.values.shape[1]))
         if self.logits:
-            z = np.clip(self.values, -LARGEST_LOGIT, LARGEST_LOGIT)
-            return expit(np.stack([z, -z], axis=1))
-        r = np.clip(self.values, SMALLEST_PREDICTION, 1 - SMALLEST_PREDICTION)
-        return np.stack([r, 1 - r], axis=1)
+            z = self.values.clip(-LARGEST_LOGIT, LARGEST_LOGIT, out=sides[:, 0])
+            np.negative(z, out=sides[:, 1])
+            return expit(sides, out=sides)
+        r = self.values.clip(SMALLEST_PREDICTION, 1 - SMALLEST_PREDICTION, sides[:, 0])
+        np.subtract(1.0, r, out=sides[:, 1])
+        return sides
 
     @cached_property
     def w(self) -> Floats:

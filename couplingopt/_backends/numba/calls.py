@@ -12,7 +12,8 @@ from ..._rules.alpha import Divergence
 from ..._rules.base import Objective
 from ..._rules.batch import Batch
 from ..._rules.quadratic import Quadratic
-from ..forms import BINDING, Describe, SimplexLoss
+from ..constants import BINDING
+from ..forms import Describe, SimplexLoss
 from ..interface import Adjoint, Outcome, Settings
 
 
@@ -115,7 +116,7 @@ def pairwise_quadratic_adjoint(
 
 
 def _simplex_problem(loss: SimplexLoss, structure: Structure) -> tuple[object, ...]:
-    return *structure.members, structure.n_labels, loss.form, loss.s, loss.pseudocount
+    return *structure.members, structure.n_labels, loss.form, loss.s, loss.prior[0]
 
 
 def solve_simplex(
@@ -144,5 +145,12 @@ def simplex_adjoint(
     problem = _simplex_problem(loss, batch.structure)
     gradient, multiplier = np.empty(batch.values.shape), np.empty(p.shape)
     point = frozen(p), frozen(cotangent)
-    kernel(*_inputs(batch), problem, loss.bounded, *point, gradient, multiplier)
+    kernel(
+        *_inputs(batch),
+        problem,
+        loss.bounded and not rule.pseudocount,
+        *point,
+        gradient,
+        multiplier,
+    )
     return Adjoint(gradient, multiplier > np.maximum(BINDING, p))

@@ -8,7 +8,7 @@ straight in log p, along ratios. So its steps take turns in the two.
 import numpy as np
 
 from ..._base.precision import ROUNDING
-from ..forms import MASS_WEIGHTED, QUADRATIC, RATIO
+from ..constants import MASS_WEIGHTED, QUADRATIC, RATIO
 from .cholesky import allocate_matrix, factorise
 from .common import (
     MOST_HALVINGS,

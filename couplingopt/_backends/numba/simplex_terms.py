@@ -6,7 +6,7 @@ p through the sums over its sides alone, so its Hessian has three distinct entri
 """
 
 from ..._base.precision import EPSILON
-from ..forms import FULL, QUADRATIC, RATIO
+from ..constants import FULL, QUADRATIC, RATIO
 from .cholesky import clear_matrix, row_start, solve
 from .common import divergence
 from .compilation import helper, inlined

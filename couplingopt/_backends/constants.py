@@ -1,0 +1,24 @@
+"""The numbers that define the methods, shared so that the back ends stay twins."""
+
+# A step must gain this share of what its slope promises.
+SUFFICIENT_DECREASE = 1e-4
+MOST_HALVINGS = 40
+
+# One-vs-rest.
+LARGEST_LABEL_LOGIT = 690.0
+MOST_INNER_STEPS = 100
+
+# Pairs.
+LARGEST_DIFFERENCE = 700.0
+# Keeps Q⁻¹1 finite, yet lies far below the square of the smallest probability given.
+LEAST_LEAK = 1e-48
+
+# The simplex. The forms of its loss:
+# FULL is a divergence on a full code; the last two are those on a code with zeros.
+QUADRATIC, FULL, MASS_WEIGHTED, RATIO = range(4)
+
+# A multiplier of p ≥ 0 past this share of the weights is no rounding error.
+BINDING = 1e-9
+SMALLEST_PROBABILITY = 1e-140  # its square must not underflow
+LONGEST_LOG_STEP = 4.0
+TURN = 20  # iterations in p, and then as many in log p

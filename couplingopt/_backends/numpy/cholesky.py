@@ -1,0 +1,37 @@
+"""Solving one symmetric system for each sample."""
+
+import numpy as np
+from scipy.linalg.lapack import dposv, dpotrs
+
+from ..._base.arrays import Floats
+
+
+def solve(matrices: Floats, right: Floats) -> Floats:
+    """Solve (n, K, K) systems for right-hand sides of shape (n, K) or (n, K, R).
+
+    A negative pivot changes sign, so that Newton's step descends where the loss curves
+    downward, and stays exact elsewhere.
+    """
+    solution, indefinite = np.empty(right.shape), []
+    for sample in range(len(matrices)):
+        # The transpose is in LAPACK's order.
+        _, solution[sample], failed = dposv(matrices[sample].T, right[sample], 1)
+        if failed:
+            indefinite.append(sample)
+    if indefinite:
+        factors = _factorise_indefinite(matrices[indefinite])
+        for sample, factor in zip(indefinite, factors, strict=True):
+            solution[sample] = dpotrs(factor.T, right[sample])[0]
+    return solution
+
+
+@np.errstate(all="ignore")
+def _factorise_indefinite(matrices: Floats) -> Floats:
+    """Overwrite the lower triangles with factors, taking each pivot as positive."""
+    for j in range(matrices.shape[1]):
+        earlier = matrices[:, j:, :j] @ matrices[:, j, :j, None]
+        column = matrices[:, j:, j] - earlier[:, :, 0]
+        root = np.sqrt(np.abs(column[:, :1]))
+        matrices[:, j:, j] = column / root
+        matrices[:, j, j] = root[:, 0]
+    return matrices

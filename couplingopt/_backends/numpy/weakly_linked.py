@@ -1,0 +1,100 @@
+"""The quadratic rule on pairs of which some are missing or feeble.
+
+Two likely labels may then be linked only through an unlikely one, by less than the
+rounding error in Q. So Q stays a sum of squares, one for each pair and a leak for each
+label, while the labels are eliminated; no pivot involves a subtraction.
+"""
+
+import numpy as np
+
+from ..._base.arrays import Floats, Indices
+from ..._codes.structure import Structure
+from ..._rules.batch import Batch
+from ..._rules.quadratic import Quadratic
+from ..constants import LEAST_LEAK
+from ..interface import Outcome, Settings
+from .common import per_structure, scatter_add
+from .pairwise_quadratic import certified, weighted_sides
+
+
+class _Squares:
+    """Σ (higher_ij·p_i − lower_ij·p_j)² over j < i, plus Σ leak_i·p_i²."""
+
+    def __init__(self, leak: Floats) -> None:
+        self.leak, (n, size) = leak, leak.shape
+        self.higher, self.lower = np.zeros((2, n, size, size))
+
+    def merge(self, i: Indices, j: Indices, on_i: Floats, on_j: Floats) -> None:
+        """Add (on_i·p_i − on_j·p_j)² to the one square that each pair j < i keeps."""
+        n, size = self.leak.shape
+        higher, lower = self.higher.reshape(n, -1), self.lower.reshape(n, -1)
+        edge = i * size + j
+        a, b = higher.take(edge, axis=1), lower.take(edge, axis=1)
+        length = np.sqrt(a * a + on_i * on_i)
+        inverse = np.where(length > 0, 1.0 / length, 0.0)
+        mismatch = (a * on_j - on_i * b) * inverse
+        left_over = np.where(length > 0, mismatch * mismatch, b * b + on_j * on_j)
+        # A pair that only other samples have must not even change by rounding.
+        present = on_i + on_j > 0
+        higher[:, edge] = np.where(present, length, a)
+        lower[:, edge] = np.where(present, (a * b + on_i * on_j) * inverse, b)
+        self.leak += scatter_add(np.where(present, left_over, 0.0), j, size)
+
+    def minimiser(self) -> Floats:
+        """Return a multiple of Q⁻¹1, overwriting the squares."""
+        leak, size = self.leak, self.leak.shape[1]
+        p, (later, earlier) = np.ones(leak.shape), np.tril_indices(size, -1)
+        for k in range(size - 1, -1, -1):
+            higher, lower = self.higher[:, k, :k], self.lower[:, k, :k]
+            pivot = leak[:, k, None] + (higher * higher).sum(axis=1, keepdims=True)
+            root = 1.0 / np.sqrt(pivot)
+            p[:, k, None] /= pivot
+            higher *= root
+            leak[:, :k] += leak[:, k, None] / pivot * lower * lower
+            linked = np.flatnonzero((higher + lower).any(axis=0))
+            if n_pairs := len(linked) * (len(linked) - 1) // 2:
+                i, j = linked[later[:n_pairs]], linked[earlier[:n_pairs]]
+                on_i = higher.take(j, axis=1) * lower.take(i, axis=1)
+                self.merge(i, j, on_i, higher.take(i, axis=1) * lower.take(j, axis=1))
+            lower *= higher * root
+            p[:, :k] += lower * pivot * p[:, k, None]
+        for k in range(1, size):
+            p[:, k] += (self.lower[:, k, :k] * p[:, :k]).sum(axis=1)
+        return p
+
+
+@per_structure
+def _rounds(structure: Structure) -> list[Indices]:
+    """Deal the rows into groups within which no pair comes twice."""
+    low, high = np.sort(structure.pairs, axis=0)
+    edge, rows = high * structure.n_labels + low, np.arange(structure.n_classifiers)
+    groups = []
+    while rows.size:
+        firsts = np.unique(edge[rows], return_index=True)[1]
+        groups.append(rows[firsts])
+        rows = np.delete(rows, firsts)
+    return groups
+
+
+@np.errstate(all="ignore")
+def solve(
+    rule: Quadratic, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Outcome:
+    """Solve samples with missing or feeble pairs."""
+    structure, (sides, scale) = batch.structure, weighted_sides(batch)
+    ends, size = structure.pairs, structure.n_labels
+    # The residual of a row is the difference of its two ends' factor·p.
+    factor = np.ascontiguousarray(sides[:, ::-1])
+    unit = factor / np.reshape(np.sqrt(scale), (-1, 1, 1))
+    squares = _Squares(scatter_add(LEAST_LEAK * unit * unit, ends.ravel(), size))
+    for rows in _rounds(structure):
+        high = ends[:, rows].argmax(axis=0)
+        i, j = ends[high, rows], ends[1 - high, rows]
+        squares.merge(i, j, unit[:, high, rows], unit[:, 1 - high, rows])
+    p = squares.minimiser()
+    p /= p.sum(axis=1, keepdims=True)
+    crossed = factor * p.take(ends, axis=1)
+    residual = crossed - crossed[:, ::-1]
+    loss = (residual[:, 0] * residual[:, 0]).sum(axis=1)
+    slope = scatter_add(factor * residual, ends.ravel(), size)
+    return certified(p, loss, slope, scale, structure.n_classifiers, settings.tol)
