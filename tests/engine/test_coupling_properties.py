@@ -131,4 +131,8 @@ def test_one_vs_rest_needs_no_hessian():
 def test_certain_contradictions_on_a_sparse_code_converge(rule):
     code = co.Code.random_sparse(6, 12, random_state=0)
     r = np.random.default_rng(0).integers(0, 2, (100, 12))
-    assert_array_equal(co.couple(r, code, rule=rule).status, co.Status.LOCAL)
+    result = co.couple(r, code, rule=rule)
+    # A few of the draws happen to be consistent, which proves their optimum.
+    expected = np.where(result.loss < 1e-12, co.Status.OPTIMAL, co.Status.LOCAL)
+    assert_array_equal(result.status, expected)
+    assert (result.status == co.Status.LOCAL).sum() > 90
