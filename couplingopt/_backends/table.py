@@ -53,6 +53,8 @@ class Method(NamedTuple):
     numba: Routines = Routines()
     seconds: Callable[[Structure], float] | None = None  # per sample, in NumPy
     forms_hessian: bool = True
+    # NumPy's p alone for unweighted samples, or None, from a solve that cannot fail.
+    direct: Callable[[Batch], Floats | None] | None = None
 
     def numpy_seconds(self, structure: Structure, n_samples: int) -> float:
         """Estimate the NumPy time that a kernel could save.
@@ -158,6 +160,7 @@ TABLE: dict[tuple[type[Rule], str], Method] = {
             _QUADRATIC.numba,
         ),
         costs.pairwise_quadratic,
+        direct=pairwise_quadratic.probability,
     ),
     (LogOdds, "general"): Method(Routines(adjoint=log_odds.adjoint)),
 }

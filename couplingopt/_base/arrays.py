@@ -1,5 +1,7 @@
 """The array types that every layer speaks in."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -15,3 +17,9 @@ def frozen(array: ArrayLike) -> Floats:
     view = np.ascontiguousarray(array, dtype=np.float64).view()
     view.flags.writeable = False
     return view
+
+
+@lru_cache(maxsize=16)
+def row_of_ones(width: int) -> Floats:
+    """Return a read-only (1, width) array of ones, without the cost of making one."""
+    return frozen(np.ones((1, width)))

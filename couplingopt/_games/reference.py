@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._base.conic import conic_settings, try_solve
 from .._rules.alpha_cvxpy import log_strength_prior, pairwise_log_loss
-from .._solvers.cvxpy import conic_settings, try_solve
 from .likelihood import Likelihood, Point
 from .newton import Run, newton_step
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.arrays import row_of_ones
 from .._codes.structure import Structure
 from .._rules.base import Rule
 from .._rules.batch import Batch
@@ -103,7 +104,7 @@ class Samples:
 
     def _read_weights(self, start: int, stop: int) -> NDArray[np.float64]:
         if self._weights is None:
-            return np.ones((1, self.structure.n_classifiers))
+            return row_of_ones(self.structure.n_classifiers)
         weights = self._weights.read(start, stop)
         bad = ~((weights >= 0) & (weights < np.inf))
         if bad.any():

@@ -7,9 +7,9 @@ from scipy.special import softmax
 
 from .._backends.interface import Outcome, Settings
 from .._base.arrays import Floats
+from .._base.conic import Arguments, conic_settings, try_solve
 from .._rules.base import CvxpyForm, Objective
 from .._rules.batch import Batch
-from .conic import Arguments, conic_settings, try_solve
 from .outcome import judge
 from .scipy import solve_scipy
 

@@ -7,21 +7,22 @@ from ..._base.arrays import Floats
 
 
 def solve(matrices: Floats, right: Floats) -> Floats:
-    """Solve (n, K, K) systems for right-hand sides of shape (n, K) or (n, K, R).
+    """Solve (n, K, K) systems for right-hand sides of shape (n or 1, K, ...).
 
     A negative pivot changes sign, so that Newton's step descends where the loss curves
     downward, and stays exact elsewhere.
     """
-    solution, indefinite = np.empty(right.shape), []
+    solution, indefinite = np.empty((len(matrices), *right.shape[1:])), []
     for sample in range(len(matrices)):
         # The transpose is in LAPACK's order.
-        _, solution[sample], failed = dposv(matrices[sample].T, right[sample], 1)
+        own = right[sample % len(right)]
+        _, solution[sample], failed = dposv(matrices[sample].T, own, 1)
         if failed:
             indefinite.append(sample)
     if indefinite:
         factors = _factorise_indefinite(matrices[indefinite])
         for sample, factor in zip(indefinite, factors, strict=True):
-            solution[sample] = dpotrs(factor.T, right[sample])[0]
+            solution[sample] = dpotrs(factor.T, right[sample % len(right)])[0]
     return solution
 
 

@@ -7,7 +7,7 @@ numbers, which makes every p positive and keeps the small ones accurate.
 
 import numpy as np
 
-from ..._base.arrays import Floats, Indices
+from ..._base.arrays import Floats, Indices, row_of_ones
 from ..._base.precision import EPSILON, ROUNDING, gap_target
 from ..._codes.structure import Structure
 from ..._rules.batch import Batch
@@ -52,7 +52,7 @@ def _system(structure: Structure, sides: Floats) -> tuple[Floats, Floats]:
 
 
 def _minimiser(matrix: Floats) -> Floats:
-    shares = cholesky.solve(matrix, np.ones(matrix.shape[:2]))
+    shares = cholesky.solve(matrix, row_of_ones(matrix.shape[1]))
     shares /= np.add.reduce(shares, axis=1, keepdims=True)
     return shares
 
@@ -72,6 +72,13 @@ def certified(
     return Outcome(p, loss, gap, np.ones(len(p), dtype=np.int32), converged)
 
 
+def probability(batch: Batch) -> Floats | None:
+    """Return the p of unweighted samples, if the code has every pair."""
+    if not batch.structure.is_one_vs_one:
+        return None
+    return _minimiser(_system(batch.structure, batch.r)[1])
+
+
 def solve(
     rule: Quadratic, batch: Batch, log_start: Floats | None, settings: Settings
 ) -> Outcome:
@@ -82,7 +89,7 @@ def solve(
     crossed = np.multiply(losses, p[:, :, None], out=matrix)
     residual = crossed - crossed.swapaxes(1, 2)
     flat = residual.reshape(len(p), -1)
-    loss, slope = 0.5 * np.add.reduce(flat * flat, axis=1), np.vecdot(losses, residual)
+    loss, slope = 0.5 * np.vecdot(flat, flat), np.vecdot(losses, residual)
     return certified(p, loss, slope, scale, sides.shape[2], settings.tol)
 
 

@@ -1,0 +1,34 @@
+"""The shortest way from a few rows of logits to their probabilities."""
+
+import math
+
+import numpy as np
+
+from .._backends.choice import choose_backend
+from .._backends.table import find_method
+from .._base.arrays import Floats, row_of_ones
+from .._codes.code import Code
+from .._rules import RuleLike, resolve_rule
+from .._rules.batch import Batch
+from .chunks import chunk_size
+
+
+def direct_probability(logits: Floats, code: Code, rule: RuleLike) -> Floats | None:
+    """Return exactly the p of ``solve_arrays``, in a third of its time for one row.
+
+    This skips the certificate, so it serves only a direct solve, which cannot stop
+    short. Where it does not apply, it returns None.
+    """
+    structure, n = code._structure, len(logits)
+    method = find_method(resolve_rule(rule), structure)
+    if (
+        method.direct is None
+        or logits.shape[1:] != (structure.n_classifiers,)
+        or logits.dtype != np.float64
+        or not 0 < n <= chunk_size(structure)
+        or choose_backend(method.numpy_seconds(structure, n)) != "numpy"
+        or math.isnan(np.minimum.reduce(logits, axis=None))
+    ):
+        return None
+    ones = row_of_ones(structure.n_classifiers)
+    return method.direct(Batch(structure, logits, True, ones, is_unweighted=True))
