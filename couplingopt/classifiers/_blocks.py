@@ -119,7 +119,9 @@ class BlockPredictions(ClassifierMixin):
             One column per row of ``code_``. A positive score favours its +1 side:
             in one-vs-one the first class of the pair, with two classes too.
         """
-        (scores,) = self._map_blocks(X, lambda block: [self._scores(block)])
+        (scores,) = self._map_blocks(
+            X, lambda block: [self._scores(block)], couples=False
+        )
         return scores
 
     def _record_features(self, X: Any) -> None:
@@ -147,20 +149,30 @@ class BlockPredictions(ClassifierMixin):
         wide[:, np.isin(self.classes_, label_array(self.code_.labels))] = values
         return wide
 
-    def _numpy_seconds(self, n_rows: int) -> float:
-        """Estimate what predicting that many rows costs on the NumPy back end."""
+    def _scoring_seconds(self, n_rows: int) -> float:
+        """Estimate the NumPy back end's time for the scores, if kernels serve them."""
+        return 0.0
+
+    def _coupling_seconds(self, n_rows: int) -> float:
+        """Estimate the same for the step from scores to probabilities."""
         return 0.0
 
     def _map_blocks(
-        self, X: Any, function: Callable[[Any], list[np.ndarray]]
+        self,
+        X: Any,
+        function: Callable[[Any], list[np.ndarray]],
+        *,
+        couples: bool = True,
     ) -> list[np.ndarray]:
         """Apply ``function`` to blocks of rows, and join each of its arrays."""
         X = self._with_fitted_columns(X)
         n_rows = count_rows(X)
         step = _BLOCK_VALUES // self.code_.n_classifiers
         step = min(max(step, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
-        # A service that answers row by row must never wait for the compiler.
-        seconds = self._numpy_seconds(n_rows) if n_rows > 1 else 0.0
+        seconds = 0.0  # a service that answers row by row never waits for the compiler
+        if n_rows > 1:
+            seconds = self._scoring_seconds(n_rows)
+            seconds += self._coupling_seconds(n_rows) if couples else 0.0
         with using(choose_backend(seconds)):
             if n_rows <= step:
                 return function(X)

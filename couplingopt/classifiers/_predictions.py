@@ -54,7 +54,9 @@ class CoupledPredictions(BlockPredictions):
         """
         import xarray as xr
 
-        (values,) = self._map_blocks(X, lambda block: [expit(self._logits(block))])
+        (values,) = self._map_blocks(
+            X, lambda block: [expit(self._logits(block))], couples=False
+        )
         return xr.DataArray(
             values,
             dims=("sample", "classifier"),
@@ -113,7 +115,7 @@ class CoupledPredictions(BlockPredictions):
         _warn_if_unconverged(sum(unconverged))
         return result
 
-    def _numpy_seconds(self, n_rows: int) -> float:
+    def _coupling_seconds(self, n_rows: int) -> float:
         return 1e-7 * n_rows * self.code_.n_classifiers
 
     def _solve(self, logits: np.ndarray) -> Solution:

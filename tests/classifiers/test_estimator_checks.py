@@ -13,6 +13,9 @@ NOT_REPETITION = "as in SVC, a weight is not the same as repeating a row"
 @parametrize_with_checks(
     [
         co.CoupledSVC(),
+        co.SVC(),
+        co.SVC(probability=True),
+        co.NuSVC(probability=True),
         co.CouplingClassifier(LogisticRegression(), cv=2),
     ],
     expected_failed_checks=lambda _: {
