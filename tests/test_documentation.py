@@ -1,8 +1,12 @@
 """The examples in the README, the manual, the docstrings and the tutorials run."""
 
 import doctest
+import inspect
+import io
 import re
 import runpy
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -12,8 +16,16 @@ import couplingopt as co
 plt = pytest.importorskip("matplotlib.pyplot")
 
 ROOT = Path(__file__).parent.parent
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PACKAGE = str(Path(co.__file__).parent)
+# A Python block, and the text block that shows what it prints, if one follows at once.
+BLOCK = re.compile(
+    r"^```python\n(.*?)^```\n*(?:^```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL
+)
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("docs/reference/*.md")),
+]
 PUBLIC = {name: getattr(co, name) for name in co.__all__} | {
     f"plotting.{name}": getattr(co.plotting, name) for name in co.plotting.__all__
 }
@@ -30,15 +42,52 @@ def scratch_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
+def check_page(text, name):
+    """Run a page's blocks: they must call the package, and print what they show."""
+    namespace, calls = {}, []
+
+    def watch(frame, event, _):
+        code, caller = frame.f_code, frame.f_back
+        from_page = event == "call" and caller.f_code.co_filename == name
+        imports = code.co_name in ("<module>", "__getattr__")
+        if from_page and code.co_filename.startswith(PACKAGE) and not imports:
+            calls.append(code.co_name)
+            sys.setprofile(None)
+
+    for block, shown in BLOCK.findall(text):
+        printed = io.StringIO()
+        sys.setprofile(None if calls else watch)
+        try:
+            with redirect_stdout(printed):
+                exec(compile(block, name, "exec"), namespace)
+        finally:
+            sys.setprofile(None)
+        flags = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
+        matches = doctest.OutputChecker().check_output(shown, printed.getvalue(), flags)
+        assert matches or not shown, f"{name} prints instead:\n{printed.getvalue()}"
+    assert calls, f"{name} never calls couplingopt"
+
+
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))],
-    ids=lambda page: page.name,
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
-def test_python_blocks_run(page):
-    blocks, namespace = BLOCK.findall(page.read_text("utf-8")), {}
-    exec(compile("\n".join(blocks), page.name, "exec"), namespace)
-    assert len(namespace) > 1
+def test_python_blocks_use_the_package_and_print_what_they_show(page):
+    check_page(page.read_text("utf-8"), page.name)
+
+
+@pytest.mark.parametrize(
+    ("block", "complaint"),
+    [
+        ("from couplingopt import Code", "never calls"),
+        ("import couplingopt as co\nprint(co.Code.one_vs_one(4).n_labels)", "instead"),
+    ],
+)
+def test_a_page_that_only_imports_or_shows_wrong_output_fails(block, complaint):
+    shown = "```text\n3\n```" if "print" in block else ""
+    with pytest.raises(AssertionError, match=complaint):
+        check_page(f"```python\n{block}\n```\n\n{shown}\n", "page.md")
 
 
 @pytest.mark.parametrize(
@@ -64,3 +113,8 @@ def test_tutorials_run_draw_and_leave_no_files(script, tmp_path, monkeypatch):
 def test_the_reference_lists_exactly_the_public_names():
     page = (ROOT / "docs" / "api.md").read_text("utf-8")
     assert set(re.findall(r"^   ([\w.]+)$", page, re.MULTILINE)) == set(PUBLIC)
+
+
+@pytest.mark.parametrize("name", co.__all__)
+def test_the_source_of_a_public_name_can_be_read(name):
+    assert re.search(rf"^(class|def) {name}\b", inspect.getsource(PUBLIC[name]), re.M)
