@@ -35,6 +35,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "SVC",
     "AlphaDivergence",
     "BradleyTerry",
     "BradleyTerryResults",
@@ -45,6 +46,7 @@ __all__ = [
     "CouplingProblem",
     "IdentificationWarning",
     "JointCouplingClassifier",
+    "NuSVC",
     "Status",
     "VotingFeatureLogit",
     "VotingFeatureLogitResults",
@@ -66,6 +68,7 @@ if _TYPE_CHECKING:
     from ._learning.voting import voting_features
     from ._rules.alpha import AlphaDivergence
     from .classifiers._coupling import CouplingClassifier
+    from .classifiers._drop_in import SVC, NuSVC
     from .classifiers._joint import JointCouplingClassifier
     from .classifiers._svc import CoupledSVC
     from .classifiers._voting import VotingFeaturesClassifier

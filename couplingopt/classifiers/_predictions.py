@@ -14,6 +14,7 @@ from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
 from .._codes.names import as_labels, label_array
 from .._learning.calibration import Calibration, final_log_probability
+from .._solvers import numpy_seconds
 from .._solvers.driver import make_plan, solve_arrays
 from .._solvers.outcome import Solution
 from ..exceptions import ConvergenceWarning
@@ -116,7 +117,7 @@ class CoupledPredictions(BlockPredictions):
         return result
 
     def _coupling_seconds(self, n_rows: int) -> float:
-        return 1e-7 * n_rows * self.code_.n_classifiers
+        return numpy_seconds(self.rule_, self.code_, n_rows)
 
     def _solve(self, logits: np.ndarray) -> Solution:
         return solve_arrays(logits, self.code_, self.rule_, logits=True)

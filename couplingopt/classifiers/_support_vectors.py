@@ -12,7 +12,14 @@ from .._codes.code import Code
 from .._learning.calibration import choose_rule
 from .._learning.folds import HeldOut
 from .._learning.training_set import TrainingSet, check_square
-from .._svm.machine import Machine, check_rows, fit_pairwise_svm, pairwise_scores
+from .._svm.machine import (
+    Machine,
+    check_rows,
+    fit_pairwise_svm,
+    linear_coef,
+    pairwise_scores,
+    scoring_seconds,
+)
 from ._calibrated import CalibratedCoupling
 
 
@@ -38,9 +45,9 @@ class SupportVectorCoupling(CalibratedCoupling):
     def coef_(self) -> Any:
         """Each pair's feature weights, if the kernel is linear."""
         check_is_fitted(self)
-        if "coef" not in self._machine:
+        if self._machine["kernel"] != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._as_in_svc(self._machine["coef"]).copy()
+        return self._as_in_svc(linear_coef(self._machine)).copy()
 
     def _fit_machines(
         self,
@@ -97,6 +104,9 @@ class SupportVectorCoupling(CalibratedCoupling):
     def _scores(self, X: Any) -> Floats:
         checked = check_rows(X, self._machine["kernel"], self)
         return pairwise_scores(self._machine, checked)
+
+    def _scoring_seconds(self, n_rows: int) -> float:
+        return scoring_seconds(self._machine, n_rows)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

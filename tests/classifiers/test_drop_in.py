@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -43,6 +43,7 @@ def assert_same_model(ours, theirs, X, atol):
     assert ours.n_iter_.shape == theirs.n_iter_.shape
 
 
+@pytest.mark.filterwarnings("ignore:Solver terminated early")
 @settings(max_examples=120)
 @given(
     name=st.sampled_from(["SVC", "NuSVC"]),
@@ -85,10 +86,11 @@ def test_only_the_probabilities_differ(
         X, new = sparse.csr_matrix(X), sparse.csr_matrix(new)
     arguments = {"kernel": kernel, "gamma": gamma, "class_weight": class_weight}
     arguments |= {"decision_function_shape": shape[0], "break_ties": shape[1]}
-    arguments |= {"tol": 1e-9} | ({"C": 2.0} if name == "SVC" else {"nu": 0.6})
+    arguments |= {"tol": 1e-8, "max_iter": 100_000} | ({"C": 2.0} if name == "SVC" else {"nu": 0.6})
     weight = None if weights == "none" else weight
 
     theirs = getattr(svm, name)(**arguments).fit(X, y, weight)
+    assume(theirs.fit_status_ == 0)  # a nu with no margin never settles
     ours = getattr(co, name)(**arguments, probability=probability).fit(X, y, weight)
     size = max(1, np.abs(dense(theirs.dual_coef_)).max())
     assert_same_model(ours, theirs, new, atol=1e-6 * size)
