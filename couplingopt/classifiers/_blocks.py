@@ -1,7 +1,7 @@
 """Predictions made a block of rows at a time."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._backends.choice import choose_backend, using
 from .._base.blocks import for_each_chunk
-from .._base.rows import count_rows, take
+from .._base.rows import Data, count_rows, in_memory, take
 from .._codes.code import Code
 from .._codes.names import label_array
 
@@ -39,15 +39,15 @@ class BlockPredictions(ClassifierMixin):
     __metadata_request__fit: ClassVar = {"sample_weight": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Data) -> np.ndarray:
         """Return the raw scores (n, M) of rows whose values are yet unchecked."""
         raise NotImplementedError
 
-    def _log_probability(self, X: Any) -> np.ndarray:
+    def _log_probability(self, X: Data) -> np.ndarray:
         """Return log p (n, labels of the code) of rows whose values are unchecked."""
         raise NotImplementedError
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Data) -> np.ndarray:
         """Return the most probable class of each row.
 
         Parameters
@@ -62,7 +62,7 @@ class BlockPredictions(ClassifierMixin):
         best = self._predict(X, lambda log_p: np.exp(log_p).argmax(axis=1))
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Data) -> np.ndarray:
         """Return the probability of each class.
 
         Parameters
@@ -76,7 +76,7 @@ class BlockPredictions(ClassifierMixin):
         """
         return self._predict(X, np.exp)
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Data) -> np.ndarray:
         """Return the log of :meth:`predict_proba`.
 
         Parameters
@@ -90,7 +90,7 @@ class BlockPredictions(ClassifierMixin):
         """
         return self._predict(X, lambda log_p: log_p)
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Data) -> np.ndarray:
         """Return scores that agree with :meth:`predict` and :meth:`predict_proba`.
 
         Parameters
@@ -106,7 +106,7 @@ class BlockPredictions(ClassifierMixin):
         log_p = self.predict_log_proba(X)
         return log_p[:, 1] - log_p[:, 0] if log_p.shape[1] == 2 else log_p
 
-    def pairwise_decision_function(self, X: Any) -> np.ndarray:
+    def pairwise_decision_function(self, X: Data) -> np.ndarray:
         """Return the binary models' raw scores, before any calibration.
 
         Parameters
@@ -124,14 +124,16 @@ class BlockPredictions(ClassifierMixin):
         )
         return scores
 
-    def _record_features(self, X: Any) -> None:
+    def _record_features(self, X: Data) -> None:
         """Note the training columns, if ``X`` has any: token lists do not."""
         self.__dict__.pop("n_features_in_", None)
         validate_data(self, X, skip_check_array=True)
         if hasattr(self, "n_features_in_") and _holds_sequences(X):
             del self.n_features_in_
 
-    def _predict(self, X: Any, finish: Callable[[np.ndarray], Any]) -> np.ndarray:
+    def _predict(
+        self, X: Data, finish: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         (result,) = self._map_blocks(
             X, lambda block: [finish(self._for_classes(self._log_probability(block)))]
         )
@@ -159,8 +161,8 @@ class BlockPredictions(ClassifierMixin):
 
     def _map_blocks(
         self,
-        X: Any,
-        function: Callable[[Any], list[np.ndarray]],
+        X: Data,
+        function: Callable[[Data], list[np.ndarray]],
         *,
         couples: bool = True,
     ) -> list[np.ndarray]:
@@ -190,18 +192,18 @@ class BlockPredictions(ClassifierMixin):
             for_each_chunk(fill, n_rows, step, n_threads)
         return joined
 
-    def _with_fitted_columns(self, X: Any) -> Any:
+    def _with_fitted_columns(self, X: Data) -> Data:
         """Return rows that can be sliced, once their columns match the training's."""
         if self._plainly_matches(X):
             return X
         check_is_fitted(self, "code_")
-        (X,) = indexable(X)
+        (X,) = indexable(in_memory(X))
         if getattr(X, "ndim", 2) == 1 and hasattr(self, "n_features_in_"):
             check_array(X, dtype=None)  # raises, with advice on reshaping
         validate_data(self, X, reset=False, skip_check_array=True)
         return X
 
-    def _plainly_matches(self, X: Any) -> bool:
+    def _plainly_matches(self, X: Data) -> bool:
         """Spot the usual input, whose full check costs more than a row's prediction."""
         names = getattr(self, "feature_names_in_", None)
         if type(X) is pd.DataFrame:
@@ -213,6 +215,6 @@ class BlockPredictions(ClassifierMixin):
         )
 
 
-def _holds_sequences(X: Any) -> bool:
+def _holds_sequences(X: Data) -> bool:
     """Return whether ``X`` is a list of rows that differ in length."""
     return isinstance(X, list | tuple) and len({len(row) for row in X}) > 1

@@ -8,6 +8,8 @@ from typing import Any
 from sklearn import svm
 
 from .._base.stored import public
+from .._codes.random_codes import Seed
+from .._rules import RuleLike
 from .._svm.machine import SVC_PARAMETERS
 from ._drop_in_base import DropInBase
 
@@ -82,8 +84,8 @@ class SVC(DropInBase, svm.SVC):
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
-        rule: Any = "auto",
+        random_state: Seed = None,
+        rule: RuleLike = "auto",
         calibration: str = "auto",
         cv: Any = 5,
         n_jobs: int | None = None,
@@ -160,8 +162,8 @@ class NuSVC(DropInBase, svm.NuSVC):
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
-        rule: Any = "auto",
+        random_state: Seed = None,
+        rule: RuleLike = "auto",
         calibration: str = "auto",
         cv: Any = 5,
         n_jobs: int | None = None,

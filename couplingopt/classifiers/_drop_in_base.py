@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.arguments import check_choice
 from .._base.arrays import Floats
+from .._base.rows import Data, in_memory
 from .._learning.folds import HeldOut
 from .._learning.training_set import TrainingSet, read_training_set
 from .._svm.kernel import resolve_gamma
@@ -46,7 +47,11 @@ class DropInBase(SupportVectorCoupling):
     _machine_parameters: ClassVar[tuple[str, ...]]
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data | None = None,
+        groups: Data | None = None,
     ) -> Self:
         """Fit the machines and, with ``probability=True``, their calibration.
 
@@ -67,6 +72,7 @@ class DropInBase(SupportVectorCoupling):
         self
         """
         self._check_settings()
+        X = in_memory(X)
         data, class_weight = self._read(X, y, sample_weight, groups)
         parameters = {name: getattr(self, name) for name in self._machine_parameters}
         has_gamma = self.kernel in ("rbf", "poly", "sigmoid")
@@ -78,10 +84,10 @@ class DropInBase(SupportVectorCoupling):
         self.class_weight_ = class_weight
         if not calibrate:
             for name in _CALIBRATED_STATE:
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Data) -> np.ndarray:
         """Return the class that wins most pairs, as scikit-learn does.
 
         Parameters
@@ -98,7 +104,7 @@ class DropInBase(SupportVectorCoupling):
                 "break_ties must be False when decision_function_shape is 'ovo'"
             )
 
-        def winners(block: Any) -> list[np.ndarray]:
+        def winners(block: Data) -> list[np.ndarray]:
             scores = self._scores(block)
             if self.break_ties and len(self.classes_) > 2:
                 return [self._one_vs_rest(scores).argmax(axis=1)]
@@ -108,7 +114,7 @@ class DropInBase(SupportVectorCoupling):
         (best,) = self._map_blocks(X, winners, couples=False)
         return self.classes_[best]
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Data) -> Floats:
         """Return the machines' scores, as scikit-learn does.
 
         Parameters
@@ -122,7 +128,7 @@ class DropInBase(SupportVectorCoupling):
             ``classes_[1]``.
         """
 
-        def shaped(block: Any) -> list[np.ndarray]:
+        def shaped(block: Data) -> list[np.ndarray]:
             scores = self._scores(block)
             if len(self.classes_) == 2:
                 return [-scores[:, 0]]
@@ -165,7 +171,7 @@ class DropInBase(SupportVectorCoupling):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
 
     def _read(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any
+        self, X: Data, y: Data, sample_weight: Data | None, groups: Data | None
     ) -> tuple[TrainingSet, Floats]:
         """Return the training set, and ``class_weight_``, by scikit-learn's rules."""
         rows = check_rows(X, self.kernel, self)
@@ -188,7 +194,7 @@ class DropInBase(SupportVectorCoupling):
     def _evidence(self, held_out: HeldOut) -> HeldOut:
         return held_out.unweighted()
 
-    def _logits(self, X: Any) -> Floats:
+    def _logits(self, X: Data) -> Floats:
         self._check_calibrated()
         return super()._logits(X)
 
@@ -219,4 +225,4 @@ class DropInBase(SupportVectorCoupling):
                 self.code_._structure.pairs, (to_first, to_second), strict=True
             )
         )
-        return (first + second).reshape(n_rows, n_labels)
+        return np.add(first, second, dtype=float).reshape(n_rows, n_labels)

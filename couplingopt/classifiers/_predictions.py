@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
+from .._base.arrays import Floats
+from .._base.indexes import row_coords
+from .._base.rows import Data, in_memory
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
-from .._codes.names import as_labels, label_array
+from .._codes.names import as_labels, label_coord
 from .._learning.calibration import Calibration, final_log_probability
+from .._rules import RuleLike
 from .._solvers import numpy_seconds
 from .._solvers.driver import make_plan, solve_arrays
 from .._solvers.outcome import Solution
@@ -34,14 +37,14 @@ class CoupledPredictions(BlockPredictions):
     ``fit`` also sets ``rule_`` and, if the model is calibrated, ``_calibration``.
     """
 
-    rule_: Any
+    rule_: RuleLike
     _calibration: Calibration | None = None
 
-    def _logits(self, X: Any) -> np.ndarray:
+    def _logits(self, X: Data) -> np.ndarray:
         """Return the binary logits (n, M) of rows whose values are yet unchecked."""
         raise NotImplementedError
 
-    def predict_binary(self, X: Any) -> xr.DataArray:
+    def predict_binary(self, X: Data) -> xr.DataArray:
         """Return each binary classifier's probability of its +1 side.
 
         Parameters
@@ -55,6 +58,7 @@ class CoupledPredictions(BlockPredictions):
         """
         import xarray as xr
 
+        X = in_memory(X)
         (values,) = self._map_blocks(
             X, lambda block: [expit(self._logits(block))], couples=False
         )
@@ -64,9 +68,9 @@ class CoupledPredictions(BlockPredictions):
             coords={"classifier": list(self.code_.names)},
             name="prediction",
             attrs={"format_version": FORMAT_VERSION},
-        ).assign_coords(_row_coords(X))
+        ).assign_coords(row_coords(X))
 
-    def couple(self, X: Any) -> xr.Dataset:
+    def couple(self, X: Data) -> xr.Dataset:
         """Return the probabilities, labelled, with each sample's certificate.
 
         Parameters
@@ -83,19 +87,20 @@ class CoupledPredictions(BlockPredictions):
         """
         from .._coupling.dataset import result_dataset
 
-        def couple_block(block: Any) -> list[np.ndarray]:
+        def couple_block(block: Data) -> list[np.ndarray]:
             solved, log_p = self._couple_block(block)
             arrays = [getattr(solved, name) for name in _SOLUTION_ARRAYS]
             return [np.exp(log_p), *arrays]
 
+        X = in_memory(X)
         probability, *arrays = self._map_blocks(X, couple_block)
         solution = Solution(*arrays)
         _warn_if_unconverged(np.count_nonzero(solution.status == _MAX_ITER))
         plan = make_plan(self.code_, self.rule_)
-        result = result_dataset(solution, plan, coords=_row_coords(X))
+        result = result_dataset(solution, plan, coords=row_coords(X))
         if self.code_.n_labels < len(self.classes_):
-            every_class = label_array(as_labels(self.classes_))
-            result = result.reindex(label=every_class, fill_value=0.0)
+            every_class = label_coord(as_labels(self.classes_))
+            result = result.reindex(label=every_class.values, fill_value=0.0)
         coupled = result["probability"]
         return result.assign(
             probability=coupled.copy(data=probability),
@@ -104,10 +109,10 @@ class CoupledPredictions(BlockPredictions):
             ),
         )
 
-    def _predict(self, X: Any, finish: Callable[[np.ndarray], Any]) -> np.ndarray:
-        unconverged: list[Any] = []
+    def _predict(self, X: Data, finish: Callable[[Floats], np.ndarray]) -> np.ndarray:
+        unconverged: list[int] = []
 
-        def predict_block(block: Any) -> list[np.ndarray]:
+        def predict_block(block: Data) -> list[np.ndarray]:
             solution, log_p = self._couple_block(block)
             unconverged.append(np.count_nonzero(solution.status == _MAX_ITER))
             return [finish(log_p)]
@@ -122,7 +127,7 @@ class CoupledPredictions(BlockPredictions):
     def _solve(self, logits: np.ndarray) -> Solution:
         return solve_arrays(logits, self.code_, self.rule_, logits=True)
 
-    def _couple_block(self, block: Any) -> tuple[Solution, np.ndarray]:
+    def _couple_block(self, block: Data) -> tuple[Solution, np.ndarray]:
         """Return the engine's solution and the final log probabilities."""
         logits = self._logits(block)
         solution = self._solve(logits)
@@ -132,18 +137,7 @@ class CoupledPredictions(BlockPredictions):
         return solution, self._for_classes(log_p)
 
 
-def _row_coords(X: Any) -> xr.Coordinates:
-    """Return a pandas input's index, as ``couplingopt.couple`` carries it."""
-    import xarray as xr
-
-    from .._coupling.labelled import read_table
-
-    if not isinstance(X, pd.DataFrame | pd.Series):
-        return xr.Coordinates()
-    return read_table(pd.DataFrame(index=X.index), "classifier", "X").coords
-
-
-def _warn_if_unconverged(count: Any) -> None:
+def _warn_if_unconverged(count: int) -> None:
     if count:
         warnings.warn(
             f"The coupling stopped short of its tolerance on {count} rows; "

@@ -8,10 +8,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.arrays import Floats
+from .._base.rows import Data
 from .._codes.code import Code
+from .._codes.random_codes import Seed
 from .._learning.calibration import choose_rule
 from .._learning.folds import HeldOut
 from .._learning.training_set import TrainingSet, check_square
+from .._rules import RuleLike
 from .._svm.machine import (
     Machine,
     check_rows,
@@ -27,9 +30,9 @@ class SupportVectorCoupling(CalibratedCoupling):
     """The machines, their calibration, and scikit-learn's attributes for them."""
 
     kernel: Any
-    rule: Any
+    rule: RuleLike
     cv: Any
-    random_state: Any
+    random_state: Seed
     _machine: Machine
 
     # With metadata routing on, groups are wanted unless the user says otherwise.
@@ -51,7 +54,7 @@ class SupportVectorCoupling(CalibratedCoupling):
 
     def _fit_machines(
         self,
-        X: Any,
+        X: Data,
         data: TrainingSet,
         parameters: dict[str, Any],
         *,
@@ -86,7 +89,7 @@ class SupportVectorCoupling(CalibratedCoupling):
         self.fit_status_ = machine["fit_status"]
         self.shape_fit_ = getattr(data.X, "shape", (len(data.y),))
 
-    def _choose_rule(self, code: Code) -> Any:
+    def _choose_rule(self, code: Code) -> RuleLike:
         if self.calibration is None:
             raise ValueError(
                 "An SVM has no probabilities of its own, so calibration cannot be "
@@ -101,7 +104,7 @@ class SupportVectorCoupling(CalibratedCoupling):
     def _as_in_svc(self, values: Any) -> Any:
         return -values if self.code_.n_labels == 2 else values
 
-    def _scores(self, X: Any) -> Floats:
+    def _scores(self, X: Data) -> Floats:
         checked = check_rows(X, self._machine["kernel"], self)
         return pairwise_scores(self._machine, checked)
 

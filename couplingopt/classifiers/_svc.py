@@ -4,8 +4,11 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
+from .._base.rows import Data, in_memory
 from .._base.stored import public
+from .._codes.random_codes import Seed
 from .._learning.training_set import read_training_set
+from .._rules import RuleLike
 from .._svm.machine import SVC_PARAMETERS, check_rows
 from ._support_vectors import SupportVectorCoupling
 
@@ -91,11 +94,11 @@ class CoupledSVC(SupportVectorCoupling, BaseEstimator):
         class_weight: Any = None,
         verbose: int = False,
         max_iter: int = -1,
-        rule: Any = "auto",
+        rule: RuleLike = "auto",
         calibration: str = "auto",
         cv: Any = 5,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -115,7 +118,11 @@ class CoupledSVC(SupportVectorCoupling, BaseEstimator):
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data | None = None,
+        groups: Data | None = None,
     ) -> Self:
         """Fit the machines and their calibration.
 
@@ -135,6 +142,7 @@ class CoupledSVC(SupportVectorCoupling, BaseEstimator):
         -------
         self
         """
+        X = in_memory(X)
         rows = check_rows(X, self.kernel, self)
         data = read_training_set(rows, y, sample_weight, groups, self.class_weight)
         self._fit_machines(

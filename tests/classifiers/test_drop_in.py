@@ -86,7 +86,9 @@ def test_only_the_probabilities_differ(
         X, new = sparse.csr_matrix(X), sparse.csr_matrix(new)
     arguments = {"kernel": kernel, "gamma": gamma, "class_weight": class_weight}
     arguments |= {"decision_function_shape": shape[0], "break_ties": shape[1]}
-    arguments |= {"tol": 1e-8, "max_iter": 100_000} | ({"C": 2.0} if name == "SVC" else {"nu": 0.6})
+    arguments |= {"tol": 1e-8, "max_iter": 100_000} | (
+        {"C": 2.0} if name == "SVC" else {"nu": 0.6}
+    )
     weight = None if weights == "none" else weight
 
     theirs = getattr(svm, name)(**arguments).fit(X, y, weight)
