@@ -3,10 +3,12 @@
 Under a strong penalty, one more training row of a class moves a model's intercept
 further than its scores vary. A fold's scores then describe the final model only after
 
-    scores[:, narrow] += (level of the final model - level of the fold's model)[narrow].
+    scores += level of the final model - level of the fold's model
+
+on the classifiers that are both tilted and narrow in that fold.
 
 Both levels are taken on the fold's *training* rows. So a fold of one row can be
-levelled, and what the final model learnt about the held-out rows stays out of it.
+levelled, and little of what the final model learnt about the held-out rows gets in.
 
 Here ``scores`` is (n, M), and ``sides`` is the code's entry for each of them:
 ``code.matrix.T[y[rows]]``. A score whose entry is 0 is never read.
@@ -18,14 +20,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import Floats, Indices, Mask
+from .._codes.code import Code
 
 # Margins and logits that spread further than this come from no strong penalty.
 _WIDEST_SPREAD = 0.75
 _ANCHORS_PER_LABEL = 64
 
 
+def tilted_columns(
+    code: Code, y: Indices, weight: Floats | None, train: Indices
+) -> Mask:
+    """Tell which classifiers' sides weigh otherwise in a fold than in all the rows.
+
+    The others have no offset, and levelling them would only add noise.
+    """
+    weight = np.ones(len(y)) if weight is None else weight / weight.max()
+    masses = [
+        np.bincount(y[rows], weight[rows], code.n_labels) for rows in (train, y >= 0)
+    ]
+    (plus, minus), (all_plus, all_minus) = code._structure.side_sums(np.array(masses))
+    return ~np.isclose(plus * all_minus, all_plus * minus, rtol=1e-9, atol=0)
+
+
 def narrow_columns(scores: Floats, sides: NDArray[np.int8]) -> Mask:
-    """Tell which classifiers need levelling, from one fold's held-out scores."""
+    """Tell which classifiers' held-out scores, in one fold, hardly vary."""
     row, column = np.divmod(np.flatnonzero(sides != 0), sides.shape[1])
     values, size = scores[row, column], sides.shape[1]
     count = np.bincount(column, minlength=size).clip(1)
