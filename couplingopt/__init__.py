@@ -55,6 +55,7 @@ __all__ = [
     "pairs_from_matrix",
     "read_games",
     "read_predictions",
+    "to_onnx",
     "voting_features",
 ]
 
@@ -66,6 +67,7 @@ if _TYPE_CHECKING:
     from ._io.games import read_games
     from ._io.predictions import read_predictions
     from ._learning.voting import voting_features
+    from ._onnx import to_onnx
     from ._rules.alpha import AlphaDivergence
     from .classifiers._coupling import CouplingClassifier
     from .classifiers._drop_in import SVC, NuSVC

@@ -22,7 +22,7 @@ _CALIBRATED_STATE = (
     "_calibration",
 )
 # Below every class that takes part, whose one-vs-rest score exceeds −1/3.
-_ABSENT_SCORE = -1.0
+ABSENT_SCORE = -1.0
 
 
 def _wants_probability(model: "DropInBase") -> bool:
@@ -109,7 +109,7 @@ class DropInBase(SupportVectorCoupling):
             if self.break_ties and len(self.classes_) > 2:
                 return [self._one_vs_rest(scores).argmax(axis=1)]
             votes = self._by_label(scores > 0, scores <= 0)
-            return [self._widen(votes, _ABSENT_SCORE).argmax(axis=1)]
+            return [self._widen(votes, ABSENT_SCORE).argmax(axis=1)]
 
         (best,) = self._map_blocks(X, winners, couples=False)
         return self.classes_[best]
@@ -213,7 +213,7 @@ class DropInBase(SupportVectorCoupling):
         """Return each class's votes, with its summed scores squeezed in for ties."""
         total = self._by_label(scores, -scores)
         votes = self._by_label(scores >= 0, scores < 0)
-        return self._widen(votes + total / (3 * (np.abs(total) + 1)), _ABSENT_SCORE)
+        return self._widen(votes + total / (3 * (np.abs(total) + 1)), ABSENT_SCORE)
 
     def _by_label(self, to_first: np.ndarray, to_second: np.ndarray) -> Floats:
         """Sum what each pair (n, M) gives to its two labels, as (n, K)."""
