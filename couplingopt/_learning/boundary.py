@@ -9,9 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._codes.code import Code
+from .._rules import RuleLike
 from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
-
-RuleLike = str | AlphaDivergence
 
 PSEUDOCOUNT = 1e-2
 # Below this, a coupled probability is the solver's rounding.
@@ -39,8 +38,8 @@ def with_pseudocount(rule: RuleLike, code: Code) -> RuleLike:
 def probability_floor(rule: RuleLike, code: Code, n_rows: int) -> float:
     """Return the least that a coupled probability is taken to be.
 
-    ``rule`` has been through :func:`with_pseudocount`. Where it can still answer
-    zero, the floor is what one row more than ``n_rows`` could show.
+    ``rule`` has been through :func:`with_pseudocount`, so only other rules than
+    divergences can still answer zero.
     """
     if (
         isinstance(rule, AlphaDivergence)
@@ -48,6 +47,11 @@ def probability_floor(rule: RuleLike, code: Code, n_rows: int) -> float:
         or (rule == "quadratic" and code.is_pairwise)
     ):
         return ROUNDING_FLOOR
+    return sample_floor(code, n_rows)
+
+
+def sample_floor(code: Code, n_rows: int) -> float:
+    """Return a label's share of the chance of an error that ``n_rows`` did not show."""
     return 1 / (code.n_labels * (n_rows + 2))
 
 

@@ -7,7 +7,9 @@ import numpy as np
 from .._base.arrays import Floats, Indices
 
 # A label of n rows keeps an effective size of this many times √n, or n/2 if less.
-_KEPT_PER_ROOT = 3.0
+_KEPT_PER_ROOT = 4.0
+# No held-out rows could tell a weight this far below the largest from a smaller one.
+_LEAST_SHARE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -66,24 +68,50 @@ def weigh_rows(
     )
     share = np.ones(len(distinct))
     if weight is not None and len(rows):
-        share = weight[distinct] / weight[distinct].max()
-        for label in np.unique(y[distinct]):
-            own = y[distinct] == label
-            share[own] = _capped(share[own])
-        share /= share.max()
+        share = _steadied(weight[distinct] / weight[distinct].max(), y[distinct])
+        share = (share / share.max()).clip(_LEAST_SHARE)
         # Kish's effective sample size, so that priors weigh the same at any scale.
         share *= share.sum() / (share @ share)
     return HeldOut(scores, y[rows], (share / repeats)[position], rows)
 
 
-def _capped(weight: Floats) -> Floats:
-    """Lower one label's largest weights until they no longer drown out its others."""
-    size = len(weight)
-    wanted = min(_KEPT_PER_ROOT * np.sqrt(size), size / 2)
-    ordered = np.sort(weight).clip(np.finfo(float).tiny)
+def lighter_by(
+    other_mass: Floats, other_rows: Floats, own_mass: Floats, own_rows: Floats
+) -> Floats:
+    """Return what an imagined row of the other side weighs beside one's own, up to 1.
+
+    A calibration imagines an error that it has not seen. At a heavy label's weight,
+    that one error would outweigh all the real rows of a light label.
+    """
+    ratio = other_mass / own_mass
+    return np.maximum(ratio, ratio * own_rows / other_rows).clip(None, 1)
+
+
+def _steadied(weight: Floats, y: Indices) -> Floats:
+    """Return the weights, evened out if a few rows would decide a label's share."""
+    weight = weight.clip(np.finfo(float).tiny)
+    _, label, n_rows = np.unique(y, return_inverse=True, return_counts=True)
+    caps = np.array([_cap(weight[label == k]) for k in range(len(n_rows))])
+    capped = np.minimum(weight, caps[label])
+    if (capped == weight).all() or len(n_rows) == 1:
+        return capped
+    # Such weights also set the labels apart by chance. Shrink that part away, as
+    # James and Stein do, and keep what is left, such as class weights.
+    logs = np.log(weight)
+    deviation = logs - (np.bincount(label, logs) / n_rows)[label]
+    by_chance = 2 * (deviation @ deviation) / (len(y) - len(n_rows)) / n_rows
+    level = np.log(np.bincount(label, capped) / n_rows)
+    level -= np.average(level, weights=n_rows)
+    real = max(level @ level / (len(level) - 1) - by_chance.mean(), 0)
+    return capped * np.exp(-level * by_chance / (by_chance + real))[label]
+
+
+def _cap(weight: Floats) -> float:
+    """Return the highest cap under which no few of a label's rows drown the rest."""
+    size, ordered = len(weight), np.sort(weight)
     # The effective size with each weight in turn as the cap, in logs against underflow.
     logs, above = np.log(ordered), np.arange(size)[::-1]
     total = np.exp(np.logaddexp.accumulate(logs) - logs) + above
     squares = np.exp(np.logaddexp.accumulate(2 * logs) - 2 * logs) + above
-    cap = ordered[np.flatnonzero(total**2 / squares >= wanted)[-1]]
-    return weight.clip(ordered[0], cap)
+    enough = total**2 / squares >= min(_KEPT_PER_ROOT * np.sqrt(size), size / 2)
+    return float(ordered[enough][-1])

@@ -1,17 +1,21 @@
 """The sigmoids and the temperature, trained through the coupling.
 
 Classifier m's logit becomes exp(s + u_m)·z_m + v_m, where z is Platt's logit. Priors
-pull each u and v to zero, so the sigmoids move together unless the data insist.
+draw each u and v to zero, so the sigmoids move together unless the data insist.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import minimize
 
+from .._base.arrays import Floats
 from .._codes.code import Code
+from .._rules import RuleLike
 from .._solvers import solve_arrays
 from .._solvers.gradient import backpropagate
-from .blend import Blend, HeldOutLoss, fit_temperature, minimize_near
+from .blend import Blend
+from .blend_fit import MIN_SHARPNESS, HeldOutLoss, fit_temperature
 from .held_out import HeldOut
 
 # Prior precisions of one over the temperature and s, then of each u and each v.
@@ -23,27 +27,27 @@ _SHIFT_PRECISION = 3.0
 def fit_jointly(
     held_out: HeldOut,
     code: Code,
-    rule: Any,
-    slope: np.ndarray,
-    intercept: np.ndarray,
+    rule: RuleLike,
+    slope: Floats,
+    intercept: Floats,
     *,
     floor: float,
     n_jobs: int | None = None,
-) -> tuple[np.ndarray, np.ndarray, Blend]:
+) -> tuple[Floats, Floats, Blend]:
     """Return new slopes and intercepts, and the temperature that goes with them."""
     loss = HeldOutLoss(held_out, code.n_labels)
     platt = held_out.scores * slope + intercept
     size = code.n_classifiers
 
-    def couple(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def couple(logits: Floats) -> tuple[Floats, Floats]:
         p = solve_arrays(logits, code, rule, logits=True, n_jobs=n_jobs).probability
         return p, np.log(np.maximum(p, floor))
 
-    def unpack(parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def unpack(parameters: Floats) -> tuple[float, Floats, Floats]:
         own, shift = parameters[2:].reshape(2, size)
         return parameters[0], np.exp(parameters[1] + own), shift
 
-    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+    def objective(parameters: Floats) -> tuple[float, Floats]:
         sharpness, stretch, shift = unpack(parameters)
         logits = platt * stretch + shift
         p, log_p = couple(logits)
@@ -66,8 +70,38 @@ def fit_jointly(
     # Roughly, each doubtful row informs the shared values and a few of the others.
     doubtful = held_out.weight @ (1 - p.max(axis=1) ** (1 / start[0].clip(1)))
     curvature = doubtful * np.repeat([1, 1 / size], [2, 2 * size])
-    best = minimize_near(
-        prior, precision, objective, start, curvature=curvature, tol=1e-3, max_iter=100
-    )
+    best = minimize_near(prior, precision, objective, start, curvature)
     _, stretch, shift = unpack(best)
     return slope * stretch, intercept * stretch + shift, {"weights": best[:1]}
+
+
+def minimize_near(
+    prior: Floats,
+    precision: Floats,
+    objective: Callable[[Floats], tuple[float, Floats]],
+    start: Floats,
+    curvature: Floats,
+) -> Floats:
+    """Minimise ``objective`` plus a Gaussian prior; the first parameter is positive.
+
+    ``curvature`` estimates the diagonal of the objective's Hessian, so that the
+    tolerance is roughly in standard errors.
+    """
+    scale = 1 / np.sqrt(precision + curvature)
+
+    def penalised(scaled: Floats) -> tuple[float, Floats]:
+        parameters = scaled * scale
+        value, gradient = objective(parameters)
+        by_prior = precision * (parameters - prior)
+        value += by_prior @ (parameters - prior) / 2
+        return value, (gradient + by_prior) * scale
+
+    result = minimize(
+        penalised,
+        start / scale,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(MIN_SHARPNESS / scale[0], None)] + [(None, None)] * (len(start) - 1),
+        options={"gtol": 1e-3, "ftol": 1e-15, "maxiter": 100, "maxcor": 20},
+    )
+    return result.x * scale

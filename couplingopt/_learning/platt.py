@@ -1,117 +1,169 @@
-"""Platt's sigmoids for all the classifiers of a code at once."""
+"""Platt's sigmoids for all the classifiers of a code at once.
+
+Each sigmoid leans on one that they all share, and that on a default. Leaning moves
+each row's target toward the other sigmoid's answer at the same score, which means the
+same whatever the scale and offset of the scores.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from .held_out import HeldOut
+from .._base.arrays import Floats, Indices, Mask
+from .._codes.code import Code
+from .held_out import HeldOut, lighter_by
+from .lines import Points, fit_lines
 
-# Each sigmoid leans on the shared one, and that on the default, by this many rows.
-_BORROWED_ROWS = 4.0
+# A sigmoid leans on another as if on this many rows.
+_PRIOR_ROWS = 4.0
+# With this many rows in two labels, a sigmoid takes half of the shared one besides,
+_FEW_ROWS = 30.0
+# unless the scores' offsets have about this many times the variance of chance.
+_OFFSET_RATIO = 5.0
 # Logits per typical score when no data say otherwise: an SVM's margin reads as 0.88.
 _DEFAULT_SLOPE = 2.0
-# The flattest sigmoid allowed, in the same unit. A falling one would invert the model.
-_MIN_SLOPE = 1e-3
-_MAX_ITER = 100
+# Margins and logits this small are the rounding of a zero.
+_ROUNDING = 1e-10
+# Scores vanish if their root mean square is below this, and most are far below that.
+_SMALL_UNIT = 0.1
+_SMALL_MEDIAN = 0.5
+# The shared sigmoid has two parameters, and gains nothing from more scores.
+_MAX_SHARED_SCORES = 2**13
 
 
-def fit_sigmoids(
-    held_out: HeldOut, matrix: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return a positive slope and an intercept that turn each score into a logit.
+class Sigmoids(NamedTuple):
+    """Each classifier's logit is ``slope · score + intercept``, with a positive slope.
+
+    Attributes
+    ----------
+    slope, intercept : ndarray of shape (M,)
+    vanishing : bool
+        Whether most held-out scores are tiny beside the others and beside a margin,
+        as under a narrow kernel. A new row can then score far beyond them all.
+    scarcity : float
+        From 0 to 1: how far few rows made the sigmoids give way to the shared one.
+    """
+
+    slope: Floats
+    intercept: Floats
+    vanishing: bool = False
+    scarcity: float = 0.0
+
+
+class _Entries(NamedTuple):
+    """Held-out scores on the rows that their classifiers involve, one side at a time.
+
+    ``side`` is 2m on classifier m's +1 side, and 2m + 1 on its −1 side.
+    """
+
+    side: Indices
+    row: Indices
+    score: Floats
+
+
+def fit_sigmoids(held_out: HeldOut, code: Code) -> Sigmoids:
+    """Return the sigmoids that turn each classifier's score into a logit.
 
     The targets are Platt's, (n₊ + 1)/(n₊ + 2) and 1/(n₋ + 2), as in LIBSVM. A
     classifier without held-out rows on both sides takes the shared sigmoid.
     """
-    n_classifiers = len(matrix)
-    label_rows = held_out.label_rows(matrix.shape[1])
-    n_plus, n_minus = (matrix > 0) @ label_rows, (matrix < 0) @ label_rows
-    informed = (n_plus > 0) & (n_minus > 0)
-    row, column = np.nonzero((matrix.T * informed)[held_out.y])
-    slope = np.full(n_classifiers, _DEFAULT_SLOPE)
-    intercept = np.zeros(n_classifiers)
-    if not len(row):
-        return slope, intercept
+    label_rows = held_out.label_rows(code.n_labels)
+    label_mass = np.bincount(held_out.y, held_out.weight, code.n_labels)
+    # Each of these is (M, 2): the +1 side, then the −1 side.
+    n_labels, n_seen, n_rows, mass = code._structure.side_sums(
+        np.array([np.ones(code.n_labels), label_rows > 0, label_rows, label_mass])
+    ).transpose(0, 2, 1)
+    informed = (n_rows > 0).all(axis=1)
+    if not informed.any():
+        return Sigmoids(np.full(len(mass), _DEFAULT_SLOPE), np.zeros(len(mass)))
+    side, row, score = _entries(held_out, code, informed)
+    n_rows, mass = n_rows[informed], mass[informed]
+    column, sign = side >> 1, 1.0 - 2.0 * (side & 1)
 
-    weight = held_out.weight[row]
-    score = held_out.scores[row, column]
-    unit = float(np.sqrt(np.average(score**2, weights=weight))) or 1.0
-    score = score / unit
-    target = np.where(
-        matrix[column, held_out.y[row]] > 0,
-        ((n_plus + 1) / (n_plus + 2))[column],
-        (1 / (n_minus + 2))[column],
+    # Weights between labels move the intercepts; they say nothing of a typical score.
+    natural = held_out.weight * label_rows[held_out.y] / label_mass[held_out.y]
+    natural = natural[row]
+    unit = float(np.sqrt(np.average(score**2, weights=natural)))
+    vanishing = unit < _SMALL_UNIT and np.median(np.abs(score)) <= _SMALL_MEDIAN * unit
+    if unit < _ROUNDING:
+        unit, score, vanishing = 1.0, np.zeros_like(score), True
+    score /= unit
+    doubt = (1 / (n_rows + 2)).ravel()[side]
+
+    lopsided = np.log(n_labels[:, 0] / n_labels[:, 1])
+    margin = sign * score
+    shared_slope, shared_level = _fit_shared(
+        margin, sign * lopsided[informed][column], doubt, natural
     )
+    slope, intercept = np.full(len(lopsided), shared_slope), shared_level * lopsided
 
-    pooled = np.zeros_like(column)
-    shared, _ = _fit_lines(pooled, score, target, weight, _DEFAULT_SLOPE, centred=True)
-    slope[:] = shared
-    column = (np.cumsum(informed) - 1)[column]
-    slope[informed], intercept[informed] = _fit_lines(
-        column, score, target, weight, shared[0]
+    scarcity = 1 / (1 + ((n_rows / n_seen[informed]).sum(axis=1) / _FEW_ROWS) ** 4)
+    if scarcity.max() > 1e-3:
+        ratio = _offset_ratio(side, score, natural, lopsided[informed], scarcity)
+        scarcity /= 1 + (ratio / _OFFSET_RATIO) ** 4
+    own_share = (1 - scarcity) / (1 + _PRIOR_ROWS / n_rows.sum(axis=1))
+    shared_doubt = expit(-shared_slope * margin - sign * intercept[informed][column])
+    doubt = shared_doubt + own_share[column] * (doubt - shared_doubt)
+    doubt *= lighter_by(mass[:, ::-1], n_rows[:, ::-1], mass, n_rows).ravel()[side]
+    weight = held_out.weight[row] / mass.min(axis=1)[column]
+    slope[informed], intercept[informed] = fit_lines(
+        Points(margin, sign, doubt, weight), np.bincount(column), shared_slope
     )
-    return slope / unit, intercept
+    return Sigmoids(slope / unit, intercept, bool(vanishing), float(scarcity.mean()))
 
 
-def _fit_lines(
-    column: np.ndarray,
-    score: np.ndarray,
-    target: np.ndarray,
-    weight: np.ndarray,
-    prior_slope: float,
-    *,
-    centred: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Solve one logistic regression per column, by Newton's method.
+def _entries(held_out: HeldOut, code: Code, informed: Mask) -> _Entries:
+    """Return the informed classifiers' entries, sorted by side and numbered anew."""
+    columns = np.flatnonzero(informed)
+    sides = code._structure.sides[(columns[:, None] + [0, len(informed)]).ravel()]
+    counts = np.bincount(held_out.y, minlength=code.n_labels)
+    sizes = counts[sides.indices]
+    # Each label of each side brings that label's run of the sorted rows.
+    jumps = (counts.cumsum() - counts)[sides.indices] - (sizes.cumsum() - sizes)
+    by_label = np.argsort(held_out.y, kind="stable")
+    row = by_label[np.repeat(jumps, sizes) + np.arange(sizes.sum())]
+    side = np.repeat(np.arange(2 * len(columns)), np.diff(sides.indptr)).repeat(sizes)
+    return _Entries(side, row, held_out.scores[row, columns[side >> 1]])
 
-    ``centred`` holds the intercepts at zero.
+
+def _fit_shared(
+    margin: Floats, lopsided: Floats, doubt: Floats, weight: Floats
+) -> tuple[float, float]:
+    """Return one slope for all, and the intercept per unit of ``lopsided``.
+
+    That is the log ratio of a classifier's two sides' numbers of labels, so pairs
+    share no intercept.
     """
+    prior_share = _PRIOR_ROWS / (weight.sum() + _PRIOR_ROWS)
+    if len(margin) > _MAX_SHARED_SCORES:
+        # All the errors, which are often rare, and an even sample of the rest.
+        stride = len(margin) // _MAX_SHARED_SCORES | 1
+        wrong = margin < 0
+        kept = np.flatnonzero(wrong | (np.arange(len(margin)) % stride == 0))
+        weight = weight[kept] * np.where(wrong[kept], 1, stride)
+        margin, lopsided, doubt = margin[kept], lopsided[kept], doubt[kept]
+    doubt = doubt + prior_share * (expit(-_DEFAULT_SLOPE * margin) - doubt)
+    points = Points(margin, lopsided, doubt, weight / weight.sum())
+    (slope,), (level,) = fit_lines(points, np.array([len(margin)]), _DEFAULT_SLOPE)
+    return float(slope), float(level)
 
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(column, values)
 
-    # Borrowing moves each target toward the prior's answer at the same score, which
-    # means the same whatever the scale and offset of the scores.
-    mass = total(weight)
-    borrowed = (_BORROWED_ROWS / (mass + _BORROWED_ROWS))[column]
-    target = target + borrowed * (expit(prior_slope * score) - target)
-    weight = weight / mass[column]
-    mean = np.zeros_like(mass) if centred else total(weight * score)
-    score = score - mean[column]
-    # Scores that differ only by rounding say nothing about a slope.
-    ridge = 1e-12
+def _offset_ratio(
+    side: Indices, score: Floats, weight: Floats, lopsided: Floats, scarcity: Floats
+) -> float:
+    """Return the F ratio of the classifiers' offsets, which one sigmoid cannot fit.
 
-    def loss_at(slope: np.ndarray, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logit = slope[column] * score + level[column]
-        small = np.exp(-np.abs(logit))
-        loss = np.log1p(small) + np.maximum(logit, 0) - target * logit
-        return total(weight * loss), np.where(logit > 0, 1, small) / (1 + small)
-
-    # At a slope of zero, the loss falls to the right only if the scores help.
-    base_rate = total(weight * target)
-    rising = total(weight * (target - 0.5) * score) > ridge
-    slope = np.where(rising, prior_slope, 0.0)
-    level = np.zeros_like(mass) if centred else np.log(base_rate / (1 - base_rate))
-    loss, fitted = loss_at(slope, level)
-    for _ in range(_MAX_ITER):
-        residual, curvature = weight * (target - fitted), weight * fitted * (1 - fitted)
-        pull, push = total(residual * score), total(residual)
-        stiffness, bulk = total(curvature * score**2) + ridge, total(curvature) + ridge
-        if centred:
-            slope_step, level_step = pull / stiffness, np.zeros_like(mass)
-        else:
-            lever = total(curvature * score) / bulk
-            slope_step = (pull - lever * push) / (stiffness - lever**2 * bulk)
-            level_step = push / bulk - lever * slope_step
-        # Newton's decrement estimates the loss still to be gained.
-        length = 1.0 * (rising & (slope_step * pull + level_step * push > 1e-12))
-        if not length.any():
-            break
-        for _ in range(60):
-            trial = slope + length * slope_step, level + length * level_step
-            trial_loss, fitted = loss_at(*trial)
-            if not (worse := trial_loss > loss).any():
-                break
-            length[worse] /= 2
-        (slope, level), loss = trial, trial_loss
-    slope = np.maximum(slope, _MIN_SLOPE)
-    return slope, level - slope * mean
+    An offset is the score midway between two sides' means, less what ``lopsided``
+    explains. A strong penalty on unequal labels makes them far larger than chance.
+    """
+    n_rows = np.bincount(side, weight)
+    mean = np.bincount(side, weight * score) / n_rows
+    offset = mean.reshape(-1, 2).mean(axis=1)
+    # Both sides count in the spread: two folds of one row each give a side no spread.
+    squares = np.bincount(side >> 1, weight * (score - offset[side >> 1]) ** 2)
+    variance = scarcity @ squares / (scarcity @ (n_rows[::2] + n_rows[1::2] - 1))
+    if lopsided.any():
+        offset -= lopsided * (lopsided @ offset) / (lopsided @ lopsided)
+    by_chance = variance * (1 / n_rows).reshape(-1, 2).sum(axis=1) / 4
+    return float(scarcity @ offset**2 / (scarcity @ by_chance + 1e-20))

@@ -47,14 +47,16 @@ def soft_votes(logits: Floats, code: Code) -> Floats:
 def voters_of(code: Code) -> Voters:
     """Return the code's entries other than 0, worked out once for each code."""
     if (voters := _known_voters.get(code._structure)) is None:
-        involved = code.matrix != 0
-        counts = involved.sum(axis=0)
-        involved[0, counts == 0] = True  # one term of weight 0, so that none is empty
-        counts = counts.clip(1)
-        classifiers, labels = np.divmod(np.flatnonzero(involved), code.n_labels)
-        order = labels.argsort(kind="stable")
+        sides, size = code._structure.sides.tocoo(), code.n_classifiers
+        counts = np.bincount(sides.col, minlength=code.n_labels)
+        # A label that no classifier involves gets one term, of weight zero.
+        unused = np.flatnonzero(counts == 0)
+        labels = np.r_[sides.col, unused]
+        classifiers = np.r_[sides.row % size, 0 * unused]
+        signs = np.r_[np.where(sides.row < size, 1, -1), 0 * unused]
+        order, counts = np.lexsort((classifiers, labels)), counts.clip(1)
         classifiers, labels = classifiers[order], labels[order]
-        weights = code.matrix[classifiers, labels] / counts[labels]
+        weights = signs[order] / counts[labels]
         voters = Voters(classifiers, labels, weights, counts.cumsum() - counts)
         _known_voters[code._structure] = voters
     return voters

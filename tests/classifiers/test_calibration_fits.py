@@ -9,8 +9,9 @@ from scipy.optimize import approx_fprime, minimize, minimize_scalar
 from scipy.special import expit, log_softmax, softmax
 
 import couplingopt as co
-from couplingopt._learning import blend, joint_calibration
-from couplingopt._learning.folds import HeldOut, make_folds
+from couplingopt._learning import blend, blend_fit, joint_calibration
+from couplingopt._learning.folds import make_folds
+from couplingopt._learning.held_out import HeldOut
 from couplingopt._learning.platt import fit_sigmoids
 
 
@@ -43,15 +44,15 @@ def test_held_out_scores_are_thinned_evenly_past_the_memory_limit():
     y = np.arange(10_000) % 100
     folds = make_folds(5, None, y, None, 0, n_classifiers=4950)
     counts = np.bincount(y[np.concatenate([test for _, test in folds])])
-    assert counts.sum() * 4950 <= 2**25
-    assert counts.min() == counts.max() > 30
+    assert counts.sum() * 4950 <= 2**24
+    assert counts.min() == counts.max() >= 30
 
 
 def test_with_many_rows_each_sigmoid_is_platts():
     code = co.Code.one_vs_one(3)
     scores, y = noisy_scores(code, 30_000)
     scores = scores * [1, 2, 0.5] + [0.5, 0, -1]
-    slope, intercept = fit_sigmoids(held_out(scores, y), code.matrix)
+    slope, intercept, *_ = fit_sigmoids(held_out(scores, y), code)
     for column, sides in enumerate(code.matrix):
         f, side = scores[sides[y] != 0, column], sides[y][sides[y] != 0]
         target = np.where(side > 0, 10_001 / 10_002, 1 / 10_002)
@@ -68,15 +69,15 @@ def test_with_many_rows_each_sigmoid_is_platts():
 def test_sigmoids_ignore_the_unit_of_the_scores(scale, seed):
     code = co.Code.one_vs_rest(3)
     scores, y = noisy_scores(code, 12, seed)
-    slope, intercept = fit_sigmoids(held_out(scores, y), code.matrix)
-    scaled = fit_sigmoids(held_out(scale * scores, y), code.matrix)
+    slope, intercept, *_ = fit_sigmoids(held_out(scores, y), code)
+    scaled = fit_sigmoids(held_out(scale * scores, y), code)
     assert_allclose([scaled[0] * scale, scaled[1]], [slope, intercept], atol=1e-6)
 
 
 def test_misleading_scores_give_a_flat_sigmoid_at_the_base_rate():
     y = np.repeat([0, 1], [300, 100])
     scores = np.where(y == 0, -1.0, 1.0)[:, None]
-    slope, intercept = fit_sigmoids(held_out(scores, y), np.array([[1, -1]]))
+    slope, intercept, *_ = fit_sigmoids(held_out(scores, y), co.Code.one_vs_one(2))
     assert 0 < slope[0] < 0.01
     assert expit(intercept[0]) == pytest.approx(0.75, abs=0.01)
 
@@ -88,7 +89,7 @@ def test_a_pair_with_few_rows_borrows_from_the_others():
     for noise in (0.3, 3.0):
         scores = code.matrix.T[y].astype(float)
         scores[:400] += noise * np.random.default_rng(0).normal(size=(400, 6))
-        slopes.append(fit_sigmoids(held_out(scores, y), code.matrix)[0][-1])
+        slopes.append(fit_sigmoids(held_out(scores, y), code)[0][-1])
     assert slopes[0] > 2 * slopes[1] > 0
 
 
@@ -96,7 +97,7 @@ def test_temperature_is_the_maximum_likelihood_one():
     random = np.random.default_rng(0)
     log_p = log_softmax(random.normal(size=(20_000, 4)), axis=1)
     y = (2.5 * log_p + random.gumbel(size=log_p.shape)).argmax(axis=1)
-    fitted = blend.fit_temperature(held_out(None, y), log_p)["weights"][0]
+    fitted = blend_fit.fit_temperature(held_out(None, y), log_p)["weights"][0]
     expected = minimize_scalar(
         lambda a: -log_softmax(a * log_p, axis=1)[np.arange(len(y)), y].mean()
     )
@@ -125,7 +126,7 @@ def test_blend_recovers_a_model_of_its_own_form():
     truth = softmax(1.5 * log_p + 2 * votes + [1, 0, 0, -1], axis=1)
     y = (np.log(truth) + random.gumbel(size=truth.shape)).argmax(axis=1)
     terms = blend.blend_terms(log_p, logits, code)
-    fitted = blend.fit_blend(held_out(None, y), terms)
+    fitted = blend_fit.fit_blend(held_out(None, y), terms)
     p = np.exp(blend.apply_blend(fitted, log_p, logits, code))
     assert np.abs(p - truth).mean() < 0.01
 
@@ -139,16 +140,16 @@ def test_blend_recovers_a_model_of_its_own_form():
     ],
 )
 def test_joint_calibration_follows_the_true_gradient_downhill(code, rule, monkeypatch):
-    calls = []
+    calls, minimize_near = [], joint_calibration.minimize_near
 
-    def record(prior, precision, objective, start, **options):
-        best = blend.minimize_near(prior, precision, objective, start, **options)
+    def record(prior, precision, objective, start, curvature):
+        best = minimize_near(prior, precision, objective, start, curvature)
         calls.append((objective, start, best))
         return best
 
     monkeypatch.setattr(joint_calibration, "minimize_near", record)
     data = held_out(*noisy_scores(code, 60))
-    sigmoids = fit_sigmoids(data, code.matrix)
+    sigmoids = fit_sigmoids(data, code)[:2]
     joint_calibration.fit_jointly(data, code, rule, *sigmoids, floor=1e-15)
     ((objective, start, best),) = calls
     point = start + 0.1

@@ -1,0 +1,169 @@
+"""The convex fit of a blend or a temperature, shrunk toward leaving p as it is."""
+
+import numpy as np
+
+from .._base.arrays import Floats
+from .blend import Blend
+from .held_out import HeldOut, lighter_by
+
+# Precisions of the Gaussian priors, against a log likelihood summed over the rows.
+_TERM_PRECISION = 1.0
+_INTERCEPT_PRECISION = 5.0
+# However poor the held-out scores, the temperature stays positive and finite.
+MIN_SHARPNESS = 1e-3
+# Newton's decrement, in squared standard errors, below which one more step is the last.
+_TOLERANCE = 1e-4
+_MAX_ITER = 100
+# Past this many values a term, a fit on a sample of the rows gives the start.
+_SAMPLE_VALUES = 2**14
+_SAMPLE_STRIDE = 7
+
+
+class HeldOutLoss:
+    """The weighted log loss of a softmax over the labels that have held-out rows.
+
+    A label with none is left out: its absence there is no evidence against it. As
+    in Platt's method, the targets allow for one error more than was seen, which
+    keeps the fit finite when the folds make no mistake.
+
+    Attributes
+    ----------
+    seen : ndarray
+        The labels that have held-out rows.
+    target : ndarray of shape (seen labels, n)
+        Each row's target probabilities, times its weight.
+    weight : ndarray of shape (n,)
+    """
+
+    def __init__(self, held_out: HeldOut, n_labels: int) -> None:
+        n_rows = held_out.label_rows(n_labels)
+        self.seen, self.weight = np.flatnonzero(n_rows), held_out.weight
+        own, n_rows = np.searchsorted(self.seen, held_out.y), n_rows[self.seen]
+        mass = np.bincount(own, self.weight)
+        table = lighter_by(mass[:, None], n_rows[:, None], mass, n_rows)
+        table /= (mass.sum() + 2) * (len(mass) - 1)
+        np.fill_diagonal(table, 0)
+        np.fill_diagonal(table, 1 - table.sum(axis=0))
+        self.target = table.take(own, axis=1) * self.weight
+
+    def __call__(self, scores: Floats) -> tuple[float, Floats]:
+        """Return the loss of scores (seen labels, rows), and its gradient."""
+        fitted, log_total = _softmax(scores.copy())
+        value = self.weight @ log_total - np.vdot(self.target, scores)
+        return float(value), fitted * self.weight - self.target
+
+
+def fit_temperature(
+    held_out: HeldOut, log_coupled: Floats, sharpness: float = 1.0
+) -> Blend:
+    """Return the blend that only multiplies log p, by one over the temperature.
+
+    The prior draws that weight toward ``sharpness``.
+    """
+    loss = HeldOutLoss(held_out, log_coupled.shape[1])
+    terms = np.ascontiguousarray(log_coupled.T[None, loss.seen])
+    precision = np.array([_TERM_PRECISION])
+    return {"weights": _minimise(terms, loss.target, loss.weight, precision, sharpness)}
+
+
+def fit_blend(
+    held_out: HeldOut, terms: Floats, sharpness: float = 1.0, scarcity: float = 0.0
+) -> Blend:
+    """Return the weights of the terms (4, n, K), and the intercepts.
+
+    The prior draws the first weight toward ``sharpness`` and the rest toward zero. As
+    ``scarcity`` goes from 0 to 1, it holds the intercepts ever closer.
+    """
+    n_terms, _, n_labels = terms.shape
+    loss = HeldOutLoss(held_out, n_labels)
+    by_label = np.ascontiguousarray(terms.transpose(0, 2, 1).take(loss.seen, axis=1))
+    precision = np.repeat(
+        [_TERM_PRECISION, _INTERCEPT_PRECISION / max(1 - scarcity, 1e-6)],
+        [n_terms, len(loss.seen)],
+    )
+    best = _minimise(by_label, loss.target, loss.weight, precision, sharpness)
+    intercept = np.zeros(n_labels)
+    intercept[loss.seen] = best[n_terms:]
+    return {"weights": best[:n_terms], "intercept": intercept}
+
+
+def _minimise(
+    terms: Floats, target: Floats, weight: Floats, precision: Floats, sharpness: float
+) -> Floats:
+    """Return the weights of ``terms`` (T, K, n), then any intercepts, by Newton.
+
+    ``precision`` has an entry for each intercept only if there are to be any.
+    """
+    n_terms, size = len(terms), len(precision)
+    flat = terms.reshape(n_terms, -1)
+    observed = np.r_[flat @ target.ravel(), target.sum(axis=1)][:size]
+    prior = np.eye(1, size)[0] * sharpness
+
+    def evaluate(point: Floats) -> tuple[float, Floats]:
+        scores = (point[:n_terms] @ flat).reshape(target.shape)
+        if size > n_terms:
+            scores += point[n_terms:, None]
+        fitted, log_total = _softmax(scores)
+        penalty = precision @ (point - prior) ** 2 / 2
+        return weight @ log_total - observed @ point + penalty, fitted
+
+    point = prior
+    if target.size > _SAMPLE_VALUES and len(weight) > 4 * _SAMPLE_STRIDE * size:
+        sample = (
+            part[..., ::_SAMPLE_STRIDE].copy() for part in (terms, target, weight)
+        )
+        point = _minimise(*sample, precision, sharpness)
+    value, fitted = evaluate(point)
+    for _ in range(_MAX_ITER):
+        expected, covariance = _moments(terms, fitted, weight, size)
+        gradient = expected - observed + precision * (point - prior)
+        step = _bounded_step(covariance + np.diag(precision), gradient, point[0])
+        if -gradient @ step < _TOLERANCE:
+            return point + step
+        while (trial := evaluate(point + step))[0] > value:
+            step /= 2
+        point, (value, fitted) = point + step, trial
+    return point
+
+
+def _bounded_step(hessian: Floats, gradient: Floats, sharpness: float) -> Floats:
+    """Return Newton's step, or the best one that keeps the first weight positive."""
+    step = -np.linalg.solve(hessian, gradient)
+    if sharpness + step[0] < MIN_SHARPNESS:
+        step[0] = MIN_SHARPNESS - sharpness
+        rest = gradient[1:] + hessian[1:, 0] * step[0]
+        step[1:] = -np.linalg.solve(hessian[1:, 1:], rest)
+    return step
+
+
+def _moments(
+    terms: Floats, fitted: Floats, weight: Floats, size: int
+) -> tuple[Floats, Floats]:
+    """Sum each row's mean and covariance of the terms and the labels' indicators."""
+    n_terms = len(terms)
+    mean = np.einsum("tkn,kn->tn", terms, fitted)
+    centred = terms - mean[:, None]
+    weighted = fitted * weight
+    products = centred * weighted
+    covariance = np.empty((size, size))
+    covariance[:n_terms, :n_terms] = (
+        products.reshape(n_terms, -1) @ centred.reshape(n_terms, -1).T
+    )
+    if size == n_terms:
+        return mean @ weight, covariance
+    mass = weighted.sum(axis=1)
+    covariance[:n_terms, n_terms:] = products.sum(axis=2)
+    covariance[n_terms:, :n_terms] = covariance[:n_terms, n_terms:].T
+    covariance[n_terms:, n_terms:] = np.diag(mass) - weighted @ fitted.T
+    return np.r_[mean @ weight, mass], covariance
+
+
+def _softmax(scores: Floats) -> tuple[Floats, Floats]:
+    """Return the softmax of scores (K, n), made in place, and its log normaliser."""
+    top = scores.max(axis=0)
+    scores -= top
+    # Below this, exp gives subnormal numbers, on which arithmetic is slow.
+    fitted = np.exp(scores.clip(-300, None, out=scores), out=scores)
+    total = fitted.sum(axis=0)
+    fitted /= total
+    return fitted, top + np.log(total)
