@@ -1,5 +1,7 @@
 """The graph's inputs, and a pipeline's earlier steps, which skl2onnx converts."""
 
+from typing import TypeAlias
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -13,7 +15,7 @@ from .._base.frames import to_pandas
 from .._base.rows import Data, in_memory
 from .graph import OPSET
 
-Example = np.ndarray | pd.DataFrame
+Example: TypeAlias = np.ndarray | pd.DataFrame
 
 
 def unwrap(model: object) -> tuple[list[BaseEstimator], object]:

@@ -5,10 +5,10 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn import svm
 
 from .._base.stored import public
-from .._codes.random_codes import Seed
 from .._rules import RuleLike
 from .._svm.machine import SVC_PARAMETERS
 from ._drop_in_base import DropInBase
@@ -84,7 +84,7 @@ class SVC(DropInBase, svm.SVC):
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Seed = None,
+        random_state: int | np.random.RandomState | None = None,
         rule: RuleLike = "auto",
         calibration: str = "auto",
         cv: Any = 5,
@@ -162,7 +162,7 @@ class NuSVC(DropInBase, svm.NuSVC):
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Seed = None,
+        random_state: int | np.random.RandomState | None = None,
         rule: RuleLike = "auto",
         calibration: str = "auto",
         cv: Any = 5,

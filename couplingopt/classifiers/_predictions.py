@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, SupportsInt
 
 import numpy as np
 from scipy.special import expit
@@ -110,7 +110,7 @@ class CoupledPredictions(BlockPredictions):
         )
 
     def _predict(self, X: Data, finish: Callable[[Floats], np.ndarray]) -> np.ndarray:
-        unconverged: list[int] = []
+        unconverged: list[SupportsInt] = []
 
         def predict_block(block: Data) -> list[np.ndarray]:
             solution, log_p = self._couple_block(block)
@@ -118,7 +118,7 @@ class CoupledPredictions(BlockPredictions):
             return [finish(log_p)]
 
         (result,) = self._map_blocks(X, predict_block)
-        _warn_if_unconverged(sum(unconverged))
+        _warn_if_unconverged(sum(map(int, unconverged)))
         return result
 
     def _coupling_seconds(self, n_rows: int) -> float:
@@ -137,7 +137,7 @@ class CoupledPredictions(BlockPredictions):
         return solution, self._for_classes(log_p)
 
 
-def _warn_if_unconverged(count: int) -> None:
+def _warn_if_unconverged(count: SupportsInt) -> None:
     if count:
         warnings.warn(
             f"The coupling stopped short of its tolerance on {count} rows; "

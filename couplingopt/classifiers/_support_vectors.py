@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.arrays import Floats
 from .._base.rows import Data
 from .._codes.code import Code
-from .._codes.random_codes import Seed
 from .._learning.calibration import choose_rule
 from .._learning.folds import HeldOut
 from .._learning.training_set import TrainingSet, check_square
@@ -32,7 +31,7 @@ class SupportVectorCoupling(CalibratedCoupling):
     kernel: Any
     rule: RuleLike
     cv: Any
-    random_state: Seed
+    random_state: int | np.random.RandomState | None
     _machine: Machine
 
     # With metadata routing on, groups are wanted unless the user says otherwise.

@@ -2,11 +2,11 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._base.rows import Data, in_memory
 from .._base.stored import public
-from .._codes.random_codes import Seed
 from .._learning.training_set import read_training_set
 from .._rules import RuleLike
 from .._svm.machine import SVC_PARAMETERS, check_rows
@@ -98,7 +98,7 @@ class CoupledSVC(SupportVectorCoupling, BaseEstimator):
         calibration: str = "auto",
         cv: Any = 5,
         n_jobs: int | None = None,
-        random_state: Seed = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.C = C
         self.kernel = kernel
