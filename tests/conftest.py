@@ -1,24 +1,9 @@
-import hashlib
 import os
-import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-
-def _kernel_cache():
-    # numba misses edits to a callee in another file, so key on all the kernels.
-    package = Path(find_spec("couplingopt").origin).parent
-    kernels = sorted(package.glob("_backends/numba/*.py"))
-    paths = [package / "_base" / "precision.py", *kernels]
-    source = b"".join(path.read_bytes() for path in paths)
-    digest = hashlib.sha256(source).hexdigest()[:16]
-    return Path(tempfile.gettempdir()) / f"couplingopt-kernels-{digest}"
-
-
-os.environ.setdefault("NUMBA_CACHE_DIR", str(_kernel_cache()))
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 settings.register_profile(
@@ -30,6 +15,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    # Otherwise NumPy would quietly pass the tests of a kernel that does not compile.
+    config.addinivalue_line("filterwarnings", "error:The numba kernels are unavailable")
 
 
 @pytest.fixture(params=["numpy", "numba"])

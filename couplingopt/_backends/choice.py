@@ -5,6 +5,9 @@ so far, so that a script gives the same numbers every time it runs.
 """
 
 import os
+import threading
+import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +20,11 @@ _SMALL_SECONDS = 0.05
 
 _Result = TypeVar("_Result")
 _active: ContextVar[Backend | None] = ContextVar("backend", default=None)
+_numba_failed, _reporting = threading.Event(), threading.Lock()
+
+
+class KernelUnavailableError(RuntimeError):
+    """A kernel could not be compiled."""
 
 
 def choose_backend(numpy_seconds: float) -> Backend:
@@ -25,12 +33,10 @@ def choose_backend(numpy_seconds: float) -> Backend:
     ``numpy_seconds`` is a formula in the input's shape, never a measurement. Within
     :func:`using`, the outer call's choice stands.
     """
-    if _active.get() == "numpy" or os.environ.get("NUMBA_DISABLE_JIT", "0") not in (
-        "",
-        "0",
-    ):
+    outer = _active.get()
+    if outer == "numpy" or os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
         return "numpy"
-    match _active.get() or os.environ.get("COUPLINGOPT_BACKEND") or "auto":
+    match outer or os.environ.get("COUPLINGOPT_BACKEND") or "auto":
         case "numpy":
             return "numpy"
         case "numba":
@@ -57,5 +63,39 @@ def using(backend: Backend) -> Iterator[None]:
 def run_on(
     backend: Backend, *, numpy: Callable[[], _Result], numba: Callable[[], _Result]
 ) -> _Result:
-    """Call one of two equivalent functions. ``numba`` imports its kernel itself."""
-    return numba() if backend == "numba" else numpy()
+    """Call one of two equivalent functions. ``numba`` imports its kernel itself.
+
+    The kernels rest on numba's internals. Once one cannot be imported or compiled,
+    NumPy does all the work for the rest of the process.
+    """
+    if backend == "numba" and not _numba_failed.is_set():
+        try:
+            return numba()
+        except Exception as error:
+            if not _is_numba_failure(error):
+                raise
+            _give_up_numba(error)
+    return numpy()
+
+
+def _is_numba_failure(error: Exception) -> bool:
+    # A numba that does not fit can raise anything while a module is being imported.
+    return isinstance(error, ImportError | KernelUnavailableError) or any(
+        frame.f_code.co_name == "<module>"
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
+
+
+def _give_up_numba(error: Exception) -> None:
+    cause = error.__cause__ or error
+    reason = f"{type(cause).__name__}: {cause}".strip().splitlines()[0]
+    with _reporting:
+        if not _numba_failed.is_set():
+            warnings.warn(
+                f"The numba kernels are unavailable ({reason}). NumPy takes over, with "
+                "the same answers but slower on large input. Reinstall numba, or set "
+                "COUPLINGOPT_BACKEND=numpy to silence this.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+            _numba_failed.set()

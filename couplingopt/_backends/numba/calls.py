@@ -4,9 +4,12 @@ Each kernel is imported, and so compiled, only when it is called. Importing this
 does not import numba.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..._base.arrays import Floats, frozen
+from ..._base.blocks import interruptibly
 from ..._codes.structure import Structure
 from ..._rules.alpha import Divergence
 from ..._rules.base import Objective
@@ -15,6 +18,10 @@ from ..._rules.quadratic import Quadratic
 from ..constants import BINDING
 from ..forms import Describe, SimplexLoss
 from ..interface import Adjoint, Outcome, Settings
+from .problems import SimplexProblem
+
+# With fewer labels than this, a block takes too little time to need interrupting.
+_SLOW_LABELS = 40
 
 
 def _inputs(batch: Batch) -> tuple[Floats, bool, Floats]:
@@ -36,6 +43,16 @@ def _outcome(probability: Floats, report: Floats) -> Outcome:
     return Outcome(probability, loss, gap, n_iter.astype(np.int32), converged > 0)
 
 
+def _interruptibly(
+    kernel: Callable[..., None], batch: Batch, *arguments: object
+) -> None:
+    """Call a kernel whose last argument is the flag that tells it to stop."""
+    if batch.structure.n_labels < _SLOW_LABELS:
+        kernel(*_inputs(batch), *arguments, np.zeros(1, dtype=bool))
+    else:
+        interruptibly(lambda stop: kernel(*_inputs(batch), *arguments, stop))
+
+
 def solve_one_vs_rest(
     rule: Divergence, batch: Batch, log_start: Floats | None, settings: Settings
 ) -> Outcome:
@@ -43,13 +60,15 @@ def solve_one_vs_rest(
     from .one_vs_rest import solve_one_vs_rest as kernel
 
     structure, outputs = batch.structure, _outputs(batch)
-    problem = structure.lone_label, structure.lone_is_positive, rule.s, rule.pseudocount
+    prior = frozen(rule.prior(structure.n_labels)[structure.lone_label])
+    problem = structure.lone_label, structure.lone_is_positive, rule.s, prior
     kernel(*_inputs(batch), problem, settings.tol, settings.max_iter, *outputs)
     return _outcome(*outputs)
 
 
 def _pairwise_problem(rule: Divergence, structure: Structure) -> tuple[object, ...]:
-    return structure.pairs, structure.n_labels, rule.s, rule.pseudocount
+    size = structure.n_labels
+    return structure.pairs, size, rule.s, frozen(rule.prior(size))
 
 
 def solve_pairwise_divergence(
@@ -63,7 +82,7 @@ def solve_pairwise_divergence(
     problem = _pairwise_problem(rule, batch.structure)
     limits = settings.tol, settings.max_iter
     outputs = probability, log_shares, report
-    kernel(*_inputs(batch), problem, _start(log_start), *limits, *outputs)
+    _interruptibly(kernel, batch, problem, _start(log_start), *limits, *outputs)
     outcome = _outcome(probability, report)
     outcome.log_shares = log_shares
     return outcome
@@ -115,8 +134,12 @@ def pairwise_quadratic_adjoint(
     return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
 
 
-def _simplex_problem(loss: SimplexLoss, structure: Structure) -> tuple[object, ...]:
-    return *structure.members, structure.n_labels, loss.form, loss.s, loss.prior[0]
+def simplex_problem(loss: SimplexLoss, structure: Structure) -> SimplexProblem:
+    """Describe a loss on a code to the general kernels."""
+    starts, labels = structure.members
+    return SimplexProblem(
+        starts, labels, structure.n_labels, loss.form, loss.s, loss.prior
+    )
 
 
 def solve_simplex(
@@ -129,9 +152,9 @@ def solve_simplex(
     """Solve the described loss on any code."""
     from .simplex import solve_simplex as kernel
 
-    problem = _simplex_problem(describe(rule, batch.structure), batch.structure)
+    problem = simplex_problem(describe(rule, batch.structure), batch.structure)
     limits, outputs = (settings.tol, settings.max_iter), _outputs(batch)
-    kernel(*_inputs(batch), problem, _start(log_start), *limits, *outputs)
+    _interruptibly(kernel, batch, problem, _start(log_start), *limits, *outputs)
     return _outcome(*outputs)
 
 
@@ -142,13 +165,13 @@ def simplex_adjoint(
     from .simplex import simplex_adjoint as kernel
 
     loss = describe(rule, batch.structure)
-    problem = _simplex_problem(loss, batch.structure)
+    problem = simplex_problem(loss, batch.structure)
     gradient, multiplier = np.empty(batch.values.shape), np.empty(p.shape)
     point = frozen(p), frozen(cotangent)
     kernel(
         *_inputs(batch),
         problem,
-        loss.bounded and not rule.pseudocount,
+        loss.bounded,
         *point,
         gradient,
         multiplier,

@@ -20,10 +20,6 @@ from .lanes import LaneArray, Lanes, Mask, empty, full, read_column, where
 LOSS, GAP, N_ITER, CONVERGED = range(4)
 REPORT_SIZE = 4
 
-# A step must gain this share of what its slope promises.
-SUFFICIENT_DECREASE = 1e-4
-MOST_HALVINGS = 40
-
 
 @inlined
 def sigmoids(logit: Lanes, limit: float) -> tuple[Lanes, Lanes]:
@@ -141,16 +137,24 @@ def start_report(n_labels: int, best: LaneArray, report: LaneArray) -> None:
 
 
 @helper
-def softmax(theta: LaneArray, n_labels: int, p: LaneArray) -> Lanes:
-    """Fill p with the softmax of θ, and return Σ log p."""
+def softmax(theta: LaneArray, n_labels: int, p: LaneArray) -> tuple[Lanes, Lanes]:
+    """Fill p with the softmax of θ; return a and b such that log p = (θ − a) − b."""
     top = theta[0]
     for label in range(n_labels):
         top = max(top, theta[label])
-    total, log_sum = full(0.0), full(0.0)
+    total = full(0.0)
     for label in range(n_labels):
         p[label] = exp(theta[label] - top)
         total += p[label]
-        log_sum += theta[label] - top
     for label in range(n_labels):
         p[label] /= total
-    return log_sum - n_labels * log(total)
+    return top, log(total)
+
+
+@inlined
+def total_of(prior: np.ndarray) -> float:
+    """Return the sum of the pseudocounts."""
+    total = 0.0
+    for label in range(len(prior)):
+        total += prior[label]
+    return total

@@ -1,10 +1,21 @@
 """The one way in which kernels are compiled."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from functools import update_wrapper
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba import extending
+
+from ..choice import KernelUnavailableError
+from .cache import guarded, short_digest, source_digest
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -15,7 +26,7 @@ intrinsic: Callable[[Any], Any] = extending.intrinsic
 # Serial and without the GIL, because numba's own thread pools survive neither a
 # fork nor two Python threads. Fused multiply-add is the only fast-math licence:
 # the others assume away NaN or reorder sums.
-_OPTIONS: dict[str, Any] = {
+_OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"contract"},
@@ -23,12 +34,76 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+class Kernel:
+    """An entry point, compiled on first use for each combination of argument types."""
+
+    def __init__(self, function: FunctionType) -> None:
+        update_wrapper(self, function)
+        self._function, self._lock = function, threading.Lock()
+        self.compiled: dict[Hashable, Callable[..., object]] = {}
+        try:  # now, while the files are still those that were imported
+            self._version: str | None = source_digest(Path(inspect.getfile(function)))
+        except OSError:
+            self._version = None
+
+    def __call__(self, *arguments: object) -> object:
+        """Run the kernel."""
+        kinds = _kind(arguments)
+        if kinds not in self.compiled:
+            with self._lock:
+                if kinds not in self.compiled:
+                    self.compiled[kinds] = self._compile(arguments)
+        return self.compiled[kinds](*arguments)
+
+    def _compile(self, arguments: tuple[object, ...]) -> Callable[..., object]:
+        try:
+            signature = tuple(map(numba.typeof, arguments))
+            if (dispatcher := self._through_cache(signature)) is None:
+                dispatcher = _njit(**_OPTIONS)(self._function)
+                dispatcher.compile(signature)
+        except Exception as error:
+            raise KernelUnavailableError(
+                f"{self._function.__name__} did not compile"
+            ) from error
+        return cast("Callable[..., object]", dispatcher)
+
+    def _through_cache(self, signature: tuple[object, ...]) -> Any:
+        """Load or compile and save; return None if the cache stood in the way."""
+        if self._version is None:
+            return None
+        function, dispatcher = self._function, None
+        variant = short_digest(f"{signature}{sys.version}{numba.__version__}".encode())
+        name = f"{Path(function.__code__.co_filename).stem}.{function.__name__}"
+        # numba names its files after the function.
+        function.__qualname__ = f"{function.__name__}_{self._version}_{variant}"
+        with suppress(Exception):
+            dispatcher = _njit(cache=True, **_OPTIONS)(function)
+            with guarded(
+                Path(dispatcher.stats.cache_path), name, self._version, variant
+            ):
+                dispatcher.compile(signature)
+        # After a failed save, the compiled code is there all the same.
+        return dispatcher if getattr(dispatcher, "signatures", None) else None
+
+
+def _kind(value: object) -> Hashable:
+    """Tell apart the arguments that numba compiles apart, faster than it can."""
+    if isinstance(value, np.ndarray):
+        return (
+            value.dtype,
+            value.ndim,
+            value.flags.forc,
+            value.flags.fnc,
+            value.flags.writeable,
+        )
+    if isinstance(value, tuple):
+        return tuple(map(_kind, value))
+    return type(value)
+
+
 def kernel(function: _Function) -> _Function:
-    """Compile an entry point on first use, cached on disk where that is possible."""
-    try:
-        return _njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no folder is writable
-        return _njit(**_OPTIONS)(function)
+    """Mark an entry point, which only Python calls, with positional arguments."""
+    return cast("_Function", Kernel(cast("FunctionType", function)))
 
 
 def helper(function: _Function) -> _Function:

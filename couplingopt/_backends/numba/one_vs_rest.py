@@ -1,13 +1,14 @@
 """α-divergences on one-vs-rest: a scalar root, in time linear in the labels.
 
-At the optimum each label's pull h(p) = −w·D′(p) + μ/p equals one multiplier λ. The
-pull falls as p rises, so λ gives every p, and Σp = 1 gives λ. Labels are held as
-logits, which keeps p accurate near 0 and near 1.
+At the optimum each label's marginal gain h(p) = −w·D′(p) + μ/p equals one multiplier
+λ. The gain falls as p rises, so λ gives every p, and Σp = 1 gives λ. Labels are held
+as logits, which keeps p accurate near 0 and near 1.
 """
 
 import numpy as np
 
 from ..._base.precision import EPSILON, ROUNDING, SMALLEST_PREDICTION
+from ..constants import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS
 from .common import (
     REPORT_SIZE,
     allocate_rows,
@@ -17,28 +18,26 @@ from .common import (
     read_rows,
     sigmoids,
     start_report,
+    total_of,
 )
 from .compilation import helper, kernel
 from .elementary import log
 from .lanes import WIDTH, Lanes, Mask, any_lane, empty, full, sqrt, where, write_rows
 
-_LARGEST_LOGIT = 690.0
-_MOST_INNER_STEPS = 100
-
 
 @helper
-def _pull(
+def _gain(
     s: float, pseudocount: float, row: tuple, p: Lanes, rest: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """Return a label's loss, its pull, and how fast that falls with logit p."""
+    """Return a label's loss, its gain, and how fast that falls with logit p."""
     plus, minus, weight = row
     value, slope, up, down = divergence(s, plus, minus, p, rest)
-    loss, pull = weight * value, -weight * slope
+    loss, gain = weight * value, -weight * slope
     fall = weight * (up * rest + down * p)
     if pseudocount > 0.0:
         prior = pseudocount / p
-        return loss - pseudocount * log(p), pull + prior, fall + prior * rest
-    return loss, pull, fall
+        return loss - pseudocount * log(p), gain + prior, fall + prior * rest
+    return loss, gain, fall
 
 
 @helper
@@ -55,7 +54,7 @@ def _bracketed_step(x: Lanes, move: Lanes, bracket: tuple) -> tuple[Lanes, tuple
 def _logit_at(
     s: float, pseudocount: float, row: tuple, multiplier: Lanes, x: Lanes, running: Mask
 ) -> Lanes:
-    """Return the logit at which a label's pull is the multiplier, starting from x."""
+    """Return the logit at which a label's gain is the multiplier, starting from x."""
     plus, minus, weight = row
     if s == 0.0 and pseudocount == 0.0:
         return log(plus / minus) - multiplier / weight
@@ -69,15 +68,15 @@ def _logit_at(
         root = sqrt(lean * lean + 4.0 * r * rest)
         odds = where(lean > 0.0, 2.0 * r / (root + lean), (root - lean) / (2.0 * rest))
         return log(odds)
-    wide = full(_LARGEST_LOGIT)
+    wide = full(LARGEST_LABEL_LOGIT)
     bracket = -wide, wide, 4.0 * wide, 4.0 * wide
-    for _ in range(_MOST_INNER_STEPS):
-        p, rest = sigmoids(x, _LARGEST_LOGIT)
-        _, pull, fall = _pull(s, pseudocount, row, p, rest)
-        move = (pull - multiplier) / fall
+    for _ in range(MOST_INNER_STEPS):
+        p, rest = sigmoids(x, LARGEST_LABEL_LOGIT)
+        _, gain, fall = _gain(s, pseudocount, row, p, rest)
+        move = (gain - multiplier) / fall
         noise = 4.0 * EPSILON * (weight + abs(multiplier))
-        running = running & (abs(pull - multiplier) > noise)
-        # Past 1, the pull is on an exponential tail, where the step is its logarithm.
+        running = running & (abs(gain - multiplier) > noise)
+        # Past 1, the gain is on an exponential tail, where the step is its logarithm.
         length = where(abs(move) > 1.0, 1.0 + log(abs(move)), abs(move))
         new, bracket = _bracketed_step(x, where(move < 0.0, -length, length), bracket)
         x = where(running, new, x)
@@ -119,8 +118,9 @@ def solve_one_vs_rest(
     probability: np.ndarray,
     report: np.ndarray,
 ) -> None:
-    """Solve every sample; ``problem`` is (lone label, its side is +1, s, μ)."""
-    lone_label, lone_is_positive, s, pseudocount = problem
+    """Solve every sample; ``problem`` is (lone label, its side is +1, s, its μ)."""
+    lone_label, lone_is_positive, s, prior = problem
+    prior_total = total_of(prior)
     size = values.shape[1]
     rows = allocate_rows(size)
     plus, minus, weight = rows
@@ -128,16 +128,16 @@ def solve_one_vs_rest(
     best, figures = empty(size), empty(REPORT_SIZE)
 
     for first in range(0, len(values), WIDTH):
-        scale = read_rows(values, logits, weights, first, rows) + size * pseudocount
+        scale = read_rows(values, logits, weights, first, rows) + prior_total
         low, high, uniform = full(np.inf), full(-np.inf), full(1.0 / size)
-        _orient(rows, lone_is_positive, scale * (0.0 if pseudocount else 1.0 / size))
+        _orient(rows, lone_is_positive, scale * (0.0 if prior_total else 1.0 / size))
         for a in range(size):
             row = plus[a], minus[a], weight[a]
             # Some p is at least uniform and some at most, which brackets λ.
-            pull = _pull(s, pseudocount, row, uniform, 1.0 - uniform)[1]
-            low, high = min(low, pull), max(high, pull)
+            gain = _gain(s, prior[a], row, uniform, 1.0 - uniform)[1]
+            low, high = min(low, gain), max(high, gain)
             x[a] = log(plus[a] / minus[a])
-        multiplier = min(max(full(size * pseudocount), low), high)
+        multiplier = min(max(full(prior_total), low), high)
         bracket = low, high, 4.0 * (high - low), 4.0 * (high - low)
         start_report(size, best, figures)
         running = scale > 0.0
@@ -147,30 +147,30 @@ def solve_one_vs_rest(
             top, top_row = full(-np.inf), full(0.0)
             for a in range(size):
                 row = plus[a], minus[a], weight[a]
-                x[a] = _logit_at(s, pseudocount, row, multiplier, x[a], running)
+                x[a] = _logit_at(s, prior[a], row, multiplier, x[a], running)
                 top_row = where(x[a] > top, a, top_row)
                 top = max(top, x[a])
             others, others_rate, top_rate = full(0.0), full(0.0), full(0.0)
             for a in range(size):
-                share[a], complement[a] = sigmoids(x[a], _LARGEST_LOGIT)
+                share[a], complement[a] = sigmoids(x[a], LARGEST_LABEL_LOGIT)
                 row = plus[a], minus[a], weight[a]
-                fall = _pull(s, pseudocount, row, share[a], complement[a])[2]
+                fall = _gain(s, prior[a], row, share[a], complement[a])[2]
                 others += where(top_row == a, 0.0, share[a])
                 others_rate += where(top_row == a, 0.0, share[a] * complement[a] / fall)
                 top_rate += where(top_row == a, share[a] / fall, 0.0)
-            top_share, top_complement = sigmoids(top, _LARGEST_LOGIT)
+            top_share, top_complement = sigmoids(top, LARGEST_LABEL_LOGIT)
 
             inverse = 1.0 / (top_share + others)
-            loss, mean, strongest = full(0.0), full(0.0), full(-np.inf)
+            loss, mean, largest = full(0.0), full(0.0), full(-np.inf)
             for a in range(size):
                 p[lone_label[a]] = own = share[a] * inverse
                 rest = where(top_row == a, others * inverse, 1.0 - own)
                 row = plus[a], minus[a], weight[a]
-                value, pull, _ = _pull(s, pseudocount, row, own, rest)
+                value, gain, _ = _gain(s, prior[a], row, own, rest)
                 loss += value
-                mean += own * pull
-                strongest = max(pull, strongest)
-            gap = strongest - mean
+                mean += own * gain
+                largest = max(gain, largest)
+            gap = largest - mean
             rounding = ROUNDING * (scale + loss)
             converged = min(gap, loss) + rounding <= gap_target(tol, scale, size, loss)
             iterate = p, loss, gap, iteration

@@ -3,10 +3,9 @@
 import numpy as np
 
 from ..._base.precision import ROUNDING
+from ..constants import LARGEST_DIFFERENCE, MOST_HALVINGS, SUFFICIENT_DECREASE
 from .common import (
-    MOST_HALVINGS,
     REPORT_SIZE,
-    SUFFICIENT_DECREASE,
     allocate_rows,
     divergence,
     gap_target,
@@ -15,6 +14,7 @@ from .common import (
     sigmoids,
     softmax,
     start_report,
+    total_of,
 )
 from .compilation import helper, kernel
 from .elementary import log
@@ -32,8 +32,6 @@ from .lanes import (
 )
 from .network import edge_start, newton_step
 
-_LARGEST_DIFFERENCE = 700.0
-
 
 @helper
 def _allocate_terms(n_rows: int, n_labels: int) -> tuple:
@@ -44,13 +42,16 @@ def _allocate_terms(n_rows: int, n_labels: int) -> tuple:
 @helper
 def _evaluate(problem: tuple, rows: tuple, theta: LaneArray, terms: tuple) -> Lanes:
     """Return the loss at θ, and fill ``terms``."""
-    pairs, n_labels, s, pseudocount = problem
+    pairs, n_labels, s, prior = problem
     plus, minus, weight = rows
     p, slopes, curvatures = terms
-    loss = -pseudocount * softmax(theta, n_labels, p)
+    top, log_total = softmax(theta, n_labels, p)
+    loss = full(0.0)
+    for label in range(n_labels):
+        loss -= prior[label] * ((theta[label] - top) - log_total)
     for row in range(pairs.shape[1]):
         difference = theta[pairs[0, row]] - theta[pairs[1, row]]
-        won, lost = sigmoids(difference, _LARGEST_DIFFERENCE)
+        won, lost = sigmoids(difference, LARGEST_DIFFERENCE)
         value, slope, up, down = divergence(s, plus[row], minus[row], won, lost)
         loss += weight[row] * value
         variance = weight[row] * won * lost
@@ -64,13 +65,14 @@ def _evaluate(problem: tuple, rows: tuple, theta: LaneArray, terms: tuple) -> La
 @helper
 def _build_network(problem: tuple, terms: tuple, network: tuple) -> None:
     """Lay the Hessian out as conductances, and the gradient as flows."""
-    pairs, n_labels, _, pseudocount = problem
+    pairs, n_labels, _, prior = problem
     p, slopes, curvatures = terms
     conductance, flow = network
+    prior_total = total_of(prior)
     for i in range(n_labels):
         for j in range(i):
-            conductance[edge_start(i) + j] = pseudocount * n_labels * p[i] * p[j]
-            flow[edge_start(i) + j] = pseudocount * (p[i] - p[j])
+            conductance[edge_start(i) + j] = prior_total * p[i] * p[j]
+            flow[edge_start(i) + j] = prior[j] * p[i] - prior[i] * p[j]
     for row in range(pairs.shape[1]):
         i, j = pairs[0, row], pairs[1, row]
         edge = edge_start(max(i, j)) + min(i, j)
@@ -81,11 +83,12 @@ def _build_network(problem: tuple, terms: tuple, network: tuple) -> None:
 @helper
 def _mean_log_odds(problem: tuple, rows: tuple, theta: LaneArray) -> None:
     """Start from the log-odds rule, which is exact for consistent complete pairs."""
-    pairs, n_labels, _, pseudocount = problem
+    pairs, n_labels, _, prior = problem
     plus, minus, weight = rows
     degree = empty(n_labels)
     fill(theta, n_labels, 0.0)
-    fill(degree, n_labels, pseudocount)
+    for label in range(n_labels):
+        degree[label] = prior[label]
     for row in range(pairs.shape[1]):
         odds = weight[row] * log(plus[row] / minus[row])
         theta[pairs[0, row]] += odds
@@ -108,13 +111,14 @@ def solve_pairwise_divergence(
     probability: np.ndarray,
     log_shares: np.ndarray,
     report: np.ndarray,
+    stop: np.ndarray,
 ) -> None:
-    """Solve every sample; ``problem`` is (pairs, K, s, pseudocount).
+    """Solve every sample; ``problem`` is (pairs, K, s, prior).
 
     While no two labels move more than 1 apart, Newton's step gives a dual point, and
     for KL its decrement bounds the gap. Otherwise the decrement is the KKT residual.
     """
-    _, n_labels, s, pseudocount = problem
+    _, n_labels, s, prior = problem
     n_rows = values.shape[1]
     rows, terms = allocate_rows(n_rows), _allocate_terms(n_rows, n_labels)
     conductance, flow = empty(edge_start(n_labels)), empty(edge_start(n_labels))
@@ -122,7 +126,7 @@ def solve_pairwise_divergence(
     best, figures = empty(n_labels), empty(REPORT_SIZE)
 
     for first in range(0, len(values), WIDTH):
-        scale = read_rows(values, logits, weights, first, rows) + n_labels * pseudocount
+        scale = read_rows(values, logits, weights, first, rows) + total_of(prior)
         if len(log_start):
             for label in range(n_labels):
                 theta[label] = read_column(log_start, first, label)
@@ -133,6 +137,8 @@ def solve_pairwise_divergence(
         running = scale > 0.0
 
         for iteration in range(max_iter + 1):
+            if stop[0]:
+                return
             _build_network(problem, terms, (conductance, flow))
             descent, longest = newton_step(conductance, flow, n_labels, True, step)
             low = high = step[0]
@@ -188,23 +194,23 @@ def pairwise_divergence_adjoint(
     rows, terms = allocate_rows(n_rows), _allocate_terms(n_rows, n_labels)
     plus, minus, weight = rows
     conductance, flow = empty(edge_start(n_labels)), empty(edge_start(n_labels))
-    theta, pull, step = empty(n_labels), empty(n_labels), empty(n_labels)
+    theta, by_log_p, step = empty(n_labels), empty(n_labels), empty(n_labels)
     p, result = terms[0], empty(n_rows)
 
     for first in range(0, len(values), WIDTH):
         read_rows(values, logits, weights, first, rows)
         for label in range(n_labels):
             theta[label] = log(read_column(probability, first, label))
-            pull[label] = read_column(cotangent, first, label)
+            by_log_p[label] = read_column(cotangent, first, label)
         _evaluate(problem, rows, theta, terms)
         _build_network(problem, terms, (conductance, flow))
         for i in range(n_labels):
             for j in range(i):
-                flow[edge_start(i) + j] = pull[j] * p[i] - pull[i] * p[j]
+                flow[edge_start(i) + j] = by_log_p[j] * p[i] - by_log_p[i] * p[j]
         newton_step(conductance, flow, n_labels, False, step)
         for row in range(n_rows):
             i, j = pairs[0, row], pairs[1, row]
-            won, lost = sigmoids(theta[i] - theta[j], _LARGEST_DIFFERENCE)
+            won, lost = sigmoids(theta[i] - theta[j], LARGEST_DIFFERENCE)
             _, _, up, down = divergence(s, plus[row], minus[row], won, lost)
             response = won * lost * (up * minus[row] + down * plus[row])
             result[row] = weight[row] * response * (step[i] - step[j])

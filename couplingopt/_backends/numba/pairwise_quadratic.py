@@ -8,6 +8,7 @@ numbers, which makes every p positive and keeps the small ones accurate.
 import numpy as np
 
 from ..._base.precision import EPSILON, ROUNDING
+from ..constants import LEAST_LEAK
 from .cholesky import allocate_matrix, clear_matrix, factorise, row_start, solve
 from .common import (
     CONVERGED,
@@ -31,9 +32,6 @@ from .lanes import (
     where,
     write_rows,
 )
-
-# Keeps Q⁻¹1 finite, yet lies far below the square of the smallest probability given.
-_LEAST_LEAK = 1e-48
 
 
 @helper
@@ -188,8 +186,8 @@ def solve_weakly_linked_quadratic(
         for row in range(n_rows):
             i, j = pairs[0, row], pairs[1, row]
             on_i, on_j = unit * minus[row], unit * plus[row]
-            leak[i] += _LEAST_LEAK * on_i * on_i
-            leak[j] += _LEAST_LEAK * on_j * on_j
+            leak[i] += LEAST_LEAK * on_i * on_i
+            leak[j] += LEAST_LEAK * on_j * on_j
             if i < j:
                 i, j, on_i, on_j = j, i, on_j, on_i
             _merge(network, i, j, on_i, on_j)

@@ -13,7 +13,7 @@ from .pairwise_quadratic import normalise, read_pairs, solve_directly
 
 
 @inlined
-def _pull_back(pairs: np.ndarray, rows: tuple, solved: tuple, v: LaneArray) -> None:
+def _to_logits(pairs: np.ndarray, rows: tuple, solved: tuple, v: LaneArray) -> None:
     """Overwrite ``rows[0]`` with the gradient in the logits, given v, that in log p."""
     plus, minus = rows
     n_labels, factor, p = solved
@@ -56,7 +56,7 @@ def pairwise_quadratic_adjoint(
         normalise(p, n_labels)
         for label in range(n_labels):
             v[label] = read_column(cotangent, first, label)
-        _pull_back(pairs, rows, (n_labels, matrix, p), v)
+        _to_logits(pairs, rows, (n_labels, matrix, p), v)
         # Three factors of √w went in, where the gradient has two.
         for row in range(n_rows):
             plus[row] /= sqrt(read_column(weights, first, row))
@@ -91,6 +91,6 @@ def pairwise_quadratic_likelihood(
         for label in range(n_labels):
             own[0] += where(y == label, p[label], 0.0)
             v[label] = where((y == label) & (p[label] > floor), -share, 0.0)
-        _pull_back(pairs, rows, (n_labels, matrix, p), v)
+        _to_logits(pairs, rows, (n_labels, matrix, p), v)
         write_rows(rows[0], logits, first)
         write_rows(own, probability, first)

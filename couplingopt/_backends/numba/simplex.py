@@ -8,12 +8,19 @@ straight in log p, along ratios. So its steps take turns in the two.
 import numpy as np
 
 from ..._base.precision import ROUNDING
-from ..constants import MASS_WEIGHTED, QUADRATIC, RATIO
+from ..constants import (
+    LONGEST_LOG_STEP,
+    MASS_WEIGHTED,
+    MOST_HALVINGS,
+    QUADRATIC,
+    RATIO,
+    SMALLEST_PROBABILITY,
+    SUFFICIENT_DECREASE,
+    TURN,
+)
 from .cholesky import allocate_matrix, factorise
 from .common import (
-    MOST_HALVINGS,
     REPORT_SIZE,
-    SUFFICIENT_DECREASE,
     allocate_rows,
     divergence,
     gap_target,
@@ -22,6 +29,7 @@ from .common import (
     read_rows,
     softmax,
     start_report,
+    total_of,
 )
 from .compilation import helper, kernel
 from .elementary import exp
@@ -38,7 +46,9 @@ from .lanes import (
     where,
     write_rows,
 )
+from .problems import SimplexProblem
 from .simplex_terms import (
+    Terms,
     allocate_terms,
     assemble,
     evaluate,
@@ -46,24 +56,20 @@ from .simplex_terms import (
     solve_on_simplex,
 )
 
-_SMALLEST_PROBABILITY = 1e-140  # its square must not underflow
-_LONGEST_LOG_STEP = 4.0
-_TURN = 20
-
 
 @helper
 def _measure(
-    problem: tuple, p: LaneArray, terms: tuple, scale: Lanes
+    problem: SimplexProblem, p: LaneArray, terms: Terms, scale: Lanes
 ) -> tuple[Lanes, Lanes]:
     """Return p·gradient, and the gap, or the KKT residual where there is no gap."""
-    n_labels, form, pseudocount = problem[2], problem[3], problem[5]
-    gradient, size = terms[0], terms[1]
+    _, _, n_labels, form, _, prior = problem
+    gradient, size, prior_total = terms.gradient, terms.size, total_of(prior)
     mean = full(0.0)
     for label in range(n_labels):
         mean += p[label] * gradient[label]
     worst, spread = full(0.0), full(0.0)
     for label in range(n_labels):
-        slope = gradient[label] - mean + pseudocount * (n_labels - 1.0 / p[label])
+        slope = gradient[label] - mean + (prior_total - prior[label] / p[label])
         if form == RATIO:
             # Among rare labels a slope is large by nature; judge it by their mass.
             spread += p[label] * max(slope, 0.0)
@@ -72,30 +78,40 @@ def _measure(
     return mean, worst + spread
 
 
+@helper
+def _penalised(fit: Lanes, terms: Terms, prior: np.ndarray, tau: Lanes) -> Lanes:
+    """Return the loss with each label's pseudocount raised to at least τ."""
+    penalty = full(0.0)
+    for label in range(len(prior)):
+        penalty -= max(tau, prior[label]) * terms.log_p[label]
+    return fit + penalty
+
+
 @kernel
 def solve_simplex(
     values: np.ndarray,
     logits: bool,
     weights: np.ndarray,
-    problem: tuple,
+    problem: SimplexProblem,
     log_start: np.ndarray,
     tol: float,
     max_iter: int,
     probability: np.ndarray,
     report: np.ndarray,
+    stop: np.ndarray,
 ) -> None:
     """Solve every sample."""
-    _, _, n_labels, form, _, pseudocount = problem
+    _, _, n_labels, form, _, prior = problem
     n_rows = values.shape[1]
     rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
-    gradient, matrix = terms[0], allocate_matrix(n_labels)
+    gradient, matrix = terms.gradient, allocate_matrix(n_labels)
     p, trial, step = empty(n_labels), empty(n_labels), empty(n_labels)
-    # p times the multiplier of p ≥ 0; on the central path it is τ for every label.
-    product, spare = empty(n_labels), empty(n_labels)
+    # p times the multiplier of p ≥ 0; on the central path it is the label's barrier.
+    product, barrier, spare = empty(n_labels), empty(n_labels), empty(n_labels)
     best, figures = empty(n_labels), empty(REPORT_SIZE)
 
     for first in range(0, len(values), WIDTH):
-        scale = read_rows(values, logits, weights, first, rows) + n_labels * pseudocount
+        scale = read_rows(values, logits, weights, first, rows) + total_of(prior)
         fill(p, n_labels, 1.0 / n_labels)
         if len(log_start):
             for label in range(n_labels):
@@ -104,16 +120,16 @@ def solve_simplex(
             for label in range(n_labels):
                 p[label] = (1.0 - 1e-4) * p[label] + 1e-4 / n_labels
         start_report(n_labels, best, figures)
-        fit, log_sum = evaluate(problem, rows, p, terms)
+        fit = evaluate(problem, rows, p, terms)
         running = scale > 0.0
         # A strong barrier would merge the basins that the starts are meant to find.
-        barrier = scale * ((1e-3 if form == RATIO else 1.0) / n_labels)
-        least_barrier = max(
-            scale * ((1e-15 if form == RATIO else 1e-24) / n_labels), pseudocount
-        )
+        tau = scale * ((1e-3 if form == RATIO else 1.0) / n_labels)
+        least = scale * ((1e-15 if form == RATIO else 1e-24) / n_labels)
 
         for iteration in range(max_iter + 1):
-            loss = fit - pseudocount * log_sum
+            if stop[0]:
+                return
+            loss = _penalised(fit, terms, prior, full(0.0))
             mean, gap = _measure(problem, p, terms, scale)
             target = gap_target(tol, scale, n_rows, loss)
             bound = gap if form == RATIO else min(gap, loss)
@@ -121,18 +137,20 @@ def solve_simplex(
             iterate = p, loss, gap, iteration
             keep_best(iterate, (running, converged, scale), n_labels, best, figures)
 
-            in_logs = form == RATIO and iteration // _TURN % 2 == 1
+            in_logs = form == RATIO and iteration // TURN % 2 == 1
             shrink = min(sqrt(gap / scale), 0.1)
-            barrier = max(min(barrier, shrink * gap / n_labels), least_barrier)
-            largest = full(0.0)
+            tau = max(min(tau, shrink * gap / n_labels), least)
+            total_barrier, excess = full(0.0), full(-np.inf)
             for label in range(n_labels):
+                barrier[label] = max(tau, prior[label])
+                total_barrier += barrier[label]
                 if iteration == 0:
-                    product[label] = max(barrier, min(gap, scale) / n_labels)
-                elif in_logs or (form == RATIO and iteration % _TURN == 0):
-                    product[label] = barrier
-                largest = max(product[label], largest)
+                    product[label] = max(barrier[label], min(gap, scale) / n_labels)
+                elif in_logs or (form == RATIO and iteration % TURN == 0):
+                    product[label] = barrier[label]
+                excess = max(product[label] - 2.0 * max(least, prior[label]), excess)
             # Where a label only just reaches zero, its error is the barrier's root.
-            settled = largest <= 2.0 * least_barrier + scale * tol * np.sqrt(tol)
+            settled = excess <= scale * tol * np.sqrt(tol)
             running = running & ~(converged & settled)
             if iteration == max_iter or not any_lane(running):
                 break
@@ -140,41 +158,43 @@ def solve_simplex(
             for label in range(n_labels if in_logs else 0):
                 # The Hessian in log p. The barrier's share stops a label that has sunk
                 # too far from asking for a huge step, and vanishes on the path.
-                slope = p[label] * (gradient[label] + n_labels * barrier)
-                product[label] = slope + min(max(barrier - slope, 0.0), barrier)
+                slope = p[label] * (gradient[label] + total_barrier)
+                product[label] = slope + min(
+                    max(barrier[label] - slope, 0.0), barrier[label]
+                )
             assemble(problem, terms, (p, product, scale), matrix)
             factorise(matrix, n_labels)
             for label in range(n_labels):
-                centred = gradient[label] - mean + n_labels * barrier
-                step[label] = trial[label] = barrier - p[label] * centred
+                centred = gradient[label] - mean + total_barrier
+                step[label] = trial[label] = barrier[label] - p[label] * centred
             solve_on_simplex(matrix, n_labels, p, step, spare)
 
             descent, steepest, steepest_dual = full(0.0), full(0.0), full(0.0)
             for label in range(n_labels):
                 descent += step[label] * trial[label]
                 steepest = max(steepest, abs(step[label]) if in_logs else -step[label])
-                spare[label] = barrier / product[label] - 1.0 - step[label]
+                spare[label] = barrier[label] / product[label] - 1.0 - step[label]
                 steepest_dual = max(steepest_dual, -spare[label])
             room = 1.0 - min(max(shrink, 1e-6), 0.01)
             if form == RATIO:
-                room = full(_LONGEST_LOG_STEP if in_logs else 0.9)
+                room = full(LONGEST_LOG_STEP if in_logs else 0.9)
             length = min(room / steepest, 1.0)
             dual_length = min(room / steepest_dual, 1.0)
 
-            merit = fit - barrier * log_sum
+            merit = _penalised(fit, terms, prior, tau)
             for _ in range(MOST_HALVINGS):
                 total = full(0.0)
                 for label in range(n_labels):
                     move = length * step[label]
                     moved = p[label] * (exp(move) if in_logs else 1.0 + move)
-                    trial[label] = max(moved, _SMALLEST_PROBABILITY)
+                    trial[label] = max(moved, SMALLEST_PROBABILITY)
                     total += trial[label]
                 for label in range(n_labels):
                     trial[label] = where(running, trial[label] / total, p[label])
-                fit, log_sum = evaluate(problem, rows, trial, terms)
+                fit = evaluate(problem, rows, trial, terms)
                 allowed = merit + ROUNDING * (scale + merit)
                 too_far = running & ~(
-                    fit - barrier * log_sum
+                    _penalised(fit, terms, prior, tau)
                     <= allowed - SUFFICIENT_DECREASE * length * descent
                 )
                 if not any_lane(too_far):
@@ -182,7 +202,7 @@ def solve_simplex(
                 length = where(too_far, 0.5 * length, length)
             for label in range(n_labels):
                 growth = (1.0 + dual_length * spare[label]) * trial[label] / p[label]
-                product[label] = max(product[label] * growth, 1e-3 * barrier)
+                product[label] = max(product[label] * growth, 1e-3 * barrier[label])
             p, trial = trial, p
         write_rows(best, probability, first)
         write_rows(figures, report, first)
@@ -193,41 +213,42 @@ def simplex_adjoint(
     values: np.ndarray,
     logits: bool,
     weights: np.ndarray,
-    problem: tuple,
+    problem: SimplexProblem,
     bounded: bool,
     probability: np.ndarray,
     cotangent: np.ndarray,
     gradient: np.ndarray,
-    pressure: np.ndarray,
+    multipliers: np.ndarray,
 ) -> None:
     """Carry a gradient in log p back to the logits, at the optimum ``probability``.
 
-    If ``bounded``, p ≥ 0 can bind, and ``pressure`` (n, K) receives the multipliers
-    as shares of the weights' sum.
+    If ``bounded``, p ≥ 0 can bind on a label without a prior. ``multipliers`` (n, K)
+    receives the multipliers of those bounds, as shares of the weights' sum.
     """
-    _, _, n_labels, form, s, pseudocount = problem
+    _, _, n_labels, form, s, prior = problem
     n_rows = values.shape[1]
     rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
     plus, minus, weight = rows
+    prior_total = total_of(prior)
     matrix, result = allocate_matrix(n_labels), empty(n_rows)
     p, adjoint = empty(n_labels), empty(n_labels)
     diagonal, spare = empty(n_labels), empty(n_labels)
     q, response = empty(2 * n_rows), empty(2 * n_rows)
 
     for first in range(0, len(values), WIDTH):
-        scale = read_rows(values, logits, weights, first, rows) + n_labels * pseudocount
+        scale = read_rows(values, logits, weights, first, rows) + total_of(prior)
         for label in range(n_labels):
-            p[label] = max(
-                read_column(probability, first, label), _SMALLEST_PROBABILITY
-            )
+            p[label] = max(read_column(probability, first, label), SMALLEST_PROBABILITY)
             adjoint[label] = read_column(cotangent, first, label)
         evaluate(problem, rows, p, terms)
         mean, _ = _measure(problem, p, terms, scale)
         for label in range(n_labels):
-            multiplier = max(terms[0][label] - mean, 0.0) if bounded else full(0.0)
-            diagonal[label] = pseudocount + p[label] * multiplier
-            spare[label] = multiplier / (scale + terms[1][label])
-        write_rows(spare, pressure, first)
+            multiplier = full(0.0)
+            if bounded and prior[label] == 0.0:
+                multiplier = max(terms.gradient[label] - mean + prior_total, 0.0)
+            diagonal[label] = prior[label] + p[label] * multiplier
+            spare[label] = multiplier / (scale + terms.size[label])
+        write_rows(spare, multipliers, first)
         assemble(problem, terms, (p, diagonal, scale), matrix)
         factorise(matrix, n_labels)
         solve_on_simplex(matrix, n_labels, p, adjoint, spare)

@@ -1,9 +1,10 @@
 """The loss, gradient and Hessian in p, for any code.
 
-``problem`` is (starts, labels, K, form, s, pseudocount). The first two list the labels
-of each side; row a's +1 side is number 2a and its −1 side is 2a + 1. A row depends on
-p through the sums over its sides alone, so its Hessian has three distinct entries.
+A row depends on p through the sums over its sides alone, so its Hessian has three
+distinct entries: one within each side, and one across.
 """
+
+from typing import NamedTuple
 
 from ..._base.precision import EPSILON
 from ..constants import FULL, QUADRATIC, RATIO
@@ -12,19 +13,33 @@ from .common import divergence
 from .compilation import helper, inlined
 from .elementary import log
 from .lanes import LaneArray, Lanes, empty, fill, full, sqrt
+from .problems import SimplexProblem
+
+
+class Terms(NamedTuple):
+    """What :func:`evaluate` finds at p: by label, then by side, then by row."""
+
+    gradient: LaneArray
+    size: LaneArray  # the natural size of each label's slope, in the RATIO form
+    log_p: LaneArray
+    q: LaneArray
+    slope: LaneArray
+    within: LaneArray
+    across: LaneArray
 
 
 @helper
-def allocate_terms(n_rows: int, n_labels: int) -> tuple:
-    """Make room for the gradient, its natural size, and four numbers a side."""
-    by_side = empty(2 * n_rows), empty(2 * n_rows), empty(2 * n_rows), empty(2 * n_rows)
-    return (empty(n_labels), empty(n_labels)) + by_side  # noqa: RUF005
+def allocate_terms(n_rows: int, n_labels: int) -> Terms:
+    """Make room for the terms."""
+    gradient, size, log_p = empty(n_labels), empty(n_labels), empty(n_labels)
+    q, slope, within = empty(2 * n_rows), empty(2 * n_rows), empty(2 * n_rows)
+    return Terms(gradient, size, log_p, q, slope, within, empty(n_rows))
 
 
 @helper
-def side_sums(problem: tuple, vector: LaneArray, sums: LaneArray) -> None:
+def side_sums(problem: SimplexProblem, vector: LaneArray, sums: LaneArray) -> None:
     """Sum a vector over each side."""
-    starts, labels = problem[0], problem[1]
+    starts, labels = problem.starts, problem.labels
     for side in range(len(starts) - 1):
         total = full(0.0)
         for member in range(starts[side], starts[side + 1]):
@@ -33,9 +48,9 @@ def side_sums(problem: tuple, vector: LaneArray, sums: LaneArray) -> None:
 
 
 @helper
-def _label_sums(problem: tuple, by_side: LaneArray, sums: LaneArray) -> None:
-    starts, labels = problem[0], problem[1]
-    fill(sums, problem[2], 0.0)
+def _label_sums(problem: SimplexProblem, by_side: LaneArray, sums: LaneArray) -> None:
+    starts, labels = problem.starts, problem.labels
+    fill(sums, problem.n_labels, 0.0)
     for side in range(len(starts) - 1):
         value = by_side[side]
         for member in range(starts[side], starts[side + 1]):
@@ -43,58 +58,59 @@ def _label_sums(problem: tuple, by_side: LaneArray, sums: LaneArray) -> None:
 
 
 @helper
-def evaluate(
-    problem: tuple, rows: tuple, p: LaneArray, terms: tuple
-) -> tuple[Lanes, Lanes]:
-    """Fill ``terms``; return the loss without its pseudocount, and Σ log p.
-
-    By side, ``slope`` is the gradient. The Hessian is bend·bendᵀ, from which the RATIO
-    form takes twist·1ᵀ + 1·twistᵀ; the FULL form has just ``bend`` on its diagonal.
-    """
+def evaluate(problem: SimplexProblem, rows: tuple, p: LaneArray, terms: Terms) -> Lanes:
+    """Fill ``terms``, and return the loss without its prior."""
     starts, _, n_labels, form, s, _ = problem
     plus, minus, weight = rows
-    gradient, size, q, slope, bend, twist = terms
+    gradient, size, log_p, q, slope, within, across = terms
     side_sums(problem, p, q)
-    loss, log_sum = full(0.0), full(0.0)
+    loss = full(0.0)
     for row in range(len(starts) >> 1):
         a, b, w = 2 * row, 2 * row + 1, weight[row]
         if form == QUADRATIC:
             residual = minus[row] * q[a] - plus[row] * q[b]
             loss += w * residual * residual
-            pull, root = 2.0 * w * residual, sqrt(2.0 * w)
-            slope[a], slope[b] = pull * minus[row], -pull * plus[row]
-            bend[a], bend[b] = root * minus[row], -root * plus[row]
+            on_a, on_b = 2.0 * w * minus[row], -2.0 * w * plus[row]
+            slope[a], slope[b] = on_a * residual, on_b * residual
+            within[a], within[b] = on_a * minus[row], -on_b * plus[row]
+            across[row] = -on_a * plus[row]
             continue
         inverse = full(1.0) if form == FULL else 1.0 / (q[a] + q[b])
         won, lost = q[a] * inverse, q[b] * inverse
-        value, pull, up, down = divergence(s, plus[row], minus[row], won, lost)
+        value, by_rho, up, down = divergence(s, plus[row], minus[row], won, lost)
         if form == FULL:
             loss += w * value
-            slope[a], slope[b] = w * pull * lost, -w * pull * won
-            bend[a], bend[b] = w * up / won, w * down / lost
+            slope[a], slope[b] = w * by_rho * lost, -w * by_rho * won
+            within[a], within[b] = w * up / won, w * down / lost
             continue
         loss += w * value * (full(1.0) if form == RATIO else q[a] + q[b])
         level = w * value * (0.0 if form == RATIO else 1.0)
         if form == RATIO:
             q[a] = q[b] = w = w * inverse
-        slope[a], slope[b] = level + w * pull * lost, level - w * pull * won
-        twist[a], twist[b] = slope[a] * inverse, slope[b] * inverse
+        slope[a], slope[b] = level + w * by_rho * lost, level - w * by_rho * won
         root = sqrt(w * inverse * (up / won + down / lost))
-        bend[a], bend[b] = root * lost, -root * won
+        on_a, on_b = root * lost, -root * won
+        within[a], within[b], across[row] = on_a * on_a, on_b * on_b, on_a * on_b
+        if form == RATIO:
+            within[a] -= 2.0 * (slope[a] * inverse)
+            within[b] -= 2.0 * (slope[b] * inverse)
+            across[row] -= slope[a] * inverse + slope[b] * inverse
     _label_sums(problem, slope, gradient)
     if form == RATIO:
         _label_sums(problem, q, size)
     else:
         fill(size, n_labels, 0.0)
     for label in range(n_labels):
-        log_sum += log(p[label])
-    return loss, log_sum
+        log_p[label] = log(p[label])
+    return loss
 
 
 @inlined
-def _add_within(problem: tuple, side: int, value: Lanes, matrix: LaneArray) -> None:
+def _add_within(
+    problem: SimplexProblem, side: int, value: Lanes, matrix: LaneArray
+) -> None:
     """Add to the entry of every two labels on one side."""
-    starts, labels = problem[0], problem[1]
+    starts, labels = problem.starts, problem.labels
     for i in range(starts[side], starts[side + 1]):
         target = row_start(labels[i])
         for j in range(starts[side], i + 1):
@@ -102,25 +118,21 @@ def _add_within(problem: tuple, side: int, value: Lanes, matrix: LaneArray) -> N
 
 
 @helper
-def assemble(problem: tuple, terms: tuple, point: tuple, matrix: LaneArray) -> None:
+def assemble(
+    problem: SimplexProblem, terms: Terms, point: tuple, matrix: LaneArray
+) -> None:
     """Form the Hessian for relative steps dp/p.
 
     ``point`` is (p, diagonal, scale). The Hessian can be singular along p, so
     scale·ppᵀ is added, which no step within the simplex feels.
     """
     starts, labels, n_labels, form, _, _ = problem
-    bend, twist = terms[4], terms[5]
     p, diagonal, scale = point
     clear_matrix(matrix, n_labels)
     for side in range(len(starts) - 1):
-        value = bend[side] if form == FULL else bend[side] * bend[side]
-        if form == RATIO:
-            value -= 2.0 * twist[side]
-        _add_within(problem, side, value, matrix)
+        _add_within(problem, side, terms.within[side], matrix)
     for a in range(0, 0 if form == FULL else len(starts) - 1, 2):
-        value = bend[a] * bend[a + 1]
-        if form == RATIO:
-            value -= twist[a] + twist[a + 1]
+        value = terms.across[a >> 1]
         for i in range(starts[a], starts[a + 1]):
             for j in range(starts[a + 1], starts[a + 2]):
                 high, low = max(labels[i], labels[j]), min(labels[i], labels[j])

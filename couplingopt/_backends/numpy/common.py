@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..._base.arrays import Floats, Indices, Mask, Selection
+from ..._base.blocks import check_not_abandoned
 from ..._base.precision import LEAST_EXPONENT, ROUNDING
 from ..._codes.structure import Structure
 from ..._rules.batch import Batch
@@ -184,6 +185,7 @@ class Progress:
         scale: Floats,
     ) -> None:
         """Keep the running samples' iterates, unless an earlier one was better."""
+        check_not_abandoned()
         best, rounding = self.best, ROUNDING * (scale + np.abs(loss))
         keep = converged | (loss <= best.loss[self._running] + rounding)
         rows, loss = self._running[keep], np.maximum(loss, 0.0)
