@@ -10,6 +10,8 @@ MOST_INNER_STEPS = 100
 
 # Pairs.
 LARGEST_DIFFERENCE = 700.0
+# A loss that is not convex is flat far out, and a label flung there crawls back.
+WIDEST_NONCONVEX_STEP = 50.0
 # Keeps Q⁻¹1 finite, yet lies far below the square of the smallest probability given.
 LEAST_LEAK = 1e-48
 

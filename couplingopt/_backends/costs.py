@@ -8,22 +8,22 @@ from .._codes.structure import Structure
 
 def one_vs_rest(structure: Structure) -> float:
     """Cost a divergence on one-vs-rest."""
-    return 1e-6 * structure.n_labels
+    return 4e-6 + 6e-7 * structure.n_labels
 
 
 def pairwise_quadratic(structure: Structure) -> float:
     """Cost the quadratic rule on pairs."""
     size = structure.n_labels
-    return 2e-6 + 2e-8 * size**2 + 2e-11 * size**3
+    return 2.5e-6 + 3.5e-8 * size**2 + 1e-11 * size**3
 
 
 def pairwise_divergence(structure: Structure) -> float:
     """Cost a divergence on pairs, from one start."""
     size = structure.n_labels
-    return 4e-7 * structure.n_classifiers + 1e-7 * size**2 + 2e-9 * size**3
+    return 3e-6 + 6e-7 * structure.n_classifiers + 1e-7 * size**2 + 1e-10 * size**3
 
 
 def simplex(structure: Structure) -> float:
     """Cost any problem on the simplex, from one start."""
     size, n_rows = structure.n_labels, structure.n_classifiers
-    return 2e-5 + 2e-6 * n_rows + 1e-8 * n_rows * size**2
+    return 4e-5 + 3e-6 * n_rows + 5e-9 * n_rows * size**2

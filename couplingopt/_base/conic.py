@@ -1,7 +1,10 @@
 """Calling cvxpy's conic solvers."""
 
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING
+
+from .interrupts import keeping_ctrl_c
 
 if TYPE_CHECKING:
     import cvxpy
@@ -36,7 +39,14 @@ def try_solve(problem: "cvxpy.Problem", arguments: Arguments) -> bool:
             # The gap decides whether a solve was accurate, not its status.
             warnings.filterwarnings("ignore", message="Solution may be inaccurate")
             warnings.filterwarnings("ignore", category=RuntimeWarning)
-            problem.solve(warm_start=False, **arguments)
+            solve = partial(problem.solve, warm_start=False, **arguments)
+            if arguments["solver"] != "SCS":
+                solve()
+            else:
+                # Compiling can take long, and Ctrl-C works on it as usual out here.
+                if problem.compilation_time is None and problem.is_dpp():
+                    problem.get_problem_data("SCS")
+                keeping_ctrl_c(solve)
     except cp.SolverError:
         return False
     return all(variable.value is not None for variable in problem.variables())

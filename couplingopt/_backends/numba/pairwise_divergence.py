@@ -3,7 +3,12 @@
 import numpy as np
 
 from ..._base.precision import ROUNDING
-from ..constants import LARGEST_DIFFERENCE, MOST_HALVINGS, SUFFICIENT_DECREASE
+from ..constants import (
+    LARGEST_DIFFERENCE,
+    MOST_HALVINGS,
+    SUFFICIENT_DECREASE,
+    WIDEST_NONCONVEX_STEP,
+)
 from .common import (
     REPORT_SIZE,
     allocate_rows,
@@ -159,6 +164,8 @@ def solve_pairwise_divergence(
                 break
 
             length = full(1.0)
+            if s != 1.0:
+                length = min(length, WIDEST_NONCONVEX_STEP / (high - low))
             for _ in range(MOST_HALVINGS):
                 for label in range(n_labels):
                     moved = theta[label] + length * step[label]

@@ -9,7 +9,7 @@ from ..._base.precision import ROUNDING, SMALLEST_NORMAL, gap_target
 from ..._codes.structure import Structure
 from ..._rules.alpha import Divergence
 from ..._rules.batch import Batch
-from ..constants import LARGEST_DIFFERENCE
+from ..constants import LARGEST_DIFFERENCE, WIDEST_NONCONVEX_STEP
 from ..interface import Adjoint, Outcome, Settings
 from .common import (
     Data,
@@ -98,8 +98,10 @@ class _Problem(NamedTuple):
             reached = self.evaluate(take(data, rows), theta)
             return reached.loss, reached
 
-        whole = np.ones(len(point.loss))
-        return backtrack(attempt, whole, point.loss, step.descent, data.scale)
+        length = np.ones(len(point.loss))
+        if self.s != 1.0:
+            length = np.fmin(length, WIDEST_NONCONVEX_STEP / np.ptp(step.step, axis=1))
+        return backtrack(attempt, length, point.loss, step.descent, data.scale)
 
 
 def _exchange(p: Floats, counts: Floats) -> Floats:
