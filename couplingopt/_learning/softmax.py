@@ -5,6 +5,7 @@ No label is a reference, so renaming the labels cannot move a penalised fit.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,15 @@ _CHUNK_CELLS = 2**22
 def log_probability(features: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """Return log p, (n, K), from (1 + D, K) coefficients with the intercepts first."""
     return log_softmax(features @ coefficients[1:] + coefficients[0], axis=1)
+
+
+class LabelMap(NamedTuple):
+    """One label's score is params · (mixing @ its feature columns + offset)."""
+
+    params: np.ndarray
+    columns: np.ndarray
+    offset: np.ndarray
+    mixing: sparse.csr_array
 
 
 @dataclass(frozen=True)
@@ -42,8 +52,8 @@ class Tying:
         return (self.matrix @ params).reshape(self.n_labels, -1).T
 
     @cached_property
-    def by_label(self) -> list[tuple]:
-        """Each label's parameters, its features, and the affine map between them."""
+    def by_label(self) -> list[LabelMap]:
+        """What each label's score is made of."""
         height = self.matrix.shape[0] // self.n_labels
         maps = []
         for start in range(0, self.matrix.shape[0], height):
@@ -52,13 +62,13 @@ class Tying:
             block = block[:, used]
             columns = np.flatnonzero(np.diff(block.indptr)[1:])
             offset, mixing = block[[0]].toarray().T, block[1 + columns].T.tocsr()
-            maps.append((used, columns, offset, mixing))
+            maps.append(LabelMap(used, columns, offset, mixing))
         return maps
 
     @cached_property
     def is_own(self) -> np.ndarray:
         """Whether each parameter enters the score of one label only."""
-        return np.bincount(np.concatenate([used for used, *_ in self.by_label])) == 1
+        return np.bincount(np.concatenate([own.params for own in self.by_label])) == 1
 
 
 @dataclass(frozen=True)
@@ -90,6 +100,14 @@ class SoftmaxLoss:
         """P."""
         return self.tying.matrix.shape[1]
 
+    @cached_property
+    def units(self) -> np.ndarray:
+        """The rough size of each parameter's features: 1 if it is from 1/4 to 4."""
+        largest = np.maximum(self.features.max(axis=0), -self.features.min(axis=0))
+        by_cell = np.tile(np.r_[0.0, largest], self.n_labels)[:, None]
+        size = abs(self.tying.matrix).multiply(by_cell).max(axis=0).toarray().ravel()
+        return 16.0 ** np.round(np.log2(np.where(size > 0, size, 1.0)) / 4)
+
     def scores(self, params: np.ndarray) -> np.ndarray:
         """Return the (n, K) scores, which are linear in the parameters."""
         coefficients = self.tying.coefficients(params)
@@ -103,7 +121,7 @@ class SoftmaxLoss:
         """Return the gradient where the model gives these probabilities."""
         residual = probability.copy()
         residual[np.arange(len(residual)), self.target] -= 1
-        return self._pull_back(residual)
+        return self._to_params(residual)
 
     def relative_change(self, probability: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Return the derivative of log p along a step in the parameters."""
@@ -112,18 +130,12 @@ class SoftmaxLoss:
 
     def hessian_product(self, probability: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Return the Hessian times a vector, without forming the Hessian."""
-        return self._pull_back(probability * self.relative_change(probability, step))
+        return self._to_params(probability * self.relative_change(probability, step))
 
     def hessian(self, probability: np.ndarray) -> np.ndarray:
         """Return the (P, P) Hessian: the covariance of the design under p."""
         size = self.n_params
-        if size > MAX_HESSIAN_SIZE:
-            raise ValueError(
-                f"Standard errors and unpenalised fits need the Hessian, which is "
-                f"limited to {MAX_HESSIAN_SIZE:,} parameters; this model has {size:,}. "
-                f'Use a smaller structure ("local" or "shared"). A penalised fit and '
-                f"its predictions have no such limit."
-            )
+        _check_size(size)
         hessian = np.zeros((size, size), order="F")
         chunk = max(1, _CHUNK_CELLS // size)
         for start in range(0, len(probability), chunk):
@@ -138,6 +150,32 @@ class SoftmaxLoss:
             blas.dsyrk(-1.0, mean.T, beta=1.0, c=hessian, trans=1, overwrite_c=True)
         return mirror_upper(hessian)
 
+    def uniform_hessian(self) -> np.ndarray:
+        """Return the Hessian where all labels are equally likely, at far less cost.
+
+        It has no curvature in just those directions that change no probability.
+        """
+        _check_size(self.n_params)
+        k, height = self.n_labels, 1 + self.features.shape[1]
+        root = np.sqrt(self.weight)[:, None]
+        design = np.hstack([root, root * self.features])
+        moments = design.T @ design
+        total = sparse.kron(np.ones((1, k)), sparse.eye_array(height))
+        total = total @ self.tying.matrix / k
+        hessian = total.T @ (total.T @ -moments).T
+        for label, used in enumerate(own.params for own in self.tying.by_label):
+            own = self.tying.matrix[label * height : (label + 1) * height][:, used]
+            hessian[np.ix_(used, used)] += own.T @ (own.T @ moments).T / k
+        return hessian
+
+    def row_gradients(self, probability: np.ndarray) -> np.ndarray:
+        """Return the gradient of each row's own unweighted loss, (n, P)."""
+        gradients = np.zeros((self.n_params, len(self.target)))
+        for label, p in enumerate(probability.T):
+            used, design = self.label_design(label, slice(None))
+            gradients[used] += design * (p - (self.target == label))
+        return gradients.T
+
     def label_design(
         self, label: int, rows: slice | np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -146,10 +184,20 @@ class SoftmaxLoss:
         selected = (rows, columns) if isinstance(rows, slice) else np.ix_(rows, columns)
         return used, mixing @ self.features[selected].T + offset
 
-    def _pull_back(self, by_score: np.ndarray) -> np.ndarray:
+    def _to_params(self, by_score: np.ndarray) -> np.ndarray:
         by_score *= self.weight[:, None]
         stacked = np.column_stack([by_score.sum(axis=0), by_score.T @ self.features])
         return stacked.ravel() @ self.tying.matrix
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_HESSIAN_SIZE:
+        raise ValueError(
+            f"Standard errors and unpenalised fits need the Hessian, which is "
+            f"limited to {MAX_HESSIAN_SIZE:,} parameters; this model has {size:,}. "
+            f'Use a smaller structure ("local" or "shared"). A penalised fit and '
+            f"its predictions have no such limit."
+        )
 
 
 def mirror_upper(matrix: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Newton's method for the penalised softmax, and the covariance of its estimate."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -13,7 +14,7 @@ from .softmax import SoftmaxLoss, mirror_upper
 _DIRECT_SIZE = 60
 _BLOCK_SIZE = 400
 # Curvature below this share of the largest is rounding error.
-_RANK_CUTOFF = 1e-12
+_RANK_CUTOFF = 1e-11
 # Separation can be told from a maximum only this close to stationarity.
 _UNPENALISED_TOL = 1e-9
 
@@ -28,6 +29,18 @@ class SoftmaxFit:
     n_iter: int
     converged: bool
     separated: bool
+
+
+class Curvature(NamedTuple):
+    """A Hessian's inverse, and how many parameters the data are left to fit.
+
+    If the fit keeps a share a of each direction's unpenalised estimate, ``n_params``
+    is Σa. ``test_df`` is Σ(2a − a²): the mean likelihood ratio statistic on noise.
+    """
+
+    inverse: np.ndarray
+    n_params: float
+    test_df: float
 
 
 def fit_softmax(
@@ -48,17 +61,17 @@ def fit_softmax(
     if penalty == 0:
         tol = min(tol, _UNPENALISED_TOL)
         basis = _identified_basis(loss)
-        params = basis @ (params @ basis)
+        params = basis @ ((params * loss.units**2) @ basis)
 
     for n_iter in range(max_iter + 1):
         log_p = log_softmax(loss.scores(params), axis=1)
         probability = np.exp(log_p)
         gradient = loss.gradient(probability) + ridge * params
-        gradient_norm = float(np.abs(gradient).max())
+        gradient_norm = float(np.abs(gradient / loss.units).max())
         if gradient_norm <= tol or n_iter == max_iter:
             break
         if penalty == 0:
-            step = -_pseudo_inverse(loss, probability, basis)[0] @ gradient
+            step = -_pseudo_inverse(loss, probability, basis).inverse @ gradient
         else:
             step = _penalised_step(loss, probability, ridge, gradient, tol)
         length = _step_length(loss, log_p, ridge, params, step, gradient @ step)
@@ -81,8 +94,8 @@ def fit_softmax(
 
 def inverse_curvature(
     loss: SoftmaxLoss, probability: np.ndarray, penalty: float
-) -> tuple[np.ndarray, float]:
-    """Return the penalised Hessian's inverse, and the effective parameter count."""
+) -> Curvature:
+    """Return the penalised Hessian's inverse, and the effective parameter counts."""
     if penalty == 0:
         return _pseudo_inverse(loss, probability, _identified_basis(loss))
     k, ridge = loss.n_labels, _ridge(loss, penalty)
@@ -94,7 +107,29 @@ def inverse_curvature(
     factor, _ = linalg.cho_factor(hessian, overwrite_a=True, check_finite=False)
     inverse = mirror_upper(linalg.lapack.dpotri(factor, overwrite_c=True)[0])
     inverse[:k, :k] -= 1 / k
-    return inverse, float(loss.n_params - 1 - ridge @ inverse.diagonal())
+    weights = inverse[k:, k:]
+    return Curvature(
+        inverse,
+        float(loss.n_params - 1 - penalty * weights.trace()),
+        float(loss.n_params - 1 - penalty**2 * np.einsum("ij,ij->", weights, weights)),
+    )
+
+
+def flat_directions(loss: SoftmaxLoss) -> np.ndarray:
+    """Return a basis, (P, k), of the moves that change no row's probabilities."""
+    hessian = loss.uniform_hessian()
+    hessian /= loss.units
+    hessian /= loss.units[:, None]
+    # A pivoted Cholesky factor shows the rank at a tenth of the eigenvectors' cost.
+    cutoff = _RANK_CUTOFF * hessian.diagonal().max()
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(hessian, cutoff, overwrite_a=True)
+    pivots -= 1
+    flat = np.empty((loss.n_params, loss.n_params - rank))
+    flat[pivots[rank:]] = np.eye(flat.shape[1])
+    flat[pivots[:rank]] = -linalg.solve_triangular(
+        factor[:rank, :rank], factor[:rank, rank:], check_finite=False
+    )
+    return flat / loss.units[:, None]
 
 
 def _ridge(loss: SoftmaxLoss, penalty: float) -> np.ndarray:
@@ -130,7 +165,7 @@ def _penalised_step(
 ) -> np.ndarray:
     """Return the Newton step: exactly if small, else by conjugate gradients."""
     size = loss.n_params
-    norm = float(np.linalg.norm(gradient))
+    norm = float(np.linalg.norm(gradient / loss.units))
     # Keeps the intercepts' step finite where a label has next to no probability.
     damped = ridge + max(1e-3 * min(norm, 1.0) ** 2, 1e-11)
     if size <= _DIRECT_SIZE:
@@ -144,7 +179,7 @@ def _penalised_step(
         hessian,
         -gradient,
         rtol=min(0.3, norm**0.5),
-        atol=tol / 2,
+        atol=tol / 2 * loss.units.min(),
         maxiter=500,
         M=_block_preconditioner(loss, probability, damped),
     )[0]
@@ -178,21 +213,20 @@ def _block_preconditioner(
 
 
 def _identified_basis(loss: SoftmaxLoss) -> np.ndarray:
-    """Return an orthonormal basis of the directions that change some probability."""
-    uniform = np.full((len(loss.target), loss.n_labels), 1 / loss.n_labels)
-    values, vectors = np.linalg.eigh(loss.hessian(uniform))
-    return vectors[:, values > _RANK_CUTOFF * values[-1]]
+    """Return a basis of the other moves, orthonormal in the features' units."""
+    units = loss.units[:, None]
+    flat = flat_directions(loss) * units
+    return linalg.qr(flat)[0][:, flat.shape[1] :] / units
 
 
 def _pseudo_inverse(
     loss: SoftmaxLoss, probability: np.ndarray, basis: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Return the Hessian's pseudo-inverse and its rank."""
+) -> Curvature:
     values, vectors = np.linalg.eigh(basis.T @ loss.hessian(probability) @ basis)
-    # The features are at most one in size, so rounding is relative to one at least.
-    kept = values > 1e-2 * _RANK_CUTOFF * max(values[-1], 1.0)
+    # In their units the features are about one, so rounding is relative to that too.
+    kept = values > 1e-3 * _RANK_CUTOFF * max(values[-1], 1.0)
     root = basis @ vectors[:, kept] / np.sqrt(values[kept])
-    return root @ root.T, float(kept.sum())
+    return Curvature(root @ root.T, float(kept.sum()), float(kept.sum()))
 
 
 def _is_separated(
@@ -205,6 +239,6 @@ def _is_separated(
     separation it must remove all of some probability, while at a maximum it
     removes next to nothing.
     """
-    inverse, rank = _pseudo_inverse(loss, probability, basis)
+    inverse, rank, _ = _pseudo_inverse(loss, probability, basis)
     change = loss.relative_change(probability, -inverse @ loss.gradient(probability))
     return bool(rank < basis.shape[1] or change[loss.weight > 0].min() < -0.5)

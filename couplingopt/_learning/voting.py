@@ -1,28 +1,27 @@
-"""Voting features, and the ways in which a softmax can weight them."""
+"""Voting features: what a model keeps of each binary classifier's score."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import xarray as xr
-from scipy import sparse
+from numpy.typing import ArrayLike
 
 from .._base.arguments import check_choice
+from .._base.arrays import Floats
+from .._base.rows import Data
 from .._codes.code import Code
-from .._coupling.labelled import read_input
-from .softmax import SoftmaxLoss, Tying
+from .._coupling.labelled import Input, read_input
 
-FEATURES = ("sign", "margin", "soft")
-STRUCTURES = ("shared", "local", "full")
+Features = str | Callable[[Floats], ArrayLike]
+
 BINS = ("below -1", "-1 to 0", "0 to 1", "above 1")
-SEPARATION = (
-    "Perfect or quasi-perfect separation: the votes rule some labels out without "
-    "error, so no maximum-likelihood estimate exists and some parameters are "
-    "arbitrarily large. Use a positive penalty, and out-of-fold decision values."
-)
+_COMPLEMENTS = {"sign": 1.0, "margin": None, "soft": 0.0}
 
 
 def voting_features(
-    decision_values: Any, code: Code | str = "ovo", *, features: str = "sign"
+    decision_values: Data, code: Code | str = "ovo", *, features: Features = "sign"
 ) -> xr.DataArray:
     """Turn binary classifiers' decision values into voting features.
 
@@ -37,11 +36,12 @@ def voting_features(
         carry the code's names are matched by name. NaN stays NaN.
     code : Code or {"ovo", "ovr", "exhaustive"}, default "ovo"
         Which labels are on which side of each classifier.
-    features : {"sign", "margin", "soft"}, default "sign"
+    features : {"sign", "margin", "soft"} or callable, default "sign"
         ``"sign"`` is 1 where the +1 side won and 0 where it lost. ``"margin"``
         marks which of four bins, cut at −1, 0 and 1, holds f; ±1 belong to the
         outer bins. For both, a tie at f = 0 counts half each way. ``"soft"`` is
-        tanh f.
+        tanh f. A callable maps an (n, M) array of scores to (n, M) features, each
+        row by itself.
 
     Returns
     -------
@@ -55,23 +55,25 @@ def voting_features(
     >>> co.voting_features([[1.3, -0.2, 0.4]]).to_pandas().to_dict("list")
     {'0/1': [1.0], '0/2': [0.0], '1/2': [1.0]}
     """
-    check_choice("features", features, FEATURES)
+    check_features(features)
     values, source = read_decision_values(decision_values, code)
-    encoded = encode(values, features)
+    encoded = _encode(values, features)
     encoded[np.isnan(values)] = np.nan
     result = xr.DataArray(
         encoded,
         dims=(*source.dims, "classifier", "bin"),
         coords={**source.coords, "classifier": list(source.code.names)},
         name="voting_features",
-        attrs={"features": features},
+        attrs={"features": name_of(features)},
     )
     if features == "margin":
         return result.assign_coords(bin=list(BINS))
     return result.squeeze("bin")
 
 
-def read_decision_values(decision_values: Any, code: Any) -> tuple[np.ndarray, Any]:
+def read_decision_values(
+    decision_values: Data, code: Code | str
+) -> tuple[Floats, Input]:
     """Return the values in the code's order and orientation, and their labelling."""
     source = read_input(decision_values, code)
     values = np.asarray(source.values, dtype=float)
@@ -80,9 +82,78 @@ def read_decision_values(decision_values: Any, code: Any) -> tuple[np.ndarray, A
     return values, source
 
 
-def encode(values: np.ndarray, features: str) -> np.ndarray:
+def check_features(features: Features) -> None:
+    """Refuse what is neither a feature map nor the name of one."""
+    if not callable(features):
+        check_choice("features, unless a function,", features, tuple(_COMPLEMENTS))
+
+
+def name_of(features: Features) -> str:
+    """Return what to call a feature map in a table or a file."""
+    if isinstance(features, str):
+        return features
+    return getattr(features, "__name__", type(features).__name__)
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """A feature map g, and how a classifier's −1 side sees it.
+
+    That side's score is −f, and so its feature is g(−f).
+
+    Attributes
+    ----------
+    features : str or callable
+    complement : float or None
+        The c for which g(−f) = c − g(f). Where there is none, each classifier has
+        several columns, and the −1 side reads them in reverse: the bins of
+        ``"margin"``, or g(f) and g(−f) for a callable.
+    """
+
+    features: Features
+    complement: float | None
+
+    @classmethod
+    def of(cls, features: Features, values: Floats, *, both_sides: bool) -> Self:
+        """Describe the map. A callable is judged by its values on these scores."""
+        if isinstance(features, str):
+            return cls(features, _COMPLEMENTS[features])
+        if not both_sides:
+            return cls(features, 0.0)
+        own = _encode(values, features)
+        total = own + _encode(-values, features)
+        is_constant = np.ptp(total) <= 1e-12 * np.abs(own).max()
+        return cls(features, float(total.flat[0]) if is_constant else None)
+
+    @property
+    def n_bins(self) -> int:
+        """How many weights a label gives a classifier."""
+        return len(BINS) if self.features == "margin" else 1
+
+    @property
+    def n_columns(self) -> int:
+        """How many columns of :meth:`matrix` a classifier has."""
+        return 1 if self.complement is not None else max(self.n_bins, 2)
+
+    def matrix(self, values: Floats) -> Floats:
+        """Return the features of scores (..., M), with one row for each sample."""
+        encoded = _encode(values, self.features)
+        if self.n_columns > self.n_bins:
+            encoded = np.concatenate([encoded, _encode(-values, self.features)], -1)
+        return encoded.reshape(-1, values.shape[-1] * self.n_columns)
+
+    def names(self, code: Code) -> list[str]:
+        """Name the columns of :meth:`matrix`."""
+        columns = {1: [""], 2: ["[+]", "[-]"], len(BINS): [f"[{b}]" for b in BINS]}
+        return [name + end for name in code.names for end in columns[self.n_columns]]
+
+
+def _encode(values: Floats, features: Features) -> Floats:
     """Return the features, (..., M, bins), with an abstention (NaN) as a tie."""
     values = np.where(np.isnan(values), 0.0, values)
+    if callable(features):
+        rows = values.reshape(-1, values.shape[-1])
+        return _call(features, rows).reshape(*values.shape, 1)
     if features == "soft":
         return np.tanh(values, out=values)[..., None]
     if features == "sign":
@@ -96,92 +167,18 @@ def encode(values: np.ndarray, features: str) -> np.ndarray:
     return encoded
 
 
-def feature_matrix(values: np.ndarray, features: str) -> np.ndarray:
-    """Return the features with one row for each sample."""
-    encoded = encode(values, features)
-    return encoded.reshape(-1, encoded.shape[-2] * encoded.shape[-1])
-
-
-def voting_loss(
-    matrix: np.ndarray,
-    target: np.ndarray,
-    code: Code,
-    features: str,
-    structure: str,
-    weight: np.ndarray | None = None,
-) -> SoftmaxLoss:
-    """Return the mean log loss of a voting model on a feature matrix."""
-    weight = np.ones(len(target)) if weight is None else weight
-    tying = parameter_tying(code, features, structure)
-    return SoftmaxLoss(matrix, target, weight / weight.sum(), tying)
-
-
-def parameter_tying(code: Code, features: str, structure: str) -> Tying:
-    """Return the map from the parameters to each label's coefficients.
-
-    The parameters are the intercepts, the shared weights unless the structure
-    is "full", and then one weight for each bin of each of `weighted_cells`.
-    """
-    k, n_bins = code.n_labels, len(BINS) if features == "margin" else 1
-    height = 1 + code.n_classifiers * n_bins
-    intercepts = _selection(np.arange(k) * height, k * height)
-
-    classifier, label = (np.repeat(i, n_bins) for i in weighted_cells(code, structure))
-    bins = np.arange(len(label)) % n_bins
-    # "full" weights the features as they are. Otherwise each label sees the
-    # classifier from its own side, so that one weight can serve them all.
-    mirrored = (code.matrix[classifier, label] < 0) & (structure != "full")
-    bins_seen = np.where(mirrored, n_bins - 1 - bins, bins)
-    own = _selection(label * height + 1 + classifier * n_bins + bins_seen, k * height)
-    if features != "margin":  # the other side's view is −tanh f, or 1 − vote
-        own = own * np.where(mirrored, -1.0, 1.0)
-    if features == "sign":
-        own = own + _selection(label * height, k * height) * mirrored
-
-    shared = own @ _selection(bins, n_bins).T
-    weights = {"shared": [shared], "local": [shared, own], "full": [own]}[structure]
-    tying = sparse.hstack([intercepts, *weights], format="csr")
-    tying.eliminate_zeros()
-    return Tying(tying, k)
-
-
-def weighted_cells(code: Code, structure: str) -> tuple[np.ndarray, ...]:
-    """Return the classifier and the label of each pair that has a weight."""
-    return np.nonzero((code.matrix != 0) | (structure == "full"))
-
-
-def parameter_names(code: Code, features: str, structure: str) -> list[str]:
-    """Name the parameters, in the order of `parameter_tying`."""
-    bins = [f"[{name}]" for name in BINS] if features == "margin" else [""]
-    names = [f"intercept[{label}]" for label in code.labels]
-    if structure != "full":
-        names += [f"shared{suffix}" for suffix in bins]
-    if structure != "shared":
-        kind = "weight" if structure == "full" else "deviation"
-        names += [
-            f"{kind}[{code.names[classifier]}][{code.labels[label]}]{suffix}"
-            for classifier, label in zip(*weighted_cells(code, structure), strict=True)
-            for suffix in bins
-        ]
-    return names
-
-
-def weight_table(
-    params: np.ndarray, code: Code, features: str, structure: str
-) -> np.ndarray:
-    """Return the total weights, (M, K) or (M, K, bin); zero where there is none."""
-    n_bins = len(BINS) if features == "margin" else 1
-    weights = params[code.n_labels :].reshape(-1, n_bins)
-    if structure == "local":
-        weights = weights[0] + weights[1:]
-    table = np.zeros((*code.matrix.shape, n_bins))
-    table[weighted_cells(code, structure)] = weights
-    return table if features == "margin" else table[..., 0]
-
-
-def _selection(rows: np.ndarray, height: int) -> sparse.csc_array:
-    """Return the matrix whose column j has a single one, in ``rows[j]``."""
-    count = len(rows)
-    return sparse.csc_array(
-        (np.ones(count), rows, np.arange(count + 1)), shape=(height, count)
-    )
+def _call(function: Callable[[Floats], ArrayLike], scores: Floats) -> Floats:
+    result = np.array(function(scores), dtype=float)
+    if result.shape != scores.shape:
+        raise ValueError(
+            f"features must give one value for each score, in shape {scores.shape}, "
+            f"but gave shape {result.shape}."
+        )
+    if not np.isfinite(result).all():
+        row, column = np.argwhere(~np.isfinite(result))[0]
+        raise ValueError(
+            f"features gave {result[row, column]} in row {row}, column {column}. It "
+            "must be finite for scores of either sign, and for 0, which stands in for "
+            "an abstention."
+        )
+    return result

@@ -12,12 +12,14 @@ from .._base.arguments import check_choice, check_non_negative
 from .._base.rows import take
 from .._base.stored import public
 from .._codes.code import Code
-from .._learning import voting
-from .._learning.folds import Fold, HeldOut, gather, make_folds
+from .._learning.folds import Fold, make_folds
+from .._learning.held_out import HeldOut
 from .._learning.softmax import log_probability
 from .._learning.softmax_fit import SoftmaxFit, fit_softmax
-from .._learning.softmax_penalty import choose_penalty
+from .._learning.softmax_penalty import PenaltyPath, choose_penalty
 from .._learning.training_set import TrainingSet, check_square, read_training_set
+from .._learning.voting import FeatureMap, Features, check_features
+from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
 from .._svm.machine import SVC_PARAMETERS, check_rows, fit_pairwise_svm, pairwise_scores
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._binary_models import (
@@ -46,7 +48,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         A binary classifier or pipeline with ``decision_function``, or with
         ``predict_proba``, whose logit is then the decision value. ``SVC()`` by
         default.
-    features : {"sign", "margin", "soft"}, default="sign"
+    features : {"sign", "margin", "soft"} or callable, default="sign"
         See :func:`voting_features`. ``"sign"`` is the paper's; the others keep more
         of each score, and usually predict better.
     structure : {"shared", "local", "full"}, default="local"
@@ -99,7 +101,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         self,
         estimator: Any = None,
         *,
-        features: str = "sign",
+        features: Features = "sign",
         structure: str = "local",
         penalty: float | str = "auto",
         cv: Any = 5,
@@ -149,19 +151,13 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         penalty_folds = self._penalty_folds(data, held_out)
         scored = _with_every_label(held_out, data, models)
 
-        loss = voting.voting_loss(
-            voting.feature_matrix(scored.scores, self.features),
-            scored.y,
-            code,
-            self.features,
-            self.structure,
-            scored.weight,
-        )
+        design = VotingDesign.of(code, self.features, self.structure, scored.scores)
+        loss = design.loss(design.map.matrix(scored.scores), scored.y, scored.weight)
         if isinstance(self.penalty, str):
             penalty, path = choose_penalty(loss, penalty_folds, scored.weight.sum())
         else:
             penalty = float(self.penalty)
-            path = {"penalty": np.empty(0), "log_loss": np.empty(0)}
+            path = PenaltyPath(penalty=np.empty(0), log_loss=np.empty(0))
         fit = fit_softmax(loss, penalty, tol=_TOL)
         _warn_about(fit)
 
@@ -169,10 +165,9 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         self.classes_, self.code_ = data.classes, code
         self.penalty_, self.cv_results_ = penalty, path
         self.intercept_ = fit.params[: code.n_labels]
-        self.weights_ = voting.weight_table(
-            fit.params, code, self.features, self.structure
-        )
+        self.weights_ = design.weight_table(fit.params)
         self._models, self._features = models, self.features
+        self._complement = design.map.complement
         self._coefficients = loss.tying.coefficients(fit.params)
         return self
 
@@ -180,7 +175,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         return _score_models(self._models, X)
 
     def _log_probability(self, X: Any) -> np.ndarray:
-        matrix = voting.feature_matrix(self._scores(X), self._features)
+        matrix = FeatureMap(self._features, self._complement).matrix(self._scores(X))
         return log_probability(matrix, self._coefficients)
 
     def _base_estimator(self) -> Any:
@@ -188,8 +183,8 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
 
     def _check_settings(self) -> None:
         check_base_estimator(self._base_estimator())
-        check_choice("features", self.features, voting.FEATURES)
-        check_choice("structure", self.structure, voting.STRUCTURES)
+        check_features(self.features)
+        check_choice("structure", self.structure, STRUCTURES)
         if not (isinstance(self.penalty, str) and self.penalty == "auto"):
             check_non_negative('penalty, unless "auto",', self.penalty)
 
@@ -261,12 +256,12 @@ def _with_every_label(
             stacklevel=3,
         )
     scores = np.vstack([held_out.scores, _score_models(models, take(data.X, extra))])
-    return gather(scores, [(extra, held_out.rows), (extra, extra)], data.y, data.weight)
+    return data.held_out(scores, [Fold(extra, held_out.rows), Fold(extra, extra)])
 
 
 def _warn_about(fit: SoftmaxFit) -> None:
     if fit.separated:
-        warnings.warn(voting.SEPARATION, IdentificationWarning, stacklevel=3)
+        warnings.warn(SEPARATION, IdentificationWarning, stacklevel=3)
     elif not fit.converged:
         warnings.warn(
             f"The softmax stopped after {fit.n_iter} iterations, with a derivative of "

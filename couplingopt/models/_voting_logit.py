@@ -1,24 +1,40 @@
 """The voting-feature model of Trinh, Buffoni and Gallinari."""
 
 import warnings
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from copy import copy
+from functools import cached_property
+from typing import NoReturn, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from statsmodels.base.model import LikelihoodModel
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
 from .._base.arguments import check_choice, check_count, check_non_negative
+from .._base.arrays import Floats
+from .._base.frames import row_index
+from .._base.rows import Data
+from .._base.sandwich import check_units, read_covariance
 from .._base.stored import public
-from .._codes.code import FIXED_KINDS, Code, code_for_labels
-from .._codes.names import label_array
+from .._codes.code import FIXED_KINDS, Code
+from .._codes.names import label_array, label_coord
 from .._coupling.labelled import read_input
-from .._learning import voting
 from .._learning.softmax import SoftmaxLoss, log_probability
 from .._learning.softmax_fit import fit_softmax
+from .._learning.voting import (
+    FeatureMap,
+    Features,
+    check_features,
+    read_decision_values,
+)
+from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
+from .._learning.voting_identification import Identification
 from ..exceptions import ConvergenceWarning, IdentificationWarning
-from ._voting_logit_results import VotingFeatureLogitResults
+from ._voting_input import as_table, common_index, read_frequencies, read_labels
+from ._voting_logit_results import FitEnding, Probabilities, VotingFeatureLogitResults
 
 _SMALLEST_PENALTY = 1e-12
 
@@ -36,6 +52,11 @@ class VotingFeatureLogit(LikelihoodModel):
     mean log loss + (penalty/2)‖weights‖², with the intercepts unpenalised. No
     label is a reference, so renaming the labels changes nothing.
 
+    Many parameters give the same probabilities. The fit reports those with the
+    shortest deviations, so ``shared`` is the mean weight and the deviations sum to
+    zero. In the same way the intercepts sum to zero, and so do the bins of a weight
+    and a classifier's weights in the full structure.
+
     Parameters
     ----------
     endog : array_like of shape (n,)
@@ -47,8 +68,10 @@ class VotingFeatureLogit(LikelihoodModel):
     code : Code or {"ovo", "ovr", "exhaustive"}, default "ovo"
         A name builds the code on the sorted labels of ``endog``. For any other
         order, pass a :class:`Code` or name the columns; the code then follows them.
-    features : {"sign", "margin", "soft"}, default "sign"
-        See :func:`voting_features`. ``"margin"`` has one weight for each bin.
+    features : {"sign", "margin", "soft"} or callable, default "sign"
+        See :func:`voting_features`. ``"margin"`` has one weight for each bin. A
+        callable g maps (n, M) scores to (n, M) features, each row by itself. Unless
+        the structure is full, a label on the −1 side has the feature g(−f).
     structure : {"shared", "local", "full"}, default "local"
         ``"shared"`` has one weight, on how the classifiers treated a label's
         own side: the voting rule made probabilistic. ``"local"`` adds a
@@ -57,6 +80,8 @@ class VotingFeatureLogit(LikelihoodModel):
         multinomial regression on the features.
     penalty : float, default 1e-3
         With 0, the fit is by maximum likelihood, which may not exist.
+    freq_weights : array_like of shape (n,), optional
+        How many times each row occurs.
 
     Attributes
     ----------
@@ -64,8 +89,11 @@ class VotingFeatureLogit(LikelihoodModel):
         Its ``labels`` are the columns of every prediction.
     endog : ndarray of shape (n,)
         Each row's label, as a position in ``code.labels``.
-    exog : ndarray of shape (n, M) or (n, 4 M)
-        The voting features.
+    exog : ndarray of shape (n, D)
+        The voting features: one for each classifier, or four bins. A callable has
+        two, g(f) and g(−f), where both are needed and their sum is not constant.
+    feature_names : list of str
+        The names of ``exog``'s columns. ``exog_names`` has those of the parameters.
 
     Examples
     --------
@@ -81,16 +109,17 @@ class VotingFeatureLogit(LikelihoodModel):
 
     def __init__(
         self,
-        endog: Any,
-        decision_values: Any,
+        endog: Data,
+        decision_values: Data,
         *,
         code: Code | str = "ovo",
-        features: str = "sign",
+        features: Features = "sign",
         structure: str = "local",
         penalty: float = 1e-3,
+        freq_weights: Data = None,
     ) -> None:
-        check_choice("features", features, voting.FEATURES)
-        check_choice("structure", structure, voting.STRUCTURES)
+        check_features(features)
+        check_choice("structure", structure, STRUCTURES)
         self.features, self.structure = features, structure
         self.penalty = check_non_negative("penalty", penalty)
         if 0 < self.penalty < _SMALLEST_PENALTY:
@@ -100,14 +129,23 @@ class VotingFeatureLogit(LikelihoodModel):
             )
         if not isinstance(code, Code):
             check_choice("code, unless a Code,", code, tuple(FIXED_KINDS))
-        self.code, target = _read_labels(endog, code)
-        if np.ndim(decision_values) == 1 == self.code.n_classifiers:
-            # A binary classifier's scores come as one flat column.
-            decision_values = _as_column(decision_values)
+        labels = read_labels(endog, code)
+        self.code, target = labels
+        decision_values = as_table(decision_values, self.code)
         if not isinstance(code, Code):
             self.code = read_input(decision_values, self.code).column_code
-        values, source = voting.read_decision_values(decision_values, self.code)
-        _check_rows(endog, decision_values, len(target), values.shape)
+        values, source = read_decision_values(decision_values, self.code)
+        if values.shape[:-1] != target.shape:
+            raise ValueError(
+                f"decision_values must have one row for each of the {len(target)} "
+                "labels in endog and one column for each classifier, but has shape "
+                f"{values.shape}."
+            )
+        self._row_index = common_index(
+            source.table.indexes.get(source.dims[0]),
+            endog=endog,
+            freq_weights=freq_weights,
+        )
         self._needs_names = source.column_code is not self.code
         if not ((values < 0) | (values > 1)).any():
             warnings.warn(
@@ -116,20 +154,22 @@ class VotingFeatureLogit(LikelihoodModel):
                 stacklevel=2,
             )
 
-        super().__init__(
-            target, voting.feature_matrix(values, features), hasconst=False
+        design = VotingDesign.of(self.code, features, structure, values)
+        super().__init__(target, design.map.matrix(values), hasconst=False)
+        self._complement = design.map.complement
+        self.freq_weights = (
+            None if freq_weights is None else read_frequencies(freq_weights, labels)
         )
         name = getattr(endog, "name", None)
-        self.data.ynames = "y" if name is None else str(name)
-        self.data.xnames = voting.parameter_names(self.code, features, structure)
+        self.data.ynames = "y" if name is None or name == "" else str(name)
+        self.data.xnames = design.names()
         self._row_dims = source.dims
         self._row_coords = {
             name: (coord.dims, coord.values) for name, coord in source.coords.items()
         }
-        self._data_attr.append("_row_coords")
 
     @classmethod
-    def from_formula(cls, *args: Any, **kwargs: Any) -> NoReturn:
+    def from_formula(cls, *args: object, **kwargs: object) -> NoReturn:
         """Refuse: the code, not a formula, says what the columns mean."""
         raise NotImplementedError(
             "VotingFeatureLogit takes no formula. Pass the labels and a table of "
@@ -138,11 +178,14 @@ class VotingFeatureLogit(LikelihoodModel):
 
     def fit(
         self,
-        start_params: Any = None,
+        start_params: ArrayLike | None = None,
         *,
         maxiter: int = 100,
         tol: float = 1e-9,
         disp: bool = False,
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, object] | None = None,
+        use_t: bool | None = None,
     ) -> VotingFeatureLogitResults:
         """Fit by Newton's method. The covariance waits until it is asked for.
 
@@ -157,6 +200,14 @@ class VotingFeatureLogit(LikelihoodModel):
             it is 1e-9 at most, which is needed to detect separation.
         disp : bool, default False
             Print how the fit ended.
+        cov_type : {"nonrobust", "HC0", "cluster"}, default "nonrobust"
+            ``"HC0"`` holds even if the model is wrong, and ``"cluster"`` even if the
+            rows of a group depend on each other.
+        cov_kwds : dict, optional
+            For ``"cluster"``: each row's ``groups``, and statsmodels'
+            ``use_correction`` and ``df_correction``.
+        use_t : bool, optional
+            Use t and F distributions in place of the normal and χ².
 
         Returns
         -------
@@ -167,11 +218,19 @@ class VotingFeatureLogit(LikelihoodModel):
         IdentificationWarning
             If ``penalty=0`` and the votes separate labels, so that no estimate
             exists. It is also statsmodels' ``PerfectSeparationWarning``.
+            Or if there are too few rows or clusters for ``cov_type``.
         ConvergenceWarning
             If the fit stops short of ``tol``.
         """
+        loss = self._loss()
+        options = read_covariance(cov_type, cov_kwds, len(loss.target))
+        common_index(self._row_index, groups=(cov_kwds or {}).get("groups"))
+        identify = Identification.of(self._design, loss)
+        if options["cov_type"] != "nonrobust":
+            n_free = loss.n_params - identify.constraints().shape[1]
+            check_units(options, self._repeats(), n_free)
         fit = fit_softmax(
-            self._loss(),
+            loss,
             self.penalty,
             tol=check_non_negative("tol", tol),
             max_iter=check_count("maxiter", maxiter, 0),
@@ -182,7 +241,7 @@ class VotingFeatureLogit(LikelihoodModel):
             f"largest derivative {fit.gradient_norm:.1e}"
         )
         if fit.separated:
-            warnings.warn(voting.SEPARATION, _SeparationWarning, stacklevel=2)
+            warnings.warn(SEPARATION, _SeparationWarning, stacklevel=2)
         elif not fit.converged:
             warnings.warn(
                 f"The fit stopped {ending}. Raise maxiter, tol or the penalty.",
@@ -191,92 +250,117 @@ class VotingFeatureLogit(LikelihoodModel):
             )
         if disp:
             print(f"{'Converged' if fit.converged else 'Stopped'} {ending}.")
-        return VotingFeatureLogitResults(
-            self,
-            fit.params,
-            {
-                "converged": fit.converged,
-                "separated": fit.separated,
-                "iterations": fit.n_iter,
-                "fopt": fit.loss,
-                "gradient_norm": fit.gradient_norm,
-            },
+        retvals = FitEnding(
+            converged=fit.converged,
+            separated=fit.separated,
+            iterations=fit.n_iter,
+            fopt=fit.loss,
+            gradient_norm=fit.gradient_norm,
         )
+        results = VotingFeatureLogitResults(
+            self, identify(fit.params), retvals, options
+        )
+        results.use_t = bool(use_t)
+        return results
 
-    def predict(self, params: Any, decision_values: Any = None) -> Any:
+    def predict(self, params: ArrayLike, decision_values: Data = None) -> Probabilities:
         """Return the probabilities at these parameters.
 
         See :meth:`VotingFeatureLogitResults.predict`.
         """
         if decision_values is None:
             return np.exp(self._log_probability(params))
-        if np.ndim(decision_values) == 1 == self.code.n_classifiers:
-            decision_values = _as_column(decision_values)
-        values, source = voting.read_decision_values(decision_values, self.code)
+        decision_values = as_table(decision_values, self.code)
+        values, source = read_decision_values(decision_values, self.code)
         if self._needs_names and not source.match.by_name:
             raise ValueError(
                 "The training columns were not laid out as the code is, so unnamed "
                 "columns could follow either. Name them, as in training."
             )
-        matrix = voting.feature_matrix(values, self.features)
+        matrix = self._design.map.matrix(values)
         probability = np.exp(self._log_probability(params, matrix))
         probability = probability.reshape(*values.shape[:-1], self.code.n_labels)
-        labels = label_array(self.code.labels)
         if isinstance(decision_values, xr.DataArray):
             return xr.DataArray(
                 probability,
                 dims=(*source.dims, "label"),
-                coords={**source.coords, "label": labels},
+                coords={**source.coords, "label": label_coord(self.code.labels)},
                 name="probability",
             )
-        if isinstance(decision_values, pd.DataFrame):
-            return pd.DataFrame(probability, decision_values.index, labels)
+        if values.ndim == 2 and (index := row_index(decision_values)) is not None:
+            return pd.DataFrame(probability, index, label_array(self.code.labels))
         return probability
 
-    def loglikeobs(self, params: Any) -> np.ndarray:
-        """Return each row's log-likelihood."""
-        return self._log_probability(params)[np.arange(len(self.endog)), self.endog]
+    @property
+    def feature_names(self) -> list[str]:
+        """The names of the columns of ``exog``."""
+        return self._design.map.names(self.code)
 
-    def loglike(self, params: Any) -> float:
+    def loglikeobs(self, params: ArrayLike) -> Floats:
+        """Return each row's log-likelihood, times its frequency weight."""
+        log_p = self._log_probability(params)
+        return self._repeats() * log_p[np.arange(len(log_p)), self.endog]
+
+    def loglike(self, params: ArrayLike) -> float:
         """Return the log-likelihood, without the penalty."""
         return float(self.loglikeobs(params).sum())
 
-    def score(self, params: Any) -> np.ndarray:
+    def score_obs(self, params: ArrayLike) -> Floats:
+        """Return the gradient of :meth:`loglikeobs`, (n, P), for all K labels."""
+        gradients = self._loss().row_gradients(self.predict(params))
+        return gradients * -self._repeats()[:, None]
+
+    def score(self, params: ArrayLike) -> Floats:
         """Return the gradient of :meth:`loglike`."""
-        return -len(self.endog) * self._loss().gradient(self.predict(params))
+        return self._loss().gradient(self.predict(params)) * -self._repeats().sum()
 
-    def information(self, params: Any) -> np.ndarray:
+    def information(self, params: ArrayLike) -> Floats:
         """Return the Fisher information, without the penalty."""
-        return len(self.endog) * self._loss().hessian(self.predict(params))
+        return self._loss().hessian(self.predict(params)) * self._repeats().sum()
 
-    def hessian(self, params: Any) -> np.ndarray:
+    def hessian(self, params: ArrayLike) -> Floats:
         """Return the Hessian of :meth:`loglike`."""
         return -self.information(params)
 
-    def _loss(self) -> SoftmaxLoss:
-        return voting.voting_loss(
-            self._training_features(),
-            self.endog,
-            self.code,
-            self.features,
-            self.structure,
-        )
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_design"}
 
-    def _training_features(self) -> np.ndarray:
+    @cached_property
+    def _design(self) -> VotingDesign:
+        feature_map = FeatureMap(self.features, self._complement)
+        return VotingDesign(self.code, feature_map, self.structure)
+
+    def _loss(self) -> SoftmaxLoss:
+        features = self._training_features()
+        return self._design.loss(features, self.endog, self._repeats())
+
+    def _detached(self) -> Self:
+        """Return a copy without our own per-row state, for statsmodels to strip."""
+        model = copy(self)
+        model.data = copy(self.data)
+        model.freq_weights = model._row_index = None
+        model._row_coords = {}
+        return model
+
+    def _training_features(self) -> Floats:
         if self.exog is None:
             raise ValueError("This needs the training rows, which were removed.")
         return self.exog
 
+    def _repeats(self) -> Floats:
+        if self.freq_weights is None:
+            return np.ones(len(self._training_features()))
+        return self.freq_weights
+
     def _log_probability(
-        self, params: Any, matrix: np.ndarray | None = None
-    ) -> np.ndarray:
-        tying = voting.parameter_tying(self.code, self.features, self.structure)
+        self, params: ArrayLike, matrix: Floats | None = None
+    ) -> Floats:
         return log_probability(
             self._training_features() if matrix is None else matrix,
-            tying.coefficients(self._read_params(params)),
+            self._design.tying.coefficients(self._read_params(params)),
         )
 
-    def _read_params(self, params: Any) -> np.ndarray:
+    def _read_params(self, params: ArrayLike) -> Floats:
         names = self.exog_names
         if isinstance(params, pd.Series) and set(params.index) == set(names):
             params = params[names]
@@ -286,63 +370,3 @@ class VotingFeatureLogit(LikelihoodModel):
                 f"Expected {len(names)} finite parameters, in the order of exog_names."
             )
         return params
-
-
-def _read_labels(endog: Any, code: Code | str) -> tuple[Code, np.ndarray]:
-    """Return the code, and each row's position among its labels."""
-    # As objects, so that a NaN in a list of text does not become the label "nan".
-    observed = np.asarray(endog, dtype=object)
-    if observed.ndim == 2 and observed.shape[1] == 1:
-        observed = observed[:, 0]
-    if observed.ndim != 1:
-        raise ValueError(
-            f"endog must hold one label for each row, but has shape {observed.shape}."
-        )
-    if (missing := np.flatnonzero(pd.isna(observed))).size:
-        raise ValueError(f"endog has no label in row {missing[0]}. Drop such rows.")
-    labels = pd.factorize(observed, sort=True)[1].tolist()
-    if len(labels) < 2:
-        raise ValueError(f"endog needs at least two labels, but has only {labels}.")
-    if isinstance(code, Code) and set(labels) < set(code.labels):
-        unseen = [label for label in code.labels if label not in labels]
-        raise ValueError(
-            f"endog never has the labels {unseen}, so their intercepts have no "
-            f"estimate. Add rows, or leave them out of the code."
-        )
-    if not isinstance(code, Code) or set(labels) != set(code.labels):
-        code = code_for_labels(code, labels)
-    return code, pd.Index(code.labels, dtype=object).get_indexer(observed)
-
-
-def _check_rows(
-    endog: Any, decision_values: Any, n_rows: int, shape: tuple[int, ...]
-) -> None:
-    if shape[:-1] != (n_rows,):
-        raise ValueError(
-            f"decision_values must have one row for each of the {n_rows} labels in "
-            f"endog and one column for each classifier, but has shape {shape}."
-        )
-    indexes = [_row_index(endog), _row_index(decision_values)]
-    if all(index is not None for index in indexes) and not indexes[0].equals(
-        indexes[1]
-    ):
-        raise ValueError(
-            "endog and decision_values have different indexes. Align them, or pass "
-            "endog.to_numpy() to match the rows by position."
-        )
-
-
-def _row_index(rows: Any) -> Any:
-    if isinstance(rows, xr.DataArray):
-        dim = next(dim for dim in rows.dims if dim != "classifier")
-        return rows.indexes.get(dim)
-    return rows.index if isinstance(rows, pd.Series | pd.DataFrame) else None
-
-
-def _as_column(scores: Any) -> Any:
-    if isinstance(scores, xr.DataArray):
-        has_column = "classifier" in scores.dims
-        return scores if has_column else scores.expand_dims("classifier", -1)
-    if isinstance(scores, pd.Series):
-        return scores if len(scores) == 1 else scores.to_frame()
-    return np.reshape(scores, (-1, 1))

@@ -1,42 +1,85 @@
 """What a fitted voting-feature model reports."""
 
+import warnings
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import stats
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.summary import Summary
+from statsmodels.iolib.summary2 import Summary as Summary2
+from statsmodels.stats.contrast import ContrastResults
 
+from .._base.arrays import Floats, Mask
+from .._base.rows import Data
+from .._base.sandwich import CovarianceOptions, inference_df
 from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION, public
-from .._codes.names import label_array
+from .._codes.names import label_coord
 from .._coupling.dataset import free_coords
 from .._learning.softmax import MAX_HESSIAN_SIZE
-from .._learning.softmax_fit import inverse_curvature
-from .._learning.voting import BINS, weight_table
+from .._learning.voting import BINS, name_of
+from .._learning.voting_design import SEPARATION
+from .._learning.voting_identification import Identification
+from .._learning.voting_inference import (
+    Inference,
+    infer,
+    is_material,
+    no_inference,
+    penalty_bias,
+)
+from ..exceptions import IdentificationWarning
+from . import _contrasts
+from ._contrasts import Estimates, Hypothesis, Restrictions, read_hypothesis
+from ._voting_margins import AtExog, MarginalEffects, marginal_effects
+from ._voting_summary import (
+    BIASED,
+    NOT_IDENTIFIED,
+    classic_summary,
+    critical_value,
+    frame_summary,
+)
+
+if TYPE_CHECKING:
+    from ._voting_logit import VotingFeatureLogit
+
+Probabilities = Floats | pd.DataFrame | xr.DataArray
+
+
+class FitEnding(TypedDict):
+    """How Newton's method ended."""
+
+    converged: bool
+    separated: bool
+    iterations: int
+    fopt: float
+    gradient_norm: float
 
 
 @public
 class VotingFeatureLogitResults(LikelihoodModelResults):
     """A fitted :class:`VotingFeatureLogit`.
 
-    statsmodels' ``t_test``, ``wald_test``, ``save`` and ``load`` work as usual.
-    The covariance is computed on first use, for up to 10,000 parameters. It is
-    the inverse of the penalised information, so with a penalty the intervals
-    are those of a normal prior on the weights, around shrunken estimates.
+    It has the tools of statsmodels' ``MNLogit`` results, for all K labels. The
+    covariance is computed on first use, for up to 10,000 parameters. By default it is
+    the inverse of the penalised information, so with a penalty the intervals are
+    those of a normal prior on the weights, around shrunken estimates.
 
     Attributes
     ----------
     params : Series
-        ``intercept[label]``, which sum to zero; then ``shared`` and
-        ``deviation[classifier][label]``, or for the full structure
-        ``weight[classifier][label]``. Margin features add ``[bin]``. Where
-        several unpenalised estimates fit equally well, this is the shortest.
-    nobs : int
-        The number of rows.
+        ``intercept[label]``; then ``shared`` and ``deviation[classifier][label]``, or
+        for the full structure ``weight[classifier][label]``. Margin features add
+        ``[bin]``. :class:`VotingFeatureLogit` says which of them sum to zero.
+    nobs : int or float
+        The number of rows, or the sum of ``freq_weights``.
+    cov_type : str
+    use_t : bool
+        Whether tests and intervals use t and F distributions. It may be set.
     llnull : float
         The log-likelihood of intercepts alone.
     converged : bool
@@ -58,32 +101,43 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
     """
 
     def __init__(
-        self, model: Any, params: np.ndarray, mle_retvals: dict[str, Any]
+        self,
+        model: "VotingFeatureLogit",
+        params: Floats,
+        mle_retvals: FitEnding,
+        options: CovarianceOptions,
     ) -> None:
         super().__init__(model, pd.Series(params, model.exog_names))
         self.mle_retvals = mle_retvals
         self.converged = mle_retvals["converged"]
-        self.cov_type = "nonrobust"
-        self.nobs = len(model.endog)
+        self.cov_type, self._options = options["cov_type"], options
+        repeats = model._repeats()
+        self.nobs = len(repeats) if model.freq_weights is None else float(repeats.sum())
+        self._cluster_df = inference_df(options, repeats, np.nan)
+        self._is_identified = True  # not so in the first release's pickles
         self._llf = model.loglike(params)
-        counts = np.bincount(model.endog)
+        counts = np.bincount(model.endog, repeats)
         self.llnull = float(counts @ np.log(counts / self.nobs))
 
     @cached_property
-    def _inference(self) -> tuple[np.ndarray, float]:
-        """The covariance and the effective number of parameters."""
+    def _inference(self) -> Inference:
         if self.mle_retvals["separated"]:
-            return np.full((len(self.params),) * 2, np.nan), np.nan
-        covariance, count = inverse_curvature(
-            self.model._loss(), self.predict(), self.model.penalty
+            return no_inference(len(self.params))
+        model = self.model
+        loss = model._loss()
+        return infer(
+            loss,
+            model.predict(self.params),
+            model.penalty,
+            model._repeats(),
+            self._options,
+            Identification.of(model._design, loss) if self._is_identified else None,
         )
-        covariance /= self.nobs
-        return covariance, count
 
     @property
-    def normalized_cov_params(self) -> np.ndarray:
-        """The covariance of ``params``, as an array."""
-        return self._inference[0]
+    def normalized_cov_params(self) -> Floats:
+        """The nonrobust covariance of ``params``, as an array."""
+        return self._inference["bread"]
 
     @normalized_cov_params.setter
     def normalized_cov_params(self, value: None) -> None:
@@ -92,77 +146,240 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
             raise AttributeError("The covariance is computed, and cannot be set.")
 
     @property
+    def cov_params_default(self) -> Floats:
+        """The covariance of ``cov_type``, as an array."""
+        return self._inference["covariance"]
+
+    @property
     def llf(self) -> float:
         """The log-likelihood, without the penalty."""
         return self._llf
 
     @property
     def bse(self) -> pd.Series:
-        """Standard errors; NaN under separation."""
-        variance = np.maximum(self.normalized_cov_params.diagonal(), 0)
+        """Standard errors; NaN for a parameter that has no test.
+
+        The exception is one that only the prior of a penalised, nonrobust fit knows.
+        """
+        variance = self.cov_params_default.diagonal()
+        is_known = (self._inference["fixed"] ** 2).sum(axis=1) < 1 - 1e-9
+        if self.model.penalty == 0 or self.cov_type != "nonrobust":
+            is_known &= ~self._inference["undetermined"].any(axis=1)
+        variance = np.where(is_known & (variance >= 0), variance, np.nan)
         return pd.Series(np.sqrt(variance), self.params.index)
 
     @property
+    def tvalues(self) -> pd.Series:
+        """``params / bse``; NaN where ``t_test`` would refuse, and under separation."""
+        is_undetermined = self._inference["undetermined"].any(axis=1)
+        return (self.params / self.bse).mask(is_undetermined)
+
+    @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values of ``params / bse``, from the normal distribution."""
-        return pd.Series(2 * stats.norm.sf(self.tvalues.abs()), self.params.index)
+        """Two-sided p-values of ``tvalues``."""
+        law = stats.t(self.df_resid_inference) if self.use_t else stats.norm
+        return pd.Series(2 * law.sf(self.tvalues.abs()), self.params.index)
 
     @property
     def df_model(self) -> float:
         """The effective number of weights: without a penalty, those identified."""
-        return self._inference[1] - (self.model.code.n_labels - 1)
+        return self._inference["n_params"] - (self.model.code.n_labels - 1)
 
     @property
     def df_resid(self) -> float:
         """The rows less the effective number of parameters."""
-        return self.nobs - self._inference[1]
+        return self.nobs - self._inference["n_params"]
+
+    @property
+    def df_resid_inference(self) -> float:
+        """The degrees of freedom of t and F: ``df_resid``, or the clusters less one."""
+        return self.df_resid if np.isnan(self._cluster_df) else self._cluster_df
 
     @property
     def aic(self) -> float:
         """Akaike's criterion, with the effective number of parameters."""
-        return 2 * self._inference[1] - 2 * self.llf
+        return 2 * self._inference["n_params"] - 2 * self.llf
 
     @property
     def bic(self) -> float:
         """Schwarz's criterion, with the effective number of parameters."""
-        return float(np.log(self.nobs)) * self._inference[1] - 2 * self.llf
+        return float(np.log(self.nobs)) * self._inference["n_params"] - 2 * self.llf
 
     @property
     def prsquared(self) -> float:
         """McFadden's pseudo R²."""
         return 1 - self.llf / self.llnull
 
+    @property
+    def llr(self) -> float:
+        """The likelihood ratio statistic against the intercepts alone."""
+        return 2 * (self.llf - self.llnull)
+
+    @property
+    def llr_pvalue(self) -> float:
+        """The χ² p-value of ``llr``, for independent rows.
+
+        Its degrees of freedom are the statistic's mean on useless votes. Without a
+        penalty that is ``df_model``.
+        """
+        df = self._inference["test_df"] - (self.model.code.n_labels - 1)
+        return float(stats.chi2.sf(self.llr, df))
+
+    @property
+    def fittedvalues(self) -> Floats:
+        """The linear predictors, (n, K): their softmax is :meth:`predict`."""
+        return self.model._loss().scores(self.params.to_numpy())
+
+    @property
+    def resid_response(self) -> Floats:
+        """Each row's label as K indicators, less its probabilities."""
+        probability = self.model.predict(self.params)
+        return np.eye(self.model.code.n_labels)[self.model.endog] - probability
+
+    @property
+    def resid_misclassified(self) -> Floats:
+        """1 for each row whose most probable label is wrong, and else 0."""
+        return (self.fittedvalues.argmax(axis=1) != self.model.endog).astype(float)
+
+    def pred_table(self) -> Floats:
+        """Return how often label i was the truth and label j the most probable."""
+        best, model = self.fittedvalues.argmax(axis=1), self.model
+        table = np.zeros((model.code.n_labels,) * 2)
+        np.add.at(table, (model.endog, best), model._repeats())
+        return table
+
     def cov_params(self, *args: Any, **kwargs: Any) -> Any:
         """Return the covariance as a DataFrame, or statsmodels' contrasts of it."""
         if args or kwargs:
             return super().cov_params(*args, **kwargs)
         names = self.params.index
-        return pd.DataFrame(self.normalized_cov_params, names, names, copy=True)
+        return pd.DataFrame(self.cov_params_default, names, names, copy=True)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return normal intervals of level 1 − ``alpha``, in columns 0 and 1."""
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must lie between 0 and 1, not {alpha!r}.")
-        reach = stats.norm.isf(alpha / 2) * self.bse
+        """Return intervals of level 1 − ``alpha``, in columns 0 and 1."""
+        df = self.df_resid_inference if self.use_t else None
+        reach = critical_value(alpha, df) * self.bse
         return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
 
-    def t_test(self, *args: Any, **kwargs: Any) -> Any:
-        """Test linear hypotheses one by one, such as ``"shared = 1"``."""
-        return self._unlabelled().t_test(*args, **kwargs)
+    def t_test(
+        self,
+        r_matrix: Restrictions,
+        cov_p: ArrayLike | None = None,
+        use_t: bool | None = None,
+    ) -> ContrastResults:
+        """Test linear hypotheses one by one, such as ``"shared = 1"``.
 
-    def wald_test(self, *args: Any, **kwargs: Any) -> Any:
-        """Test linear hypotheses jointly."""
-        return self._unlabelled().wald_test(*args, **kwargs)
+        The arguments are statsmodels'. A contrast that the data cannot determine, or
+        that is zero by convention, raises ``ValueError``. If the penalty is strong
+        enough to distort the test, there is an ``IdentificationWarning``.
+        """
+        hypothesis = read_hypothesis(r_matrix, self.params.index)
+        use_t = self.use_t if use_t is None else use_t
+        test = _contrasts.t_test(hypothesis, self._estimates(cov_p), use_t)
+        bias = penalty_bias(self._inference, *hypothesis) / test.sd
+        if is_material(np.max(bias**2), 1):
+            warnings.warn(BIASED, IdentificationWarning, stacklevel=2)
+        return test
 
-    def _unlabelled(self) -> LikelihoodModelResults:
-        """Return the results on plain arrays, which statsmodels' tests expect."""
-        results = LikelihoodModelResults(
-            self.model, self.params.to_numpy(), self.normalized_cov_params
+    def wald_test(
+        self,
+        r_matrix: Restrictions,
+        cov_p: ArrayLike | None = None,
+        invcov: ArrayLike | None = None,
+        use_f: bool | None = None,
+        df_constraints: int | None = None,
+        scalar: bool = True,
+    ) -> ContrastResults:
+        """Test linear hypotheses jointly, and refuse as :meth:`t_test` does.
+
+        A restriction that follows from the others, as the last of "every deviation is
+        0" does, adds no degree of freedom.
+        """
+        if self.mle_retvals["separated"]:
+            raise ValueError(SEPARATION)
+        hypothesis = read_hypothesis(r_matrix, self.params.index)
+        use_f = self.use_t if use_f is None else use_f
+        estimates = self._estimates(cov_p)
+        test = _contrasts.wald_test(hypothesis, estimates, use_f, scalar)
+        if (bias := penalty_bias(self._inference, *hypothesis)).any():
+            matrix = hypothesis.matrix
+            shifted = Hypothesis(matrix, matrix @ estimates.params - bias)
+            alone = _contrasts.wald_test(shifted, estimates, use_f=False)
+            if is_material(alone.statistic, alone.df_denom):
+                warnings.warn(BIASED, IdentificationWarning, stacklevel=2)
+        if invcov is None and df_constraints is None:
+            return test
+        plain = LikelihoodModelResults(
+            self.model, estimates.params, self.cov_params_default
         )
-        results.df_resid = self.df_resid
-        return results
+        plain.df_resid = estimates.df
+        return plain.wald_test(
+            tuple(hypothesis), cov_p, invcov, use_f, df_constraints, scalar
+        )
 
-    def predict(self, decision_values: Any = None) -> Any:
+    def _estimates(self, cov_p: ArrayLike | None) -> Estimates:
+        if not self._is_identified and self.model.structure == "local":
+            warnings.warn(NOT_IDENTIFIED, IdentificationWarning, stacklevel=3)
+        covariance = np.asarray(self.cov_params_default if cov_p is None else cov_p)
+        return Estimates(
+            self.params.to_numpy(),
+            lambda matrix: matrix @ covariance @ matrix.T,
+            self.df_resid_inference,
+            self._inference["fixed"],
+            self._inference["undetermined"],
+        )
+
+    def _is_estimable(self, contrasts: Floats) -> Mask:
+        """Tell which contrasts, along the last axis, the data determine."""
+        blind = self._inference["undetermined"]
+        size = np.linalg.norm(contrasts, axis=-1, keepdims=True)
+        limit = 1e-6 * size * np.linalg.norm(blind, axis=0)
+        return (np.abs(contrasts @ blind) <= limit).all(axis=-1)
+
+    def get_margeff(
+        self,
+        at: str = "overall",
+        method: str = "dydx",
+        atexog: AtExog = None,
+        dummy: bool = False,
+        count: bool = False,
+    ) -> MarginalEffects:
+        """Return each feature's effect on each label's probability.
+
+        Parameters
+        ----------
+        at : {"overall", "mean", "median", "zero", "all"}, default "overall"
+            Average the effects over the rows, take them at one point, or keep each
+            row's.
+        method : {"dydx", "eyex", "dyex", "eydx"}, default "dydx"
+            ``e`` in place of ``d`` takes the log of the probability or the feature.
+        atexog : dict or array_like, optional
+            Values to hold features at, by position or by name in
+            ``model.feature_names``; or whole rows of features. There is no constant.
+        dummy : bool, default False
+            For a feature of 0 and 1, such as a vote, give the change from 0 to 1.
+        count : bool, default False
+            For a feature of whole numbers, give half the change from x − 1 to x + 1.
+
+        Returns
+        -------
+        object
+            As from ``MNLogit``: ``margeff``, ``margeff_se``, ``tvalues`` and
+            ``pvalues`` are (features, labels), and there are ``margeff_cov``,
+            ``conf_int``, ``summary_frame`` and ``summary``.
+        """
+        return marginal_effects(self, at, method, atexog, dummy=dummy, count=count)
+
+    def remove_data(self) -> None:
+        """Drop the training rows. The errors, tests, summary and ``predict`` remain."""
+        if self.model.exog is not None and len(self.params) <= MAX_HESSIAN_SIZE:
+            _ = self._inference
+        self._options = {**self._options, "groups": None}
+        # Other results of the same model may yet need its rows.
+        self.model = self.model._detached()
+        super().remove_data()
+
+    def predict(self, decision_values: Data = None) -> Probabilities:
         """Return each label's probability, in the order of ``model.code.labels``.
 
         Parameters
@@ -173,7 +390,7 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
         Returns
         -------
         ndarray of shape (..., K), DataFrame or DataArray
-            Labelled if the input was.
+            Labelled if the input's rows were.
         """
         return self.model.predict(self.params.to_numpy(), decision_values)
 
@@ -192,7 +409,7 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
         """
         model, ending = self.model, self.mle_retvals
         probability, code, params = self.predict(), model.code, self.params.to_numpy()
-        weight = weight_table(params, code, model.features, model.structure)
+        weight = model._design.weight_table(params)
         status = Status.OPTIMAL if self.converged else Status.MAX_ITER
         if ending["separated"]:
             status = Status.UNIDENTIFIED
@@ -211,14 +428,14 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
                 "solver": "newton",
             },
             coords={
-                "label": label_array(code.labels),
+                "label": label_coord(code.labels),
                 "classifier": list(code.names),
                 "parameter": model.exog_names,
                 **({"bin": list(BINS)} if model.features == "margin" else {}),
             },
             attrs={
                 "format_version": FORMAT_VERSION,
-                "features": model.features,
+                "features": name_of(model.features),
                 "structure": model.structure,
                 "penalty": model.penalty,
             },
@@ -240,60 +457,8 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
         -------
         statsmodels.iolib.summary.Summary
         """
-        model = self.model
-        has_covariance = len(self.params) <= MAX_HESSIAN_SIZE
-        left = {
-            "Dep. Variable:": model.endog_names,
-            "Features:": model.features,
-            "Structure:": model.structure,
-            "Penalty:": f"{model.penalty:g}",
-            "Converged:": self.converged,
-            "Iterations:": self.mle_retvals["iterations"],
-        }
-        right = {
-            "No. Observations:": self.nobs,
-            "No. Labels:": model.code.n_labels,
-            "Effective Df Model:": f"{self.df_model:.1f}" if has_covariance else "",
-            "Log-Likelihood:": f"{self.llf:.3f}",
-            "LL-Null:": f"{self.llnull:.3f}",
-            "Pseudo R-squ.:": f"{self.prsquared:.4f}",
-        }
-        summary = Summary()
-        summary.add_table_2cols(
-            self,
-            gleft=[(name, [str(value)]) for name, value in left.items()],
-            gright=[(name, [str(value)]) for name, value in right.items()],
-            title=title or "VotingFeatureLogit Results",
-        )
-        if has_covariance:
-            summary.add_table_params(self, alpha=alpha, use_t=False)
-        summary.add_extra_txt(self._notes(has_covariance))
-        return summary
+        return classic_summary(self, alpha, title)
 
-    def _notes(self, has_covariance: bool) -> list[str]:
-        notes = ["The intercepts sum to zero: no label is a reference."]
-        if not has_covariance:
-            notes.append(
-                f"Standard errors are limited to {MAX_HESSIAN_SIZE:,} parameters. The "
-                f"{len(self.params):,} estimates are in params."
-            )
-        elif self.mle_retvals["separated"]:
-            notes.append(
-                "Separation: no maximum-likelihood estimate exists, and so no\n"
-                "standard errors. Use a positive penalty."
-            )
-        elif self.model.penalty > 0:
-            notes.append(
-                "Standard errors come from a penalised fit. The weights are shrunk,\n"
-                "so tests and intervals are approximate."
-            )
-            if self.model.structure == "local":
-                notes.append(
-                    "Only the penalty tells the shared weight from the deviations. To\n"
-                    'test it, fit structure="shared".'
-                )
-        else:
-            notes.append(
-                "Of the estimates that fit equally well, this is the shortest."
-            )
-        return notes
+    def summary2(self, alpha: float = 0.05, float_format: str = "%.4f") -> Summary2:
+        """Return the same as :meth:`summary`, with DataFrames as its ``tables``."""
+        return frame_summary(self, alpha, float_format)

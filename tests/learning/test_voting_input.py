@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
@@ -52,3 +54,48 @@ def test_one_classifier_may_give_a_flat_column():
 def test_a_penalty_lost_in_rounding_is_refused():
     with pytest.raises(ValueError, match="Use 0"):
         co.VotingFeatureLogit(Y, SCORES, penalty=1e-16)
+
+
+def as_dask(data):
+    return pytest.importorskip("dask.dataframe").from_pandas(data, npartitions=2)
+
+
+@pytest.mark.parametrize(
+    ("table", "column"),
+    [
+        (pl.from_pandas, pl.from_pandas),
+        (lambda frame: pl.from_pandas(frame).lazy(), np.asarray),
+        (pa.table, pa.array),
+        (lambda frame: xr.DataArray(frame, dims=("row", "classifier")), xr.DataArray),
+        (as_dask, as_dask),
+    ],
+    ids=["polars", "lazy", "pyarrow", "xarray", "dask"],
+)
+def test_every_container_gives_the_answer_of_pandas(table, column):
+    labels, weights = pd.Series(FRUIT[Y]), pd.Series(1 + np.arange(200) % 3)
+    groups, backwards = pd.Series(np.arange(200) % 50), FRAME.iloc[:, ::-1]
+
+    def fit(table, column):
+        model = co.VotingFeatureLogit(
+            column(labels), table(FRAME), freq_weights=column(weights)
+        )
+        return model.fit(cov_type="cluster", cov_kwds={"groups": column(groups)})
+
+    expected, results = fit(pd.DataFrame, pd.Series), fit(table, column)
+    pd.testing.assert_series_equal(results.bse, expected.bse)
+    assert_allclose(results.predict(table(backwards)), expected.predict())
+    code = expected.model.code
+    assert_allclose(co.voting_features(table(backwards), code), SCORES > 0)
+    two, flat = Y < 2, pd.Series(SCORES[Y < 2, 0])
+    lone = co.VotingFeatureLogit(Y[two], column(flat)).fit()
+    assert_allclose(lone.predict(column(flat)), lone.predict(SCORES[two, :1]))
+
+
+def test_weights_and_groups_in_another_order_are_refused():
+    backwards = pd.Series(1 + np.arange(200) % 40)[::-1]
+    with pytest.raises(ValueError, match=r"freq_weights .* different indexes"):
+        co.VotingFeatureLogit(FRUIT[Y], FRAME, freq_weights=backwards)
+    with pytest.raises(ValueError, match=r"groups .* different indexes"):
+        co.VotingFeatureLogit(FRUIT[Y], FRAME).fit(
+            cov_type="cluster", cov_kwds={"groups": backwards}
+        )

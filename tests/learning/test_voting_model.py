@@ -1,6 +1,7 @@
 import pickle
 import pickletools
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,45 +16,16 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 from statsmodels.tools.numdiff import approx_fprime
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
+from voting_cases import FEATURES, STRUCTURES, hinge, literal_design, votes
 
 import couplingopt as co
 
-FEATURES = ["sign", "margin", "soft"]
-STRUCTURES = ["shared", "local", "full"]
 FRUIT = ["apple", "fig", "pear"]
-
-
-def votes(code, n=400, signal=0.6, seed=0):
-    """Labels, and noisy scores that lean towards them."""
-    random = np.random.default_rng(seed)
-    y = random.permutation(np.arange(n) % code.n_labels)
-    scores = signal * code.matrix.T[y] + random.normal(size=(n, code.n_classifiers))
-    return np.array(code.labels)[y], scores
 
 
 @pytest.fixture
 def fruit():
     return votes(co.Code.one_vs_one(FRUIT))
-
-
-def own_side(score, features):
-    if features == "margin":
-        return np.eye(4)[np.digitize(score, [-1, 0, 1])]
-    return (np.tanh(score) if features == "soft" else 1.0 * (score > 0))[:, None]
-
-
-def literal_design(scores, code, features, structure):
-    """Θ(x, y) of the paper, written out: (row, label, parameter)."""
-    n, k = len(scores), code.n_labels
-    cells = []
-    for a, y in np.ndindex(code.matrix.shape):
-        side = 1 if structure == "full" else code.matrix[a, y]
-        if side:
-            cells.append(
-                np.eye(k)[y][:, None] * own_side(side * scores[:, a], features)[:, None]
-            )
-    parts = {"shared": [sum(cells)], "local": [sum(cells), *cells], "full": cells}
-    return np.dstack([np.broadcast_to(np.eye(k), (n, k, k)), *parts[structure]])
 
 
 def test_features_have_the_stated_values():
@@ -79,7 +51,7 @@ def test_features_match_columns_by_name_and_keep_other_dimensions():
     assert result.sel(draw=7, classifier="fig/pear").item() == np.tanh(-2.0)
 
 
-@pytest.mark.parametrize("features", FEATURES)
+@pytest.mark.parametrize("features", [*FEATURES, hinge])
 @pytest.mark.parametrize("structure", STRUCTURES)
 @pytest.mark.parametrize(
     "code",
@@ -101,8 +73,16 @@ def test_fit_is_the_optimum_of_the_model_written_out(code, features, structure):
     probability = softmax(design @ params, axis=1)
     assert_allclose(results.predict(scores), probability, atol=1e-12)
     gradient = np.einsum("nk,nkp->p", probability - np.eye(code.n_labels)[y], design)
-    penalised = np.arange(len(params)) >= code.n_labels
-    assert_allclose(gradient / len(y) + 0.01 * penalised * params, 0, atol=2e-9)
+    # The optimum's weights are those that cancel this gradient. They must give the
+    # reported model on any scores, with some intercepts.
+    k = code.n_labels
+    assert_allclose(gradient[:k] / len(y), 0, atol=2e-9)
+    optimum = -gradient[k:] / len(y) / 0.01
+    new = np.random.default_rng(1).normal(scale=1.5, size=(40, code.n_classifiers))
+    design = literal_design(new, code, features, structure)
+    rest = np.log(results.predict(new)) - design[..., k:] @ optimum
+    rest -= rest[:, :1]
+    assert_allclose(rest - rest[0], 0, atol=2e-5)
 
 
 @pytest.mark.parametrize("features", FEATURES)
@@ -146,7 +126,10 @@ def test_derivatives_and_covariance_match_differences(fruit, features, structure
     assert_allclose(model.hessian(point), hessian, atol=1e-5)
     prior = np.diag(400 * 1e-3 * (np.arange(len(point)) >= 3))
     expected = np.linalg.pinv(prior - hessian, rcond=1e-9)
-    assert_allclose(results.cov_params(), expected, atol=1e-6)
+    # Every difference between two labels' scores has that covariance.
+    design = literal_design(fruit[1][:60], model.code, features, structure)
+    leads = (design[:, 1:] - design[:, :1]).reshape(-1, len(point))
+    assert_allclose(results.cov_params(leads), leads @ expected @ leads.T, atol=1e-6)
 
 
 def test_intervals_cover_the_true_weight():
@@ -209,9 +192,11 @@ def test_a_logit_of_800_does_not_overflow(fruit):
 
 
 @given(
-    st.permutations(range(4)), st.sampled_from(FEATURES), st.sampled_from(STRUCTURES)
+    st.permutations(range(4)),
+    st.sampled_from([*product(FEATURES, STRUCTURES), (hinge, "local")]),
 )
-def test_renaming_the_labels_changes_nothing(order, features, structure):
+def test_renaming_the_labels_changes_nothing(order, model):
+    features, structure = model
     y, scores = votes(co.Code.one_vs_one(4), n=80)
     scores = np.round(2 * scores) / 2  # ties, and scores on the bins' edges
     order, (first, second) = np.array(order), np.triu_indices(4, 1)
@@ -333,6 +318,11 @@ def test_pickles_name_nothing_private_and_predict_without_the_data(fruit):
         ({"penalty": np.nan}, "finite"),
         ({"endog": ["fig"] * 400}, "two labels"),
         ({"endog": ["fig", np.nan, "pear", "apple"] * 100}, "row 1"),
+        ({"features": lambda f: f[:, :1]}, "one value for each score"),
+        ({"features": lambda f: np.where(f > 0, f, np.nan)}, "finite for scores"),
+        ({"freq_weights": [1, 2]}, "each of the 400 rows"),
+        ({"freq_weights": np.r_[-1, np.ones(399)]}, "row 0 has -1"),
+        ({"freq_weights": np.eye(400)[0]}, "zero on every row of the label"),
         ({"endog": FRUIT}, "one row for each of the 3"),
         ({"code": co.Code.one_vs_one([*FRUIT, "plum"])}, "plum"),
         ({"decision_values": np.zeros((400, 4))}, "4"),
