@@ -12,12 +12,13 @@ from .._base.arrays import Floats
 from .._base.precision import LARGEST_LOGIT
 from .._codes.code import Code
 from .._rules.alpha import AlphaDivergence
-from .._solvers import Solution, solve_arrays
+from .._solvers import Solution, numpy_seconds, solve_arrays
 from .._solvers.gradient import backpropagate
 from .boundary import ROUNDING_FLOOR, RuleLike
 
 # With the two largest logits centred within this, clipping moves no p by 1e-11.
 _HARMLESS = 10.0
+_SECONDS_PER_LOGIT = 6e-8
 
 
 class Loss(NamedTuple):
@@ -47,6 +48,12 @@ class CoupledLoss:
     def has_kinks(self) -> bool:
         """Whether the rule can answer zero, so that the loss is not smooth."""
         return self.floor > ROUNDING_FLOOR
+
+    def numpy_seconds(self, n_rows: int) -> float:
+        """Estimate what NumPy takes for the loss and its gradient, once."""
+        if _is_memos_case(self.code, self.rule):
+            return _SECONDS_PER_LOGIT * n_rows * self.code.n_labels
+        return 2 * numpy_seconds(self.rule, self.code, n_rows)
 
     def probability(self, logits: Floats) -> Floats:
         """Return the probabilities that the loss is taken of."""
@@ -91,7 +98,7 @@ class CoupledLoss:
             return Loss(float(value), logits)
 
         return run_on(
-            choose_backend(0.0),
+            choose_backend(0.0),  # the fit has chosen
             numpy=lambda: self._general_loss(logits, target, share),
             numba=compiled,
         )

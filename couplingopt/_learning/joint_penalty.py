@@ -1,14 +1,13 @@
 """Choosing the penalty of joint or separate training by cross-validation."""
 
 from dataclasses import replace
-from math import isqrt
 
 import numpy as np
 
 from .._base.arrays import Floats
 from .folds import Fold
 from .joint_training import LinearFit, Stopping, Trainer
-from .softmax_penalty import PenaltyPath
+from .softmax_penalty import PenaltyPath, lightest_row, no_path
 
 _STEP = 10.0
 _MAX_STEPS = 24
@@ -23,30 +22,30 @@ _ROUGH = Stopping(tol=0.0, max_iter=200, least_gain=1e-3, memory=5)
 
 
 def choose_joint_penalty(
-    trainer: Trainer, folds: list[Fold], *, joint: bool, linear: bool
+    trainer: Trainer, folds: list[Fold], weight: Floats, *, joint: bool, linear: bool
 ) -> tuple[float, PenaltyPath]:
     """Return the penalty of least held-out log loss, and the path that was tried.
 
     The path runs down by decades from the features' total variance, so their unit
     does not matter. All folds train together, each from a straight-line extension of
     its last two fits. A parabola in log penalty then finds the minimum between them.
+    ``weight`` is what each of the folds' test rows counts for, as in ``HeldOut``.
     """
     variance = trainer.centred.variance
     scale = float(variance.sum())
     rows = np.concatenate([test for _, test in folds] or [np.empty(0, np.intp)])
     if scale == 0 or len(np.unique(trainer.target[rows])) < 2:
-        return _FALLBACK * (scale or 1.0), PenaltyPath(
-            penalty=np.empty(0), log_loss=np.empty(0)
-        )
+        return _FALLBACK * (scale or 1.0), no_path()
     seen = np.zeros((len(trainer.target), len(folds)), dtype=bool)
     for index, (train, _) in enumerate(folds):
         seen[train, index] = True
     trainer = replace(trainer, seen=seen)
     fit_at = trainer.jointly if joint else trainer.separately
-    target, weight = trainer.target[rows], _capped(trainer.share[rows])
-    unit = min(np.median(weight[target == label]) for label in np.unique(target))
+    target = trainer.target[rows]
+    count = weight / lightest_row(weight, target)
     # A linear model's features may differ in scale: each must have had its turn.
     finest = float(variance[variance > 0].min()) if linear else scale
+    weakest = finest * lightest_row(trainer.share, trainer.target) / _WIDEST_PRIOR
 
     penalties: list[float] = []
     losses: list[float] = []
@@ -58,18 +57,11 @@ def choose_joint_penalty(
             [trainer.probability(fit, k, test) for k, (_, test) in enumerate(folds)]
         )
         penalties.append(penalty)
-        losses.append(_wary_log_loss(probability, target, weight / unit))
-        if penalty * _WIDEST_PRIOR < finest * unit:
-            break
-        if penalty < finest / _STEP and _has_turned(losses):
+        losses.append(_wary_log_loss(probability, target, count))
+        if penalty < weakest or (penalty < finest / _STEP and _has_turned(losses)):
             break
     path = PenaltyPath(penalty=np.array(penalties), log_loss=np.array(losses))
     return _vertex(path), path
-
-
-def _capped(weight: Floats) -> Floats:
-    """Cap the √n largest weights, so that a few rows cannot decide for all."""
-    return np.minimum(weight, np.sort(weight)[-isqrt(len(weight))])
 
 
 def _wary_log_loss(probability: Floats, target: np.ndarray, count: Floats) -> float:

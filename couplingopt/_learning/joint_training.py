@@ -235,7 +235,7 @@ class Trainer:
 def check_trainable(rule: RuleLike, code: Code) -> None:
     """Refuse a rule whose answer is not a continuous function with a gradient."""
     definition = resolve_rule(rule)
-    check_differentiable(definition)
+    check_differentiable(definition, code._structure)
     if not definition.is_convex(code._structure):
         choices = "AlphaDivergence(alpha, pseudocount=0.01, mass_weighted=True)"
         if code.is_pairwise:

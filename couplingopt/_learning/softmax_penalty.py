@@ -26,6 +26,16 @@ class PenaltyPath(TypedDict):
     log_loss: Floats
 
 
+def no_path() -> PenaltyPath:
+    """Return the path of a penalty that was not searched for."""
+    return PenaltyPath(penalty=np.empty(0), log_loss=np.empty(0))
+
+
+def lightest_row(weight: Floats, target: np.ndarray) -> float:
+    """Return the typical weight of a row of the lightest label."""
+    return float(min(np.median(weight[target == k]) for k in np.unique(target)))
+
+
 def choose_penalty(
     loss: SoftmaxLoss, folds: list[Fold], n_rows: float
 ) -> tuple[float, PenaltyPath]:

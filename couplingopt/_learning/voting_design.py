@@ -67,7 +67,7 @@ class VotingDesign:
         mirrored = (self.code.matrix[classifier, label] < 0) & (not full)
         column = classifier * n_columns + np.where(mirrored, n_columns - 1 - bins, bins)
         sign = np.where(mirrored & (n_columns == 1), -1.0, 1.0)
-        offset = mirrored * (self.map.complement or 0.0)
+        offset = np.where(mirrored, self.map.complement or 0.0, 0.0)
         return Cells(classifier, label, bins, column, sign, offset)
 
     @cached_property

@@ -1,19 +1,22 @@
 """Ikeda's logistic and kernel logistic classifiers, trained through the coupling."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Hashable
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._backends.choice import choose_backend, using
 from .._base.arguments import check_choice, check_count, check_non_negative
+from .._base.rows import Data, in_memory
 from .._base.stored import public
 from .._codes.code import Code
 from .._learning.boundary import RuleLike, probability_floor
 from .._learning.calibration import choose_rule
+from .._learning.folds import Fold, Seed
 from .._learning.joint_losses import CoupledLoss, couple_logits
 from .._learning.joint_penalty import choose_joint_penalty
 from .._learning.joint_training import (
@@ -22,19 +25,19 @@ from .._learning.joint_training import (
     Trainer,
     check_trainable,
 )
-from .._learning.softmax_penalty import PenaltyPath
+from .._learning.softmax_penalty import PenaltyPath, no_path
 from .._learning.training_set import TrainingSet, check_square, read_training_set
 from .._solvers import Solution
 from .._svm.features import choose_landmarks, kernel_expansion, orthonormal_basis
-from .._svm.kernel import resolve_gamma
+from .._svm.kernel import Basis, Rows, resolve_gamma
 from ..exceptions import ConvergenceWarning
 from ._predictions import CoupledPredictions
 
 _KERNELS = ("linear", "rbf", "poly", "precomputed")
 _PENALTY_FOLDS = 5
-# What NumPy takes for a logit over a typical fit, and how much more a search takes.
-_SECONDS_PER_LOGIT = 5e-6
-_SEARCH_COST = 4
+# How often a typical fit couples the rows, by ``joint`` and by whether it searches.
+_PASSES = {(False, False): 1, (False, True): 10, (True, False): 50, (True, True): 300}
+_SECONDS_PER_KERNEL_VALUE = 6e-9
 
 
 @public
@@ -140,7 +143,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     def __init__(
         self,
         *,
-        kernel: Any = "linear",
+        kernel: str | Callable[[Rows, Rows], Rows] = "linear",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -149,10 +152,10 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         rule: RuleLike = "reverse_kl",
         joint: bool = True,
         n_components: int = 1500,
-        class_weight: Any = None,
+        class_weight: dict[Hashable, float] | str | None = None,
         tol: float = 1e-6,
         max_iter: int = 2000,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.kernel = kernel
         self.gamma = gamma
@@ -169,7 +172,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None
     ) -> Self:
         """Train the base classifiers separately and then, if ``joint``, together.
 
@@ -190,6 +193,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         self
         """
         self._check_settings()
+        X = in_memory(X)
         checked = self._check_rows(X)
         search = isinstance(self.penalty, str)
         data = read_training_set(
@@ -202,8 +206,8 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             check_trainable(rule, code)
 
         loss = CoupledLoss(code, rule, floor)
-        seconds = _SECONDS_PER_LOGIT * len(data.rows) * code.n_classifiers
-        with using(choose_backend(seconds * (_SEARCH_COST if search else 1))):
+        seconds = loss.numpy_seconds(len(data.rows)) * _PASSES[self.joint, search]
+        with using(choose_backend(seconds)):
             kernel, basis = None, None
             features = checked if len(data.rows) == len(data.y) else checked[data.rows]
             if self.kernel != "linear":
@@ -218,7 +222,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             fit = fit_at(penalty, Stopping(self.tol, self.max_iter))
             objective = trainer.joint_objective(fit, penalty)
 
-        validate_data(self, X, skip_check_array=True)
+        self._record_features(X)
         self.classes_, self.code_, self.rule_ = data.classes, code, rule
         self._kernel = kernel
         weights = fit.weights[:, 0]
@@ -251,10 +255,10 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         """The training rows that a kernel model is built from."""
         return self._fitted_kernel()["support"]
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Data) -> np.ndarray:
         return self._logits(X)
 
-    def _logits(self, X: Any) -> np.ndarray:
+    def _logits(self, X: Data) -> np.ndarray:
         X = self._check_rows(X)
         if self._kernel is None:
             return X @ self._coefficients + self.intercept_
@@ -267,38 +271,43 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         self, trainer: Trainer, data: TrainingSet
     ) -> tuple[float, PenaltyPath]:
         if not isinstance(self.penalty, str):
-            return float(self.penalty), PenaltyPath(
-                penalty=np.empty(0), log_loss=np.empty(0)
-            )
+            return float(self.penalty), no_path()
         position = np.cumsum(data.y >= 0) - 1  # the trainer has no weightless rows
         folds = data.folds(_PENALTY_FOLDS, self.random_state, len(data.labels))
         return choose_joint_penalty(
             trainer,
-            [(position[train], position[test]) for train, test in folds],
+            [Fold(position[train], position[test]) for train, test in folds],
+            data.held_out(np.empty((0, 0)), folds).weight,
             joint=self.joint,
             linear=self.kernel == "linear",
         )
 
-    def _fitted_kernel(self) -> dict[str, Any]:
+    def _fitted_kernel(self) -> Basis:
         check_is_fitted(self)
         if self._kernel is None:
             raise AttributeError("A linear model has no kernel expansion: see coef_.")
         return self._kernel
 
-    def _kernel_for(self, data: TrainingSet) -> dict[str, Any]:
+    def _kernel_for(self, data: TrainingSet) -> Basis:
         support = choose_landmarks(data.y, self.n_components, self.random_state)
-        kernel = {"kernel": self.kernel, "support": support}
-        if self.kernel == "precomputed":
+        precomputed = self.kernel == "precomputed"
+        if precomputed:
             check_square(data.X)
-            return kernel
-        return kernel | {
-            "vectors": data.X[support],
-            "gamma": resolve_gamma(self.gamma, data.X[data.rows]),
-            "degree": self.degree,
-            "coef0": self.coef0,
-        }
+        return Basis(
+            kernel=self.kernel,
+            gamma=0.0 if precomputed else resolve_gamma(self.gamma, data.X[data.rows]),
+            degree=self.degree,
+            coef0=self.coef0,
+            support=support,
+            vectors=None if precomputed else data.X[support],
+        )
 
-    def _check_rows(self, X: Any) -> Any:
+    def _scoring_seconds(self, n_rows: int) -> float:
+        if self._kernel is None or self._kernel["kernel"] != "rbf":
+            return 0.0
+        return _SECONDS_PER_KERNEL_VALUE * n_rows * len(self._kernel["support"])
+
+    def _check_rows(self, X: Data) -> Rows:
         return check_array(
             X, accept_sparse="csr", dtype=np.float64, estimator=self, input_name="X"
         )

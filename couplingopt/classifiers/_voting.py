@@ -1,7 +1,8 @@
 """One-vs-one models whose votes are weighted by a softmax."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Hashable
+from typing import ClassVar, Self, TypedDict
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
@@ -9,18 +10,26 @@ from sklearn.svm import SVC
 from sklearn.utils import Tags, check_array, get_tags, indexable
 
 from .._base.arguments import check_choice, check_non_negative
-from .._base.rows import take
+from .._base.arrays import Floats, Indices
+from .._base.rows import Data, in_memory, take
 from .._base.stored import public
 from .._codes.code import Code
-from .._learning.folds import Fold, make_folds
+from .._learning.folds import Fold, Seed, Splits, make_folds
 from .._learning.held_out import HeldOut
 from .._learning.softmax import log_probability
 from .._learning.softmax_fit import SoftmaxFit, fit_softmax
-from .._learning.softmax_penalty import PenaltyPath, choose_penalty
+from .._learning.softmax_penalty import choose_penalty, no_path
 from .._learning.training_set import TrainingSet, check_square, read_training_set
 from .._learning.voting import FeatureMap, Features, check_features
 from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
-from .._svm.machine import SVC_PARAMETERS, check_rows, fit_pairwise_svm, pairwise_scores
+from .._svm.machine import (
+    SVC_PARAMETERS,
+    Machine,
+    check_rows,
+    fit_pairwise_svm,
+    pairwise_scores,
+    scoring_seconds,
+)
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._binary_models import (
     check_base_estimator,
@@ -29,9 +38,18 @@ from ._binary_models import (
     with_input_tags_of,
 )
 from ._blocks import BlockPredictions
+from ._drop_in import SVC as DropInSVC
 
 _PENALTY_FOLDS = 5
 _TOL = 1e-8
+
+
+class _Models(TypedDict, total=False):
+    """Either one ``machine`` for all the pairs, or an estimator for each."""
+
+    machine: Machine
+    estimators: list[BaseEstimator]
+    columns: list[Indices] | None
 
 
 @public
@@ -94,20 +112,20 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
     array([[1., 0., 0.]])
     """
 
-    # With metadata routing on, both are wanted unless the user says otherwise.
-    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+    # With metadata routing on, groups are wanted unless the user says otherwise.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         *,
         features: Features = "sign",
         structure: str = "local",
         penalty: float | str = "auto",
-        cv: Any = 5,
-        class_weight: Any = None,
+        cv: Splits = 5,
+        class_weight: dict[Hashable, float] | str | None = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.features = features
@@ -119,7 +137,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None
     ) -> Self:
         """Fit the binary models, and the weights of their votes.
 
@@ -140,6 +158,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         """
         self._check_settings()
         estimator = self._base_estimator()
+        X = in_memory(X)
         (rows,) = indexable(X)
         if _trains_all_pairs(estimator):
             rows = check_rows(X, estimator.kernel, self)
@@ -157,7 +176,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
             penalty, path = choose_penalty(loss, penalty_folds, scored.weight.sum())
         else:
             penalty = float(self.penalty)
-            path = PenaltyPath(penalty=np.empty(0), log_loss=np.empty(0))
+            path = no_path()
         fit = fit_softmax(loss, penalty, tol=_TOL)
         _warn_about(fit)
 
@@ -171,14 +190,18 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         self._coefficients = loss.tying.coefficients(fit.params)
         return self
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Data) -> Floats:
         return _score_models(self._models, X)
 
-    def _log_probability(self, X: Any) -> np.ndarray:
+    def _log_probability(self, X: Data) -> Floats:
         matrix = FeatureMap(self._features, self._complement).matrix(self._scores(X))
         return log_probability(matrix, self._coefficients)
 
-    def _base_estimator(self) -> Any:
+    def _scoring_seconds(self, n_rows: int) -> float:
+        machine = self._models.get("machine")
+        return 0.0 if machine is None else scoring_seconds(machine, n_rows)
+
+    def _base_estimator(self) -> BaseEstimator:
         return SVC() if self.estimator is None else self.estimator
 
     def _check_settings(self) -> None:
@@ -189,8 +212,8 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
             check_non_negative('penalty, unless "auto",', self.penalty)
 
     def _fit_models(
-        self, estimator: Any, data: TrainingSet, code: Code
-    ) -> tuple[dict[str, Any], HeldOut]:
+        self, estimator: BaseEstimator, data: TrainingSet, code: Code
+    ) -> tuple[_Models, HeldOut]:
         folds = data.folds(self.cv, self.random_state, code.n_classifiers)
         if _trains_all_pairs(estimator):
             parameters = estimator.get_params()
@@ -209,7 +232,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
             n_jobs=self.n_jobs,
             random_state=self.random_state,
         )
-        models = {"estimators": fitted.estimators, "columns": fitted.columns}
+        models = _Models(estimators=fitted.estimators, columns=fitted.columns)
         return models, fitted.held_out
 
     def _penalty_folds(self, data: TrainingSet, held_out: HeldOut) -> list[Fold]:
@@ -224,25 +247,23 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         return with_input_tags_of(self._base_estimator(), super().__sklearn_tags__())
 
 
-def _trains_all_pairs(estimator: Any) -> bool:
-    """Tell whether LIBSVM can train every pair in one call, which is much faster."""
+def _trains_all_pairs(estimator: BaseEstimator) -> bool:
+    """Tell whether our SVM trainer can fit all the pairs, which is much faster."""
     return (
-        type(estimator) is SVC
+        type(estimator) in (SVC, DropInSVC)
         and estimator.kernel in ("linear", "rbf", "poly", "sigmoid")
         and estimator.class_weight is None
     )
 
 
-def _score_models(models: dict[str, Any], X: Any) -> np.ndarray:
+def _score_models(models: _Models, X: Data) -> Floats:
     if "machine" in models:
         machine = models["machine"]
         return pairwise_scores(machine, check_rows(X, machine["kernel"]))
     return score_binary_models(models["estimators"], models["columns"], X)
 
 
-def _with_every_label(
-    held_out: HeldOut, data: TrainingSet, models: dict[str, Any]
-) -> HeldOut:
+def _with_every_label(held_out: HeldOut, data: TrainingSet, models: _Models) -> HeldOut:
     """Add in-sample scores for labels that no fold held out, lest they get p = 0."""
     extra = np.flatnonzero((data.y >= 0) & ~np.isin(data.y, held_out.y))
     if not len(extra):

@@ -269,7 +269,7 @@ class VotingFeatureLogit(LikelihoodModel):
         See :meth:`VotingFeatureLogitResults.predict`.
         """
         if decision_values is None:
-            return np.exp(self._log_probability(params))
+            return self._probability(params)
         decision_values = as_table(decision_values, self.code)
         values, source = read_decision_values(decision_values, self.code)
         if self._needs_names and not source.match.by_name:
@@ -307,16 +307,16 @@ class VotingFeatureLogit(LikelihoodModel):
 
     def score_obs(self, params: ArrayLike) -> Floats:
         """Return the gradient of :meth:`loglikeobs`, (n, P), for all K labels."""
-        gradients = self._loss().row_gradients(self.predict(params))
+        gradients = self._loss().row_gradients(self._probability(params))
         return gradients * -self._repeats()[:, None]
 
     def score(self, params: ArrayLike) -> Floats:
         """Return the gradient of :meth:`loglike`."""
-        return self._loss().gradient(self.predict(params)) * -self._repeats().sum()
+        return self._loss().gradient(self._probability(params)) * -self._repeats().sum()
 
     def information(self, params: ArrayLike) -> Floats:
         """Return the Fisher information, without the penalty."""
-        return self._loss().hessian(self.predict(params)) * self._repeats().sum()
+        return self._loss().hessian(self._probability(params)) * self._repeats().sum()
 
     def hessian(self, params: ArrayLike) -> Floats:
         """Return the Hessian of :meth:`loglike`."""
@@ -351,6 +351,9 @@ class VotingFeatureLogit(LikelihoodModel):
         if self.freq_weights is None:
             return np.ones(len(self._training_features()))
         return self.freq_weights
+
+    def _probability(self, params: ArrayLike) -> Floats:
+        return np.exp(self._log_probability(params))
 
     def _log_probability(
         self, params: ArrayLike, matrix: Floats | None = None

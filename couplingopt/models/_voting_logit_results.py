@@ -2,7 +2,7 @@
 
 import warnings
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,7 @@ from ._voting_summary import (
 if TYPE_CHECKING:
     from ._voting_logit import VotingFeatureLogit
 
-Probabilities = Floats | pd.DataFrame | xr.DataArray
+Probabilities: TypeAlias = Floats | pd.DataFrame | xr.DataArray
 
 
 class FitEnding(TypedDict):
@@ -100,6 +100,8 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
     1.099 ± 0.816
     """
 
+    model: "VotingFeatureLogit"
+
     def __init__(
         self,
         model: "VotingFeatureLogit",
@@ -127,7 +129,7 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
         loss = model._loss()
         return infer(
             loss,
-            model.predict(self.params),
+            model._probability(self.params),
             model.penalty,
             model._repeats(),
             self._options,
@@ -233,7 +235,7 @@ class VotingFeatureLogitResults(LikelihoodModelResults):
     @property
     def resid_response(self) -> Floats:
         """Each row's label as K indicators, less its probabilities."""
-        probability = self.model.predict(self.params)
+        probability = self.model._probability(self.params)
         return np.eye(self.model.code.n_labels)[self.model.endog] - probability
 
     @property

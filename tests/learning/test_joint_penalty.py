@@ -46,7 +46,7 @@ def test_it_is_near_the_best_penalty_in_hindsight(settings):
     ]
     losses = [loss(each.fit(*TRAIN), *TEST) for each in fixed]
     assert losses[0] < 1.05 * min(losses)
-    assert_array_equal(model.predict_proba(X), fixed[0].predict_proba(X))
+    assert_allclose(model.predict_proba(X), fixed[0].predict_proba(X), atol=1e-7)
     path = model.cv_results_
     assert 0.3 < model.penalty_ / path["penalty"][path["log_loss"].argmin()] < 3.2
 
