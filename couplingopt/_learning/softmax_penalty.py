@@ -42,17 +42,18 @@ def choose_penalty(
     """Return the penalty of least held-out log loss, and the path that was tried.
 
     The path runs down from 1, each fit starting from the one before, and ends
-    once the loss has clearly turned. Without folds the penalty is 1/``n_rows``.
+    once the loss has clearly turned. ``n_rows`` is the total weight, in rows of
+    the lightest label. Without folds the penalty is 1/``n_rows``.
     """
     penalties: list[float] = []
     log_losses: list[float] = []
     starts: list[np.ndarray | None] = [None] * len(folds)
-    penalty = 1.0
+    penalty, tol = 1.0, _TOL * min(1.0, len(loss.target) / n_rows)
     while folds and penalty * n_rows >= _WEAKEST_PRECISION:
         total = 0.0
         for index, (train, test) in enumerate(folds):
             starts[index] = params = fit_softmax(
-                _on_rows(loss, train), penalty, tol=_TOL, start=starts[index]
+                _on_rows(loss, train), penalty, tol=tol, start=starts[index]
             ).params
             held = _on_rows(loss, test)
             value = held.value(log_softmax(held.scores(params), axis=1))

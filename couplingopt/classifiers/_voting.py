@@ -18,7 +18,7 @@ from .._learning.folds import Fold, Seed, Splits, make_folds
 from .._learning.held_out import HeldOut
 from .._learning.softmax import log_probability
 from .._learning.softmax_fit import SoftmaxFit, fit_softmax
-from .._learning.softmax_penalty import choose_penalty, no_path
+from .._learning.softmax_penalty import choose_penalty, lightest_row, no_path
 from .._learning.training_set import TrainingSet, check_square, read_training_set
 from .._learning.voting import FeatureMap, Features, check_features
 from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
@@ -172,12 +172,14 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
 
         design = VotingDesign.of(code, self.features, self.structure, scored.scores)
         loss = design.loss(design.map.matrix(scored.scores), scored.y, scored.weight)
+        # A heavy class must not leave the light ones too little weight to be fitted.
+        n_rows = scored.weight.sum() / min(lightest_row(scored.weight, scored.y), 1.0)
         if isinstance(self.penalty, str):
-            penalty, path = choose_penalty(loss, penalty_folds, scored.weight.sum())
+            penalty, path = choose_penalty(loss, penalty_folds, n_rows)
         else:
             penalty = float(self.penalty)
             path = no_path()
-        fit = fit_softmax(loss, penalty, tol=_TOL)
+        fit = fit_softmax(loss, penalty, tol=_TOL * min(max(len(scored.y) / n_rows, 1e-4), 1.0))
         _warn_about(fit)
 
         self._record_features(X)
