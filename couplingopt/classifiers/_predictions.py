@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, SupportsInt
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit
@@ -18,6 +18,7 @@ from .._codes.names import as_labels, label_coord
 from .._learning.calibration import Calibration, final_log_probability
 from .._rules import RuleLike
 from .._solvers import numpy_seconds
+from .._solvers.direct import direct_probability
 from .._solvers.driver import make_plan, solve_arrays
 from .._solvers.outcome import Solution
 from ..exceptions import ConvergenceWarning
@@ -88,14 +89,16 @@ class CoupledPredictions(BlockPredictions):
         from .._coupling.dataset import result_dataset
 
         def couple_block(block: Data) -> list[np.ndarray]:
-            solved, log_p = self._couple_block(block)
+            logits = self._logits(block)
+            solved = self._solve(logits)
+            log_p = self._calibrated(solved.probability, logits)
             arrays = [getattr(solved, name) for name in _SOLUTION_ARRAYS]
             return [np.exp(log_p), *arrays]
 
         X = in_memory(X)
         probability, *arrays = self._map_blocks(X, couple_block)
         solution = Solution(*arrays)
-        _warn_if_unconverged(np.count_nonzero(solution.status == _MAX_ITER))
+        _warn_if_unconverged(_count_unconverged(solution))
         plan = make_plan(self.code_, self.rule_)
         result = result_dataset(solution, plan, coords=row_coords(X))
         if self.code_.n_labels < len(self.classes_):
@@ -110,15 +113,19 @@ class CoupledPredictions(BlockPredictions):
         )
 
     def _predict(self, X: Data, finish: Callable[[Floats], np.ndarray]) -> np.ndarray:
-        unconverged: list[SupportsInt] = []
+        unconverged: list[int] = []
 
         def predict_block(block: Data) -> list[np.ndarray]:
-            solution, log_p = self._couple_block(block)
-            unconverged.append(np.count_nonzero(solution.status == _MAX_ITER))
-            return [finish(log_p)]
+            logits = self._logits(block)
+            coupled = direct_probability(logits, self.code_, self.rule_)
+            if coupled is None:
+                solution = self._solve(logits)
+                coupled = solution.probability
+                unconverged.append(_count_unconverged(solution))
+            return [finish(self._calibrated(coupled, logits))]
 
         (result,) = self._map_blocks(X, predict_block)
-        _warn_if_unconverged(sum(map(int, unconverged)))
+        _warn_if_unconverged(sum(unconverged))
         return result
 
     def _coupling_seconds(self, n_rows: int) -> float:
@@ -127,17 +134,17 @@ class CoupledPredictions(BlockPredictions):
     def _solve(self, logits: np.ndarray) -> Solution:
         return solve_arrays(logits, self.code_, self.rule_, logits=True)
 
-    def _couple_block(self, block: Data) -> tuple[Solution, np.ndarray]:
-        """Return the engine's solution and the final log probabilities."""
-        logits = self._logits(block)
-        solution = self._solve(logits)
-        log_p = final_log_probability(
-            solution.probability, logits, self.code_, self._calibration
-        )
-        return solution, self._for_classes(log_p)
+    def _calibrated(self, coupled: Floats, logits: Floats) -> Floats:
+        """Return the final log probabilities, one for each of ``classes_``."""
+        log_p = final_log_probability(coupled, logits, self.code_, self._calibration)
+        return self._for_classes(log_p)
 
 
-def _warn_if_unconverged(count: SupportsInt) -> None:
+def _count_unconverged(solution: Solution) -> int:
+    return int(np.count_nonzero(solution.status == _MAX_ITER))
+
+
+def _warn_if_unconverged(count: int) -> None:
     if count:
         warnings.warn(
             f"The coupling stopped short of its tolerance on {count} rows; "

@@ -179,7 +179,9 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         else:
             penalty = float(self.penalty)
             path = no_path()
-        fit = fit_softmax(loss, penalty, tol=_TOL * min(max(len(scored.y) / n_rows, 1e-4), 1.0))
+        fit = fit_softmax(
+            loss, penalty, tol=_TOL * min(max(len(scored.y) / n_rows, 1e-4), 1.0)
+        )
         _warn_about(fit)
 
         self._record_features(X)

@@ -14,6 +14,9 @@ from sklearn import clone
 
 FOLDERS = sorted(Path(__file__).parent.glob("format_*"))
 PICKLES = [path for folder in FOLDERS for path in sorted(folder.glob("*.pickle"))]
+# A stored model is fitted anew, and so its parameters are identified, which they were
+# not in the first release. Its probabilities and its stored results are unchanged.
+CORRECTED = {"logit_local": {"params", "bse"}, "logit_full": {"bse"}}
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.InconsistentVersionWarning"
@@ -45,8 +48,10 @@ def test_a_pickle_answers_the_same_and_again_once_saved_anew(path):
     for copy in stored, pickle.loads(again):
         numbers = answers(path.stem, copy)
         assert numbers.keys() == expected.keys()
-        for key, value in numbers.items():
-            assert_allclose(value, expected[key], rtol=1e-7, atol=1e-10, err_msg=key)
+        for key in numbers.keys() - CORRECTED.get(path.stem, set()):
+            assert_allclose(
+                numbers[key], expected[key], rtol=1e-7, atol=1e-10, err_msg=key
+            )
 
 
 @pytest.mark.parametrize("name", ["svc", "coupling_ovo", "joint", "voting"])
