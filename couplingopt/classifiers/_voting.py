@@ -245,7 +245,14 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         # On one label alone, every penalty would look as good as the strongest.
         if len(set(units)) < 2 or len(np.unique(held_out.y)) < 2:
             return []
-        return make_folds(_PENALTY_FOLDS, None, held_out.y, units, self.random_state)
+        return make_folds(
+            _PENALTY_FOLDS,
+            None,
+            held_out.y,
+            units,
+            self.random_state,
+            copies=held_out.rows,
+        )
 
     def __sklearn_tags__(self) -> Tags:
         return with_input_tags_of(self._base_estimator(), super().__sklearn_tags__())
