@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import expit
 
 from .._base.arrays import Floats
-from .._base.indexes import row_coords
 from .._base.rows import Data, in_memory
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
@@ -59,6 +58,8 @@ class CoupledPredictions(BlockPredictions):
         """
         import xarray as xr
 
+        from .._base.indexes import row_coords
+
         X = in_memory(X)
         (values,) = self._map_blocks(
             X, lambda block: [expit(self._logits(block))], couples=False
@@ -86,6 +87,7 @@ class CoupledPredictions(BlockPredictions):
             temperature or blending: the one that ``loss``, ``gap`` and ``status``
             describe.
         """
+        from .._base.indexes import row_coords
         from .._coupling.dataset import result_dataset
 
         def couple_block(block: Data) -> list[np.ndarray]:
