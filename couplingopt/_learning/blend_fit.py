@@ -109,10 +109,10 @@ def _minimise(
 
     point = prior
     if target.size > _SAMPLE_VALUES and len(weight) > 4 * _SAMPLE_STRIDE * size:
-        sample = (
+        some_terms, some_target, some_weight = (
             part[..., ::_SAMPLE_STRIDE].copy() for part in (terms, target, weight)
         )
-        point = _minimise(*sample, precision, sharpness)
+        point = _minimise(some_terms, some_target, some_weight, precision, sharpness)
     value, fitted = evaluate(point)
     for _ in range(_MAX_ITER):
         expected, covariance = _moments(terms, fitted, weight, size)
@@ -128,7 +128,7 @@ def _minimise(
 
 def _bounded_step(hessian: Floats, gradient: Floats, sharpness: float) -> Floats:
     """Return Newton's step, or the best one that keeps the first weight positive."""
-    step = -np.linalg.solve(hessian, gradient)
+    step = -np.linalg.solve(hessian, gradient).astype(float)
     if sharpness + step[0] < MIN_SHARPNESS:
         step[0] = MIN_SHARPNESS - sharpness
         rest = gradient[1:] + hessian[1:, 0] * step[0]

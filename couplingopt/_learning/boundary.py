@@ -6,8 +6,6 @@ which leaves the loss smooth. Any other rule's answer is raised to a floor.
 
 from dataclasses import replace
 
-import numpy as np
-
 from .._codes.code import Code
 from .._rules import RuleLike
 from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
@@ -21,17 +19,14 @@ _ALWAYS_POSITIVE = (*_ALPHAS, "markov", "pkpd", "log_odds", "normalize")
 
 
 def with_pseudocount(rule: RuleLike, code: Code) -> RuleLike:
-    """Return the rule, with a pseudocount if it is a divergence that needs one.
-
-    A name leaves the choice open, and gets one on all but the simplest codes. An
-    ``AlphaDivergence`` is changed only where its optimum can have a zero.
-    """
-    if isinstance(rule, AlphaDivergence):
-        if not rule.pseudocount and not _each_label_stands_alone(code):
-            return replace(rule, pseudocount=PSEUDOCOUNT)
-    elif isinstance(rule, str) and rule in _ALPHAS:
-        simple = code.is_pairwise or code.is_one_vs_rest
-        return rule if simple else AlphaDivergence(_ALPHAS[rule], PSEUDOCOUNT)
+    """Return the rule, with a pseudocount if it is a divergence that needs one."""
+    # On these codes the optimum is about as far from zero as the predictions are.
+    if code.is_pairwise or code.is_one_vs_rest:
+        return rule
+    if isinstance(rule, str) and rule in _ALPHAS:
+        return AlphaDivergence(_ALPHAS[rule], PSEUDOCOUNT)
+    if isinstance(rule, AlphaDivergence) and not rule.pseudocount:
+        return replace(rule, pseudocount=PSEUDOCOUNT)
     return rule
 
 
@@ -53,11 +48,3 @@ def probability_floor(rule: RuleLike, code: Code, n_rows: int) -> float:
 def sample_floor(code: Code, n_rows: int) -> float:
     """Return a label's share of the chance of an error that ``n_rows`` did not show."""
     return 1 / (code.n_labels * (n_rows + 2))
-
-
-def _each_label_stands_alone(code: Code) -> bool:
-    """Tell whether each label has a side to itself, where a zero is never optimal."""
-    if code.is_pairwise:
-        return True
-    sides = np.vstack([code.matrix > 0, code.matrix < 0])
-    return bool(sides[sides.sum(axis=1) == 1].any(axis=0).all())

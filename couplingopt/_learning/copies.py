@@ -7,6 +7,7 @@ repeat the training rows too, and folds that never saw a value would misjudge th
 
 import pickle
 from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._base.arrays import Floats, Indices, Mask
+from .._base.rows import Data
 
-Table = NDArray[np.generic] | sparse.csr_array
+Table: TypeAlias = NDArray[np.generic] | sparse.csr_array
 
 # Related features repeat more often than independent ones would: by up to this factor.
 _DEPENDENCE = 20
@@ -25,7 +27,7 @@ _FEW = 0.1
 _BLOCK_VALUES = 2**18
 
 
-def find_copies(X: object, y: Indices) -> Indices | None:
+def find_copies(X: Data, y: Indices) -> Indices | None:
     """Return the number of the first row that each row copies, or None if none does.
 
     Rows where ``y`` is -1 are left out. They, and all originals, get their own number.
@@ -123,7 +125,7 @@ def _cell_keys(values: NDArray[np.generic], columns: Indices) -> NDArray[np.uint
     return pd.util.hash_array(bits.ravel()).reshape(bits.shape)
 
 
-def _as_table(X: object) -> tuple[Table, bool]:
+def _as_table(X: Data) -> tuple[Table, bool]:
     """Return the rows as numbers, and whether the columns are separate features."""
     if sparse.issparse(X):
         table = sparse.csr_array(X, dtype=float, copy=True)
@@ -139,7 +141,7 @@ def _as_table(X: object) -> tuple[Table, bool]:
     return np.column_stack([_numbered(each) for each in columns.T]), array.ndim > 1
 
 
-def _is_numeric_table(rows: list[object] | tuple[object, ...]) -> bool:
+def _is_numeric_table(rows: Data) -> bool:
     try:
         return np.asarray(rows[0]).dtype.kind in "biuf" and np.ndim(rows) > 0
     except ValueError:  # the rows differ in length

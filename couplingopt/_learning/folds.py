@@ -1,8 +1,8 @@
 """Folds in which every label, however rare, can be trained on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from sklearn.utils import check_random_state
 from .._base.arrays import Floats, Indices
 from .held_out import HeldOut, weigh_rows
 
-Splits = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
+Splits: TypeAlias = int | BaseCrossValidator | Iterable[Sequence[ArrayLike]] | None
 Seed = int | np.random.RandomState | None
 
 # Calibration gains nothing from more held-out rows, or from over 128 MB of scores.

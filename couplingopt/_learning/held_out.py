@@ -6,6 +6,8 @@ import numpy as np
 
 from .._base.arrays import Floats, Indices
 
+Counts = Floats | Indices
+
 # A label of n rows keeps an effective size of this many times √n, or n/2 if less.
 _KEPT_PER_ROOT = 4.0
 # No held-out rows could tell a weight this far below the largest from a smaller one.
@@ -62,7 +64,8 @@ def weigh_rows(
             copies * (y.max() + 2) + y, return_index=True, return_inverse=True
         )
         relative = None if weight is None else weight / weight.max()
-        rows, weight = first[kind[rows]], np.bincount(first[kind], relative, len(y))
+        rows = first[kind[rows]]
+        weight = np.bincount(first[kind], relative, len(y)).astype(float)
     distinct, position, repeats = np.unique(
         rows, return_inverse=True, return_counts=True
     )
@@ -76,7 +79,7 @@ def weigh_rows(
 
 
 def lighter_by(
-    other_mass: Floats, other_rows: Floats, own_mass: Floats, own_rows: Floats
+    other_mass: Counts, other_rows: Counts, own_mass: Counts, own_rows: Counts
 ) -> Floats:
     """Return what an imagined row of the other side weighs beside one's own, up to 1.
 

@@ -93,7 +93,7 @@ def minimize_near(
         parameters = scaled * scale
         value, gradient = objective(parameters)
         by_prior = precision * (parameters - prior)
-        value += by_prior @ (parameters - prior) / 2
+        value += float(by_prior @ (parameters - prior)) / 2
         return value, (gradient + by_prior) * scale
 
     result = minimize(

@@ -2,20 +2,28 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from .._base.arrays import Floats, Indices
+from .._base.arrays import Floats, Indices, Mask
+from .._base.frames import to_pandas
+from .._base.messages import listing
+from .._base.rows import Data, in_memory
 from .._codes.code import Code, code_for_labels
 from .copies import find_copies
 from .folds import Fold, Seed, Splits, make_folds, scored_rows
 from .held_out import HeldOut, weigh_rows
+
+ClassWeight = dict[Any, float] | Literal["balanced"] | None
+# Labels or groups: numbers, text or objects.
+Values = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -41,17 +49,17 @@ class TrainingSet:
     groups : ndarray of shape (n,), or None
     """
 
-    X: Any
-    targets: np.ndarray
-    classes: np.ndarray
-    class_weight: np.ndarray
-    labels: np.ndarray
-    y: np.ndarray
-    weight: np.ndarray | None
-    groups: np.ndarray | None
+    X: Data
+    targets: Values
+    classes: Values
+    class_weight: Floats
+    labels: Values
+    y: Indices
+    weight: Floats | None
+    groups: Values | None
 
     @property
-    def rows(self) -> np.ndarray:
+    def rows(self) -> Indices:
         """The numbers of the rows that have some weight."""
         return np.flatnonzero(self.y >= 0)
 
@@ -90,15 +98,23 @@ class TrainingSet:
 
 
 def read_training_set(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    groups: Any = None,
-    class_weight: Any = None,
+    X: Data,
+    y: Data,
+    sample_weight: Data | None = None,
+    groups: Data | None = None,
+    class_weight: ClassWeight = None,
+    *,
+    classes: Values | None = None,
 ) -> TrainingSet:
-    """Check everything but ``X``, which need only be indexable by rows."""
+    """Check everything but ``X``, which need only be indexable by rows.
+
+    ``classes`` are those of a model that is already fitted; ``y`` may lack some.
+    """
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
+    y, sample_weight, groups = (
+        to_pandas(in_memory(each)) for each in (y, sample_weight, groups)
+    )
     targets = column_or_1d(y, warn=True)
     if (missing := pd.isna(targets)).any():
         raise ValueError(
@@ -108,7 +124,11 @@ def read_training_set(
     check_array(targets, ensure_2d=False, dtype=None, input_name="y")
     check_classification_targets(targets)
     check_consistent_length(X, targets)
-    classes, positions = np.unique(targets, return_inverse=True)
+    found, positions = np.unique(targets, return_inverse=True)
+    if classes is None:
+        classes = found
+    else:
+        positions = _places(found, classes)[positions]
 
     weight = _check_sample_weight(sample_weight, len(targets))
     factors = _class_factors(class_weight, classes, positions, weight > 0)
@@ -131,7 +151,7 @@ def read_training_set(
     )
 
 
-def check_square(kernel: Any) -> None:
+def check_square(kernel: Data) -> None:
     """Refuse a precomputed training kernel that is not rows × rows."""
     if kernel.shape[0] != kernel.shape[1]:
         raise ValueError(
@@ -140,7 +160,18 @@ def check_square(kernel: Any) -> None:
         )
 
 
-def _check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+def _places(found: Values, classes: Values) -> Indices:
+    place = {label: index for index, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in place]:
+        raise ValueError(
+            f"y holds {listing(unknown)}, which the fitted model does not know: its "
+            f"classes are {listing(place)}. Drop those rows, or label them as in "
+            "training."
+        )
+    return np.array([place[label] for label in found.tolist()])
+
+
+def _check_sample_weight(sample_weight: Data | None, n_rows: int) -> Floats:
     weight = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=float)
     if weight.ndim == 0:
         weight = np.full(n_rows, weight)
@@ -160,8 +191,8 @@ def _check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
 
 
 def _class_factors(
-    class_weight: Any, classes: np.ndarray, positions: np.ndarray, kept: np.ndarray
-) -> np.ndarray:
+    class_weight: ClassWeight, classes: Values, positions: Indices, kept: Mask
+) -> Floats:
     if isinstance(class_weight, str) and class_weight == "balanced":
         # As in SVC, from row counts; a class without weight is as good as absent.
         counts = np.bincount(positions[kept], minlength=len(classes))
@@ -181,7 +212,7 @@ def _class_factors(
     return factors
 
 
-def _check_groups(groups: Any, n_rows: int) -> np.ndarray:
+def _check_groups(groups: Data, n_rows: int) -> Values:
     groups = column_or_1d(groups) if np.ndim(groups) == 2 else np.asarray(groups)
     if groups.shape != (n_rows,):
         raise ValueError(

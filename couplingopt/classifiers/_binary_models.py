@@ -2,34 +2,35 @@
 
 import warnings
 from dataclasses import dataclass
-from inspect import Parameter, signature
-from typing import Any
+from itertools import islice
+from operator import call
+from typing import NamedTuple
 
 import numpy as np
-from sklearn import clone, config_context, get_config
-from sklearn.base import MetaEstimatorMixin
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, check_random_state, get_tags
-from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
+from numpy.typing import NDArray
+from sklearn import clone, config_context
+from sklearn.base import BaseEstimator
+from sklearn.svm import NuSVC
+from sklearn.utils import check_random_state, get_tags
 
-from .._base.precision import SMALLEST_PREDICTION
-from .._base.rows import take
+from .._base.arrays import Floats, Indices
+from .._base.rows import Data, count_rows, take
 from .._base.tasks import run_tasks
-from .._learning.folds import Fold, HeldOut, gather
-from .._learning.offsets import offset_columns, offsets
+from .._codes.code import Code
+from .._learning.folds import Fold, Seed
+from .._learning.held_out import HeldOut
+from .._learning.levelling import anchor_rows, levels, narrow_columns, tilted_columns
 from .._learning.training_set import TrainingSet
-
-# Forests and neighbours answer exactly 0 or 1. Read at face value, those answers
-# would dwarf all others and leave the sigmoid nothing to work with.
-_SCORE_CLIP = 1e-4
-_UNSUPERVISED = (
-    "clusterer",
-    "density_estimator",
-    "DensityEstimator",
-    "outlier_detector",
+from ._base_model import (  # noqa # SHIM
+    Signs,
+    check_base_estimator,
+    check_scores,
+    last_step,
+    score_binary_models,
+    score_rows,
+    with_input_tags_of,
 )
+from ._routing import Metadata, metadata_for
 
 
 @dataclass(frozen=True)
@@ -39,257 +40,212 @@ class BinaryModels:
     Attributes
     ----------
     estimators : list
-        One for each row of the code, trained on 1 for the +1 side and 0 for -1.
+        One for each row of the code, trained on 0 and 1.
+    signs : ndarray of shape (M,)
+        The side of the code's row that is each estimator's 1.
     columns : list of ndarray, or None
         For a precomputed kernel, the training rows that each estimator saw.
     held_out : HeldOut
     """
 
-    estimators: list[Any]
-    columns: list[np.ndarray] | None
+    estimators: list[BaseEstimator]
+    signs: Signs
+    columns: list[Indices] | None
     held_out: HeldOut
 
 
-def check_base_estimator(estimator: Any, *, own_probabilities: bool = False) -> None:
-    """Refuse an estimator that cannot be trained and scored once per classifier."""
-    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
-        raise TypeError(
-            "estimator must be a scikit-learn classifier instance, such as "
-            f"LogisticRegression(); got {estimator!r}."
-        )
-    if isinstance(_last_step(estimator), FrozenEstimator):
-        raise ValueError(
-            "A FrozenEstimator cannot be refitted, so every classifier of the code "
-            "would be the same model. Pass the unfrozen estimator, or give the "
-            "outputs of fitted models to couplingopt.couple."
-        )
-    last = _last_step(estimator)
-    kind = get_tags(estimator).estimator_type
-    if kind in _UNSUPERVISED:
-        raise ValueError(
-            f"{type(last).__name__} is not a classifier: it ignores the labels, so its "
-            "scores would favour neither side. Use a classifier."
-        )
-    # A wrapper, such as a stack, may not show its methods until it is fitted.
-    if not isinstance(last, MetaEstimatorMixin):
-        check_scores(estimator, own_probabilities=own_probabilities)
+class _Task(NamedTuple):
+    """One binary problem. ``sides`` is +1 on the labels that are the model's 1."""
+
+    estimator: BaseEstimator
+    X: Data
+    y: Indices
+    metadata: Metadata
+    sides: NDArray[np.int8]
+    seed: int | None
+
+    def involved(self, rows: Indices) -> Indices:
+        return rows[self.sides[self.y[rows]] != 0]
+
+    def columns(self, train: Indices) -> Indices | None:
+        """Return the columns of a precomputed kernel that a model of ``train`` uses."""
+        pairwise = get_tags(self.estimator).input_tags.pairwise
+        return self.involved(train) if pairwise else None
+
+    def level(self, model: BaseEstimator, train: Indices, anchors: Indices) -> float:
+        """Return the level, on ``anchors``, of a model of the rows ``train``."""
+        rows = self.involved(anchors)
+        scores = score_rows(model, take(self.X, rows, self.columns(train)))
+        return float(levels(scores[:, None], self.sides[self.y[rows], None])[0])
 
 
-def check_scores(model: Any, *, own_probabilities: bool = False) -> None:
-    """Refuse a model that lacks the method to score rows with."""
-    if hasattr(model, "predict_proba"):
-        return
-    name = type(_last_step(model)).__name__
-    if not hasattr(model, "decision_function"):
-        raise ValueError(
-            f"{name} has neither decision_function nor predict_proba, so it gives no "
-            "scores. Use a classifier that has one."
-        )
-    if own_probabilities:
-        raise ValueError(
-            "calibration=None couples the estimator's own probabilities, but "
-            f"{name} has no predict_proba. Use calibration='auto' or 'sigmoid'."
-        )
+class _FoldScores(NamedTuple):
+    """A fold's held-out scores, and its model's level if they must be moved."""
 
-
-def with_input_tags_of(estimator: Any, tags: Tags) -> Tags:
-    """Make a wrapper's ``tags`` accept the inputs that its base estimator does."""
-    base = get_tags(estimator).input_tags
-    for name in ("pairwise", "sparse", "allow_nan", "positive_only"):
-        setattr(tags.input_tags, name, getattr(base, name))
-    return tags
+    scores: Floats
+    level: float | None
 
 
 def fit_binary_models(
-    estimator: Any,
-    matrix: np.ndarray,
+    estimator: BaseEstimator,
+    code: Code,
     data: TrainingSet,
     folds: list[Fold],
     *,
+    params: dict[str, Data] | None = None,
     n_jobs: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     verbose: int = 0,
 ) -> BinaryModels:
-    """Fit each row of the code ``matrix`` on all the data, and score the folds."""
-    pairwise = get_tags(estimator).input_tags.pairwise
-    metadata, routed = _metadata(estimator, data, calibrated=bool(folds))
-    seeds = _seeds(random_state, len(matrix))
-    parts = [(data.rows, None), *folds]
-    results = run_tasks(
-        _fit_one,
-        [
-            (estimator, data.X, data.y, sides, train, test, metadata, routed, seed)
-            for train, test in parts
-            for sides, seed in zip(matrix, seeds, strict=True)
-        ],
-        n_jobs=n_jobs,
-        verbose=verbose,
-    )
-    estimators = []
-    edges = np.cumsum([0, *(len(test) for _, test in folds)])
-    scores = np.empty((edges[-1], len(matrix)))
-    for index, result in enumerate(results):
-        part, column = divmod(index, len(matrix))
-        if part == 0:
-            estimators.append(result)
-        else:
-            scores[edges[part - 1] : edges[part], column] = result
-    columns = None
-    if pairwise:
-        columns = [_involved(sides, data.y, data.rows) for sides in matrix]
-    held_out = gather(scores, folds, data.y, data.weight)
-    for column in offset_columns(held_out.scores, edges):
-        inputs = take(data.X, held_out.rows, columns[column] if columns else None)
-        difference = _score(estimators[column], inputs) - held_out.scores[:, column]
-        held_out.scores[:, column] += offsets(
-            difference, matrix[column, held_out.y], edges
-        )
-    return BinaryModels(estimators, columns, held_out)
+    """Fit each row of the code on all the data, and score the folds.
 
-
-def score_binary_models(
-    estimators: list[Any],
-    columns: list[np.ndarray] | None,
-    X: Any,
-    *,
-    own_probabilities: bool = False,
-) -> np.ndarray:
-    """Return scores (n, M), or the logits of the models' own probabilities."""
-    scores = []
-    for index, model in enumerate(estimators):
-        inputs = X if columns is None else take(X, slice(None), columns[index])
-        if own_probabilities:
-            scores.append(_logit(model, inputs, SMALLEST_PREDICTION))
-        else:
-            scores.append(_score(model, inputs))
-    return np.column_stack(scores)
-
-
-def _fit_one(
-    estimator: Any,
-    X: Any,
-    y: np.ndarray,
-    sides: np.ndarray,
-    train: np.ndarray,
-    test: np.ndarray | None,
-    metadata: dict[str, np.ndarray],
-    routed: bool,
-    seed: int | None,
-) -> Any:
-    """Return the model fitted on ``train``, or only its scores on ``test``."""
-    rows = _involved(sides, y, train)
-    columns = rows if get_tags(estimator).input_tags.pairwise else None
-    model = clone(estimator)
-    if seed is not None:
-        unseeded = [
-            name
-            for name, value in model.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
+    ``params`` is metadata for the estimator, beside the weights and groups.
+    """
+    metadata = metadata_for(estimator, data, params or {}, calibrated=bool(folds))
+    as_matrix = not isinstance(code, Code)  # SHIM
+    code = Code(code) if as_matrix else code  # type: ignore  # SHIM
+    signs, seeds = _signs(code), _seeds(random_state, code.n_classifiers)
+    signs = np.abs(signs) if as_matrix else signs  # SHIM
+    tasks = [
+        _Task(estimator, data.X, data.y, metadata, sides * sign, seed)
+        for sides, sign, seed in zip(code.matrix, signs, seeds, strict=True)
+    ]
+    rows = data.rows
+    work: list[tuple[object, ...]] = [(_fit, task, rows) for task in tasks]
+    for fold in folds:
+        anchors = anchor_rows(data.y, fold.train)
+        tilted = tilted_columns(code, data.y, data.weight, fold.train)
+        work += [
+            (_score_fold, task, fold, anchors if is_tilted else None)
+            for task, is_tilted in zip(tasks, tilted, strict=True)
         ]
-        model.set_params(**dict.fromkeys(unseeded, seed))
-    with config_context(enable_metadata_routing=routed):
-        model.fit(
-            take(X, rows, columns),
-            (sides[y[rows]] > 0).astype(int),
-            **{name: values[rows] for name, values in metadata.items()},
-        )
-    check_scores(model)
-    return model if test is None else _score(model, take(X, test, columns))
+    results = run_tasks(call, work, n_jobs=n_jobs, verbose=verbose)
+    estimators = list(islice(results, len(tasks)))
+
+    kept, failures = [], []
+    scores = np.empty((sum(len(fold.test) for fold in folds), len(tasks)))
+    start = 0
+    for fold in folds:
+        block, failure = scores[start : start + len(fold.test)], None
+        anchors = anchor_rows(data.y, fold.train)
+        for column, result in enumerate(islice(results, len(tasks))):
+            if isinstance(result, ValueError):
+                failure = result
+                continue
+            block[:, column] = result.scores
+            if result.level is not None:
+                final = tasks[column].level(estimators[column], rows, anchors)
+                block[:, column] += final - result.level
+        if failure is None:
+            kept.append(fold)
+            start += len(fold.test)
+        else:
+            failures.append(failure)
+    next(results, None)  # lets the progress bar and the workers finish
+    _report_failures(estimator, failures, len(folds))
+    scores *= signs
+    columns = None
+    if get_tags(estimator).input_tags.pairwise:
+        columns = [task.involved(rows) for task in tasks]
+    return BinaryModels(estimators, signs, columns, data.held_out(scores[:start], kept))
 
 
-def _involved(sides: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return rows[sides[y[rows]] != 0]
+def _signs(code: Code) -> Signs:
+    """Return the side that is each model's 1: +1, or between two labels the later.
+
+    Settings such as class weights, priors and monotonic constraints then mean what
+    they do in the bare model, and in ``OneVsOneClassifier``.
+    """
+    if not code.is_pairwise:
+        return np.ones(code.n_classifiers, np.int8)
+    plus, minus = code._structure.pairs
+    return np.where(plus > minus, 1, -1).astype(np.int8)
 
 
-def _seeds(random_state: Any, count: int) -> list[Any]:
+def _seeds(random_state: Seed, count: int) -> list[int | None]:
     if random_state is None:
         return [None] * count
     return check_random_state(random_state).randint(2**31 - 1, size=count).tolist()
 
 
-def _score(model: Any, X: Any) -> np.ndarray:
-    if not hasattr(model, "decision_function"):
-        return _logit(model, X, _SCORE_CLIP)
-    scores = np.asarray(model.decision_function(X), dtype=float)
-    if scores.ndim == 2 and scores.shape[1] == 2:
-        scores = scores[:, 1] - scores[:, 0]
-    return _finite(scores.reshape(len(scores)), model)
-
-
-def _logit(model: Any, X: Any, clip: float) -> np.ndarray:
-    logs = np.log(np.asarray(model.predict_proba(X), dtype=float).clip(clip, None))
-    return _finite(logs[:, 1] - logs[:, 0], model)
-
-
-def _finite(scores: np.ndarray, model: Any) -> np.ndarray:
-    if not np.isfinite(scores).all():
-        raise ValueError(
-            f"{type(model).__name__} gave a score that is NaN or infinite. Check X "
-            "for extreme values, and each class for enough rows to train on."
+def _fit(task: _Task, train: Indices) -> BaseEstimator:
+    """Return a clone of the estimator, fitted on its part of ``train``."""
+    model = clone(task.estimator)
+    if task.seed is not None:
+        unseeded = [
+            name
+            for name, value in model.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        model.set_params(**dict.fromkeys(unseeded, task.seed))
+    rows = task.involved(train)
+    if isinstance(last := last_step(model), NuSVC):
+        last.set_params(nu=last.nu * _nu_factor(task, rows))
+    arguments = {
+        name: take(values, rows) if _is_by_row(values, len(task.y)) else values
+        for name, values in task.metadata.arguments.items()
+    }
+    with config_context(enable_metadata_routing=task.metadata.routed):
+        model.fit(
+            take(task.X, rows, task.columns(train)),
+            (task.sides[task.y[rows]] > 0).astype(int),
+            **arguments,
         )
-    return scores
+    check_scores(model)
+    return model
 
 
-def _last_step(estimator: Any) -> Any:
-    while isinstance(estimator, Pipeline):
-        estimator = estimator.steps[-1][1]
-    return estimator
+def _score_fold(
+    task: _Task, fold: Fold, anchors: Indices | None
+) -> _FoldScores | ValueError:
+    """Score a fold's test rows. ``anchors`` are given if they may need levelling."""
+    train, test = fold
+    try:
+        model = _fit(task, train)
+        scores = score_rows(model, take(task.X, test, task.columns(train)))
+        sides = task.sides[task.y[test], None]
+        if anchors is None or not narrow_columns(scores[:, None], sides)[0]:
+            return _FoldScores(scores, None)
+        return _FoldScores(scores, task.level(model, train, anchors))
+    except ValueError as error:  # the other folds may have rows enough
+        return error
 
 
-def _metadata(
-    estimator: Any, data: TrainingSet, *, calibrated: bool
-) -> tuple[dict[str, np.ndarray], bool]:
-    """Return the base model's fit arguments, and whether scikit-learn routes them.
+def _is_by_row(values: Data, n_rows: int) -> bool:
+    is_array = isinstance(values, list | tuple) or len(getattr(values, "shape", ()))
+    return bool(is_array) and count_rows(values) == n_rows
 
-    Requests that the user has set are followed. Where there are none, the weights
-    go to the final classifier, with routing on or off.
+
+def _nu_factor(task: _Task, rows: Indices) -> float:
+    """Return what keeps ``nu`` feasible in a fold if it is on all the rows.
+
+    Its limit is twice the lighter side's share of the weight.
     """
-    given = {"sample_weight": data.weight, "groups": data.groups}
-    offered = {name: values for name, values in given.items() if values is not None}
-    routing = get_config()["enable_metadata_routing"]
-    if not offered:
-        return {}, routing
-    if routing:
-        requested = get_routing_for_object(estimator).consumes("fit", offered)
-        if "sample_weight" in requested or _declines_weights(estimator):
-            return {name: offered[name] for name in requested}, True
-        # Do without routing only to deliver weights, and only if no groups are lost.
-        if requested and (data.weight is None or not _keyword(estimator, "groups")):
-            return offered, True
+    weight = np.ones(len(task.y))
+    for name, values in task.metadata.arguments.items():
+        if name.endswith("sample_weight"):
+            weight = np.asarray(values, dtype=float)
 
-    keywords = {name: _keyword(estimator, name) for name in offered}
-    if keywords.get("sample_weight", "") is None:
-        problem = f"{type(_last_step(estimator)).__name__}.fit takes no sample_weight"
-        if not calibrated:
-            raise ValueError(
-                f"{problem} and nothing is calibrated, so the weights would have no "
-                "effect. Use another estimator, or calibration='auto'."
-            )
-        warnings.warn(
-            f"{problem}, so the weights shape only the calibration.", stacklevel=4
-        )
-    return {key: offered[name] for name, key in keywords.items() if key}, False
+    def limit(rows: Indices) -> float:
+        mass = np.bincount(task.sides[task.y[rows]] > 0, weight[rows])
+        return float(2 * mass.min() / mass.sum())
+
+    in_fold, in_all = limit(rows), limit(task.involved(np.flatnonzero(task.y >= 0)))
+    return min(in_fold / in_all, 1) if last_step(task.estimator).nu >= in_fold else 1
 
 
-def _declines_weights(estimator: Any) -> bool:
-    request = getattr(get_routing_for_object(_last_step(estimator)), "fit", None)
-    return request is not None and request.requests.get("sample_weight") is False
-
-
-def _keyword(estimator: Any, name: str) -> str | None:
-    """Return the keyword under which ``fit`` takes ``name`` without routing."""
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        inner = _keyword(last, name)
-        return inner and f"{step}__{inner}"
-    if has_fit_parameter(estimator, name):
-        return name
-    parameters = signature(estimator.fit).parameters.values()
-    if not any(each.kind is Parameter.VAR_KEYWORD for each in parameters):
-        return None
-    # A search or a similar wrapper: groups are for its folds, the rest for its model.
-    if name == "groups":
-        splitter = get_routing_for_object(getattr(estimator, "cv", None))
-        return name if splitter.consumes("split", [name]) else None
-    wrapped = getattr(estimator, "estimator", None)
-    return name if wrapped is None else _keyword(wrapped, name)
+def _report_failures(
+    estimator: BaseEstimator, failures: list[ValueError], n_folds: int
+) -> None:
+    if not failures:
+        return
+    problem = (
+        f"{type(last_step(estimator)).__name__} was fitted on all the rows, but fails "
+        f'on the fewer rows of {len(failures)} of {n_folds} folds: "{failures[0]}"'
+    )
+    if len(failures) == n_folds:
+        raise ValueError(
+            f"{problem} Raise cv, so that each fold keeps more rows, or give the "
+            "smallest classes more rows."
+        ) from failures[0]
+    warnings.warn(f"{problem} The calibration uses the other folds.", stacklevel=5)

@@ -1,13 +1,12 @@
 """What the classifiers that calibrate out-of-fold scores have in common."""
 
-from typing import Any
-
-import numpy as np
-
+from .._base.arrays import Floats
+from .._base.rows import Data
 from .._codes.code import Code
 from .._learning.calibration import Calibration, fit_calibration
-from .._learning.folds import HeldOut
+from .._learning.held_out import HeldOut
 from .._learning.training_set import TrainingSet
+from .._rules import RuleLike
 from ._predictions import CoupledPredictions
 
 
@@ -18,14 +17,14 @@ class CalibratedCoupling(CoupledPredictions):
     n_jobs: int | None
     _calibration: Calibration
 
-    def _logits(self, X: Any) -> np.ndarray:
+    def _logits(self, X: Data) -> Floats:
         logits = self._scores(X)
         logits *= self.sigmoid_slope_
         logits += self.sigmoid_intercept_
         return logits
 
     def _calibrate(
-        self, data: TrainingSet, code: Code, rule: Any, held_out: HeldOut
+        self, data: TrainingSet, code: Code, rule: RuleLike, held_out: HeldOut
     ) -> None:
         self.sigmoid_slope_, self.sigmoid_intercept_, self._calibration = (
             fit_calibration(

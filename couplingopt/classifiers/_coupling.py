@@ -1,22 +1,35 @@
 """Probabilities from any binary estimator on any code."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, check_array, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRequest
 
+from .._base.arrays import Floats
+from .._base.rows import Data, in_memory
 from .._base.stored import public
+from .._codes.code import Code
 from .._learning.calibration import choose_rule
-from .._learning.training_set import check_square, read_training_set
-from ._binary_models import (
+from .._learning.folds import Seed, Splits
+from .._learning.training_set import (
+    ClassWeight,
+    TrainingSet,
+    check_square,
+    read_training_set,
+)
+from .._rules import RuleLike
+from ._base_model import (
     check_base_estimator,
     check_scores,
-    fit_binary_models,
     score_binary_models,
     with_input_tags_of,
 )
+from ._binary_models import fit_binary_models
 from ._calibrated import CalibratedCoupling
+from ._frozen import Frozen, frozen_scores, is_frozen, read_frozen, score_held_out
+from ._routing import with_requests_of
 
 
 @public
@@ -32,14 +45,19 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
     ----------
     estimator : estimator
         A binary classifier or pipeline with ``decision_function`` or
-        ``predict_proba``.
+        ``predict_proba``. Its own per-class settings speak of its classes 0 and 1:
+        see ``estimators_``. A ``FrozenEstimator`` is not trained, only calibrated on
+        the rows given to :meth:`fit`. It can hold a fitted ``SVC``, ``NuSVC``,
+        ``OneVsOneClassifier``, ``OneVsRestClassifier``, ``OutputCodeClassifier`` or
+        any model of two classes, alone or at the end of a pipeline or a search.
     code : {"ovo", "ovr", "exhaustive", "dense", "sparse"} or Code, default="ovo"
         Which classes each model sets against which. A :class:`Code` has the classes
-        as its labels, in any order, or 0 to K − 1 for the sorted classes.
+        as its labels, in any order, or 0 to K − 1 for the sorted classes. A frozen
+        model brings its own code.
     rule : str or AlphaDivergence, default="auto"
         Any rule of :func:`couple`, or ``"auto"`` for a convex one that suits the
-        code. On a code where a named divergence could give a class probability
-        zero, it gets a small pseudocount. ``rule_`` is what was used.
+        code. A divergence that could give a class probability zero gets a small
+        pseudocount. ``rule_`` is what was used.
     calibration : {"auto", "sigmoid", "temperature", "joint", None}, default="auto"
         ``"sigmoid"`` is Platt's sigmoids alone. ``"temperature"`` adds one
         temperature after coupling, and ``"joint"`` then trains both through the
@@ -49,7 +67,8 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
         folds.
     cv : int, splitter or list of (train, test), default=5
         The calibration's folds. An integer gives shuffled, stratified folds that
-        keep each of ``groups`` whole.
+        keep each of ``groups``, and copies of a row, together. A frozen model needs
+        no folds.
     class_weight : dict or "balanced", optional
         Multiplies ``sample_weight``, so it moves the probabilities too.
     n_jobs : int, optional
@@ -67,7 +86,9 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
         Its labels are ``classes_``, less any class whose weight is zero.
     rule_ : str or AlphaDivergence
     estimators_ : list
-        One per row of ``code_``, trained with 1 for the +1 side and 0 for the −1 side.
+        One per row of ``code_``, trained on 0 and 1. On a code with one class a
+        side, 1 is the later of the two classes, as in ``OneVsOneClassifier``. On
+        other codes it is the +1 side. A frozen multi-class SVM is its only entry.
     sigmoid_slope_, sigmoid_intercept_ : ndarray of shape (n_classifiers,)
         A score f gives the probability 1/(1 + exp(−slope·f − intercept)). Slopes
         are positive.
@@ -97,17 +118,19 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
     # With metadata routing on, both are wanted unless the user says otherwise.
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
 
+    _frozen: Frozen | None
+
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
-        code: Any = "ovo",
-        rule: Any = "auto",
+        code: Code | str = "ovo",
+        rule: RuleLike = "auto",
         calibration: str | None = "auto",
-        cv: Any = 5,
-        class_weight: Any = None,
+        cv: Splits = 5,
+        class_weight: ClassWeight = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -121,14 +144,20 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data | None = None,
+        groups: Data | None = None,
+        **params: Data,
     ) -> Self:
         """Fit the binary models and their calibration.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Anything that ``estimator`` takes; a DataFrame reaches it as one.
+            Anything that ``estimator`` takes; a DataFrame reaches it as one. For a
+            frozen model, rows that it was not trained on.
         y : array-like of shape (n_samples,)
             The classes.
         sample_weight : array-like of shape (n_samples,), optional
@@ -136,17 +165,62 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
             out of both.
         groups : array-like of shape (n_samples,), optional
             Rows that belong together, such as one subject's. No fold splits them.
+        **params : dict
+            With metadata routing on, whatever else ``estimator`` requests.
 
         Returns
         -------
         self
         """
+        (X,) = indexable(in_memory(X))
         own_probabilities = self.calibration is None
-        check_base_estimator(self.estimator, own_probabilities=own_probabilities)
-        (X,) = indexable(X)
-        data = read_training_set(X, y, sample_weight, groups, self.class_weight)
+        if is_frozen(self.estimator):
+            if params:
+                raise TypeError(f"A frozen model is not trained: drop {list(params)}.")
+            frozen, code = read_frozen(
+                self.estimator, self.code, own_probabilities=own_probabilities
+            )
+            classes = np.asarray(frozen["model"].classes_)
+            data = read_training_set(
+                X, y, sample_weight, groups, self.class_weight, classes=classes
+            )
+            self._fit_frozen(frozen, code, data)
+        else:
+            check_base_estimator(self.estimator, own_probabilities=own_probabilities)
+            data = read_training_set(X, y, sample_weight, groups, self.class_weight)
+            self._fit_models(data, params)
+        self._record_features(X)
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the metadata that this model and ``estimator`` request.
+
+        Returns
+        -------
+        MetadataRequest
+        """
+        own = super().get_metadata_routing()
+        if is_frozen(self.estimator):
+            return own
+        return with_requests_of(self.estimator, own)
+
+    def _fit_frozen(self, frozen: Frozen, code: Code, data: TrainingSet) -> None:
+        rule = choose_rule(self.rule, code, self.calibration)
+        if self.calibration is None and data.weight is not None:
+            raise ValueError(
+                "A frozen model is not trained, and with calibration=None nothing is "
+                "calibrated, so the weights would have no effect. Leave them out."
+            )
+        self._calibrate(data, code, rule, score_held_out(frozen, code, data))
+        self.estimators_ = frozen["estimators"] or [frozen["model"]]
+        self._frozen = frozen
+
+    def _fit_models(self, data: TrainingSet, params: dict[str, Data]) -> None:
+        own_probabilities = self.calibration is None
         if get_tags(self.estimator).input_tags.pairwise:
-            check_square(check_array(X, accept_sparse=True, ensure_all_finite=False))
+            check_square(
+                check_array(data.X, accept_sparse=True, ensure_all_finite=False)
+            )
         code = data.code(self.code, self.random_state)
         rule = choose_rule(self.rule, code, self.calibration)
         folds = []
@@ -154,28 +228,33 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
             folds = data.folds(self.cv, self.random_state, code.n_classifiers)
         models = fit_binary_models(
             self.estimator,
-            code.matrix,
+            code,
             data,
             folds,
+            params=params,
             n_jobs=self.n_jobs,
             random_state=self.random_state,
             verbose=self.verbose,
         )
         check_scores(models.estimators[0], own_probabilities=own_probabilities)
         self._calibrate(data, code, rule, models.held_out)
-        self._record_features(X)
-        self.estimators_ = models.estimators
-        self._kernel_columns = models.columns
+        self.estimators_, self._signs = models.estimators, models.signs
+        self._kernel_columns, self._frozen = models.columns, None
         self._own_probabilities = own_probabilities
-        return self
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Data) -> Floats:
+        if self._frozen is not None:
+            return frozen_scores(self._frozen, X)
         return score_binary_models(
             self.estimators_,
             self._kernel_columns,
             X,
+            signs=self._signs,
             own_probabilities=self._own_probabilities,
         )
 
     def __sklearn_tags__(self) -> Tags:
-        return with_input_tags_of(self.estimator, super().__sklearn_tags__())
+        tags = with_input_tags_of(self.estimator, super().__sklearn_tags__())
+        # A frozen model's kernel has the columns of its own training rows.
+        tags.input_tags.pairwise &= not is_frozen(self.estimator)
+        return tags

@@ -239,8 +239,8 @@ def test_weights_that_the_base_model_cannot_take_are_never_dropped_silently():
 @pytest.mark.parametrize(
     ("base", "settings", "message"),
     [
-        (FrozenEstimator(LinearSVC()), {}, "cannot be refitted"),
-        (make_pipeline(FrozenEstimator(LinearSVC())), {}, "cannot be refitted"),
+        (FrozenEstimator(LinearSVC()), {}, "Fit it before freezing it"),
+        (GridSearchCV(FrozenEstimator(LinearSVC()), {}), {}, "cannot be refitted"),
         (LinearRegression(), {}, "neither decision_function nor predict_proba"),
         (LinearSVC(), {"calibration": None}, "has no predict_proba"),
         (LinearSVC(), {"code": "ovr", "rule": "pkpd"}, "pkpd"),

@@ -139,7 +139,7 @@ def test_routing_takes_groups_to_a_model_with_folds_of_its_own():
     base = LogisticRegressionCV(Cs=[1.0], cv=GroupKFold(2))
     with config_context(enable_metadata_routing=True):
         model = co.CouplingClassifier(base, cv=2).fit(X, y, groups=GROUPS)
-    alone = LogisticRegression().fit(X[50:], y[50:] == 1)
+    alone = LogisticRegression().fit(X[50:], y[50:] == 2)
     assert_allclose(model.estimators_[2].coef_, alone.coef_, atol=0.02)
 
 

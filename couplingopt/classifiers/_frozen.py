@@ -1,0 +1,249 @@
+"""A model that is already fitted, read as a code and one score for each of its rows."""
+
+import warnings
+from copy import copy
+from dataclasses import replace
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.multiclass import (
+    OneVsOneClassifier,
+    OneVsRestClassifier,
+    OutputCodeClassifier,
+)
+from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC, NuSVC
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._base.arrays import Floats, Indices
+from .._base.messages import listing
+from .._base.rows import Data, take
+from .._codes.code import Code, code_for_labels
+from .._codes.names import label_array
+from .._learning.folds import Fold, within_memory
+from .._learning.held_out import HeldOut
+from .._learning.training_set import TrainingSet
+from ..exceptions import IdentificationWarning
+from ._base_model import (
+    Signs,
+    check_finite,
+    check_scores,
+    in_canonical_form,
+    last_step,
+    score_binary_models,
+)
+
+
+class Frozen(TypedDict):
+    """How to score rows with a fitted model.
+
+    Attributes
+    ----------
+    steps : list
+        The transformers that come before the model.
+    model : estimator
+    estimators : list
+        Its binary models, or none if it gives all the scores itself.
+    signs : ndarray
+        The side of the code's row that is each binary model's 1.
+    own_probabilities : bool
+        Whether the scores are the logits of ``predict_proba``.
+    """
+
+    steps: list[BaseEstimator]
+    model: BaseEstimator
+    estimators: list[BaseEstimator]
+    signs: Signs
+    own_probabilities: bool
+
+
+class _Parts(NamedTuple):
+    code: Code
+    estimators: list[BaseEstimator]
+    sign: int
+
+
+def is_frozen(estimator: BaseEstimator) -> bool:
+    """Tell whether the estimator is frozen, or ends in a step that is."""
+    return isinstance(last_step(estimator), FrozenEstimator)
+
+
+def read_frozen(
+    estimator: BaseEstimator, asked: Code | str, *, own_probabilities: bool
+) -> tuple[Frozen, Code]:
+    """Return how to score with the model, and its code, which must suit ``asked``."""
+    steps, model = _unwrap(estimator)
+    code, estimators, sign = _parts(model)
+    _check_code(asked, code, model)
+    for each in estimators:
+        if own_probabilities or not is_regressor(each):
+            check_scores(each, own_probabilities=own_probabilities)
+    if not estimators and own_probabilities:
+        raise ValueError(
+            "calibration=None couples the binary models' own probabilities, but "
+            f"{type(model).__name__} gives only their scores. Use calibration='auto'."
+        )
+    if not estimators and not hasattr(model, "pairwise_decision_function"):
+        model = copy(model)  # it shares the arrays, and the user's stays as it is
+        model.decision_function_shape = "ovo"
+    frozen = Frozen(
+        steps=steps,
+        model=model,
+        estimators=estimators,
+        signs=np.full(len(estimators), sign, np.int8),
+        own_probabilities=own_probabilities,
+    )
+    return frozen, code
+
+
+def frozen_scores(frozen: Frozen, X: Data) -> Floats:
+    """Return the scores (n, M), each positive for the +1 side of its row."""
+    for step in frozen["steps"]:
+        X = step.transform(X)
+    model, columns = frozen["model"], None
+    if not frozen["estimators"]:
+        method = getattr(model, "pairwise_decision_function", model.decision_function)
+        return check_finite(np.array(method(in_canonical_form(X)), dtype=float), model)
+    if isinstance(model, OneVsOneClassifier):  # its models were trained on arrays
+        columns = model.pairwise_indices_
+        X = validate_data(
+            model, X, reset=False, accept_sparse=True, ensure_all_finite=False
+        )
+    return score_binary_models(
+        frozen["estimators"],
+        columns,
+        X,
+        signs=frozen["signs"],
+        own_probabilities=frozen["own_probabilities"],
+    )
+
+
+def score_held_out(frozen: Frozen, code: Code, data: TrainingSet) -> HeldOut:
+    """Score the calibration's rows. ``data`` has the model's classes."""
+    labels = label_array(code.labels)
+    in_code = np.isin(data.classes, labels)
+    # The model's labels stay, whether or not these rows hold them.
+    place = np.where(in_code, in_code.cumsum() - 1, -1)
+    y: Indices = np.r_[place[np.isin(data.classes, data.labels)], -1][data.y]
+    data = replace(data, labels=labels, y=y)
+    folds = within_memory([Fold(y[:0], data.rows)], y, code.n_classifiers)
+    if not folds:
+        raise ValueError(f"y holds none of the model's labels, {listing(code.labels)}.")
+    rows = folds[0].test
+    scores = frozen_scores(
+        frozen, data.X if len(rows) == len(y) else take(data.X, rows)
+    )
+    if scores.shape[1:] != (code.n_classifiers,):
+        raise ValueError(
+            f"{type(frozen['model']).__name__} gives scores of shape {scores.shape}, "
+            f"not one for each of its {code.n_classifiers} pairs of classes. If a "
+            "class had no weight, fit the model again without its rows."
+        )
+    absent = np.delete(labels, np.unique(y[rows])).tolist()
+    if absent and not frozen["own_probabilities"]:
+        warnings.warn(
+            f"The held-out rows lack the classes {listing(absent)}, so these take the "
+            "calibration that the others share. Add rows of them if you can.",
+            stacklevel=4,
+        )
+    return data.held_out(scores, folds)
+
+
+def _unwrap(estimator: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
+    """Return the transformers and the model inside any pipelines and searches."""
+    steps: list[BaseEstimator] = []
+    model, inside = estimator, False
+    while True:
+        if isinstance(model, FrozenEstimator):
+            model, inside = model.estimator, True
+            _require_fitted(model, "Fit it before freezing it.")
+        elif isinstance(model, Pipeline):
+            # Samplers and "passthrough" have no part in a prediction.
+            front = [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
+            for step in [] if inside else front:
+                _require_fitted(
+                    step,
+                    "Nothing is trained in front of a frozen model, which would then "
+                    "see other features than it learnt from. Freeze the whole fitted "
+                    "pipeline: FrozenEstimator(pipeline).",
+                )
+            steps, model = steps + front, model.steps[-1][1]
+        elif hasattr(model, "best_estimator_"):
+            model = model.best_estimator_
+        else:
+            return steps, model
+
+
+def _require_fitted(model: BaseEstimator, advice: str) -> None:
+    try:
+        check_is_fitted(model)
+    except NotFittedError as error:
+        name = type(model).__name__
+        raise NotFittedError(f"{name} is not fitted. {advice}") from error
+
+
+def _parts(model: BaseEstimator) -> _Parts:
+    """Return the model's code, its binary models, and the side that is their 1."""
+    name, classes = type(model).__name__, getattr(model, "classes_", None)
+    if classes is None:
+        raise ValueError(
+            f"The frozen {name} has no classes_. Freeze a fitted classifier, or a "
+            "search that was fitted with refit=True."
+        )
+    if getattr(model, "multilabel_", False) or np.ndim(classes[0]):
+        raise ValueError(
+            f"The frozen {name} predicts several labels a row, which do not exclude "
+            "one another and so cannot be coupled. Fit it on one class a row."
+        )
+    if isinstance(model, OutputCodeClassifier):
+        return _output_code_parts(model)
+    if isinstance(model, OneVsRestClassifier) and len(classes) > 2:
+        return _Parts(Code.one_vs_rest(classes), list(model.estimators_), 1)
+    if isinstance(model, OneVsOneClassifier | OneVsRestClassifier):
+        return _Parts(Code.one_vs_one(classes), list(model.estimators_), -1)
+    if len(classes) == 2:
+        return _Parts(Code.one_vs_one(classes), [model], -1)
+    if hasattr(model, "pairwise_decision_function"):
+        return _Parts(model.code_, [], 1)
+    if isinstance(model, SVC | NuSVC):
+        return _Parts(Code.one_vs_one(classes), [], 1)
+    raise ValueError(
+        f"The frozen {name} has {len(classes)} classes and shows no binary models to "
+        "couple. Freeze an SVC, NuSVC, OneVsOneClassifier, OneVsRestClassifier, "
+        "OutputCodeClassifier or a model of two classes; or calibrate this one with "
+        "scikit-learn's CalibratedClassifierCV."
+    )
+
+
+def _output_code_parts(model: OutputCodeClassifier) -> _Parts:
+    matrix = np.where(model.code_book_.T > 0, 1, -1)
+    # A column with all the classes on one side trained no model.
+    kept = np.flatnonzero(np.ptp(matrix, axis=1))
+    _, word, counts = np.unique(matrix, axis=1, return_inverse=True, return_counts=True)
+    if (twins := counts[word.ravel()] > 1).any():
+        problem = (
+            f"The classes {listing(model.classes_[twins].tolist())} share a code word "
+            "in the frozen OutputCodeClassifier, so it cannot tell them apart. Fit it "
+            "with a larger code_size."
+        )
+        if not len(kept):
+            raise ValueError(problem)
+        warnings.warn(problem, IdentificationWarning, stacklevel=6)
+    estimators = [model.estimators_[column] for column in kept]
+    return _Parts(Code(matrix[kept], model.classes_), estimators, 1)
+
+
+def _check_code(asked: Code | str, code: Code, model: BaseEstimator) -> None:
+    """Refuse a ``code`` argument that is neither the default nor the model's own."""
+    if isinstance(asked, str) and (
+        asked == "ovo" or code.n_labels == 2 or (asked == "dense" and code.is_full)
+    ):
+        return
+    if not np.array_equal(code_for_labels(asked, code.labels, 0).matrix, code.matrix):
+        raise ValueError(
+            f"code={asked!r} is not the code that the frozen {type(model).__name__} "
+            "was trained on. Leave code out: it is read from the model."
+        )

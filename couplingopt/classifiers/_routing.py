@@ -1,0 +1,157 @@
+"""How weights, groups and other metadata reach a base model's ``fit``.
+
+With scikit-learn's metadata routing on, the base model's requests are followed. Where
+it has made none, or routing is off, the weights go to the final classifier.
+"""
+
+import warnings
+from collections.abc import Iterator
+from inspect import Parameter, signature
+from typing import NamedTuple
+
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import (
+    MetadataRequest,
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
+from sklearn.utils.validation import has_fit_parameter
+
+from .._base.rows import Data
+from .._learning.training_set import TrainingSet
+from ._base_model import last_step
+
+_OWN = ("sample_weight", "groups")
+
+
+class Metadata(NamedTuple):
+    """The base model's fit arguments, and whether scikit-learn is to route them."""
+
+    arguments: dict[str, Data]
+    routed: bool
+
+
+class _Request(NamedTuple):
+    """True or False for a parameter of a method, another name for it, or None."""
+
+    method: str
+    parameter: str
+    wanted: bool | str | None
+
+
+def metadata_for(
+    estimator: BaseEstimator,
+    data: TrainingSet,
+    params: dict[str, Data],
+    *,
+    calibrated: bool,
+) -> Metadata:
+    """Return what to pass to the base model. ``params`` are the user's other ones."""
+    given = {"sample_weight": data.weight, "groups": data.groups}
+    offered = {name: values for name, values in given.items() if values is not None}
+    routing = get_config()["enable_metadata_routing"]
+    if not offered and not params:
+        return Metadata({}, routing)
+    requested = _requested_names(estimator) if routing else set()
+    if unwanted := sorted(set(params) - requested):
+        raise TypeError(
+            f"fit got {unwanted}, which the base model does not request. Turn on "
+            "sklearn.set_config(enable_metadata_routing=True), and call the base "
+            "model's set_fit_request."
+        )
+    keywords = {name: _keyword(estimator, name) for name in offered}
+    declined = not takes_plain_weights(estimator)
+    if keywords.get("sample_weight", "") is None and not declined:
+        _report_lost_weights(estimator, calibrated or "sample_weight" in requested)
+
+    # Do without routing only to deliver unrequested weights, and if nothing is lost.
+    unasked = bool(keywords.get("sample_weight")) and not (
+        declined or "sample_weight" in requested
+    )
+    lost = params or ("groups" in requested & set(offered) and not keywords["groups"])
+    if routing and (lost or not unasked):
+        # scikit-learn then asks the user to say whether unrequested weights are wanted.
+        names = requested | {"sample_weight"} if unasked else requested
+        passed = {name: offered[name] for name in offered if name in names} | params
+        router = MetadataRouter(owner="the coupling classifier").add(
+            estimator=estimator,
+            method_mapping=MethodMapping().add(caller="fit", callee="fit"),
+        )
+        arguments = process_routing(router, "fit", **passed)["estimator"]["fit"]
+        return Metadata(dict(arguments), True)
+    return Metadata({key: offered[n] for n, key in keywords.items() if key}, False)
+
+
+def takes_plain_weights(estimator: BaseEstimator) -> bool:
+    """Return False if routing is on, and the classifier declines or renames weights."""
+    return not get_config()["enable_metadata_routing"] or all(
+        request.wanted in (True, None)
+        for request in _requests(get_routing_for_object(estimator), "fit")
+        if (request.method, request.parameter) == ("fit", "sample_weight")
+    )
+
+
+def with_requests_of(estimator: BaseEstimator, own: MetadataRequest) -> MetadataRequest:
+    """Make a wrapper's ``own`` request ask for what its base estimator wants too."""
+    for name in sorted(_requested_names(estimator).difference(_OWN)):
+        own.fit.add_request(param=name, alias=True)
+    return own
+
+
+def _requested_names(estimator: BaseEstimator) -> set[str]:
+    """Return the names under which the estimator's ``fit`` wants metadata."""
+    routing = get_routing_for_object(estimator)
+    names = {
+        request.wanted if isinstance(request.wanted, str) else request.parameter
+        for request in _requests(routing, "fit")
+    }
+    return set(routing.consumes("fit", names))
+
+
+def _requests(
+    routing: MetadataRequest | MetadataRouter, method: str
+) -> Iterator[_Request]:
+    """Yield the requests of every method that a call of ``method`` leads to."""
+    if isinstance(routing, MetadataRouter):
+        for _, route in routing:
+            for caller, callee in route.mapping:
+                if caller == method:
+                    yield from _requests(route.router, callee)
+    else:
+        for parameter, wanted in getattr(routing, method).requests.items():
+            yield _Request(method, parameter, wanted)
+
+
+def _report_lost_weights(estimator: BaseEstimator, used_elsewhere: bool) -> None:
+    problem = f"{type(last_step(estimator)).__name__}.fit takes no sample_weight"
+    if not used_elsewhere:
+        raise ValueError(
+            f"{problem} and nothing is calibrated, so the weights would have no "
+            "effect. Use another estimator, or calibration='auto'."
+        )
+    warnings.warn(
+        f"{problem}, so the weights shape only the calibration.", stacklevel=6
+    )
+
+
+def _keyword(estimator: BaseEstimator, name: str) -> str | None:
+    """Return the keyword under which ``fit`` takes ``name`` without routing."""
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        inner = _keyword(last, name)
+        return inner and f"{step}__{inner}"
+    if has_fit_parameter(estimator, name):
+        return name
+    parameters = signature(estimator.fit).parameters.values()
+    if not any(each.kind is Parameter.VAR_KEYWORD for each in parameters):
+        return None
+    # A search or a similar wrapper: groups are for its folds, the rest for its model.
+    if name == "groups":
+        splitter = get_routing_for_object(getattr(estimator, "cv", None))
+        return name if splitter.consumes("split", [name]) else None
+    wrapped = getattr(estimator, "estimator", None)
+    return name if wrapped is None else _keyword(wrapped, name)
