@@ -43,7 +43,7 @@ def keeping_ctrl_c(solve: Callable[[], object]) -> None:
 if sys.platform == "linux":
 
     def _in_watched_thread(solve: Callable[[], object], pressed: list[object]) -> None:
-        """Await the signal in the main thread, which then gets it before any handler."""
+        """Await the signal in the main thread, which gets it before any handler."""
         main, awaited = threading.get_ident(), {signal.SIGINT, signal.SIGURG}
         with ThreadPoolExecutor(1) as pool:
             worker = pool.submit(threading.get_ident).result()

@@ -10,15 +10,22 @@ from coupling_cases import (
     noisy_predictions,
     rule_named,
 )
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import couplingopt as co
+from couplingopt._solvers import solve_arrays
+
+pytestmark = pytest.mark.usefixtures("backend")
 
 seeds = st.integers(0, 2**32 - 1)
-many = settings(max_examples=150)
+# The back end stays pinned from one example to the next, as it should.
+many = settings(
+    max_examples=150,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
 EXACT = [
     (rule, code) for rule, code in DEFINED if "prior" not in rule and rule != "vote"
 ]
@@ -78,6 +85,63 @@ def test_the_scale_of_the_weights_changes_nothing(pair, seed, scale):
     assert_allclose(scaled.probability, usual.probability, rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "rule_name", ["kl", "hellinger", "kl_mass", "quadratic", "vote"]
+)
+@pytest.mark.parametrize("code_name", ["ovo", "ovr", "sparse"])
+def test_nor_do_the_ends_of_floating_point(rule_name, code_name):
+    rule, code = rule_named(rule_name), CODES[code_name]
+    r = np.repeat(noisy_predictions(code, 1), 3, axis=0)
+    scales = np.array([1, 2.0**1020, 2.0**-1066])
+    weights = scales[:, None] * (1 + np.arange(code.n_classifiers) % 3)
+    result = co.couple(r, code, rule=rule, weights=weights)
+    assert_array_equal(result.status, result.status[0])
+    assert_allclose(result.probability, result.probability[[0, 0, 0]], atol=1e-12)
+    assert_allclose(
+        result.loss, result.loss.values[0] * scales, rtol=1e-12, atol=1e-323
+    )
+
+
+@pytest.mark.parametrize("code_name", ["ovo", "ovr", "dense"])
+@pytest.mark.parametrize("scale", [1e308, 1e-305])
+def test_a_pseudocount_scales_with_the_weights(code_name, scale):
+    code, answers = CODES[code_name], []
+    for unit in (1, scale):
+        problem = co.CouplingProblem(
+            noisy_predictions(code, 2),
+            code,
+            rule=co.AlphaDivergence(-1, pseudocount=0.1 * unit),
+            weights=np.full(code.n_classifiers, unit),
+        )
+        result = problem.solve()
+        answers.append(
+            (result.probability, problem.log_probability_gradient(result, 0))
+        )
+    for usual, scaled in zip(*answers, strict=True):
+        assert_allclose(scaled, usual, rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("rule", ["kl", "hellinger", "reverse_kl"])
+def test_a_tree_is_solved_with_proof_though_not_convex(rule):
+    code = co.Code.from_names(["cat+dog/oak+elm", "cat/dog", "oak/elm"])
+    problem = co.CouplingProblem([[0.7, 0.6, 0.2], [1, 0.5, 0]], code, rule=rule)
+    result = problem.solve()
+    assert not problem.is_convex
+    assert_array_equal(result.status, co.Status.OPTIMAL)
+    assert (result.loss < result.gap).all()
+    assert (result.gap <= 1e-12).all()
+    expected = [[0.42, 0.28, 0.06, 0.24], [0.5, 0.5, 0, 0]]
+    assert_allclose(result.probability, expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("rule", ["kl", "markov", "log_odds"])
+def test_log_probability_goes_on_where_p_underflows(rule):
+    identity = np.eye(30, dtype=int)
+    chain, z = co.Code(identity[:-1] - identity[1:]), np.full((1, 29), 50.0)
+    solution = solve_arrays(z, chain, rule, logits=True, logs=True)
+    assert_allclose(solution.log_probability[0], -50 * np.arange(30), atol=1e-7)
+
+
 @pytest.mark.parametrize(("rule_name", "code_name"), DEFINED)
 def test_a_sample_does_not_depend_on_its_neighbours(rule_name, code_name):
     rule, code = rule_named(rule_name), CODES[code_name]
@@ -89,7 +153,8 @@ def test_a_sample_does_not_depend_on_its_neighbours(rule_name, code_name):
 
 
 @pytest.mark.parametrize("solver", ["em", "mm", "cvxpy", "scipy"])
-def test_nor_does_it_with_the_other_solvers(solver):
+@pytest.mark.parametrize("backend", ["numpy"], indirect=True)
+def test_nor_does_it_with_the_other_solvers(solver, backend):
     r = noisy_predictions(CODES["dense"], 4)
     together = co.couple(r, CODES["dense"], solver=solver)
     alone = co.couple(r[2], CODES["dense"], solver=solver)

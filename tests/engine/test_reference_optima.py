@@ -13,6 +13,7 @@ import couplingopt as co
 
 CASES = json.loads(Path(__file__).with_name("alpha_cases.json").read_text())
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+both_back_ends = pytest.mark.usefixtures("backend")
 
 
 def problem_of(case):
@@ -22,6 +23,7 @@ def problem_of(case):
 
 
 @every_case
+@both_back_ends
 def test_hard_optima(case):
     problem = problem_of(case)
     result, exact = problem.solve(), np.array(case["p"])
@@ -34,11 +36,10 @@ def test_hard_optima(case):
 
 @every_case
 @pytest.mark.filterwarnings("ignore::couplingopt.ConvergenceWarning")
-def test_gap_bounds_the_excess_at_every_iteration(case):
-    problem = problem_of(case)
-    solvers = (
-        ["newton"] + ["em"] * problem.code.is_full + ["mm"] * (case["alpha"] == -1)
-    )
+def test_gap_bounds_the_excess_at_every_iteration(case, backend):
+    problem, solvers = problem_of(case), ["newton"]
+    if backend == "numpy":  # the others have no kernel
+        solvers += ["em"] * problem.code.is_full + ["mm"] * (case["alpha"] == -1)
     for solver in solvers:
         result = problem.solve(solver, max_iter=40, history=True)
         assert (result.loss_history - case["objective"] <= result.gap_history).all()
@@ -53,6 +54,7 @@ def test_references_reach_the_hard_optima(case):
         assert result.loss - case["objective"] <= result.gap
 
 
+@both_back_ends
 def test_pairwise_kl_matches_bradleyterry2(shared):
     cases = pd.read_csv(shared / "reference" / "pairwise_kl_cases.csv")
     assert len(cases) > 10
@@ -64,6 +66,7 @@ def test_pairwise_kl_matches_bradleyterry2(shared):
         assert result.loss - problem.loss(p) <= result.gap
 
 
+@both_back_ends
 def test_quadratic_matches_e1071(shared):
     folder = shared / "reference"
     scores = pd.read_csv(folder / "e1071_iris_decision_values.csv", index_col=0)
@@ -87,6 +90,7 @@ TWO_MINIMA = co.Code([[1, -1, -1, 1], [1, -1, 0, 0], [0, 1, -1, 0], [0, 0, 1, -1
 
 
 @pytest.mark.parametrize("solver", ["auto", "mm", "scipy"])
+@both_back_ends
 def test_counterexample_to_theorem_1_reaches_its_best_minimum(solver):
     problem = co.CouplingProblem([0.9, 0.1, 0.99, 0.5], TWO_MINIMA)
     result = problem.solve(solver)
@@ -106,6 +110,7 @@ def test_a_given_start_replaces_the_search_and_verify_sees_the_worse_minimum():
 
 
 @pytest.mark.parametrize("solver", ["auto", "scipy"])
+@both_back_ends
 def test_reverse_kl_on_a_cycle_reaches_the_best_of_four_minima(solver):
     result = co.couple([0.99, 0.02, 0.97], "ovo", rule="reverse_kl", solver=solver)
     assert result.status == co.Status.LOCAL
@@ -119,6 +124,7 @@ def test_markov_example():
 
 
 @pytest.mark.parametrize("rule", ["kl", "markov", "log_odds"])
+@both_back_ends
 def test_a_long_chain_in_any_order_keeps_its_odds(rule):
     order = np.random.default_rng(0).permutation(40)
     identity = np.eye(40, dtype=int)
@@ -130,18 +136,21 @@ def test_a_long_chain_in_any_order_keeps_its_odds(rule):
 
 @pytest.mark.parametrize("rule", ["kl", "quadratic", "markov", "log_odds"])
 @pytest.mark.parametrize("clip", [0, 1e-7])
+@both_back_ends
 def test_labels_linked_only_through_an_unlikely_one(rule, clip):
     result = co.couple([1 - clip, np.nan, np.nan, clip, np.nan, 0.5], "ovo", rule=rule)
     assert_allclose(result.probability, np.array([1, 0, 1, 1]) / 3, atol=1e-7)
 
 
 @pytest.mark.parametrize("rule", ["kl", "quadratic", "markov", "log_odds"])
+@both_back_ends
 def test_a_feeble_weight_still_links_its_labels(rule):
     chain = co.Code.from_names(["a/b", "b/c", "c/d"])
     result = co.couple([2 / 3] * 3, chain, rule=rule, weights=[1, 1e-17, 1])
     assert_allclose(result.probability, np.array([8, 4, 2, 1]) / 15, atol=1e-9)
 
 
+@both_back_ends
 def test_the_search_reaches_a_minimum_that_moves_several_labels():
     z = [1, 1, 1, 1, -4, 0, 2, -2, -4, 8]
     problem = co.CouplingProblem(z, "ovo", rule="reverse_kl", logits=True)

@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +17,8 @@ from coupling_cases import noisy_predictions
 from numpy.testing import assert_array_equal
 
 import couplingopt as co
-from couplingopt._base.blocks import for_each_chunk
+from couplingopt._backends.table import Method
+from couplingopt._base.blocks import for_each_chunk, interruptibly
 
 CODE = co.Code.one_vs_one(list("abcd"))
 
@@ -33,6 +36,7 @@ def raster():
     "chunks", [{}, {"classifier": 1}, {"y": 2, "x": (1, 6)}, {"classifier": 4, "x": 3}]
 )
 @pytest.mark.parametrize("rule", ["kl", "quadratic", "vote"])
+@pytest.mark.usefixtures("backend")
 def test_lazy_results_equal_those_in_memory(raster, chunks, rule):
     dask = pytest.importorskip("dask")
     weights = raster.fillna(1).isel(x=0, drop=True)
@@ -78,15 +82,16 @@ def test_a_cluster_of_processes_from_zarr_to_zarr(raster, tmp_path):
     xr.testing.assert_equal(stored, co.couple(raster, "ovo"))
 
 
-def test_threads_change_nothing():
-    r = noisy_predictions(CODE, 100_000)
+def test_threads_change_nothing(backend, monkeypatch):
+    monkeypatch.setattr("couplingopt._solvers.driver.chunk_size", lambda *_: 200)
+    r = noisy_predictions(CODE, 2000)
     serial = co.couple(r, CODE)
     assert co.couple(r, CODE, n_jobs=-1).identical(serial)
     with ThreadPoolExecutor(3) as pool:
         results = pool.map(lambda n_jobs: co.couple(r, CODE, n_jobs=n_jobs), [1, 2, 3])
     assert all(result.identical(serial) for result in results)
     r[-1, -1] = 2
-    with pytest.raises(ValueError, match="sample 99999"):
+    with pytest.raises(ValueError, match="sample 1999"):
         co.couple(r, CODE, n_jobs=2)
 
 
@@ -144,30 +149,88 @@ def test_importing_loads_no_heavy_dependency():
     assert not set(heavy) & set(loaded)
 
 
-def test_kernels_run_where_no_folder_is_writable():
-    # Permissions do not stop root, so refuse numba's probe for a writable folder.
+def test_small_work_and_disabled_jit_never_import_numba():
     script = """
-import tempfile
-def refuse(*args, **kwargs):
-    raise PermissionError
-tempfile.TemporaryFile = refuse
+import os, sys
+import numpy as np
 import couplingopt as co
-from couplingopt._backends.numba import pairwise_quadratic
-kernel = pairwise_quadratic.solve_pairwise_quadratic
-print(co.couple([0.75], "ovo", rule="quadratic").probability[0].round(9).item())
-print(kernel.stats.cache_path)
+sparse = co.Code.random_sparse(5, 12, random_state=0)
+for code in (co.Code.one_vs_one(4), co.Code.one_vs_rest(4), sparse):
+    for rule in ("kl", "hellinger", "quadratic"):
+        r = np.linspace(0.3, 0.6, code.n_classifiers)
+        problem = co.CouplingProblem(r, code, rule=rule)
+        result = problem.solve()
+        problem.log_probability_gradient(result, int(result.probability.values.argmax()))
+os.environ["NUMBA_DISABLE_JIT"] = "1"
+print(co.couple(np.full((30_000, 3), 0.6), "ovo").converged.all().item())
+print("numba" in sys.modules)
 """
-    assert run_python(script) == ["0.75", "None"]
+    assert run_python(script, COUPLINGOPT_BACKEND="auto") == ["True", "False"]
 
 
-def test_a_later_process_reuses_the_compiled_kernel():
-    co.couple([0.75], "ovo", rule="quadratic")
-    script = """
-import couplingopt as co
-from couplingopt._backends.numba import pairwise_quadratic
-kernel = pairwise_quadratic.solve_pairwise_quadratic
-for values in ([0.75], [[1], [0]]):
-    co.couple(values, "ovo", rule="quadratic", weights=[2])
-print(len(kernel.stats.cache_hits), len(kernel.stats.cache_misses))
-"""
-    assert run_python(script) == ["1", "0"]
+@pytest.fixture
+def press_ctrl_c():
+    """Return a function that sends the signal to this process after a delay."""
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("only the main thread hears signals")
+    previous, timers = signal.signal(signal.SIGINT, signal.default_int_handler), []
+
+    def press(delay):
+        timers.append(threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)))
+        timers[-1].start()
+
+    yield press
+    for timer in timers:
+        timer.cancel()
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere SCS can drop the signal")
+def test_ctrl_c_ends_verify_quietly(press_ctrl_c, capfd):
+    problem = co.CouplingProblem(noisy_predictions(CODE, 1000), CODE)
+    result = problem.solve()
+    co.CouplingProblem([0.9], "ovo").verify([0.9, 0.1])
+    for delay in np.linspace(0.03, 0.06, 12):
+        press_ctrl_c(delay)
+        with pytest.raises(KeyboardInterrupt):
+            problem.verify(result)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_ctrl_c_stops_a_long_solve_midway(backend, press_ctrl_c, monkeypatch, n_jobs):
+    code = co.Code.one_vs_one(150)
+    r = noisy_predictions(code, 2, noise=5)
+    co.couple(r[0], code)
+    solve, endings, first = Method.solve, [], threading.Lock()
+
+    def watched(method, backend, rule, batch, *rest):
+        if len(batch) > 1 and first.acquire(blocking=False):  # the search begins
+            press_ctrl_c(0.02)
+        outcome = solve(method, backend, rule, batch, *rest)
+        endings.append(len(batch))
+        return outcome
+
+    monkeypatch.setattr(Method, "solve", watched)
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        co.couple(r, code, rule="hellinger", n_jobs=n_jobs)
+    for thread in set(threading.enumerate()) - before:
+        thread.join()
+    assert set(endings) == {1}
+
+
+def test_a_compiled_call_is_told_to_stop(press_ctrl_c):
+    flags = []
+
+    def deaf(stop):
+        flags.append(stop)
+        press_ctrl_c(0)
+        deadline = time.monotonic() + 30
+        while not stop[0] and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    with pytest.raises(KeyboardInterrupt):
+        interruptibly(deaf)
+    assert flags[0][0]

@@ -20,6 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 import couplingopt as co
+from couplingopt._backends.choice import using
 
 SOLVERS = ["closed_form", "newton", "em", "mm", "cvxpy", "scipy"]
 
@@ -60,6 +61,10 @@ def test_solvers_agree_or_are_refused(rule_name, code_name):
     status = co.Status["CLOSED_FORM" if rule_name in FORMULAS else status]
     assert problem.is_convex == (status != co.Status.LOCAL)
     assert_allclose(problem.loss(default), default.loss, atol=1e-13)
+    with using("numba"):
+        compiled = problem.solve()
+    assert_array_equal(compiled.status, status)
+    assert_allclose(compiled.probability, default.probability, rtol=0, atol=1e-12)
     for solver in SOLVERS:
         if solver in able:
             result = problem.solve(solver)
@@ -150,14 +155,44 @@ def test_a_constraint_of_ones_own_binds():
         for solver in sorted(expected_solvers(rule, code) & {"newton", "em", "mm"})
     ],
 )
-def test_history_never_rises_and_ends_with_each_sample(rule_name, code_name, solver):
+def test_history_ends_with_each_sample(rule_name, code_name, solver):
     result = weighted_problem(rule_name, code_name, n=3).solve(solver, history=True)
     assert result.loss_history.dims == ("sample", "iteration")
-    assert not (result.loss_history.diff("iteration") > 1e-13).any()
+    if solver != "newton":  # which reports its best so far, and has the next test
+        assert not (result.loss_history.diff("iteration") > 1e-13).any()
     assert_array_equal(result.loss_history.count("iteration"), result.n_iter + 1)
     assert_array_equal(result.loss_history.isel(iteration=result.n_iter), result.loss)
 
 
+@pytest.mark.filterwarnings("ignore::couplingopt.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("rule_name", "code_name", "start", "most_steps"),
+    [
+        # From here a whole step overshoots, and only the line search stops a rise.
+        ("kl", "ovo", [1, 1e-9, 1, 1e-9], 14),
+        ("kl_prior", "some_pairs", [1e-9, 1, 1e-9, 1], 14),
+        ("reverse_kl", "ovo", [1, 0.05, 1, 0.05], 14),
+        ("kl", "ovr", None, 6),
+        ("hellinger", "ovr", None, 6),
+        ("kl_prior", "dense", None, 12),
+        ("quadratic", "sparse", None, 14),
+    ],
+)
+def test_every_newton_step_gains(backend, rule_name, code_name, start, most_steps):
+    """The best loss so far cannot rise, but it stalls after a step that does not gain."""
+    problem = weighted_problem(rule_name, code_name, n=6)
+    result = problem.solve(start=start, history=True)
+    assert result.n_iter.max() <= most_steps
+    for limit in (0, 1, 2):
+        reached = problem.loss(problem.solve(start=start, max_iter=limit))
+        assert_allclose(result.loss_history[:, limit], reached, rtol=1e-12)
+    excess = (result.loss_history - result.loss).values
+    unfinished = excess[:, :-1] > 1e-10
+    assert unfinished[:, 0].all()
+    assert (np.diff(excess) < 0)[unfinished].all()
+
+
+@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("solver", ["newton", "em", "mm"])
 def test_a_tiny_step_is_not_taken_for_convergence(solver):
     problem = weighted_problem("kl", "exhaustive")
@@ -166,6 +201,7 @@ def test_a_tiny_step_is_not_taken_for_convergence(solver):
 
 
 @pytest.mark.parametrize("solver", ["newton", "em", "mm", "scipy"])
+@pytest.mark.usefixtures("backend")
 def test_stopping_short_returns_the_iterate_with_one_warning(solver):
     problem = weighted_problem("kl", "dense", n=20)
     with pytest.warns(co.ConvergenceWarning, match="20 of 20") as caught:
@@ -178,6 +214,7 @@ def test_stopping_short_returns_the_iterate_with_one_warning(solver):
 
 
 @pytest.mark.parametrize("solver", ["newton", "em", "mm"])
+@pytest.mark.usefixtures("backend")
 def test_a_looser_tolerance_stops_sooner_and_is_met(solver):
     problem = weighted_problem("kl", "dense", n=5)
     loose, tight = problem.solve(solver, tol=1e-3), problem.solve(solver)

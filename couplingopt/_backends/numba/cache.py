@@ -25,9 +25,9 @@ def short_digest(content: bytes) -> str:
 
 
 @cache
-def _read(path: Path) -> tuple[bytes, tuple[Path, ...]]:
-    """Return a module's source, and the modules that it imports relatively."""
-    source, imported = path.read_bytes(), []
+def _imports(path: Path, source: bytes) -> tuple[Path, ...]:
+    """Return the modules that this one imports relatively."""
+    imported = []
     for node in ast.parse(source).body:
         if isinstance(node, ast.ImportFrom) and node.level:
             base = path.parents[node.level - 1].joinpath(
@@ -39,7 +39,7 @@ def _read(path: Path) -> tuple[bytes, tuple[Path, ...]]:
                 *(base / name.name for name in node.names),
             ]
             imported += [name.with_suffix(".py") for name in names]
-    return source, tuple(module for module in imported if module.is_file())
+    return tuple(module for module in imported if module.is_file())
 
 
 def source_digest(path: Path) -> str:
@@ -47,8 +47,8 @@ def source_digest(path: Path) -> str:
     sources, waiting = {}, [path]
     while waiting:
         if (module := waiting.pop()) not in sources:
-            sources[module], imported = _read(module)
-            waiting += imported
+            sources[module] = module.read_bytes()
+            waiting += _imports(module, sources[module])
     return short_digest(b"".join(sources[module] for module in sorted(sources)))
 
 

@@ -1,0 +1,241 @@
+"""The two back ends: agreement, the choice between them, and the table."""
+
+import sys
+import threading
+
+import numpy as np
+import pytest
+import xarray as xr
+from coupling_cases import CODES, OBJECTIVES, noisy_logits, noisy_predictions
+from numpy.testing import assert_allclose, assert_array_equal
+
+import couplingopt as co
+from couplingopt._backends import choice, table
+from couplingopt._backends.choice import choose_backend, run_on, using
+from couplingopt._rules import RULES
+from couplingopt._rules.quadratic import Quadratic
+from couplingopt._solvers import numpy_seconds, solve_arrays
+from couplingopt._solvers.direct import direct_probability
+from couplingopt._solvers.gradient import backpropagate
+
+PAIRS = co.Code.one_vs_one(4).matrix
+# Beyond the usual ones: those that take another path in one back end.
+MORE_CODES = {
+    "many_pairs": co.Code.one_vs_one(14),
+    "repeated_pairs": co.Code(np.vstack([PAIRS, -PAIRS[:2]]), names=list("abcdefgh")),
+    "turned_ovr": co.Code(
+        co.Code.one_vs_rest(4).matrix[[2, 0, 3, 1]] * np.c_[[1, -1, -1, 1]]
+    ),
+    "wide_sparse": co.Code.random_sparse(9, 30, random_state=0),
+}
+ALL_CODES = CODES | MORE_CODES
+CROSSED = [(rule, code) for rule in OBJECTIVES for code in CODES] + [
+    (rule, code)
+    for rule in ("kl", "alpha_-0.4_prior", "kl_mass", "quadratic")
+    for code in MORE_CODES
+]
+
+
+def awkward_input(code, n):
+    z = noisy_logits(code, n, noise=1)
+    weights = np.random.default_rng(0).uniform(0.5, 2, z.shape)
+    if code.n_classifiers > 1:
+        z[0, 0] = np.nan
+    return z, weights
+
+
+def solved(backend, z, code, rule, weights):
+    """Return the solution, and the gradient of the runner-up's log p."""
+    with using(backend):
+        solution = solve_arrays(z, code, rule, weights=weights, logits=True, logs=True)
+        p = solution.probability
+        cotangent = np.eye(code.n_labels)[p.argsort(axis=1)[:, -2]]
+        return solution, backpropagate(z, code, rule, p, cotangent, weights=weights)
+
+
+@pytest.mark.parametrize(("rule_name", "code_name"), CROSSED)
+def test_back_ends_agree(rule_name, code_name):
+    code, rule = ALL_CODES[code_name], OBJECTIVES[rule_name]
+    z, weights = awkward_input(code, 3)
+    plain, plain_gradient = solved("numpy", z, code, rule, weights)
+    compiled, compiled_gradient = solved("numba", z, code, rule, weights)
+    assert (plain.status < co.Status.MAX_ITER).all()
+    assert_array_equal(plain.status, compiled.status)
+    assert_allclose(plain.probability, compiled.probability, rtol=0, atol=1e-12)
+    assert_allclose(plain.loss, compiled.loss, rtol=0, atol=1e-12)
+    assert_allclose(plain_gradient, compiled_gradient, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("rule", ["kl", "quadratic", "reverse_kl"])
+@pytest.mark.parametrize("code_name", ["many_pairs", "ovr"])
+def test_they_agree_on_tiny_probabilities_too(rule, code_name):
+    code = ALL_CODES[code_name]
+    z = noisy_logits(code, 2, spread=5 if rule == "quadratic" else 25, noise=3)
+    plain, compiled = (solved(b, z, code, rule, None)[0] for b in ("numpy", "numba"))
+    inside = compiled.probability > (1e-9 if rule == "quadratic" else 0)
+    assert compiled.probability[inside].min() < 1e-4
+    assert_allclose(plain.probability[inside], compiled.probability[inside], rtol=1e-7)
+
+
+@pytest.mark.parametrize("rule", ["kl", "hellinger", "quadratic"])
+@pytest.mark.parametrize("code_name", [*MORE_CODES, "ovr", "dense"])
+def test_no_digit_depends_on_the_batch(backend, rule, code_name):
+    code = ALL_CODES[code_name]
+    z, weights = awkward_input(code, 5)
+    z[1] *= 30
+    weights[2, -1], weights[3] = 1e-9, 1e200 * weights[3]
+    together, gradient = solved(backend, z, code, rule, weights)
+    for rows in (slice(0, 1), slice(1, 2), slice(2, 5)):
+        alone, own_gradient = solved(backend, z[rows], code, rule, weights[rows])
+        assert_array_equal(own_gradient, gradient[rows])
+        for name in ("probability", "log_probability", "loss", "gap", "n_iter"):
+            assert_array_equal(getattr(alone, name), getattr(together, name)[rows])
+
+
+def test_the_short_path_gives_the_same_digits_or_declines():
+    code = CODES["ovo"]
+    z = noisy_logits(code, 5, spread=20)
+    expected = solve_arrays(z, code, "quadratic", logits=True).probability
+    with using("numpy"):
+        assert_array_equal(direct_probability(z, code, "quadratic"), expected)
+        assert direct_probability(z, code, "kl") is None
+        assert direct_probability(z[:, :4], CODES["some_pairs"], "quadratic") is None
+        assert direct_probability(z * np.nan, code, "quadratic") is None
+    with using("numba"):
+        assert direct_probability(z, code, "quadratic") is None
+
+
+@pytest.fixture
+def unpinned(monkeypatch):
+    monkeypatch.delenv("COUPLINGOPT_BACKEND", raising=False)
+
+
+@pytest.mark.usefixtures("unpinned")
+def test_the_choice_follows_the_size():
+    def chosen(rule, code, n):
+        return choose_backend(numpy_seconds(rule, code, n))
+
+    assert {chosen(rule, co.Code.one_vs_one(300), 1) for rule in RULES} == {"numpy"}
+    for rule in ("kl", "quadratic"):
+        assert chosen(rule, co.Code.one_vs_one(3), 150) == "numpy"
+        assert chosen(rule, co.Code.one_vs_one(10), 20_000) == "numba"
+        assert chosen(rule, co.Code.one_vs_one(100), 1000) == "numba"
+        assert chosen(rule, co.Code.one_vs_rest(10), 10_000) == "numba"
+
+
+@pytest.mark.usefixtures("unpinned")
+@pytest.mark.parametrize(("n", "expected"), [(40, "numpy"), (40_000, "numba")])
+def test_lazy_blocks_follow_the_whole_input(monkeypatch, n, expected):
+    pytest.importorskip("dask")
+    used, solve = [], table.Method.solve
+    monkeypatch.setattr(
+        table.Method, "solve", lambda *given: used.append(given[1]) or solve(*given)
+    )
+    r = xr.DataArray(noisy_predictions(CODES["ovo"], n), dims=("x", "classifier"))
+    lazy = co.couple(r.chunk(x=(3, n - 3)), CODES["ovo"], rule="quadratic")
+    lazy.isel(x=0).compute(scheduler="threads")
+    assert set(used) == {expected}
+
+
+def test_the_environment_pins_a_back_end(monkeypatch):
+    monkeypatch.setenv("COUPLINGOPT_BACKEND", "numba")
+    assert choose_backend(0) == "numba"
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    assert choose_backend(1e9) == "numpy"
+    monkeypatch.delenv("NUMBA_DISABLE_JIT")
+    monkeypatch.setenv("COUPLINGOPT_BACKEND", "fortran")
+    with pytest.raises(ValueError, match=r"COUPLINGOPT_BACKEND is 'fortran'.*'numpy'"):
+        co.couple([0.9], "ovo")
+
+
+@pytest.fixture
+def forgiven(monkeypatch):
+    """Keep a failure of numba from outlasting the test."""
+    monkeypatch.setattr(choice, "_numba_failed", threading.Event())
+
+
+def _missing(monkeypatch):
+    module = "couplingopt._backends.numba.pairwise_divergence"
+    monkeypatch.setitem(sys.modules, module, None)
+
+
+def _not_compiling(monkeypatch):
+    from couplingopt._backends.numba import compilation, pairwise_divergence
+
+    def untypable(*arguments):
+        return open(arguments)
+
+    kernel = compilation.kernel(untypable)
+    monkeypatch.setattr(pairwise_divergence, "solve_pairwise_divergence", kernel)
+
+
+@pytest.mark.usefixtures("forgiven")
+@pytest.mark.parametrize("damage", [_missing, _not_compiling])
+def test_numpy_takes_over_with_one_warning(monkeypatch, damage):
+    r = noisy_predictions(CODES["ovo"], 3)
+    with using("numpy"):
+        expected = co.couple(r, "ovo")
+    damage(monkeypatch)
+    with using("numba"), pytest.warns(RuntimeWarning, match="NumPy takes") as caught:
+        results = [co.couple(r, "ovo") for _ in range(2)]
+    assert len(caught) == 1
+    assert all(result.identical(expected) for result in results)
+
+
+@pytest.mark.usefixtures("forgiven")
+def test_any_error_in_an_import_is_a_failure_of_numba_but_not_one_in_a_run(
+    monkeypatch, tmp_path
+):
+    with pytest.raises(ZeroDivisionError):
+        run_on("numba", numpy=lambda: "plain", numba=lambda: 1 / 0)
+    (tmp_path / "misfit.py").write_text("import sys\nsys.internals")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.warns(RuntimeWarning, match="AttributeError.*internals"):
+        answer = run_on(
+            "numba", numpy=lambda: "plain", numba=lambda: __import__("misfit")
+        )
+    assert answer == "plain"
+
+
+class Tilted(Quadratic):
+    """A rule that only looks like one in the table."""
+
+    name = "tilted"
+
+    def loss(self, batch, p):
+        return super().loss(batch, p) + p[:, 0]
+
+    def optimality(self, batch, p):
+        return np.zeros(len(p))
+
+
+def test_an_unlisted_rule_gets_no_routine_and_no_gradient(backend):
+    code, z = CODES["ovo"], noisy_logits(CODES["ovo"], 1)
+    with pytest.raises(ValueError, match=r"'newton'.*'tilted'.*routine.*'scipy'"):
+        solve_arrays(z, code, Tilted(), logits=True, solver="newton")
+    p = solve_arrays(z, code, Tilted(), logits=True).probability
+    assert (
+        p[0, 0] < solve_arrays(z, code, "quadratic", logits=True).probability[0, 0] / 2
+    )
+    with pytest.raises(ValueError, match=r"'tilted' has no gradient.*'quadratic'"):
+        backpropagate(z, code, Tilted(), p, np.ones_like(p))
+
+
+def test_one_line_of_the_table_gives_a_rule_both(monkeypatch, backend):
+    class Renamed(Quadratic):
+        name = "renamed"
+
+    line = table.Method(table.TABLE[Quadratic, "pairs"].numpy)
+    monkeypatch.setitem(table.TABLE, (Renamed, "pairs"), line)
+    code, z = CODES["ovo"], noisy_logits(CODES["ovo"], 2)
+    solution, gradient = solved(backend, z, code, Renamed(), None)
+    expected, expected_gradient = solved("numpy", z, code, "quadratic", None)
+    assert_array_equal(solution.probability, expected.probability)
+    assert_array_equal(gradient, expected_gradient)
+    with pytest.raises(ValueError, match="no gradient"):
+        solved(backend, z[:, :4], CODES["ovr"], Renamed(), None)
+
+
+def test_a_refusal_names_what_the_solver_needs_and_what_the_rule_offers():
+    with pytest.raises(ValueError, match=r"needs a loss to.*offers a closed form"):
+        co.couple([0.9, 0.4, 0.7], "ovo", rule="vote", solver="newton")
