@@ -66,15 +66,14 @@ def test_back_ends_agree(rule_name, code_name):
     assert_allclose(plain_gradient, compiled_gradient, rtol=0, atol=1e-10)
 
 
-@pytest.mark.parametrize("rule", ["kl", "quadratic", "reverse_kl"])
+@pytest.mark.parametrize("rule", ["kl", "hellinger", "reverse_kl"])
 @pytest.mark.parametrize("code_name", ["many_pairs", "ovr"])
 def test_they_agree_on_tiny_probabilities_too(rule, code_name):
     code = ALL_CODES[code_name]
-    z = noisy_logits(code, 2, spread=5 if rule == "quadratic" else 25, noise=3)
+    z = noisy_logits(code, 2, spread=25, noise=1)
     plain, compiled = (solved(b, z, code, rule, None)[0] for b in ("numpy", "numba"))
-    inside = compiled.probability > (1e-9 if rule == "quadratic" else 0)
-    assert compiled.probability[inside].min() < 1e-4
-    assert_allclose(plain.probability[inside], compiled.probability[inside], rtol=1e-7)
+    assert compiled.probability.min() < 1e-9
+    assert_allclose(plain.log_probability, compiled.log_probability, rtol=0, atol=1e-8)
 
 
 @pytest.mark.parametrize("rule", ["kl", "hellinger", "quadratic"])

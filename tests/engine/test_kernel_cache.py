@@ -42,12 +42,9 @@ def package(tmp_path, monkeypatch):
 
 def fresh_run():
     """Import anew, as a later process would; return the answer and numba's record."""
-    importlib.invalidate_caches()
-    try:
-        entry = importlib.import_module("toy_kernels.caller").entry
-    finally:
-        for name in [name for name in sys.modules if name.startswith("toy_kernels")]:
-            del sys.modules[name]
+    for name in [name for name in sys.modules if name.startswith("toy_kernels")]:
+        del sys.modules[name]
+    entry = importlib.import_module("toy_kernels.caller").entry
     answer = entry(1.0)
     (dispatcher,) = entry.compiled.values()
     return answer, dispatcher.stats

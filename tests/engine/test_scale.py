@@ -159,8 +159,8 @@ for code in (co.Code.one_vs_one(4), co.Code.one_vs_rest(4), sparse):
     for rule in ("kl", "hellinger", "quadratic"):
         r = np.linspace(0.3, 0.6, code.n_classifiers)
         problem = co.CouplingProblem(r, code, rule=rule)
-        result = problem.solve()
-        problem.log_probability_gradient(result, int(result.probability.values.argmax()))
+        p = problem.solve().probability
+        problem.log_probability_gradient(p, int(p.values.argmax()))
 os.environ["NUMBA_DISABLE_JIT"] = "1"
 print(co.couple(np.full((30_000, 3), 0.6), "ovo").converged.all().item())
 print("numba" in sys.modules)

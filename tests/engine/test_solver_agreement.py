@@ -179,7 +179,7 @@ def test_history_ends_with_each_sample(rule_name, code_name, solver):
     ],
 )
 def test_every_newton_step_gains(backend, rule_name, code_name, start, most_steps):
-    """The best loss so far cannot rise, but it stalls after a step that does not gain."""
+    # The best loss so far cannot rise, but it stalls after a step that does not gain.
     problem = weighted_problem(rule_name, code_name, n=6)
     result = problem.solve(start=start, history=True)
     assert result.n_iter.max() <= most_steps

@@ -63,7 +63,7 @@ def guarded(folder: Path, kernel: str, version: str, variant: str) -> Iterator[N
     with _locked(folder / f"{name}.lock"):
         sealed = _contents(seal)
         if sealed != _checksum(folder, name):
-            sealed = None
+            sealed = b""
             for path in _files(folder, name):
                 path.unlink(missing_ok=True)
         yield

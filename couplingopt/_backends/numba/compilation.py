@@ -3,7 +3,7 @@
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import update_wrapper
 from pathlib import Path
@@ -40,7 +40,7 @@ class Kernel:
     def __init__(self, function: FunctionType) -> None:
         update_wrapper(self, function)
         self._function, self._lock = function, threading.Lock()
-        self.compiled: dict[Hashable, Callable[..., object]] = {}
+        self.compiled: dict[object, Callable[..., object]] = {}
         try:  # now, while the files are still those that were imported
             self._version: str | None = source_digest(Path(inspect.getfile(function)))
         except OSError:
@@ -86,7 +86,7 @@ class Kernel:
         return dispatcher if getattr(dispatcher, "signatures", None) else None
 
 
-def _kind(value: object) -> Hashable:
+def _kind(value: object) -> object:
     """Tell apart the arguments that numba compiles apart, faster than it can."""
     if isinstance(value, np.ndarray):
         return (
