@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv, dpotrs
 
 from ..._base.arrays import Floats
+from .common import quiet
 
 
 def solve(matrices: Floats, right: Floats) -> Floats:
@@ -26,7 +27,7 @@ def solve(matrices: Floats, right: Floats) -> Floats:
     return solution
 
 
-@np.errstate(all="ignore")
+@quiet
 def _factorise_indefinite(matrices: Floats) -> Floats:
     """Overwrite the lower triangles with factors, taking each pivot as positive."""
     for j in range(matrices.shape[1]):

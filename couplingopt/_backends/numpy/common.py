@@ -21,7 +21,13 @@ from ..constants import MOST_HALVINGS, SUFFICIENT_DECREASE
 from ..interface import Outcome
 
 _Arrays = TypeVar("_Arrays", bound=tuple[Floats, ...])
+_Function = TypeVar("_Function", bound=Callable[..., object])
 _Result = TypeVar("_Result")
+
+
+def quiet(function: _Function) -> _Function:
+    """Let overflow and NaN pass, as in the kernels: a sample's status tells of them."""
+    return np.errstate(all="ignore")(function)
 
 
 def per_structure(

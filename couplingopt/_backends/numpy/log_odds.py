@@ -6,9 +6,10 @@ from ..._base.arrays import Floats
 from ..._rules.batch import Batch
 from ..._rules.log_odds import LogOdds, solve_network
 from ..interface import Adjoint
+from .common import quiet
 
 
-@np.errstate(invalid="ignore")  # an unidentified sample comes out as NaN
+@quiet
 def adjoint(rule: LogOdds, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
     """Solve with the same Laplacian that gave log p."""
     structure, w = batch.structure, batch.w[:, 0]

@@ -15,7 +15,7 @@ from ..._rules.alpha import Divergence
 from ..._rules.batch import Batch
 from ..constants import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS
 from ..interface import Adjoint, Outcome, Settings
-from .common import Data, Progress, damped, divergence, read, sigmoids, take
+from .common import Data, Progress, damped, divergence, quiet, read, sigmoids, take
 
 
 class _Gain(NamedTuple):
@@ -109,7 +109,7 @@ def _with_stand_ins(data: Data, prior: Floats) -> Data:
     return Data(np.where(answered[:, None], data.r, left), w, data.scale)
 
 
-@np.errstate(all="ignore")
+@quiet
 def solve(
     rule: Divergence, batch: Batch, log_start: Floats | None, settings: Settings
 ) -> Outcome:
@@ -164,7 +164,7 @@ def solve(
     return outcome
 
 
-@np.errstate(divide="ignore", invalid="ignore")
+@quiet
 def adjoint(rule: Divergence, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
     """Differentiate "every label's gain is λ, and Σp = 1", in O(K).
 

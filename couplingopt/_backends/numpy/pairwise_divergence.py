@@ -18,6 +18,7 @@ from .common import (
     divergence,
     log_softmax,
     per_structure,
+    quiet,
     read,
     scatter_add,
     sigmoids,
@@ -110,7 +111,7 @@ def _exchange(p: Floats, counts: Floats) -> Floats:
     return shared - shared.swapaxes(1, 2)
 
 
-@np.errstate(all="ignore")
+@quiet
 def solve(
     rule: Divergence, batch: Batch, log_start: Floats | None, settings: Settings
 ) -> Outcome:
@@ -150,7 +151,7 @@ def solve(
     return outcome
 
 
-@np.errstate(all="ignore")
+@quiet
 def adjoint(rule: Divergence, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
     """Carry a gradient in log p back to the logits, at the optimum p."""
     structure = batch.structure

@@ -14,7 +14,7 @@ from ..._rules.batch import Batch
 from ..._rules.quadratic import Quadratic
 from ..interface import Adjoint, Outcome, Settings
 from . import cholesky
-from .common import per_structure
+from .common import per_structure, quiet
 
 
 @per_structure
@@ -93,7 +93,7 @@ def solve(
     return certified(p, loss, slope, scale, sides.shape[2], settings.tol)
 
 
-@np.errstate(divide="ignore", invalid="ignore")
+@quiet
 def adjoint(rule: Quadratic, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
     """Differentiate the very solve that gives p, which keeps both equally accurate."""
     matrix = _system(batch.structure, weighted_sides(batch)[0])[1]

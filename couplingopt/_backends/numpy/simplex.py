@@ -31,6 +31,7 @@ from .common import (
     backtrack,
     divergence,
     logit_slope,
+    quiet,
     read,
     softmax,
     take,
@@ -67,7 +68,7 @@ def _penalised(point: Point, counts: Floats) -> Floats:
     return point.fit - (counts * np.log(point.p)).sum(axis=1)
 
 
-@np.errstate(all="ignore")
+@quiet
 def solve(
     describe: Describe,
     rule: Objective,
@@ -166,7 +167,7 @@ def _longest(rate: Floats, room: Floats | float) -> Floats:
     return room / np.maximum(np.fmax.reduce(rate, axis=1, keepdims=True), room)
 
 
-@np.errstate(all="ignore")
+@quiet
 def adjoint(
     describe: Describe, rule: Objective, batch: Batch, p: Floats, cotangent: Floats
 ) -> Adjoint:

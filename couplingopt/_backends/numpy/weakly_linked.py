@@ -13,7 +13,7 @@ from ..._rules.batch import Batch
 from ..._rules.quadratic import Quadratic
 from ..constants import LEAST_LEAK
 from ..interface import Outcome, Settings
-from .common import per_structure, scatter_add
+from .common import per_structure, quiet, scatter_add
 from .pairwise_quadratic import certified, weighted_sides
 
 
@@ -76,7 +76,7 @@ def _rounds(structure: Structure) -> list[Indices]:
     return groups
 
 
-@np.errstate(all="ignore")
+@quiet
 def solve(
     rule: Quadratic, batch: Batch, log_start: Floats | None, settings: Settings
 ) -> Outcome:
