@@ -168,9 +168,9 @@ def test_history_ends_with_each_sample(rule_name, code_name, solver):
 @pytest.mark.parametrize(
     ("rule_name", "code_name", "start", "most_steps"),
     [
-        # From here a whole step overshoots, and only the line search stops a rise.
         ("kl", "ovo", [1, 1e-9, 1, 1e-9], 14),
         ("kl_prior", "some_pairs", [1e-9, 1, 1e-9, 1], 14),
+        # From here a whole step overshoots, and only the line search stops a rise.
         ("reverse_kl", "ovo", [1, 0.05, 1, 0.05], 20),
         ("kl", "ovr", None, 6),
         ("hellinger", "ovr", None, 6),
