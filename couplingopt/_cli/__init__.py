@@ -1,6 +1,5 @@
 """The ``couplingopt`` command. Each subcommand is a module with a ``run`` function."""
 
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -25,12 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with held_notes(arguments.quiet):
             # Loaded this late so that --help does not wait for NumPy.
-            status = import_module(f".{arguments.command}", __name__).run(arguments)
-            sys.stdout.flush()
-            return status
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would flush again on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return import_module(f".{arguments.command}", __name__).run(arguments)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
         return _BROKEN_PIPE
     except KeyboardInterrupt:
         say("couplingopt: interrupted.")

@@ -4,15 +4,18 @@ import argparse
 import csv
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from .. import __version__
 
 _ROLES = {
     "side-a": "the first side",
     "side-b": "the second side",
-    "wins-a": "the first side's wins",
-    "wins-b": "the second side's wins",
+    "wins-a": "the number of games that the first side won",
+    "wins-b": "the number of games that the second side won",
+    "score-a": "the first side's goals or points in the row's one game",
+    "score-b": "the second side's goals or points",
+    "score": "both sides' goals or points, as in 2-1",
     "winner": "each game's winner",
     "loser": "each game's loser",
     "draws": "the number of draws",
@@ -52,7 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
         command.add_argument(
             "-q", "--quiet", action="store_true", help="show no notes or progress"
         )
-        _file_flags(command.add_argument_group("how the file was saved, if unclear"))
+        _file_flags(command)
     return parser
 
 
@@ -124,6 +127,11 @@ def _couple_flags(command: argparse.ArgumentParser) -> None:
     scale = command.add_mutually_exclusive_group().add_argument
     scale("--logits", action="store_true", help="the numbers are log-odds")
     scale("--percent", action="store_true", help="the numbers run from 0 to 100")
+    add(
+        "--average",
+        action="store_true",
+        help="average the two triangles of a square table, which may then disagree",
+    )
     add("--index", metavar="COLUMN", help="the column of row names")
     _drop_flag(command)
     _solver_flags(command, "newton, em, mm, cvxpy or scipy")
@@ -147,8 +155,21 @@ def _rank_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add(
         "file",
-        help="columns side_a, side_b, wins_a, wins_b, or winner, loser; "
-        "- is standard input",
+        help="two sides and a winner, scores or wins; or winner and loser; or a square "
+        "table of wins; - is standard input",
+    )
+    add(
+        "--outcomes",
+        action="extend",
+        type=_meanings,
+        default=[],
+        metavar="CELL=MEANING,...",
+        help="what words or codes for the result mean: a, b, draw or skip",
+    )
+    add(
+        "--skip-self-play",
+        action="store_true",
+        help="skip the rows in which a side meets itself",
     )
     add("--reference", metavar="PLAYER", help="the player whose log-strength is zero")
     add(
@@ -198,8 +219,8 @@ def _solver_flags(command: argparse.ArgumentParser, solvers: str) -> None:
     )
 
 
-def _file_flags(group: Any) -> None:
-    add = group.add_argument
+def _file_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("how the file was saved, if unclear").add_argument
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--encoding", metavar="NAME", help="such as cp1251")
     add("--delimiter", metavar="CHARACTER", help="one character, tab or space")
@@ -223,8 +244,16 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
 
 
-def _within(kind: type, low: float, high: float) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
+def _meanings(text: str) -> list[tuple[str, str]]:
+    """Split ``0=a,1=b`` into cells and their meanings."""
+    parts = [entry.rpartition("=") for entry in _names(text)]
+    if not all(sign for _, sign, _ in parts):
+        raise argparse.ArgumentTypeError("must read like 1=a,2=b,0=draw")
+    return [(cell, meaning.strip().lower()) for cell, _, meaning in parts]
+
+
+def _within(kind: type, low: float, high: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
         if not low <= (value := kind(text)) <= high:
             bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
             raise argparse.ArgumentTypeError(f"must be {bounds}, not {text}")

@@ -14,14 +14,14 @@ from sklearn.datasets import load_digits
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
 from .._coupling.problem import CouplingProblem
-from .._io.datasets import Dataset, load_dataset
 from .._io.messages import counted, log
-from .._io.output import write_result
 from .._io.source import source_name
 from .console import say, show_notes
+from .datasets import Dataset, load_dataset
 from .files import check_files, plot_file, stated_form
 from .holdout import Holdout, hold_out
 from .methods import BASELINE, build_methods, fit_method
+from .output import Column, standard_output, write_result
 
 _SMALLEST_PROBABILITY = 1e-15
 _N_VERIFIED = 5
@@ -74,8 +74,9 @@ def run(arguments: Namespace) -> int:
     if arguments.output is not None:
         _write(table.rename_axis("name"), arguments.output)
     # When standard output carries the CSV, the report goes with the messages.
-    report = sys.stderr if arguments.output == "-" else sys.stdout
-    print(f"\n{_layout(table)}\n\n{verdict}", file=report)
+    with standard_output() as out:
+        report = sys.stderr if arguments.output == "-" else out
+        print(f"\n{_layout(table)}\n\n{verdict}", file=report)
     if arguments.plot is not None:
         shown = dict.fromkeys([*table.index[:_N_PLOTTED], BASELINE])
         _plot(
@@ -204,7 +205,8 @@ def _layout(table: pd.DataFrame) -> str:
 
 def _write(table: pd.DataFrame, path: str) -> None:
     columns = [
-        (str(name), values.to_numpy()) for name, values in table.reset_index().items()
+        Column(str(name), values.to_numpy())
+        for name, values in table.reset_index().items()
     ]
     dataset = table.to_xarray().assign_attrs(format_version=FORMAT_VERSION)
     write_result(path, columns, dataset.assign_coords(name=list(table.index)), False)

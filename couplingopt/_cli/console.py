@@ -5,9 +5,9 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-log = logging.getLogger("couplingopt")
+from .._io.messages import log, on_command_line
 
 # The library's messages name its arguments, which are flags here.
 _FLAGS = [
@@ -17,6 +17,9 @@ _FLAGS = [
         (r"\bmass_weighted(=True)?", "--mass-weighted"),
         (r"\b(solver|rule|reference|pseudocount)=", r"--\1 "),
         (r"\bmax_iter\b", "--max-iter"),
+        (r"\baverage=True", "--average"),
+        (r"\bties=['\"](\w+)['\"]", r"--ties \1"),
+        (r"For counts of wins, pass wins / .*", "For counts of wins, use rank."),
         (r"`home`", "--home"),
         (r"Put the classifiers on the last axis, .*", "Check --code, or --drop some."),
         (r"\bCode\.from_names\(names, labels=\[\.\.\.\]\)", "--labels"),
@@ -29,7 +32,9 @@ def say(message: str) -> None:
     """Print a message on one line of standard error."""
     for pattern, flag in _FLAGS:
         message = pattern.sub(flag, message)
-    print(" ".join(message.split()), file=sys.stderr, flush=True)
+    if sys.stderr is not None:
+        with suppress(OSError):  # the results matter more than the notes
+            print(" ".join(message.split()), file=sys.stderr, flush=True)
 
 
 class _Notes(logging.Handler):
@@ -57,6 +62,7 @@ def held_notes(quiet: bool) -> Iterator[None]:
     log.addHandler(notes)
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     log.propagate = False
+    outside = on_command_line.set(True)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
@@ -67,6 +73,7 @@ def held_notes(quiet: bool) -> Iterator[None]:
         notes.show()  # some of the results were seen, so their warnings must be
         raise
     finally:
+        on_command_line.reset(outside)
         log.removeHandler(notes)
         log.setLevel(level)
         log.propagate = propagate

@@ -14,17 +14,18 @@ from .._base.status import Status
 from .._codes.code import FIXED_KINDS, Code
 from .._coupling.labelled import PAIR_COORDS, read_input
 from .._coupling.problem import CouplingProblem
-from .._io.codes import label_order, load_code
-from .._io.form import Form
+from .._io.classifier_columns import names_pairs
+from .._io.formats import open_table
 from .._io.identifiers import are_default_names
 from .._io.messages import counted, listing, log, progress, quote
-from .._io.output import Column, write_result
-from .._io.predictions import load_predictions
+from .._io.predictions import predictions_in, read_predictions
 from .._io.source import source_name
 from .._rules import RULES
 from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
 from ..exceptions import ConvergenceWarning
-from .files import check_files, stated_form
+from .codes import label_order, load_code
+from .files import check_files, second_file, stated_form
+from .output import Column, write_result
 
 # Rows are solved in parts, to report progress; an answer does not depend on its part.
 _MOST_PARTS = 50
@@ -40,16 +41,17 @@ def run(arguments: Namespace) -> int:
     check_files(arguments)
     rule = _rule(arguments)
     given = _code_from_file(arguments)
-    predictions = load_predictions(
-        arguments.file,
-        stated_form(arguments),
-        index=arguments.index,
-        drop=arguments.drop,
-        percent=arguments.percent,
-        expected=() if given is None else given.names,
-        probabilities=not arguments.logits,
-        may_be_square=arguments.code not in ("ovr", "exhaustive"),
-    )
+    with open_table(arguments.file, stated_form(arguments), names_pairs) as table:
+        predictions = predictions_in(
+            table,
+            index=arguments.index,
+            drop=arguments.drop,
+            percent=arguments.percent,
+            expected=() if given is None else given.names,
+            probabilities=not arguments.logits,
+            may_be_square=arguments.code not in ("ovr", "exhaustive"),
+            average=arguments.average,
+        )
     weights = _weights(arguments.weights, predictions)
     try:
         code = given or _code(predictions, arguments.code, arguments.labels)
@@ -108,7 +110,8 @@ def _code_from_file(arguments: Namespace) -> Code | None:
             f"--code must be ovo, ovr, exhaustive or a file, and there is no file "
             f"{quote(arguments.code)}."
         )
-    return load_code(arguments.code, arguments.code_rows, arguments.labels)
+    with second_file():
+        return load_code(arguments.code, arguments.code_rows, arguments.labels)
 
 
 def _lacks_names(predictions: xr.DataArray) -> bool:
@@ -159,7 +162,8 @@ def _code(
 def _weights(path: str | None, predictions: xr.DataArray) -> xr.DataArray | None:
     if path is None:
         return None
-    weights = load_predictions(path, Form())
+    with second_file():
+        weights = read_predictions(path)
     if len(weights) not in (1, len(predictions)):
         raise ValueError(
             f"{path}: there are {len(weights):,} rows of weights for "
@@ -250,12 +254,14 @@ def _columns(
     result: xr.Dataset, predictions: xr.DataArray, diagnostics: bool
 ) -> list[Column]:
     labels = [str(label) for label in result["label"].values]
-    columns = list(zip(labels, result["probability"].values.T, strict=True))
+    columns = list(map(Column, labels, result["probability"].values.T))
     if "sample" in predictions.coords:
         names = predictions["sample"]
-        columns.insert(0, (names.attrs["long_name"], names.values))
+        columns.insert(0, Column(names.attrs["long_name"], names.values))
     if diagnostics:
         words = np.array([kind.name for kind in Status], dtype=object)
-        columns += [(name, result[name].values) for name in ("loss", "gap", "n_iter")]
-        columns.append(("status", words[result["status"].values]))
+        columns += [
+            Column(name, result[name].values) for name in ("loss", "gap", "n_iter")
+        ]
+        columns.append(Column("status", words[result["status"].values]))
     return columns

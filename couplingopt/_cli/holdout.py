@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from .._io.datasets import Dataset
 from .._io.messages import counted, listing, log
+from .datasets import Dataset
 
 MAX_LABELS = 200
 MAX_VALUES = 200 * 10**6
@@ -62,7 +63,7 @@ def hold_out(data: Dataset, test_size: float, max_rows: int, seed: int) -> Holdo
     rows, y = rows[order], y[order]
     test = np.isin(rows, held)
 
-    X = _one_hot(data.features.iloc[rows])
+    X = _dense(data.features, rows)
     prepare = make_pipeline(
         SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler()
     )
@@ -115,14 +116,25 @@ def _held_out_groups(
     )
 
 
-def _one_hot(features: pd.DataFrame) -> NDArray[np.float64]:
-    text = features.select_dtypes("category")
-    n_values = len(features) * (features.shape[1] + int(text.nunique().sum()))
+def _check_size(n_values: int) -> None:
     if n_values > MAX_VALUES:
         raise ValueError(
             f"the features have {n_values:,} values, over the limit of {MAX_VALUES:,}. "
-            "Lower --max-rows, or --drop some columns."
+            "Lower --max-rows."
         )
+
+
+def _dense(features: pd.DataFrame | csr_matrix, rows: Rows) -> NDArray[np.float64]:
+    """Return the rows as numbers: text one-hot, and no sparse column that is all 0."""
+    if not isinstance(features, pd.DataFrame):
+        features = features[rows]
+        used, columns = np.unique(features.indices, return_inverse=True)
+        _check_size(len(rows) * len(used))
+        shape = (len(rows), max(len(used), 1))
+        return csr_matrix((features.data, columns, features.indptr), shape).toarray()
+    features = features.iloc[rows]
+    text = features.select_dtypes("category")
+    _check_size(len(rows) * (features.shape[1] + int(text.nunique().sum())))
     parts = [features.drop(columns=text.columns).to_numpy(float)]
     for _, column in text.items():
         codes, levels = pd.factorize(column, use_na_sentinel=False)

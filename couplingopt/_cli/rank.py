@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from .._io.cells import clean
+from .._io.fixtures import GameOptions
 from .._io.games import load_games
 from .._io.messages import counted, listing, log, quote
-from .._io.output import Column, write_result
 from .._io.roles import ROLES
 from .._io.source import source_name
 from ..models._bradley_terry import BradleyTerry
 from .console import show_notes
 from .files import check_files, plot_file, stated_form
+from .output import Column, standard_output, write_result
 
 _MOST_PLOTTED = 50
 
@@ -21,14 +22,7 @@ _MOST_PLOTTED = 50
 def run(arguments: Namespace) -> int:
     """Rate the players of a file. The status is 1 if the fit did not converge."""
     check_files(arguments)
-    separator = arguments.team_separator
-    games = load_games(
-        arguments.file,
-        stated_form(arguments),
-        {role: getattr(arguments, role) for role in ROLES},
-        None if separator.lower() == "none" else separator,
-        arguments.exact_names,
-    )
+    games = load_games(arguments.file, stated_form(arguments), _options(arguments))
     model = BradleyTerry(**games, pseudocount=arguments.pseudocount)
     players = model.players
     reference = None if arguments.reference is None else clean(arguments.reference)
@@ -49,7 +43,8 @@ def run(arguments: Namespace) -> int:
     if arguments.output is None:
         summary = results.summary()
         show_notes()
-        print(summary)
+        with standard_output() as out:
+            print(summary, file=out)
     else:
         write_result(
             arguments.output,
@@ -71,6 +66,17 @@ def run(arguments: Namespace) -> int:
     return 0 if results.converged else 1
 
 
+def _options(arguments: Namespace) -> GameOptions:
+    stated, separator = vars(arguments), arguments.team_separator
+    return GameOptions(
+        columns={role: stated[role] for role in ROLES if stated[role] is not None},
+        outcomes=dict(arguments.outcomes),
+        team_separator=None if separator.lower() == "none" else separator,
+        exact_names=arguments.exact_names,
+        skip_self_play=arguments.skip_self_play,
+    )
+
+
 def _columns(results: Any) -> list[Column]:
     """Return the estimates, strongest player first."""
     interval = results.conf_int()
@@ -84,4 +90,4 @@ def _columns(results: Any) -> list[Column]:
         "strength_se": results.strength_se,
     }
     order = np.argsort(-results.params.to_numpy(), kind="stable")
-    return [(name, values.to_numpy()[order]) for name, values in columns.items()]
+    return [Column(name, values.to_numpy()[order]) for name, values in columns.items()]

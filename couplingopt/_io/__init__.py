@@ -1,5 +1,7 @@
 """Files as people save them.
 
-A file passes through ``source`` (bytes to rows of cells), ``layout`` (where the table
-starts) and ``table`` (rows to columns). The other readers give the columns a meaning.
+``source`` opens a file and ``formats`` picks its reader. Text and workbooks go through
+``layout`` (where the table starts) and ``grid`` (which rows are data); formats that
+name their own columns go through ``records``. Both give a ``Table``, whose columns
+``predictions`` and ``games`` give a meaning.
 """

@@ -1,105 +1,138 @@
-"""Delimited text: its encoding, its delimiter and its rows."""
+"""Delimited text: its delimiter, and its rows, singly or a chunk at a time."""
 
-import codecs
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import IO
+from collections import Counter, deque
+from collections.abc import Iterator
+from itertools import chain, islice
 
-from .cells import clean, is_number
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from .cells import Quoted, clean, is_number
 from .form import MAX_LINE, WHITESPACE, Form, HeaderTest, Row
+from .source import File
 
-_SAMPLE_BYTES = 2**16
 _SAMPLE_LINES = 100
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_OTHER_FORMATS = {
-    rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
-    rb"PAR1": "a Parquet file",
-    rb"\x89HDF|CDF[\x01\x02\x05]": "a netCDF or HDF5 file",
-    rb"MATLAB \d\.\d MAT": "a MATLAB .mat file",
-    rb"RD[XA]\d\n|X\n\x00": "an R data file",
-    rb"\x93NUMPY": "a NumPy file",
-    rb"%PDF": "a PDF file",
-    rb'\s*(\{\s*"|\[\s*[\[{])': "JSON",
-    rb"\s*<(\?xml|!doctype|!DOCTYPE|html|table)": "HTML or XML",
-}
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*[\r\n]*', re.IGNORECASE)
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*(?=[\r\n]|$)', re.IGNORECASE)
 _WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
 
 
-def read_delimited(
-    stream: IO[bytes], form: Form, is_header: HeaderTest
-) -> tuple[Iterator[Row], str]:
-    """Return the rows of a text file, empty ones included, and its delimiter."""
-    encoding = _encoding(stream.read(_SAMPLE_BYTES), form.encoding)
-    stream.seek(0)
-    # Bytes that are not UTF-8 are kept, for `clean` to read as Windows-1252.
-    guessed = form.encoding is None and encoding.startswith("utf-8")
-    errors = "surrogateescape" if guessed else "strict"
-    lines = _lines(stream, encoding, errors)
+class Delimited:
+    """A text's rows, in chunks that Arrow may parse or that may be split in Python."""
 
-    sample: list[str] = []
-    filled = size = 0
-    for line in lines:
-        sample.append(line)
-        filled += bool(line.strip())
-        size += len(line)
-        if filled == _SAMPLE_LINES or size > MAX_LINE:
-            break
-    delimiter = form.delimiter
-    if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
-        delimiter, sample[0] = delimiter or hint[1], "\n"
-    if not delimiter and _is_one_column_of_decimals(sample, form.decimal):
-        delimiter = ";"
-    delimiter = delimiter or _delimiter(sample, is_header)
-    if delimiter == WHITESPACE:
-        return map(_words, chain(sample, lines)), delimiter
-    return _records(chain(sample, lines), delimiter), delimiter
+    def __init__(self, file: File, form: Form, is_header: HeaderTest) -> None:
+        self._chunks = file.chunks(form.encoding)
+        start, sample = "", []
+        for chunk in self._chunks:
+            start += chunk
+            sample = list(islice(filter(str.strip, _lines(start)), _SAMPLE_LINES))
+            if len(sample) == _SAMPLE_LINES or len(start) > MAX_LINE:
+                break
+        delimiter = form.delimiter
+        if hint := _EXCEL_HINT.match(start):
+            delimiter, start = delimiter or hint[1], start[hint.end() :]
+        if not delimiter and _is_one_column_of_decimals(sample, form.decimal):
+            delimiter = ";"
+        self.delimiter = delimiter or _delimiter(sample, is_header)
+        self.chunks = chain([start], self._chunks)
+
+    def rows(self, chunk: str, first_number: int) -> Iterator[Row]:
+        """Yield a chunk's rows, empty ones too, and the next if a cell runs into it."""
+        if self.delimiter == WHITESPACE:
+            yield from map(_words, _lines(chunk))
+            return
+        waiting, held = deque(_lines(chunk)), []
+
+        def lines() -> Iterator[str]:
+            while waiting:
+                held.append(waiting.popleft())
+                yield held[-1]
+                if held and not waiting:
+                    waiting.extend(_lines(next(self._chunks, "")))
+
+        try:
+            for row in _reader(lines(), self.delimiter):
+                if len(held) > 1:
+                    # A stray quotation mark would swallow the rows that follow it.
+                    next(_reader(iter(held), self.delimiter, strict=True))
+                if held[0].startswith(('"#', '"%', '"`')):
+                    row[0] = Quoted(row[0])
+                held.clear()
+                first_number += 1
+                yield row
+        except csv.Error:
+            cause = "a quotation mark is never closed"
+            if len(held) == 1:
+                limit = csv.field_size_limit()
+                cause = f"a cell is over the limit of {limit:,} characters"
+            raise ValueError(f"row {first_number}: {cause}.") from None
+
+    def parse(
+        self, chunk: str, width: int, columns: list[int]
+    ) -> dict[int, pa.BinaryArray] | None:
+        """Return columns of a chunk, if each line is sure to be a row of this width."""
+        quoted = '"' in chunk
+        if not self.delimiter.isascii() or (quoted and self._has_odd_quotes(chunk)):
+            return None
+        data = chunk.encode("utf-8", "surrogateescape")
+        if self.delimiter == WHITESPACE:
+            data = _single_spaced(data)
+        names = list(map(str, columns))
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=len(data) + 1,
+                    column_names=list(map(str, range(width))),
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.binary()),
+                    include_columns=names,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if quoted and len(table) != np.count_nonzero(np.frombuffer(data, "u1") == 10):
+            return None  # a cell has a line break, or a stray quotation mark
+        cells = (column.combine_chunks() for column in table.columns)
+        return dict(zip(columns, cells, strict=True))
+
+    def last_row(self, chunk: str) -> Row:
+        """Return the cells of a chunk's last line, or none if a quotation is open."""
+        line = chunk[chunk.rfind("\n", 0, -1) + 1 :]
+        if self.delimiter == WHITESPACE:
+            return _words(line)
+        return _split(line, self.delimiter, strict=True)
+
+    def _has_odd_quotes(self, chunk: str) -> bool:
+        """Say whether Arrow would miss a quotation mark: escaped, or after a space."""
+        if self.delimiter == WHITESPACE:
+            return "\\" in chunk and '\\"' in chunk
+        return " " in chunk and ' "' in chunk
 
 
-def _encoding(sample: bytes, stated: str | None) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if sample.startswith(mark):
-            return encoding
-    for signature, kind in _OTHER_FORMATS.items():
-        if re.match(signature, sample):
-            raise ValueError(f"this is {kind}. Save the table as CSV or .xlsx.")
-    if stated:
-        return stated
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) / 5 and min(even, odd) < max(even, odd) / 5:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    controls = len(re.findall(rb"[\x01-\x08\x0e-\x19]", sample))
-    if controls > len(sample) / 50 or even + odd > 0.9 * len(sample):
-        raise ValueError("this is not a text file. Save the table as CSV or .xlsx.")
-    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample)
-    # Western words have an accent here and there; other scripts fill whole words.
-    runs = [len(run) for run in re.findall("[\udc80-\udcff]+", text)]
-    if sum(run for run in runs if run > 2) > sum(runs) / 2:
-        raise ValueError(
-            "the text is neither UTF-8 nor Western European. State its encoding, as in "
-            "--encoding cp1251 (Cyrillic), cp932 (Japanese) or gbk (Chinese)."
-        )
-    return "utf-8"
+def _lines(text: str) -> Iterator[str]:
+    return io.StringIO(text, newline="")
 
 
-def _lines(stream: IO[bytes], encoding: str, errors: str) -> Iterator[str]:
-    with io.TextIOWrapper(stream, encoding, errors, newline="") as text:
-        while line := text.readline(MAX_LINE + 1):
-            if len(line) > MAX_LINE:
-                raise ValueError(
-                    f"a line is over the limit of {MAX_LINE:,} characters."
-                )
-            yield line
+def _reader(
+    lines: Iterator[str], delimiter: str, strict: bool = False
+) -> Iterator[Row]:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _split(line: str, delimiter: str, strict: bool = False) -> Row:
+    try:
+        return next(_reader(iter([line]), delimiter, strict))
+    except csv.Error:
+        return []
 
 
 def _words(line: str) -> Row:
@@ -107,37 +140,18 @@ def _words(line: str) -> Row:
     if '"' not in line:
         return line.split()
     return [
-        bare or quoted.replace('\\"', '"').replace('""', '"')
+        bare or Quoted(quoted.replace('\\"', '"').replace('""', '"'))
         for quoted, bare in _WORD.findall(line)
     ]
 
 
-def _records(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    held: list[str] = []
-
-    def holding() -> Iterator[str]:
-        for line in lines:
-            held.append(line)
-            yield line
-
-    finished = 0
-    try:
-        for row in csv.reader(holding(), delimiter=delimiter, skipinitialspace=True):
-            if len(held) > 1:
-                # A stray quotation mark would swallow the rows that follow it.
-                next(
-                    csv.reader(
-                        held, delimiter=delimiter, skipinitialspace=True, strict=True
-                    )
-                )
-            held.clear()
-            finished += 1
-            yield row
-    except csv.Error:
-        cause = "a quotation mark is never closed"
-        if len(held) == 1:
-            cause = f"a cell is over the limit of {csv.field_size_limit():,} characters"
-        raise ValueError(f"row {finished + 1}: {cause}.") from None
+def _single_spaced(data: bytes) -> bytes:
+    """Leave one space between the words of each line, and none around them."""
+    codes = np.frombuffer(b"\n" + data.replace(b"\t", b" ") + b"\n", np.uint8)
+    extra = (codes[1:] == 32) & (codes[:-1] <= 32)
+    kept = codes[1:][~extra] if extra.any() else codes[1:]
+    trailing = (kept[:-1] == 32) & (kept[1:] < 32)
+    return (kept[:-1][~trailing] if trailing.any() else kept[:-1]).tobytes()
 
 
 def _is_one_column_of_decimals(sample: list[str], decimal: str | None) -> bool:
@@ -177,13 +191,6 @@ def _delimiter(sample: list[str], is_header: HeaderTest) -> str:
     best = max(merits, key=merits.__getitem__)
     splits_anything = merits[best][-1]
     return best if splits_anything else "\t"
-
-
-def _split(line: str, delimiter: str) -> Row:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        return []
 
 
 def _has_no_delimiter(line: str) -> bool:

@@ -4,13 +4,18 @@ import codecs
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
-Source = str | os.PathLike[str] | IO[Any]
+from .messages import option
+
+Source = str | os.PathLike[str] | IO[str] | IO[bytes]
 Row = list[str]
 HeaderTest = Callable[[Row], bool]
 
 MAX_BYTES = 20 * 10**9
+# A compressed file may unpack to this many bytes, plus a ratio that gzip cannot reach.
+FREE_BYTES, MAX_RATIO = 200 * 10**6, 1100
+SHEET_ROWS = 2**20
 MAX_LINE = 10**7
 MAX_COLUMNS = 100_000
 MAX_CELLS = 500 * 10**6
@@ -37,11 +42,13 @@ class Form:
             self.delimiter = _DELIMITER_WORDS.get(self.delimiter, self.delimiter)
             if len(self.delimiter) != 1 or self.delimiter in '"\r\n':
                 raise ValueError(
-                    "The delimiter must be one character, 'tab' or 'space', "
+                    f"{option('delimiter')} must be one character, 'tab' or 'space', "
                     f"not {self.delimiter!r}."
                 )
         if self.decimal not in (None, ".", ","):
-            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+            raise ValueError(
+                f"{option('decimal')} must be '.' or ',', not {self.decimal!r}."
+            )
         if self.encoding is not None:
             try:
                 self.encoding = codecs.lookup(self.encoding).name

@@ -2,21 +2,26 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .layout import counts_up, is_fraction
-from .messages import log, quote
+from .cells import is_fraction
+from .columns import cleaned
+from .layout import counts_up
+from .messages import log, option, quote
 from .table import Table
 
 _ID_NAME = re.compile(
     r"(?i:|x|#|no\.?|nr\.?|index|idx|name|key|uuid|obs|case|sample|row(.?names?)?"
     r"|unnamed: \d+|\.\.\.\d+|(.*[\W_])?id)|.*[a-z](Id|ID)"
 )
-_DEFAULT_NAME = re.compile(r"(V|X|Var|Var1_|Col(?:umn)? ?|)(\d+)", re.IGNORECASE)
+_DEFAULT_NAME = re.compile(r"(V|X|Var|Var1_|Col(?:umn)? ?|)(\d{1,9})", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _PLAIN_PUNCTUATION = str.maketrans("’‘–—", "''--", " ")
 _SMALL_INTEGER = re.compile(r"0|-?[1-9]\d{0,8}")
@@ -82,30 +87,35 @@ def zero_decimal_spellings(names: Iterable[str], players: set[str]) -> dict[str,
     return {m[0]: m[1] for m in wholes if all_whole or m[1] in players}
 
 
-def as_row_names(texts: NDArray[np.object_]) -> NDArray[np.generic]:
+def as_row_names(cells: pa.ChunkedArray) -> NDArray[np.generic]:
     """Return integers if that loses nothing, as it would with 007, and else texts."""
-    if not all(map(_SMALL_INTEGER.fullmatch, texts)):
-        texts = without_zero_decimals(texts)
-        if not all(map(_SMALL_INTEGER.fullmatch, texts)):
-            return texts
-    return texts.astype(np.int64)
+    with suppress(pa.ArrowInvalid):
+        cells[:100].cast(pa.int32())  # failing is slow, so it is done on a few
+        numbers = cells.cast(pa.int32())
+        if pc.all(pc.equal(numbers.cast(pa.string()), cells)).as_py():
+            values = numbers.to_numpy().astype(np.int64)
+            if np.abs(values).max() < 10**9:
+                return values
+    texts = without_zero_decimals(cleaned(cells))
+    small = all(map(_SMALL_INTEGER.fullmatch, texts))
+    return texts.astype(np.int64) if small else texts
 
 
-def check_near_twins(names: Sequence[str], locate: Callable[[str], str]) -> None:
+def check_near_twins(counts: Counter[str], locate: Callable[[str], str]) -> None:
     """Refuse a name that looks like a slip for another, and warn of other twins.
 
     ``locate`` returns the first cell that holds a name.
     """
-    counts = pd.Series(names, dtype=object).value_counts()
     usual: dict[str, str] = {}
     twins = []
-    for name, count in counts.items():
+    for name, count in counts.most_common():
         plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         twin = usual.setdefault(plain.translate(_PLAIN_PUNCTUATION), name)
         if twin != name and count == 1 and counts[twin] > 1:
             raise ValueError(
                 f"{locate(name)}: {quote(name)} occurs once and {quote(twin)} "
-                f"{counts[twin]:,} times. Spell them alike, or pass --exact-names."
+                f"{counts[twin]:,} times. Spell them alike, or pass "
+                f"{option('exact_names', True)}."
             )
         if twin != name:
             twins.append(f"{quote(twin)} and {quote(name)}")

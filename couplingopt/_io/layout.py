@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
-from .cells import is_missing, is_number, readings
+from .cells import Quoted, is_fraction, is_missing, is_number, readings
 from .form import HeaderTest, Row
-from .messages import listing
+from .messages import listing, log, option
 
 Kind = Literal["number", "text", "empty"]
 
 MAX_TITLE_ROWS = 50
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+_REMARK = re.compile(r"```|#+ |##.*[=:]|###+$")
 _INTEGER = re.compile(r"-?\d{1,18}")
 _RULE = re.compile(r"[-–—:=]*")
 _FILLER = re.compile(r"[-–—:=]*|\(.*\)|\[.*\]|units?", re.IGNORECASE)
@@ -37,15 +39,14 @@ def kind_of(texts: Iterable[str]) -> Kind:
 
 
 def is_comment(row: Row, width: int) -> bool:
-    """Say whether a row is a remark or a code fence, not data such as "#7"."""
+    """Say whether a row is a remark or a code fence, not data such as "##ing"."""
     first = row[0].strip()
-    if first.startswith("```") or _is_matlab_comment(row):
-        return True
-    if _SPREADSHEET_ERROR.fullmatch(first):
+    fits = len(row) == width and any(row[1:])
+    if first[:1] not in "#%`" or (fits and isinstance(row[0], Quoted)):
         return False
-    return first.startswith("#") and (
-        first.startswith(("# ", "##")) or len(row) != width or not any(row[1:])
-    )
+    if _REMARK.match(first) or _is_matlab_comment(row):
+        return True
+    return first[:1] == "#" and not fits and not _SPREADSHEET_ERROR.fullmatch(first)
 
 
 def _is_matlab_comment(row: Row) -> bool:
@@ -65,19 +66,22 @@ def find_layout(rows: list[Row], is_header: HeaderTest, stated: bool | None) -> 
     """Find the header and the first data among clean rows, none of them empty."""
     unremarked = [row for row in rows if not is_comment(row, len(row))] or rows
     lower = unremarked[len(unremarked) // 2 :]
-    width = _usual_width(lower)
+    width = usual_width(lower)
     kinds = [kind_of(column) for column in zip_longest(*lower, fillvalue="")][:width]
     top = rows[:MAX_TITLE_ROWS]
-    is_data = [
-        not is_comment(row, width) and _looks_like_data(row, kinds, rows) for row in top
-    ]
-    first_data = is_data.index(True) if any(is_data) else None
+
+    @cache
+    def is_data(place: int) -> bool:
+        row = top[place]
+        return not is_comment(row, width) and _looks_like_data(row, kinds, rows)
+
+    first_data = next(filter(is_data, range(len(top))), None)
     headings = [_without_hash(row) if _may_name(row, kinds) else [] for row in top]
 
     if stated is False:
         header = None
         shaped = [len(row) == width and _may_name(row, kinds) for row in top]
-        starts = (place for place in range(len(top)) if is_data[place] or shaped[place])
+        starts = (place for place in range(len(top)) if is_data(place) or shaped[place])
         first_data = next(starts, 0)
     elif (header := _known_header(headings, is_data, kinds, is_header)) is None:
         header = _fullest(headings[:first_data], kinds)
@@ -95,14 +99,14 @@ def find_layout(rows: list[Row], is_header: HeaderTest, stated: bool | None) -> 
     )
 
 
-def _usual_width(rows: list[Row]) -> int:
+def usual_width(rows: list[Row]) -> int:
     widths = Counter(map(len, rows))
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
 def _filled_width(rows: list[Row]) -> int:
     """Return the width of the usual rows, less the separators that end them all."""
-    width = _usual_width(rows)
+    width = usual_width(rows)
     usual = [row for row in rows if len(row) == width]
     while width and not any(row[width - 1] for row in usual):
         width -= 1
@@ -124,13 +128,14 @@ def _looks_like_data(row: Row, kinds: list[Kind], rows: list[Row]) -> bool:
         values = [_is_value(cell) for cell, kind in cells if cell and kind == "number"]
         return any(values) and 2 * sum(values) >= len(values)
     # In a table of texts, values come up again, and the names of columns do not.
-    elsewhere = {
-        cell
-        for other in rows
-        if other != row and len(other) == len(row)
-        for cell in other
-    }
-    return 2 * sum(cell in elsewhere for cell in filled) > len(filled)
+    others = (other for other in rows if other != row and len(other) == len(row))
+    columns = list(map(set, zip(*others, strict=True)))
+    places = [{j for j, own in enumerate(columns) if cell in own} for cell in filled]
+    again = list(filter(None, places))
+    # But a column of winners may hold the names of the two columns of sides.
+    if len(again) == 2 < len(set(row)) and len(again[0] | again[1]) == 1:
+        return row[min(again[0])] in columns[min(again[0])]
+    return 2 * len(again) > len(filled)
 
 
 def _without_hash(row: Row) -> Row:
@@ -157,13 +162,16 @@ def _may_name(row: Row, kinds: list[Kind]) -> bool:
 
 
 def _known_header(
-    headings: list[Row], is_data: list[bool], kinds: list[Kind], is_header: HeaderTest
+    headings: list[Row],
+    is_data: Callable[[int], bool],
+    kinds: list[Kind],
+    is_header: HeaderTest,
 ) -> int | None:
     """Return the row that the reader recognises, unless whole rows of data precede."""
     for place, row in enumerate(headings):
         if row and is_header(row):
             return place
-        if is_data[place] and sum(map(bool, row)) >= _n_filled(kinds) > 2:
+        if is_data(place) and sum(map(bool, row)) >= _n_filled(kinds) > 2:
             break
     return None
 
@@ -201,20 +209,20 @@ def _numbers_as_names(rows: list[Row]) -> bool:
         return False
     raise ValueError(
         f"the first row, {listing(first, 4)}, is the only one of whole numbers. Pass "
-        "--header if it names the columns, or --no-header if it is data."
+        f"{option('header', True)} if it names the columns, or "
+        f"{option('header', False)} if it is data."
     )
-
-
-def is_fraction(text: str) -> bool:
-    """Say whether a clean text spells a number that is not whole."""
-    values = readings(text).values()
-    return bool(values) and not any(value.is_integer() for value in values)
 
 
 def _are_row_names(rows: list[Row]) -> bool:
     names = [row[0] for row in rows]
     distinct = len(set(names)) == len(names)
     return distinct and all(names) and not any(map(is_fraction, names))
+
+
+def _only_first_is_text(rows: list[Row]) -> bool:
+    first, *rest = map(kind_of, zip(*rows, strict=True))
+    return first == "text" and "text" not in rest
 
 
 def _is_units(row: Row, kinds: list[Kind]) -> bool:
@@ -232,7 +240,7 @@ def _is_units(row: Row, kinds: list[Kind]) -> bool:
 
 def _names(header: Row, body: list[Row]) -> Row:
     """Return a name for each column, with "" where the header has none."""
-    width = _usual_width(body)
+    width = usual_width(body)
     usual = [row for row in body if len(row) == width]
     filled = _filled_width(usual)
     if header[0] == "#" and len(header) == width + 1:
@@ -240,6 +248,9 @@ def _names(header: Row, body: list[Row]) -> Row:
     # R's write.table leaves out the header's cell above the row names.
     lacks_corner = len(header) == width - 1 and (filled == width or not header[-1])
     if lacks_corner and _are_row_names(usual):
+        header = ["", *header]
+    elif lacks_corner and _only_first_is_text(usual):
+        log.warning("The header is one name short, which is taken to be the first.")
         header = ["", *header]
     named = max((place + 1 for place, name in enumerate(header) if name), default=0)
     return header[: max(named, filled)]

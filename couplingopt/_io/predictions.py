@@ -1,43 +1,32 @@
 """Files of binary classifiers' predictions."""
 
-import re
 from collections.abc import Sequence
-from itertools import combinations
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from .._base.messages import repeated
-from .._codes.code import Code
+from .._codes.columns import code_of_pairs
+from .._codes.dialects import find_pairs
 from .._codes.names import REST
 from .._coupling.labelled import PAIR_COORDS
 from .._coupling.pairs import pairs_from_matrix
-from .cells import is_missing, readings
-from .form import Form, Row, Source
-from .identifiers import are_default_names, as_row_names, find_row_names, is_identifier
-from .layout import counts_up, is_fraction
-from .messages import counted, listing, log, quote
-from .pair_names import Pair, check_spelling, find_pairs, lone_pair
-from .table import Table, name_key, open_table
+from .classifier_columns import (
+    PERCENT,
+    Classifiers,
+    expected_classifiers,
+    find_classifiers,
+    names_pairs,
+)
+from .columns import cleaned
+from .form import Form, Source
+from .formats import open_table
+from .identifiers import are_default_names, as_row_names, find_row_names
+from .messages import counted, listing, log, option, quote
+from .table import Columns, Table
 
-_PERCENT = re.compile(r" ?(\((in )?%\)|\[%\]|%)$")
-_TUPLE = re.compile(r"""^\((['"]?)([^,]+?)\1, ?(['"]?)([^,]+?)\3\)$""")
-_NUMBERED = re.compile(r"(\D*)(\d+)")
-_AGAINST_REST = re.compile(r"(.+?)(?:[ ._]vs?[ ._]|[._])rest", re.IGNORECASE)
-_PLAIN_PAIR = re.compile(r"([^/+]+)/([^/+]+)")
-_TRUTH_NAMES = {"y", "ytrue", "label", "truelabel", "class", "truth", "target", "fold"}
 _ROUNDING = 1e-6
-
-
-class _Classifiers(NamedTuple):
-    """The columns that hold predictions, with their names and pairs if known."""
-
-    columns: list[int]
-    names: list[str] | None
-    pairs: list[Pair] | None = None
 
 
 def read_predictions(
@@ -56,11 +45,11 @@ def read_predictions(
 ) -> xr.DataArray:
     r"""Read predictions or scores: a row per sample and a column per classifier.
 
-    The file may be delimited text, compressed or not, or an .xlsx workbook, as R,
-    MATLAB, pandas and spreadsheets save them. Its form is worked out from its content;
-    the arguments from ``sheet`` on state it where that is ambiguous. Names such as R's
-    ``pear.apple`` become ``pear/apple``. Notes on what was skipped go to the logger
-    ``"couplingopt"``.
+    The file may be delimited text or JSON, compressed or not, Parquet or an .xlsx
+    workbook, as R, MATLAB, pandas and spreadsheets save them. Its form is worked out
+    from its content; the arguments from ``sheet`` on state it where that is ambiguous.
+    Names such as R's ``pear.apple`` become ``pear/apple``. Notes on what was skipped go
+    to the logger ``"couplingopt"``.
 
     Parameters
     ----------
@@ -97,7 +86,7 @@ def read_predictions(
     ------
     ValueError
         If the file is wrong or ambiguous. The message names the cell, counting rows as
-        a spreadsheet does. It writes an argument such as ``decimal`` as ``--decimal``.
+        a spreadsheet does.
 
     Examples
     --------
@@ -108,12 +97,12 @@ def read_predictions(
     {'pear/apple': 0.9, 'pear/fig': 0.4, 'apple/fig': nan}
     """
     form = Form(sheet, encoding, delimiter, decimal, header, missing, progress)
-    return load_predictions(path, form, index=index, drop=drop, percent=percent)
+    with open_table(path, form, names_pairs) as table:
+        return predictions_in(table, index=index, drop=drop, percent=percent)
 
 
-def load_predictions(
-    source: Source,
-    form: Form,
+def predictions_in(
+    table: Table,
     *,
     index: str | None = None,
     drop: Sequence[str] = (),
@@ -121,59 +110,63 @@ def load_predictions(
     expected: Sequence[str] = (),
     probabilities: bool = False,
     may_be_square: bool = True,
+    average: bool = False,
 ) -> xr.DataArray:
     """Read predictions, and if they must be probabilities, name a cell that is not.
 
-    ``expected`` holds the names of a code that is already known.
+    ``expected`` holds the names of a code that is already known. ``average`` says
+    that the table is square, and that its two triangles may disagree.
     """
-    with open_table(source, form, _is_header) as table:
-        row_names = None if index is None else table.find(index)
-        left_out = {row_names, *table.find_all(drop)}
-        free = [j for j in range(len(table.names)) if j not in left_out]
-        found = _expected(table, free, expected) or _find_classifiers(table, free)
-        if row_names is None:
-            row_names = find_row_names(table, sorted(set(free) - set(found.columns)))
-        texts = [] if row_names is None else [row_names]
-        in_percent = {
-            j for j in found.columns if percent or _PERCENT.search(table.names[j])
-        }
-        read = table.read(found.columns, texts, percent=in_percent)
-        table.report_unused([*found.columns, *texts])
+    row_names = None if index is None else table.find(index)
+    left_out = {row_names, *table.find_all(drop)}
+    free = [j for j in range(len(table.names)) if j not in left_out]
+    found = expected_classifiers(table, free, expected) or find_classifiers(table, free)
+    if row_names is None:
+        row_names = find_row_names(table, sorted(set(free) - set(found.columns)))
+    texts = [] if row_names is None else [row_names]
+    values, cells = read_scaled(table, found.columns, texts, percent)[:2]
+    table.report_unused([*found.columns, *texts])
+    samples = None if row_names is None else as_row_names(cells[row_names])
+    if probabilities:
+        check_range(values, table, found.columns, samples)
 
-        values = read.numbers
-        if in_percent:
-            _from_percent(values, table, found.columns, in_percent, percent)
-        samples = None if row_names is None else read.texts[row_names]
-        if probabilities:
-            _check_range(values, table, found.columns, samples)
-
-        square = _as_square(values, samples, found) if may_be_square else None
-        if square is not None:
+    if may_be_square and not found.pairs and len(values) == values.shape[1] > 1:
+        down = None if row_names is None else cleaned(cells[row_names])
+        if (square := _as_square(values, down, found.names, average)) is not None:
             log.info("The file is read as one sample's square table of pairs.")
-            return pairs_from_matrix(square).expand_dims("sample")
-        if (gaps := np.isnan(values)).any():
-            row, place = divmod(int(gaps.argmax()), len(found.columns))
-            log.info(
-                f"Found {counted(gaps.sum(), 'missing value')}, where a classifier "
-                f"abstains; the first is in {table.where(row, found.columns[place])}."
-            )
+            return pairs_from_matrix(square, average=average).expand_dims("sample")
+    if average:
+        raise ValueError(f"{option('average', True)} is for a square table of pairs.")
+    if (gaps := np.isnan(values)).any():
+        row, place = divmod(int(gaps.argmax()), len(found.columns))
+        log.info(
+            f"Found {counted(int(gaps.sum()), 'missing value')}, where a "
+            f"classifier abstains; the first is in "
+            f"{table.where(row, found.columns[place])}."
+        )
+    coords = _classifier_coords(found)
+    if samples is not None:
+        _refuse_transposed(samples, found)
+        coords["sample"] = ("sample", samples, {"long_name": table.names[texts[0]]})
+    return xr.DataArray(values, coords, ("sample", "classifier"), "prediction")
 
-        coords = _classifier_coords(found)
-        if samples is not None:
-            _refuse_transposed(samples, found)
-            title = {"long_name": table.names[texts[0]]}
-            coords["sample"] = ("sample", as_row_names(samples), title)
-        return xr.DataArray(values, coords, ("sample", "classifier"), "prediction")
 
-
-def _from_percent(
-    values: NDArray[np.float64],
+def read_scaled(
     table: Table,
     columns: list[int],
-    in_percent: set[int],
+    texts: list[int],
     stated: bool,
-) -> None:
-    """Divide by 100 in place, unless only a header says so of what are fractions."""
+    others: Sequence[int] = (),
+) -> Columns:
+    """Read columns as fractions if they are ``stated`` or headed to be percentages.
+
+    ``others`` are further columns of numbers, which are left as they are.
+    """
+    in_percent = {j for j in columns if stated or PERCENT.search(table.names[j])}
+    read = table.read([*columns, *others], texts, percent=in_percent)
+    if not in_percent:
+        return read
+    values = read.numbers
     places = [place for place, column in enumerate(columns) if column in in_percent]
     signed = any("%" in cell for column in in_percent for cell in table.head[column])
     # A spreadsheet shows 90% for the 0.9 that it stores.
@@ -181,185 +174,16 @@ def _from_percent(
         if not stated:
             log.warning(
                 "The header says %, but no number is above 1, so they are read as "
-                "fractions. If they are percentages, pass --percent."
+                f"fractions. If they are percentages, pass {option('percent', True)}."
             )
-            return
-        log.warning("With --percent no number is above 1%. Are they fractions already?")
+            return read
+        log.warning("No number is above 1%. Are they fractions already?")
     for place in places:
         values[:, place] /= 100
+    return read
 
 
-def _is_header(row: Row) -> bool:
-    slashed = sum(cell.count("/") == 1 and not is_missing(cell) for cell in row)
-    return slashed > min(2, sum(map(bool, row)) / 2)
-
-
-def _expected(
-    table: Table, free: list[int], names: Sequence[str]
-) -> _Classifiers | None:
-    """Find a known code's columns, even if R has rewritten their punctuation."""
-    for key in (str, lambda name: re.sub(r"^X(?=\W|\d)", "", re.sub(r"\W", ".", name))):
-        own = [key(table.names[column]) for column in free]
-        wanted = [key(name) for name in names]
-        if names and not repeated(wanted) and not set(repeated(own)) & set(wanted):
-            place = dict(zip(own, free, strict=True))
-            if all(name in place for name in wanted):
-                return _Classifiers([place[name] for name in wanted], list(names))
-    return None
-
-
-def _find_classifiers(table: Table, free: list[int]) -> _Classifiers:
-    """Decide which columns hold predictions, from their names if those say so."""
-    hard_votes = not any(is_fraction(cell) for head in table.head for cell in head)
-    numeric = [j for j in free if _may_hold_predictions(table, j, hard_votes)]
-    if not table.has_header:
-        if not numeric:
-            raise ValueError("no column holds numbers.")
-        if numeric[0] == 0 and numeric[1:] and _numbers_the_rows(table):
-            del numeric[0]
-        elif numeric[0] == 0 and numeric[1:] and _might_number_the_rows(table):
-            log.warning(
-                "Column 1 is read as predictions. If it numbers the rows, pass "
-                "--index 1."
-            )
-        # Whatever lies between predictions is one too, even if its cells are wrong.
-        return _Classifiers([j for j in free if numeric[0] <= j <= numeric[-1]], None)
-
-    for column in numeric:
-        if not table.names[column] and table.kinds[column] != "empty":
-            raise ValueError(
-                f"column {column + 1} holds numbers but has no name. Name it, or pass "
-                f"--index {column + 1} or --drop {column + 1}."
-            )
-    names = {j: _PERCENT.sub("", table.names[j]) for j in free if table.names[j]}
-    names = {j: _TUPLE.sub(r"\2/\4", name) for j, name in names.items()}
-    numeric = [column for column in numeric if column in names]
-    if twice := repeated(names[column] for column in numeric):
-        first, second, *_ = (j + 1 for j in numeric if names[j] == twice[0])
-        raise ValueError(
-            f"columns {first} and {second} are both named {quote(twice[0])}. "
-            "Remove or rename one."
-        )
-    found = _numbered(names, numeric) or _named_by_sides(names, numeric)
-    if found is not None:
-        return found
-    filled = [j for j in numeric if table.kinds[j] != "empty" or not table.head[j]]
-    if not filled:
-        raise ValueError(f"no column holds numbers. {table.describe()}")
-    if blank := [names[column] for column in sorted(set(numeric) - set(filled))]:
-        log.warning(f"Ignored {listing(blank)}, empty in the first rows.")
-    return _Classifiers(filled, [names[column] for column in filled])
-
-
-def _might_number_the_rows(table: Table) -> bool:
-    """Say whether there are too few rows to tell their numbers from certainties."""
-    first, *rest = table.head
-    return first in (["0"], ["1"], ["0", "1"]) and all(
-        is_fraction(cell) for column in rest for cell in column
-    )
-
-
-def _numbers_the_rows(table: Table) -> bool:
-    """Say whether distinct whole numbers, not all 0 or 1, precede probabilities."""
-    first, *rest = table.head
-    cells = [cell for column in rest for cell in column]
-    return (
-        all(map(str.isdecimal, first))
-        and len(set(first)) == len(first) > 1
-        and not set(first) <= {"0", "1"}
-        and (any(map(is_fraction, cells)) or len(first) > 2)
-        and all(0 <= min(readings(cell).values(), default=0) <= 1 for cell in cells)
-    )
-
-
-def _may_hold_predictions(table: Table, column: int, hard_votes: bool) -> bool:
-    if any(map(is_fraction, table.head[column])):
-        return True
-    if table.kinds[column] == "empty":
-        return table.has_header
-    is_corner = table.has_header and not table.names[column]
-    if hard_votes and set(table.head[column]) <= {"0", "1"} and not is_corner:
-        return True  # among hard votes, a column called x or y is a label
-    is_truth = name_key(table.names[column]) in _TRUTH_NAMES
-    return table.kinds[column] == "number" and not (
-        is_truth or is_identifier(table, column)
-    )
-
-
-def _numbered(names: dict[int, str], numeric: list[int]) -> _Classifiers | None:
-    """Put columns such as V1, V2, V3 in the order of their numbers."""
-    parts = {j: m for j, name in names.items() if (m := _NUMBERED.fullmatch(name))}
-    columns = sorted(parts, key=lambda column: int(parts[column][2]))
-    one_stem = len({match[1] for match in parts.values()}) == 1
-    if (
-        one_stem
-        and counts_up(parts[j][2] for j in columns)
-        and set(numeric) <= {*parts}
-    ):
-        while numeric and columns[0] not in numeric:
-            del columns[0]  # V1 may hold the row names
-        return _Classifiers(columns, [names[column] for column in columns])
-    return None
-
-
-def _named_by_sides(names: dict[int, str], numeric: list[int]) -> _Classifiers | None:
-    """Find the columns whose names say who is against whom."""
-    pairs = find_pairs(names)
-    if len(numeric) == 1 and not pairs and (pair := lone_pair(names[numeric[0]])):
-        pairs = {numeric[0]: pair}
-    spelt = {column: f"{left}/{right}" for column, (left, right) in pairs.items()}
-    for column in (column for column in numeric if column not in pairs):
-        if "/" in names[column]:
-            spelt[column] = re.sub(" ?/ ?", "/", names[column])
-        elif against_rest := _AGAINST_REST.fullmatch(names[column]):
-            spelt[column] = f"{against_rest[1]}/{REST}"
-    if not pairs and (not spelt or 2 * len(spelt) < len(numeric)):
-        return None
-
-    labels = {label for name in spelt.values() for label in re.split("[/+]", name)}
-    for column in (column for column in names if column not in spelt):
-        words = set(re.split(r"[\W_]+", names[column]))
-        if "/" in names[column] and set(re.split("[/+]", names[column])) & labels:
-            spelt[column] = names[column]  # reading it will name its first bad cell
-        elif column in numeric and len(words) > 1 and words <= labels:
-            raise ValueError(
-                f"column {quote(names[column])} names labels, but not as "
-                f"{quote(next(iter(spelt.values())))} does. Rename it, or --drop it."
-            )
-    columns = sorted(spelt)
-    if len(pairs) < len(spelt):  # too few pairs to have been found by their pattern
-        sides = {j: _PLAIN_PAIR.fullmatch(name) for j, name in spelt.items()}
-        pairs = {
-            j: (m[1], m[2]) for j, m in sides.items() if m and REST not in m.groups()
-        }
-    for column, (left, right) in pairs.items():
-        if left == right:
-            raise ValueError(
-                f"column {quote(names[column])} sets a label against itself. Rename "
-                "it, or --drop it."
-            )
-    if len(pairs) == len(spelt):
-        check_spelling(pairs)
-        _warn_of_absent_pairs(list(pairs.values()))
-        return _Classifiers(
-            columns, [spelt[j] for j in columns], [pairs[j] for j in columns]
-        )
-    return _Classifiers(columns, [spelt[column] for column in columns])
-
-
-def _warn_of_absent_pairs(pairs: list[Pair]) -> None:
-    labels = list(dict.fromkeys(label for pair in pairs for label in pair))
-    present = set(map(frozenset, pairs))
-    if n_absent := len(labels) * (len(labels) - 1) // 2 - len(present):
-        absent = (p for p in combinations(labels, 2) if frozenset(p) not in present)
-        example = "/".join(next(absent))
-        log.warning(
-            f"The labels are {listing(labels)}. No column holds "
-            f"{counted(n_absent, 'pair')} of them, such as {quote(example)}."
-        )
-
-
-def _classifier_coords(found: _Classifiers) -> dict[str, Any]:
+def _classifier_coords(found: Classifiers) -> dict[str, object]:
     if found.names is None:
         return {}
     labels = list(dict.fromkeys(label for pair in found.pairs or () for label in pair))
@@ -367,18 +191,18 @@ def _classifier_coords(found: _Classifiers) -> dict[str, Any]:
     if not found.pairs or not unclear:
         return {"classifier": found.names}
     # These names cannot be parsed again, so the labels travel beside them.
-    matrix = [[(a == label) - (b == label) for label in labels] for a, b in found.pairs]
     sides = zip(PAIR_COORDS, zip(*found.pairs, strict=True), strict=True)
     coords = {name: ("classifier", list(side)) for name, side in sides}
-    return {"classifier": list(Code(matrix, labels).names), **coords}
+    return {"classifier": list(code_of_pairs(found.pairs).names), **coords}
 
 
-def _check_range(
+def check_range(
     values: NDArray[np.float64],
     table: Table,
     columns: list[int],
-    samples: NDArray[np.object_] | None,
+    samples: np.ndarray | None = None,
 ) -> None:
+    """Refuse a number that is no probability."""
     outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
     if not outside.any():
         return
@@ -386,19 +210,18 @@ def _check_range(
     sample = "" if samples is None else f" (sample {quote(samples[row])})"
     raise ValueError(
         f"{table.where(row, columns[place])}{sample}: {values[row, place]:.8g} is not "
-        "a probability. Pass --logits for log-odds, or --percent for percentages."
+        f"a probability. Pass {option('logits', True)} for log-odds, or "
+        f"{option('percent', True)} for percentages."
     )
 
 
 def _as_square(
     values: NDArray[np.float64],
     samples: NDArray[np.object_] | None,
-    found: _Classifiers,
+    names: list[str] | None,
+    stated: bool,
 ) -> pd.DataFrame | None:
     """Return a table of r_ij, if the names or else the numbers show that it is one."""
-    if found.pairs or len(values) != values.shape[1] or len(values) < 2:
-        return None
-    names = found.names
     labels = None if names is None or are_default_names(names) else names
     if labels is not None and samples is not None:
         same = set(samples) == set(labels)
@@ -409,13 +232,13 @@ def _as_square(
     triangular = len(upper) > 1 and not np.nan_to_num(lower).any()
     by_chance = np.isin(upper, (0, 0.5, 1)).all() or np.isnan(upper).any()
     level_diagonal = len(np.unique(values.diagonal())) == 1
-    if (complementary or triangular) and level_diagonal and not by_chance:
+    if stated or ((complementary or triangular) and level_diagonal and not by_chance):
         return pd.DataFrame(values, labels, labels)
     return None
 
 
-def _refuse_transposed(samples: NDArray[np.object_], found: _Classifiers) -> None:
-    if found.pairs or len(samples) > 5000 or not all("/" in name for name in samples):
+def _refuse_transposed(samples: np.ndarray, found: Classifiers) -> None:
+    if found.pairs or len(samples) > 5000 or not all("/" in str(s) for s in samples):
         return
     if len(find_pairs(dict(enumerate(samples)))) == len(samples) > 0:
         raise ValueError(

@@ -1,132 +1,219 @@
-"""Which columns of a file of games hold the sides, the wins and the rest."""
+"""Which columns of a file of games hold the sides, the results and the rest."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
 
+from .cells import is_missing, is_number, name_key
+from .form import Row
 from .layout import counts_up
-from .messages import log, quote
-from .table import Table, name_key
+from .messages import log, option, quote
+from .outcomes import DRAW_WORDS, ENDS, orientation
+from .table import Table
 
-ROLES = ("side_a", "side_b", "wins_a", "wins_b", "winner", "loser", "draws", "home")
+Roles = dict[str, int]
 
-# The usual names of each role, as `name_key` spells them, the likeliest first.
-_SIDES = ("side{}", "team{}", "player{}", "{}team", "{}player", "model{}", "{}")
-_WINS = ("wins{}", "win{}", "{}wins", "won{}", "team{}wins", "player{}wins")
-_ENDS = (("a", "b"), ("1", "2"), ("home", "away"), ("white", "black"))
-_OTHER_NAMES = {
-    "winner": ("winner", "winners", "winnername", "winnerid", "winningteam"),
-    "loser": ("loser", "losers", "losername", "loserid", "losingteam"),
-    "count": ("count", "wins", "frequency", "freq"),
-    "draws": ("draws", "draw", "drawn", "ties", "tie", "tied", "ndraws", "nties"),
-    "home": ("home",),
+SIDES, WINS, SCORES = ("side_a", "side_b"), ("wins_a", "wins_b"), ("score_a", "score_b")
+ROLES = (*SIDES, *WINS, "winner", "loser", *SCORES, "score", "draws", "home")
+# The roles that make a file of games, the first preferred, with those that may join.
+_FORMS = {
+    (*SIDES, *WINS): ("draws",),
+    (*SIDES, "winner"): ("draws", "count"),
+    ("winner", "loser"): ("draws", "count"),
+    (*SIDES, *SCORES): ("count",),
+    (*SIDES, "score"): ("count",),
+}
+
+# The usual names of each role, as `name_key` spells them, the likeliest first. In a
+# pair of columns, {} stands for each of two ends such as "home" and "away".
+_PLAIN_NAMES = {
+    SIDES: "side{} team{} player{} {}team {}player model{} {}",
+    WINS: "wins{} win{} {}wins won{} team{}wins player{}wins",
+    ("winner",): "winner winners winnername winnerid winningteam",
+    ("loser",): "loser losers losername loserid losingteam",
+    ("count",): "count wins frequency freq",
+    ("draws",): "draws draw drawn ties tie tied ndraws nties winnertie winnerdraw",
+    ("home",): "home",
+}
+# These are tried only if the plain names do not make a file of games.
+_RARER_NAMES = {
+    SIDES: "{}name name{} {}teamname team{}name player{}name {}model model{}name "
+    "system{} item{} doc{} candidate{} option{} fighter{} team{}id player{}id {}teamid "
+    "{}id id{}",
+    WINS: "winnermodel{} winner{} winnerteam{} winnerplayer{} model{}wins {}win {}won",
+    SCORES: "score{} {}score goals{} {}goals {}goal points{} {}points pts{} {}pts "
+    "{}runs {}teamscore {}teamgoals {}teamgoal team{}score player{}score ft{}g {}g",
+    ("winner",): "victor preference preferred verdict",
+    ("score",): "result outcome ftr res score ft finalscore",
 }
 _COUNT_LIKE = ("n", "games", "ngames", "times", "counts", "weight", "weights", "losses")
 
 
-def usual_roles(keys: list[str]) -> dict[str, int]:
+def usual_roles(keys: list[str], rarer: bool = True) -> Roles:
     """Return the columns whose names are usual for a role."""
-    found: dict[str, int] = {}
-    for roles, patterns in ((ROLES[:2], _SIDES), (ROLES[2:4], _WINS)):
-        found.update(zip(roles, _usual_pair(keys, patterns)[1], strict=False))
-    for role, synonyms in _OTHER_NAMES.items():
-        places = [keys.index(name) for name in synonyms if name in keys]
-        if places and places[0] not in found.values():
-            found[role] = places[0]
+    found: Roles = {}
+    for roles in _PLAIN_NAMES | _RARER_NAMES:
+        places = _usual(keys, roles, rarer)[1]
+        if places and not set(places) & set(found.values()):
+            found.update(zip(roles, places, strict=True))
     return found
 
 
-def _usual_pair(keys: list[str], patterns: Sequence[str]) -> tuple[str, list[int]]:
-    """Return the first of two ends, such as "home", and the column of each end."""
-    for ends, pattern in product(_ENDS, patterns):
-        names = [pattern.format(end) for end in ends]
-        if set(names) <= set(keys) and names != ["1", "2"]:
-            return ends[0], list(map(keys.index, names))
-    return "", []
+def _usual(
+    keys: list[str], roles: tuple[str, ...], rarer: bool = True
+) -> tuple[tuple[str, str], list[int]]:
+    """Return the ends by which the roles' columns are named, and those columns."""
+    patterns = _PLAIN_NAMES.get(roles, "").split()
+    tries = list(product(ENDS[:4], patterns))
+    if rarer:
+        tries += product(ENDS, patterns + _RARER_NAMES.get(roles, "").split())
+    for ends, pattern in tries:
+        names = [pattern.format(end) for end in ends[: len(roles)]]
+        if all(name in keys for name in names) and names != ["1", "2"]:
+            return ends, list(map(keys.index, names))
+    return ENDS[0], []
 
 
-def find_roles(table: Table, named: Mapping[str, str]) -> dict[str, int]:
-    """Return the column of each role that will be used."""
+def is_games_header(row: Row, named: Mapping[str, str]) -> bool:
+    """Say whether a row has two names that are usual, or that the user has given."""
+    given = {name_key(name) for name in named.values() if not name.isdecimal()}
+    own = list(map(name_key, row))
+    known = len(given.intersection(own)) + len(usual_roles(own))
+    known -= {"a", "b"} <= set(own)  # alone, these are as likely to be players
+    return known >= 2 and not any(map(is_number, row))
+
+
+def find_roles(table: Table, named: Mapping[str, str], others: Sequence[int]) -> Roles:
+    """Return the column of each role that will be used. ``others`` have no role."""
     stated = {role: table.find(name) for role, name in named.items()}
     taken = [column for role, column in stated.items() if role != "home"]
     if len(set(taken)) < len(taken):
         twice = max(taken, key=taken.count)
         raise ValueError(f"column {quote(table.title(twice))} is given two roles.")
     keys = list(map(name_key, table.names))
-    usual = usual_roles(keys) if table.has_header else _unnamed_roles(table)
-    roles = {role: j for role, j in usual.items() if j not in taken} | stated
-    for role, column in roles.items():
-        if role not in stated and keys[column] and keys.count(keys[column]) > 1:
-            raise ValueError(f"two columns are named {quote(table.names[column])}.")
-
-    forms = [ROLES[:4], ("side_a", "side_b", "winner"), ("winner", "loser")]
     asked = set(stated) - {"draws", "home"}
-    for form in forms:
-        if set(form) <= set(roles) and asked <= set(form):
-            optional = ["draws", "home"] + ["count"] * ("winner" in form)
-            used = {role: roles[role] for role in (*form, *optional) if role in roles}
-            _check_guesses(table, used, stated)
-            return used
-    nearest = max(
-        forms, key=lambda form: (len(set(form) & (asked or set(roles))), len(form) != 3)
-    )
-    absent = [role for role in nearest if role not in roles]
-    if not absent:
-        raise ValueError("name either wins or winners with the flags, but not both.")
-    flags = ", ".join(f"--{role.replace('_', '-')}" for role in absent)
-    if len(absent) == len(nearest):
-        flags += ", or --winner, --loser"
-    raise ValueError(
-        "games need the columns side_a, side_b, wins_a, wins_b, or else winner, loser. "
-        f"{table.describe()} Name the right ones with {flags}."
+    for rarer in (False, True):
+        usual = usual_roles(keys, rarer) if table.has_header else _unnamed_roles(table)
+        roles = {role: j for role, j in usual.items() if j not in taken} | stated
+        if "home" not in stated and roles.get("home") in others:
+            del roles["home"]
+        for form, optional in _FORMS.items():
+            if asked <= set(form) <= set(roles):
+                if form[-1].startswith("score") and "wins" in keys:
+                    optional = ()  # beside a score, those are not the row's games
+                used = {r: roles[r] for r in (*form, *optional, "home") if r in roles}
+                _check_guesses(table, used, stated)
+                return used
+    raise ValueError(f"{_advice(roles, asked)} {table.describe()}")
+
+
+def _advice(roles: Roles, asked: set[str]) -> str:
+    """Say which options are lacking, and what each means: the wrong one misreads."""
+    o = {role: option(role) for role in ROLES}
+    forms = [form for form in _FORMS if asked <= set(form)]
+    if not forms:
+        return f"{', '.join(o[role] for role in sorted(asked))} do not go together."
+    if len(forms) == 1:
+        absent = " and ".join(o[role] for role in forms[0] if role not in roles)
+        return f"these games also need {absent}."
+    if set(SIDES) <= set(roles):
+        return (
+            f"say which column holds the result: {o['winner']} if it names the winning "
+            f"side, {o['score']} if it reads like 2-1, {o['score_a']} and "
+            f"{o['score_b']} for goals or points, or {o['wins_a']}, {o['wins_b']} and "
+            f"{o['draws']} for numbers of games."
+        )
+    return (
+        f"say which columns hold the two sides, with {o['side_a']} and {o['side_b']}. "
+        f"Only if one always names the winner and one the loser, use {o['winner']} and "
+        f"{o['loser']}."
     )
 
 
-def _check_guesses(table: Table, roles: dict[str, int], stated: dict[str, int]) -> None:
+def _check_guesses(table: Table, roles: Roles, stated: Roles) -> None:
     """Refuse usual names that may not mean the usual thing beside the other columns."""
     keys = list(map(name_key, table.names))
-    side_end, sides = _usual_pair(keys, _SIDES)
-    win_end, wins = _usual_pair(keys, _WINS)
-    chosen = [roles.get("side_a"), roles.get("side_b")]
+    for role, column in roles.items():
+        if role not in stated and keys[column] and keys.count(keys[column]) > 1:
+            raise ValueError(
+                f"two columns are named {quote(table.names[column])}. Rename one."
+            )
+    if "loser" in roles:
+        winners, losers = (set(table.head[roles[role]]) for role in ("winner", "loser"))
+        words = set(map(name_key, winners))
+        if words and words <= {*keys, *DRAW_WORDS} - {""} and not winners & losers:
+            raise ValueError(
+                f"column {quote(table.title(roles['winner']))} says which column won, "
+                f"and names no player. Name the sides with {option('side_a')} and "
+                f"{option('side_b')}, without {option('loser')}."
+            )
+        return
+    chosen = [roles[role] for role in SIDES]
+    side_ends, sides = _usual(keys, SIDES)
     if chosen == sides and "side_a" not in stated and "player3" in keys:
         raise ValueError(
             f"column {quote(table.names[keys.index('player3')])} holds a third player. "
-            "Write each team in one cell, as a+b, or name --side-a and --side-b."
+            f"Write each team in one cell, as a+b, or name {option('side_a')} and "
+            f"{option('side_b')}."
         )
-    if "wins_a" in roles and wins and not {"wins_a", "wins_b"} & set(stated):
-        swapped = chosen == sides[::-1]
-        unlike = chosen == sides and side_end != win_end
-        if swapped or (unlike and (sides[0] < sides[1]) != (wins[0] < wins[1])):
-            raise ValueError(
-                f"it is unclear whether column {quote(table.title(wins[0]))} holds the "
-                f"wins of {quote(table.title(roles['side_a']))}. Say which does, with "
-                "--wins-a and --wins-b."
-            )
+    for pair in (WINS, SCORES):
+        ends, columns = _usual(keys, pair)
+        if pair[0] in roles and columns and not set(pair) & set(stated):
+            sign = orientation([keys[j] for j in chosen], ends)
+            crossed = (chosen[0] < chosen[1]) != (columns[0] < columns[1])
+            # A user who names side a means the side of wins_a or wins1.
+            lettered = ends in ENDS[:2]
+            swapped = chosen == sides[::-1] and (lettered or side_ends == ends)
+            by_order = sign == 0 and not (lettered and chosen != sides)
+            if sign < 0 or swapped or (by_order and crossed):
+                raise ValueError(
+                    f"it is unclear whether column {quote(table.title(columns[0]))} "
+                    f"belongs to {quote(table.title(chosen[0]))}. Say which does, with "
+                    f"{option(pair[0])} and {option(pair[1])}."
+                )
 
 
-def warn_of_unread(table: Table, roles: dict[str, int]) -> None:
-    """Warn of ignored columns that look as if they should change the ratings."""
-    sides = [roles[role] for role in (*ROLES[:2], *ROLES[4:6]) if role in roles]
-    players = {name for column in sides for name in table.head[column]}
-    rows = list(zip(*(table.head[column] for column in sides), strict=False))
-    for column in sorted(set(range(len(table.names))) - set(roles.values())):
-        key, cells = name_key(table.names[column]), table.head[column]
+def warn_of_unread(table: Table, roles: Roles, used: set[int]) -> None:
+    """Warn of columns that, as they are read or ignored, may spoil the ratings."""
+    keys = list(map(name_key, table.names))
+    if roles.get("wins_a") in _usual(keys, SCORES)[1]:
+        log.warning(
+            f"Each point in {quote(table.title(roles['wins_a']))} counts as a game "
+            f"won. For scores, use {option('score_a')} and {option('score_b')}."
+        )
+    elif "wins_a" in roles and not table.has_header:
+        log.info(
+            "The numbers count games won. If they are scores, name their columns with "
+            f"{option('score_a')} and {option('score_b')}."
+        )
+    pair = ("winner", "loser") if "loser" in roles else SIDES
+    rows = list(zip(*(table.head[roles[role]] for role in pair), strict=False))
+    players = {name for row in rows for name in row if not is_missing(name)}
+    wins = zip(*(table.head[roles[r]] for r in WINS if r in roles), strict=False)
+    unwon = ["1" if set(row) == {"0"} else "0" for row in wins]
+    for column in sorted(set(range(len(keys))) - used):
+        key, cells = keys[column], table.head[column]
         ignored = f"Column {quote(table.title(column))} is ignored"
         others = sum(
             cell in players and cell not in row
             for cell, row in zip(cells, rows, strict=False)
         )
-        if key in _COUNT_LIKE and "winner" in roles and not counts_up(cells):
+        if key in _COUNT_LIKE and "wins_a" not in roles and not counts_up(cells):
             log.warning(f"{ignored}. Only a column named 'count' repeats a game.")
         elif key == "neutral" and "home" in roles:
-            log.warning(f"{ignored}. For neutral ground, --home needs a column with 0.")
+            log.warning(f"{ignored}. For neutral ground, the home column needs a 0.")
+        elif "draws" not in roles and "1" in unwon and cells == unwon:
+            log.warning(
+                f"{ignored}, yet it marks the games that neither side won. If they are "
+                f"draws, pass {option('draws', table.title(column))}."
+            )
         elif table.kinds[column] == "text" and 2 * others > len(cells):
             log.warning(f"{ignored}, yet it names players. A team is one cell, as a+b.")
 
 
-def _unnamed_roles(table: Table) -> dict[str, int]:
+def _unnamed_roles(table: Table) -> Roles:
     """Without a header, take two columns of names and two of counts in order."""
     sides = [column for column, kind in enumerate(table.kinds) if kind == "text"]
     wins = [column for column, kind in enumerate(table.kinds) if kind == "number"]
     if not len(sides) == len(wins) == 2:
         return {}
-    return dict(zip(ROLES[:4], sides + wins, strict=True))
+    return dict(zip((*SIDES, *WINS), sides + wins, strict=True))

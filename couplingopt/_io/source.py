@@ -1,43 +1,47 @@
-"""From a path, a pipe or an open file to rows of cells."""
+"""From a path, a pipe or an open file to unpacked bytes, and to decoded text."""
 
 import bz2
+import codecs
+import errno
 import gzip
+import io
 import lzma
 import os
+import re
 import sys
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
-from .delimited import read_delimited
-from .form import MAX_BYTES, Form, HeaderTest, Row, Source
-from .messages import listing
+from .cells import clean
+from .form import FREE_BYTES, MAX_BYTES, MAX_LINE, MAX_RATIO, Source
+from .messages import listing, log, option, quote
 
+_SAMPLE_BYTES = 2**16
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
 }
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _DAMAGE = (
     EOFError,
-    SyntaxError,  # what XML parsers raise
-    gzip.BadGzipFile,
+    NotImplementedError,
     lzma.LZMAError,
     zipfile.BadZipFile,
     zlib.error,
 )
-
-
-class Rows(NamedTuple):
-    """A file's rows, empty ones included. A workbook has no delimiter."""
-
-    cells: Iterator[Row]
-    delimiter: str | None
-    share_read: Callable[[], float]
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_UNDECODED_WORD = re.compile(r"\w{0,30}[\udc80-\udcff][\w\udc80-\udcff]*")
 
 
 def source_name(source: Source) -> str:
@@ -47,20 +51,27 @@ def source_name(source: Source) -> str:
     return str(getattr(source, "name", "the file"))
 
 
+def damaged(error: Exception) -> ValueError:
+    """Return the error for a file that a library could not unpack or parse."""
+    detail = " ".join(str(error).split())[:120] or type(error).__name__
+    return ValueError(f"the file is damaged or cut short ({detail}).")
+
+
 @contextmanager
-def open_rows(source: Source, form: Form, is_header: HeaderTest) -> Iterator[Rows]:
-    """Open a file by its content, whatever its name. Errors get the file's name."""
+def open_file(source: Source) -> Iterator["File"]:
+    """Open a file by its content, whatever its name. Errors within get its name."""
     name = source_name(source)
     try:
         with ExitStack() as stack:
-            yield _rows(_seekable(source, stack), form, is_header, stack)
-    except _DAMAGE as error:
-        raise ValueError(
-            f"{name}: the file is damaged or cut short ({error})."
-        ) from None
+            yield File(_seekable(source, stack), stack)
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise OSError(error.errno, error.strerror, name) from None
+        raise ValueError(f"{name}: {damaged(error)}") from None
     except UnicodeError as error:
         raise ValueError(
-            f"{name}: the file is cut short or has another --encoding ({error})."
+            f"{name}: the file is cut short, or needs another {option('encoding')} "
+            f"({error})."
         ) from None
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error.__cause__
@@ -70,6 +81,8 @@ def _seekable(source: Source, stack: ExitStack) -> IO[bytes]:
     """Open a path, or copy a stream to a temporary file, which can be read twice."""
     stream: IO[Any]
     if source == "-":
+        if sys.stdin is None:
+            raise ValueError("it is closed. Name a file.")
         stream = getattr(sys.stdin, "buffer", sys.stdin)
     elif isinstance(source, str | os.PathLike):
         stream = stack.enter_context(open(os.path.expanduser(source), "rb"))  # noqa: SIM115
@@ -78,57 +91,138 @@ def _seekable(source: Source, stack: ExitStack) -> IO[bytes]:
     else:
         stream = source
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    while piece := stream.read(2**20):
+    while copy.tell() <= MAX_BYTES and (piece := stream.read(2**20)):
         copy.write(piece.encode() if isinstance(piece, str) else piece)
-        _check_size(copy.tell())
     return copy
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(
-            f"the file is over the limit of {MAX_BYTES / 1e9:g} GB. Split it up."
-        )
+class File:
+    """An open file.
 
+    Attributes
+    ----------
+    stream : binary file
+        Its content, unpacked.
+    sample : bytes
+        The start of that.
+    is_packed, is_workbook : bool
+    stack : contextlib.ExitStack
+        What is closed with the file.
+    chunk_size : int
+        The most characters that `chunks` reads at once, but for the rest of a line.
+    """
 
-def _rows(file: IO[bytes], form: Form, is_header: HeaderTest, stack: ExitStack) -> Rows:
-    size = file.seek(0, os.SEEK_END)
-    _check_size(size)
-    file.seek(0)
-    signature = file.read(8)
-    file.seek(0)
+    def __init__(self, saved: IO[bytes], stack: ExitStack) -> None:
+        self._saved, self._size = saved, saved.seek(0, os.SEEK_END)
+        self._check_size(self._size)
+        saved.seek(0)
+        signature = saved.read(10)
+        saved.seek(0)
 
-    stream = file
-    if signature.startswith(b"PK\x03\x04"):
-        archive = stack.enter_context(zipfile.ZipFile(file))
-        _check_size(sum(member.file_size for member in archive.infolist()))
-        if "xl/workbook.xml" in archive.namelist():
-            from .workbook import read_workbook
+        self.stream, self.stack, self.is_workbook = saved, stack, False
+        if signature.startswith(b"PK\x03\x04"):
+            archive = stack.enter_context(zipfile.ZipFile(saved))
+            self._check_size(sum(member.file_size for member in archive.infolist()))
+            self.is_workbook = "xl/workbook.xml" in archive.namelist()
+            if not self.is_workbook:
+                self.stream = stack.enter_context(archive.open(_only_member(archive)))
+        for start, decompress in _DECOMPRESSORS.items():
+            if re.match(start, signature):
+                self.stream = stack.enter_context(decompress(saved))
+        self.is_packed = self.stream is not saved
+        self.sample = self.stream.read(_SAMPLE_BYTES)
+        self.stream.seek(0)
+        self.chunk_size = 2**20
 
-            cells, share_read = read_workbook(file, form.sheet, is_header, stack)
-            return Rows(cells, None, share_read)
-        stream = stack.enter_context(archive.open(_only_member(archive)))
-    for start, decompress in _DECOMPRESSORS.items():
-        if signature.startswith(start):
-            stream = stack.enter_context(decompress(file))
-    if form.sheet is not None:
-        raise ValueError("--sheet is for .xlsx workbooks, and this is not one.")
-    cells, delimiter = read_delimited(stream, form, is_header)
-    return Rows(cells, delimiter, lambda: 1.0 if file.closed else file.tell() / size)
+    def share_read(self) -> float:
+        """Return how much of the file has been read, from 0 to 1."""
+        return self._saved.tell() / max(self._size, 1)
+
+    def start(self, stated: str | None) -> str:
+        """Return the first of the text, in the stated encoding or the likeliest."""
+        return self.sample.decode(_encoding(self.sample, stated), "replace")
+
+    def chunks(self, stated: str | None, long_lines: bool = False) -> Iterator[str]:
+        """Yield the text in pieces that end where a line does, unless it is long."""
+        encoding = _encoding(self.sample, stated)
+        # Bytes that are not UTF-8 are kept, for `clean` to read as Windows-1252.
+        unproven = stated is None and encoding.startswith("utf-8")
+        errors = "surrogateescape" if unproven else "strict"
+        text = io.TextIOWrapper(self.stream, encoding, errors, newline="")
+        self.stack.callback(text.detach)
+        size = _SAMPLE_BYTES // 2
+        while chunk := text.read(min(size, self.chunk_size)):
+            if len(rest := text.readline(MAX_LINE + 1)) > MAX_LINE and not long_lines:
+                raise ValueError(
+                    f"a line is over the limit of {MAX_LINE:,} characters."
+                )
+            self._check_size(self.stream.tell())
+            chunk, size = chunk + rest, 4 * len(chunk)
+            unproven = unproven and _is_decoded(chunk)
+            yield chunk
+
+    def _check_size(self, unpacked: int) -> None:
+        if unpacked > MAX_BYTES:
+            raise ValueError(
+                f"the file is over the limit of {MAX_BYTES / 1e9:g} GB. Split it up."
+            )
+        if unpacked > FREE_BYTES + MAX_RATIO * self._size:
+            raise ValueError(
+                f"the file unpacks to over {MAX_RATIO:,} times its size, which is the "
+                "limit. If it really is a table, unpack it first."
+            )
 
 
 def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     members = [
         member
         for member in archive.infolist()
-        if not member.is_dir() and not member.filename.startswith(("__MACOSX", "."))
+        if not re.match(r"__MACOSX|\.|.*/$|$", member.filename)
     ]
     names = [member.filename for member in members]
     if "content.xml" in names or "[Content_Types].xml" in names:
         raise ValueError("this kind of document is not read. Save it as CSV or .xlsx.")
     if len(members) != 1:
-        raise ValueError(f"the archive holds {listing(names)}. Unpack the one to read.")
+        held = listing(names) or "no file"
+        raise ValueError(f"the archive holds {held}. Unpack the one to read.")
     encrypted = members[0].flag_bits & 1
     if encrypted or members[0].compress_type not in _ZIP_METHODS:
         raise ValueError("the archive has a password or rare compression. Unpack it.")
     return members[0]
+
+
+def _encoding(sample: bytes, stated: str | None) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if sample.startswith(mark):
+            return encoding
+    if stated:
+        return stated
+    even, odd = sample[0::2].count(0), sample[1::2].count(0)
+    if max(even, odd) > len(sample) / 5 and min(even, odd) < max(even, odd) / 5:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    controls = len(re.findall(rb"[\x01-\x08\x0e-\x19]", sample))
+    if controls > len(sample) / 50 or even + odd > 0.9 * len(sample):
+        raise ValueError("this is not a text file. Save the table as CSV or .xlsx.")
+    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample)
+    # Western words have an accent here and there; other scripts fill whole words.
+    runs = [len(run) for run in re.findall("[\udc80-\udcff]+", text)]
+    if sum(run for run in runs if run > 2) > sum(runs) / 2:
+        raise ValueError(
+            "the text is neither UTF-8 nor Western European. State its encoding, as in "
+            f"{option('encoding', 'cp1251')} (Cyrillic), cp932 (Japanese) or gbk "
+            "(Chinese)."
+        )
+    return "utf-8"
+
+
+def _is_decoded(chunk: str) -> bool:
+    """Say whether a text was all UTF-8, and warn if it was not."""
+    try:
+        return chunk.isascii() or bool(chunk.encode())
+    except UnicodeEncodeError as error:
+        word = _UNDECODED_WORD.findall(chunk, error.start - 30, error.end + 30)[0]
+    log.warning(
+        f"The file is not UTF-8, so {quote(clean(word))} was read as Windows-1252. If "
+        f"that is garbled, state another {option('encoding')}."
+    )
+    return False

@@ -2,68 +2,74 @@
 
 import datetime
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import cache
 from itertools import islice
-from typing import IO, Any
 
 import openpyxl
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.utils.escape import unescape
 
-from .cells import StoredNumber, clean
-from .form import HeaderTest, Row
-from .messages import listing, log, quote
+from .cells import StoredNumber, UnsavedFormula, clean
+from .form import SHEET_ROWS, HeaderTest, Row
+from .messages import listing, log, option, quote
+from .source import File, damaged
 
 _SAMPLE_ROWS = 60
 
 
-def read_workbook(
-    stream: IO[bytes], name: str | None, is_header: HeaderTest, stack: ExitStack
-) -> tuple[Iterator[Row], Callable[[], float]]:
-    """Return a sheet's rows as text, and a function that gives the share read."""
-    done = 0
+@contextmanager
+def _parsing() -> Iterator[None]:
+    """Report whatever openpyxl raises on a damaged part, which may be any error."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise damaged(error) from None
+
+
+def read_workbook(file: File, name: str | None, is_header: HeaderTest) -> Iterator[Row]:
+    """Return a sheet's rows as text."""
 
     @cache
-    def load(saved_values: bool) -> Any:
-        with warnings.catch_warnings():
+    def load(saved_values: bool) -> openpyxl.Workbook:
+        with _parsing(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and other unread parts
-            try:
-                book = openpyxl.load_workbook(stream, True, data_only=saved_values)
-            except (KeyError, TypeError) as error:
-                raise ValueError(
-                    f"the workbook cannot be read ({error}). Open it in a spreadsheet "
-                    "and save it again."
-                ) from None
-        return stack.enter_context(closing(book))
+            book = openpyxl.load_workbook(file.stream, True, data_only=saved_values)
+        return file.stack.enter_context(closing(book))
 
-    def values(title: str, saved_values: bool) -> Iterator[tuple[Any, ...]]:
+    def cells(title: str, saved_values: bool) -> Iterator[tuple[ReadOnlyCell, ...]]:
         sheet = load(saved_values)[title]
         sheet.reset_dimensions()  # some programs state them wrongly
-        return sheet.iter_rows(values_only=True)
+        return sheet.iter_rows()
 
     def rows(title: str) -> Iterator[Row]:
-        nonlocal done
         # A formula that was never calculated would look empty among the saved values,
         # so those are read only for the rows that have a formula.
         saved, passed = None, 0
-        for done, row in enumerate(values(title, False), 1):
-            if any(map(_is_formula, row)):
-                saved = saved or values(title, True)
-                results = next(islice(saved, done - passed - 1, None))
-                passed = done
-                row = tuple(map(_result, row, results))
-            yield list(map(_text, row))
+        with _parsing():
+            for number, row in enumerate(cells(title, False), 1):
+                if number > SHEET_ROWS:
+                    raise ValueError(f"a row is past the limit of {SHEET_ROWS:,}")
+                if row and any(cell.data_type == "f" for cell in row):
+                    saved = saved or cells(title, True)
+                    results = next(islice(saved, number - passed - 1, None))
+                    passed = number
+                    yield list(map(_result, row, results))
+                else:
+                    yield [_text(cell.value) for cell in row]
 
     sheets = load(False).worksheets
-    heights = {sheet.title: sheet.max_row or 2**20 for sheet in sheets}
+    titles = [sheet.title for sheet in sheets]
     if name is None:
         visible = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
         samples = {title: list(islice(rows(title), _SAMPLE_ROWS)) for title in visible}
         name = _choose_sheet(samples, is_header)
-    elif name not in heights:
-        raise ValueError(f"there is no sheet {quote(name)}, only {listing(heights)}.")
-    height = heights[name]
-    return rows(name), lambda: done / max(height, done)
+    elif name not in titles:
+        raise ValueError(f"there is no sheet {quote(name)}, only {listing(titles)}.")
+    return rows(name)
 
 
 def _choose_sheet(samples: dict[str, list[Row]], is_header: HeaderTest) -> str:
@@ -83,21 +89,28 @@ def _choose_sheet(samples: dict[str, list[Row]], is_header: HeaderTest) -> str:
     chosen = known[0] if known else max(filled, key=sizes.__getitem__)
     if len(filled) > 1:
         say = log.info if len(known) == 1 else log.warning
-        say(f"Read sheet {quote(chosen)} of {listing(filled)}; --sheet picks another.")
+        say(
+            f"Read sheet {quote(chosen)} of {listing(filled)}; {option('sheet')} picks "
+            "another."
+        )
     return chosen
 
 
-def _is_formula(value: object) -> bool:
-    return hasattr(value, "ref") or (isinstance(value, str) and value.startswith("="))
-
-
-def _result(formula: object, saved: object) -> object:
-    # A formula that gives "" is saved as nothing too, and says so in its text.
-    text = getattr(formula, "text", formula)
-    return text if saved is None and '""' not in str(text) else saved
+def _result(cell: ReadOnlyCell, saved: ReadOnlyCell) -> str:
+    # A result of "" has no value either, but it has the type of a text.
+    if cell.data_type == "f" and saved.value is None and saved.data_type == "n":
+        formula = getattr(cell.value, "text", cell.value)
+        return UnsavedFormula(formula if isinstance(formula, str) else "=")
+    return _text(saved.value)
 
 
 def _text(value: object) -> str:
+    if isinstance(value, str) and "_x" in value:  # such as _x000D_, for a line break
+        return (
+            unescape(value)
+            .encode("utf-16", "surrogatepass")
+            .decode("utf-16", "replace")
+        )
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, float):

@@ -13,8 +13,8 @@ import pytest
 import xarray as xr
 
 import couplingopt as co
-from couplingopt._cli import couple, main
-from couplingopt._io import messages, output
+from couplingopt._cli import couple, main, output
+from couplingopt._io import messages
 
 # Consistent with (.5, .3, .2), so that every exact rule must return that.
 P = [0.5, 0.3, 0.2]

@@ -11,8 +11,8 @@ from sklearn.metrics import accuracy_score, log_loss
 
 import couplingopt as co
 from couplingopt._cli import compare, main
+from couplingopt._cli.datasets import load_dataset
 from couplingopt._cli.holdout import hold_out
-from couplingopt._io.datasets import load_dataset
 from couplingopt._io.form import Form
 
 

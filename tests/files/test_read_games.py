@@ -146,7 +146,7 @@ def test_a_slip_in_a_name_is_refused_unless_names_are_exact(caplog):
         (HEADER + "x,,1,2", "row 2, column 'side_b': the side is empty"),
         (HEADER + "x+y,y,1,2", "row 2, column 'side_b': 'y' is on both sides"),
         (HEADER + "x+x,y,1,2", "row 2, column 'side_a'.*has a player twice"),
-        (HEADER + "x+,y,1,2", "row 2, column 'side_a'.*--team-separator"),
+        (HEADER + "x+,y,1,2", "row 2, column 'side_a'.*team_separator=None"),
         (
             HEADER.replace(",", "\t") + "x\ty\t1.200\t2",
             "row 2, column 'wins_a'.*1.2 or 1200",
@@ -160,8 +160,8 @@ def test_a_slip_in_a_name_is_refused_unless_names_are_exact(caplog):
         ("winner,loser,Winner\nx,y,z", "two columns are named 'winner'"),
         ("side_a,side_b,winner\nx,y,z", "row 2, column 'winner': 'z' is neither"),
         (
-            "home,away,home_goals,away_goals\nx,y,1,2",
-            "'away_goals'.*--wins-a, --wins-b",
+            "home,away,us,them\nx,y,1,2",
+            "score_a= and score_b= for goals.*wins_a=, wins_b= and draws= .*'them'",
         ),
     ],
 )
@@ -225,8 +225,8 @@ def test_letters_and_names_point_to_the_right_side():
         ("winner,loser,home\n1,2,2\n2,3,1\n", {}, "row 3, column 'home'"),
         ("winner,loser,home\nx,y,A\ny,x,\n", {}, "row 2, column 'home'"),
         ("winner,loser\nx,y\n?,y\n", {"missing": ["?"]}, "row 3.*missing name"),
-        ("away,home,wins1,wins2\nx,y,3,1\n", {}, "--wins-a"),
-        (HEADER + BODY, {"side_a": "side_b", "side_b": "side_a"}, "--wins-a"),
+        ("away,home,wins1,wins2\nx,y,3,1\n", {}, "wins_a="),
+        (HEADER + BODY, {"side_a": "side_b", "side_b": "side_a"}, "wins_a="),
         ("player1,player2,player3,player4,win1,win2\nw,x,y,z,3,1\n", {}, "third"),
     ],
 )

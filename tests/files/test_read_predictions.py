@@ -19,7 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import couplingopt as co
-from couplingopt._io import table
+from couplingopt._io import grid
 
 NAMES = ["pear/äpple", "pear/fig", "äpple/fig"]
 VALUES = np.array([[0.9, 0.4, 0.7], [0.125, np.nan, 1.0], [0.0, 0.5, 0.031]])
@@ -273,7 +273,7 @@ def test_numbers_as_people_write_them(cells, options, values):
         (CLEAN.replace("0.5", "0_5"), "row 4, column 'pear/fig'.*not a number"),
         ("a/b,a/c,b/c\n0.1,high,0.3\n", "row 2, column 'a/c'.*not a number"),
         ("0.1,oops,0.3\n0.1,0.2,0.3\n", "row 1, column 2.*not a number"),
-        ("a/b;a/c;b/c\n1,234;2;3\n", "row 2, column 'a/b'.*1.234 or 1234.*--decimal"),
+        ("a/b;a/c;b/c\n1,234;2;3\n", "row 2, column 'a/b'.*1.234 or 1234.*decimal=','"),
         ("a/b;a/c;b/c\n1.234;2;3\n", "row 2, column 'a/b'.*1.234 or 1234"),
         (CLEAN.replace(",NA", ""), "row 3, column 'äpple/fig'.*3 cells"),
         (CLEAN.replace("0.125", "0,125"), "row 3, column 5.*5 cells"),
@@ -295,9 +295,9 @@ def test_numbers_as_people_write_them(cells, options, values):
         (workbook(data=[NAMES, [0.1, "=1-A2", 0.3]]), "row 2.*formula with no saved"),
         (zipped(one=CLEAN, two=CLEAN), "'one', 'two'. Unpack"),
         (b"MATLAB 5.0 MAT-file" + bytes(100), "MATLAB .mat"),
-        (b'[{"a/b": 0.5}]', "JSON"),
+        (b'[{"a/b": 0.5}', "line 1: the JSON is wrong or cut short"),
         (bytes(range(256)) * 9, "not a text file"),
-        ("груша/инжир\n0.5\n".encode("cp1251"), "--encoding cp1251"),
+        ("груша/инжир\n0.5\n".encode("cp1251"), "encoding='cp1251'"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 45 else "",
 )
@@ -364,7 +364,7 @@ def test_row_numbers_that_could_be_certainties_get_a_warning(caplog):
     assert read("0,0.9,0.4\n1,0.2,0.3\n", index="1").shape == (2, 2)
     assert not caplog.text
     assert read("0,0.9,0.4\n1,0.2,0.3\n").shape == (2, 3)
-    assert "--index 1" in caplog.text
+    assert "index=1" in caplog.text
 
 
 @pytest.mark.parametrize("content", ["a/a\n0.5\n", "a/b,b/b\n0.1,0.5\n"])
@@ -389,7 +389,7 @@ def test_the_end_of_a_long_file_is_read_as_carefully_as_its_start():
 
 
 def test_a_table_past_the_limit_is_refused_from_its_first_rows(monkeypatch):
-    monkeypatch.setattr(table, "MAX_CELLS", 100_000)
+    monkeypatch.setattr(grid, "MAX_CELLS", 100_000)
     # Were it read to the end, the last row would be the error.
     with pytest.raises(ValueError, match="limit of 100,000 cells"):
         read("0.1,0.2,0.3\n" * 200_000 + "x,y\n")
@@ -460,7 +460,7 @@ def test_numbers_above_probabilities_are_labels(labels):
 
 @pytest.mark.parametrize("text", ["0,1\n0.9,0.4\n", "0\n0.9\n", "3,5,8\n-1.5,2.5,0.1"])
 def test_a_first_row_that_may_be_names_is_not_guessed(text):
-    with pytest.raises(ValueError, match="--no-header if it is data"):
+    with pytest.raises(ValueError, match="header=False if it is data"):
         read(text)
     assert (len(read(text, header=True)), len(read(text, header=False))) == (1, 2)
 

@@ -1,19 +1,24 @@
 """Files of features and labels, for classifiers to learn from."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
 
-from .cells import is_missing, is_number, readings
-from .form import Form, Row, Source
-from .identifiers import check_near_twins, has_id_name, without_zero_decimals
-from .messages import counted, listing, log, quote
-from .table import Table, name_key, open_table
+from .._io.cells import is_missing, is_number, name_key, readings
+from .._io.form import Form, Row, Source
+from .._io.formats import find_table, format_of
+from .._io.identifiers import check_near_twins, has_id_name, without_zero_decimals
+from .._io.messages import counted, listing, log, option, quote
+from .._io.source import File, open_file
+from .._io.table import Table
+from .arff import read_arff
+from .libsvm import read_libsvm
 
 MAX_CATEGORIES = 100
 _LABEL_NAMES = ("label", "class", "target", "species", "y")
@@ -24,7 +29,7 @@ _WITH_UNIT = re.compile(r"(.*\d) ?([^\d\s.,]\D{0,7})")
 class Dataset(NamedTuple):
     """Rows that have a label. Features are floats, or categories if they were text."""
 
-    features: pd.DataFrame
+    features: pd.DataFrame | csr_matrix
     labels: NDArray[np.object_]
     groups: NDArray[np.object_] | None = None
 
@@ -45,8 +50,15 @@ def load_dataset(
     def is_header(row: Row) -> bool:
         return any(name_key(cell) in wanted and not is_number(cell) for cell in row)
 
-    with open_table(source, form, is_header) as table:
-        target = _find_label(table) if label is None else table.find(label)
+    with open_file(source) as file:
+        kind = format_of(file, form)
+        if kind == "LIBSVM":
+            return _sparse_dataset(file, form, label, groups, drop)
+        if kind == "ARFF":
+            table = read_arff(file, form)
+        else:
+            table = find_table(file, kind, form, is_header)
+        target = _find_label(table, kind) if label is None else table.find(label)
         special = [target] if groups is None else [target, table.find(groups)]
         left_out = {*special, *table.find_all(drop)}
         free = [j for j in range(len(table.names)) if j not in left_out]
@@ -55,17 +67,18 @@ def load_dataset(
         read = table.read(numeric, texts, lenient=True)
         if not len(read.numbers):
             raise ValueError("there are no rows below the header.")
+        words = {j: table.texts(read, j).map(str, object) for j in texts}
 
-        labels = _labels(table, target, read.texts[target], form.missing, exact_names)
+        labels = _labels(table, target, words[target], form.missing, exact_names)
         known = labels != ""
         numbers = dict(zip(numeric, read.numbers.T, strict=True))
-        features: dict[int, Any] = {}
+        features: dict[int, pd.Series] = {}
         reasons = defaultdict(list)
         for column in free:
             if column in numbers:
                 values = _numbers(table, column, numbers[column], read.others[column])
             else:
-                values = _categories(table, column, read.texts[column], form.missing)
+                values = _categories(table, column, words[column], form.missing)
             values = values[known]
             if (reason := _why_useless(table, column, values)) is None:
                 features[column] = values
@@ -80,19 +93,35 @@ def load_dataset(
         order = sorted(features, key=lambda column: table.names[column].casefold())
         frame = pd.DataFrame({column: features[column] for column in order})
         _describe(table, frame)
-        members = None if groups is None else read.texts[special[1]][known]
+        members = None if groups is None else words[special[1]][known]
         return Dataset(frame, labels[known], members)
 
 
-def _find_label(table: Table) -> int:
+def _sparse_dataset(
+    file: File, form: Form, label: str | None, groups: str | None, drop: Sequence[str]
+) -> Dataset:
+    if (label or "1") not in ("1", "label") or groups not in (None, "qid") or drop:
+        raise ValueError(
+            "this is LIBSVM format, where the label comes first and columns have no "
+            "names. Leave out --label and --drop; --groups may only be qid."
+        )
+    features, labels, queries = read_libsvm(file, form)
+    if groups and len(queries) != len(labels):
+        raise ValueError("--groups needs a qid in every line.")
+    return Dataset(features, labels, queries.astype(object) if groups else None)
+
+
+def _find_label(table: Table, kind: str) -> int:
     keys = list(map(name_key, table.names))
-    for name in _LABEL_NAMES:
-        if keys.count(name) == 1:
-            log.info(
-                f"The labels are in column {quote(table.names[keys.index(name)])}."
-            )
-            return keys.index(name)
-    raise ValueError(f"say which column to predict, with --label. {table.describe()}")
+    found = [keys.index(name) for name in _LABEL_NAMES if keys.count(name) == 1]
+    if kind == "ARFF":  # by custom the class comes last, and y may be a coordinate
+        found = [j for j in found if table.kinds[j] == "text"] + [len(keys) - 1]
+    if not found:
+        raise ValueError(
+            f"say which column to predict, with --label. {table.describe()}"
+        )
+    log.info(f"The labels are in column {quote(table.names[found[0]])}.")
+    return found[0]
 
 
 def _labels(
@@ -115,7 +144,7 @@ def _labels(
         )
     if not exact_names:
         check_near_twins(
-            labels[~absent].tolist(),
+            Counter(labels[~absent].tolist()),
             lambda name: table.where(int((labels == name).argmax()), column),
         )
     return labels
@@ -128,7 +157,8 @@ def _numbers(
     if np.isinf(values).any():
         where = table.where(int(np.isinf(values).argmax()), column)
         raise ValueError(
-            f"{where}: the value is infinite. Correct it, or pass --missing inf."
+            f"{where}: the value is infinite. Correct it, or pass "
+            f"{option('missing', values[np.isinf(values)][0])}."
         )
     if not others:
         return pd.Series(values)
@@ -137,7 +167,7 @@ def _numbers(
     if len(others) <= max(1, len(present) / 100) and len(present):
         raise ValueError(
             f"{table.where(row, column)}: {quote(text)} is not a number. Correct it, "
-            "name it with --missing, or --drop the column."
+            f"or pass {option('missing', text)} or {option('drop', column + 1)}."
         )
     words = set(others.values())
     if len(words) <= 3 and len(np.unique(present)) > 20:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._codes.code import Code
-from .cells import readings
-from .form import Form, Source
-from .identifiers import are_default_names, find_row_names
-from .messages import listing
-from .table import Table, open_table
+from .._io.cells import readings
+from .._io.columns import cleaned
+from .._io.form import Form, Source
+from .._io.formats import open_table
+from .._io.identifiers import are_default_names, find_row_names
+from .._io.messages import listing
+from .._io.table import Table
 
 
 def load_code(source: Source, rows: str | None, labels: Sequence[str] | None) -> Code:
@@ -32,7 +34,7 @@ def load_code(source: Source, rows: str | None, labels: Sequence[str] | None) ->
                 f"{table.where(row, columns[place])}: a code holds only +1, 0 and -1, "
                 f"not {matrix[row, place]:g}."
             )
-        down = None if named is None else list(read.texts[named])
+        down = None if named is None else list(cleaned(read.cells[named]))
         across = [table.names[j] for j in columns] if table.has_header else None
 
         if rows is None and _may_be_transposed(matrix, down):

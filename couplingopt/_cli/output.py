@@ -2,26 +2,32 @@
 
 import csv
 import gzip
+import io
 import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, NamedTuple
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
-from .cells import FORMULA_STARTS
-from .messages import progress
-
-Column = tuple[str, NDArray[Any]]
+from .._io.cells import FORMULA_STARTS
+from .._io.form import SHEET_ROWS
+from .._io.messages import progress
 
 _BLOCK_CELLS = 50_000
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+_SHEET_COLUMNS = 16_384
+
+
+class Column(NamedTuple):
+    """A column of results."""
+
+    name: str
+    values: np.ndarray
 
 
 def check_destination(path: str, sources: Sequence[str | None]) -> None:
@@ -33,21 +39,42 @@ def check_destination(path: str, sources: Sequence[str | None]) -> None:
         raise ValueError(f"{path}: the folder {target.parent} does not exist.")
     if not os.access(target if target.exists() else target.parent, os.W_OK):
         raise ValueError(f"{path}: there is no permission to write it.")
-    inputs = [source for source in sources if source and os.path.isfile(source)]
-    if target.exists() and any(map(target.samefile, inputs)):
+    if target.is_file() and any(_is_read_as(target, s) for s in filter(None, sources)):
         raise ValueError(f"{path} is an input, and would be lost. Choose another name.")
+
+
+def _is_read_as(target: Path, source: str) -> bool:
+    try:
+        read = sys.stdin.fileno() if source == "-" else os.path.expanduser(source)
+        return os.path.samestat(os.stat(read), target.stat())
+    except (AttributeError, OSError):  # there is no such input
+        return False
+
+
+@contextmanager
+def standard_output() -> Iterator[IO[str]]:
+    """Yield standard output, and name it if writing fails."""
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would flush what is left on exit, and fail again.
+        with suppress(OSError), open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        raise OSError(error.errno, error.strerror, "standard output") from None
 
 
 @contextmanager
 def replacing(path: str) -> Iterator[Path]:
     """Yield a path to write, which takes the place of ``path`` once it is complete."""
     target = Path(path).expanduser()
-    if target.exists() and not target.is_file():
-        yield target  # a pipe or a device is written to, never replaced
-        return
-    target = target.resolve()
-    draft = target.with_name(f".couplingopt-{secrets.token_hex(6)}{target.suffix}")
+    draft = None
     try:
+        if target.exists() and not target.is_file():
+            yield target  # a pipe or a device is written to, never replaced
+            return
+        target = target.resolve()
+        draft = target.with_name(f".couplingopt-{secrets.token_hex(6)}{target.suffix}")
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
@@ -57,7 +84,8 @@ def replacing(path: str) -> Iterator[Path]:
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), path) from None
     finally:
-        draft.unlink(missing_ok=True)
+        if draft is not None:
+            draft.unlink(missing_ok=True)
 
 
 def write_result(
@@ -65,7 +93,8 @@ def write_result(
 ) -> None:
     """Write the columns, or to a .nc file the dataset, as the file's name asks."""
     if path is None or path in ("-", "/dev/stdout"):
-        _write_text(sys.stdout, columns, ",", shown and not sys.stdout.isatty())
+        with standard_output() as out:
+            _write_text(out, columns, ",", shown and not out.isatty())
         return
     name = path.lower()
     with replacing(path) as draft:
@@ -75,7 +104,7 @@ def write_result(
             _write_workbook(draft, columns, shown)
         else:
             delimiter = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
-            opener: Any = gzip.open if name.endswith(".gz") else open
+            opener: Callable[..., IO[str]] = gzip.open if name.endswith(".gz") else open
             with opener(draft, "wt", encoding="utf-8", newline="") as file:
                 _write_text(file, columns, delimiter, shown)
 
@@ -89,10 +118,10 @@ def as_text_cell(text: object) -> str:
 
 
 def _blocks(
-    columns: Sequence[Column], as_text: Any, shown: bool
-) -> Iterator[Iterator[tuple[Any, ...]]]:
+    columns: Sequence[Column], as_text: Callable[[object], object], shown: bool
+) -> Iterator[Iterator[tuple[object, ...]]]:
     """Yield the rows a block at a time, with None for NaN."""
-    n_rows, step = len(columns[0][1]), max(_BLOCK_CELLS // len(columns), 1)
+    n_rows, step = len(columns[0].values), max(_BLOCK_CELLS // len(columns), 1)
     with progress("Writing", shown) as report:
         for start in range(0, n_rows, step):
             cells = []
@@ -122,23 +151,23 @@ def _write_netcdf(path: Path, dataset: xr.Dataset) -> None:
         raise ValueError("There are no rows, and a .nc file needs one. Write .csv.")
     if any(variable.nbytes >= 2**31 for variable in dataset.variables.values()):
         raise ValueError("A .nc file holds at most 2 GB of probabilities. Write .csv.")
-    dataset.to_netcdf(path, engine="scipy")
+    path.write_bytes(dataset.to_netcdf(engine="scipy"))
 
 
 def _write_workbook(path: Path, columns: Sequence[Column], shown: bool) -> None:
     import openpyxl
-    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
-    if len(columns[0][1]) >= _SHEET_ROWS or len(columns) > _SHEET_COLUMNS:
+    if len(columns[0].values) >= SHEET_ROWS or len(columns) > _SHEET_COLUMNS:
         raise ValueError(
-            f"A sheet holds at most {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} "
+            f"A sheet holds at most {SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} "
             "columns. Write .csv or .nc."
         )
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("couplingopt")
 
-    def as_text(text: object) -> Any:
-        cell = WriteOnlyCell(sheet, str(text))
+    def as_text(text: object) -> object:
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("", str(text)))
         cell.data_type = "s"  # openpyxl takes a leading = for a formula
         return cell
 
@@ -147,4 +176,6 @@ def _write_workbook(path: Path, columns: Sequence[Column], shown: bool) -> None:
         for row in rows:
             # A workbook has no infinite numbers.
             sheet.append([as_text(v) if v in (np.inf, -np.inf) else v for v in row])
-    book.save(path)
+    # A zip file that fails half way complains again when it is collected.
+    book.save(content := io.BytesIO())
+    path.write_bytes(content.getbuffer())

@@ -1,0 +1,173 @@
+"""From Arrow's columns of raw cells to numbers and clean texts.
+
+Arrow converts the plain cells. Python sees only the others, and each of them once.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from .cells import clean, is_missing, readings
+from .messages import option, quote
+
+_PLAIN_NUMBER = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
+_UNTIDY = r"[^ -~]|^[ ']|  | $"
+
+
+def raw_cells(texts: Sequence[str]) -> pa.BinaryArray:
+    """Return texts as bytes. What was not UTF-8 in the file stays as it was."""
+    try:
+        return pa.array(texts, pa.binary())
+    except UnicodeEncodeError:
+        return pa.array([text.encode("utf-8", "surrogateescape") for text in texts])
+
+
+def trimmed(cells: pa.BinaryArray) -> pa.BinaryArray:
+    """Return cells without the spaces around them."""
+    return pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
+
+
+def _clean_each(cells: pa.Array | pa.ChunkedArray) -> list[str]:
+    return [clean(raw.decode("utf-8", "surrogateescape")) for raw in cells.to_pylist()]
+
+
+def cleaned(cells: pa.Array | pa.ChunkedArray) -> NDArray[np.object_]:
+    """Return the clean text of each cell."""
+    untidy = pc.match_substring_regex(cells, _UNTIDY)
+    tidy = pc.if_else(untidy, b"", cells) if pc.any(untidy).as_py() else cells
+    texts = np.require(tidy.cast(pa.string()), object, "W")
+    texts[np.asarray(untidy, bool)] = _clean_each(cells.filter(untidy))
+    return texts
+
+
+class Texts(NamedTuple):
+    """A column of clean texts: row i holds ``values[codes[i]]``, at ``where(i)``."""
+
+    codes: NDArray[np.int32]
+    values: list[str]
+    where: Callable[[int], str]
+
+    @classmethod
+    def of(cls, cells: pa.ChunkedArray, where: Callable[[int], str]) -> "Texts":
+        """Clean each distinct cell, and merge those that then agree."""
+        encoded = cells.dictionary_encode().combine_chunks()
+        code: dict[str, int] = {}
+        merged = [code.setdefault(t, len(code)) for t in cleaned(encoded.dictionary)]
+        codes = encoded.indices.to_numpy()
+        if len(code) < len(merged):
+            codes = np.array(merged, np.int32)[codes]
+        return cls(codes, list(code), where)
+
+    def map(self, function: Callable[[str], object], dtype: type) -> np.ndarray:
+        """Return a function's value for each row."""
+        return np.fromiter(map(function, self.values), dtype).take(self.codes)
+
+    def refuse(self, wrong: NDArray[np.bool_], cause: str) -> None:
+        """Fail on the first wrong row, with its cell in place of {} in the cause."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            cause = cause.replace("{}", quote(self.values[self.codes[row]]), 1)
+            raise ValueError(f"{self.where(row)}: {cause}")
+
+
+class NumberParser(NamedTuple):
+    """How a column writes its numbers.
+
+    Attributes
+    ----------
+    mark : {".", ",", None}
+        The decimal mark, where it is known. Only cells like ``1,234`` depend on it.
+    trust_points : bool
+        Whether ``1.234`` is a decimal whatever ``mark`` is.
+    missing : tuple of str
+        Further ways in which this file writes a missing value.
+    in_percent : bool
+        Whether the column's unit is percent, so that 12% is 12.
+    """
+
+    mark: str | None
+    trust_points: bool
+    missing: tuple[str, ...]
+    in_percent: bool
+
+    def parse(self, cells: pa.Array) -> tuple[NDArray[np.float64], dict[int, str]]:
+        """Return the numbers, and by position the texts that are not one number."""
+        others = {}
+        plain = self._plain(cells) if cells.type == pa.binary() else cells
+        values = plain.to_numpy(zero_copy_only=False, writable=True)
+        if plain.null_count and plain is not cells:
+            places = np.flatnonzero(np.isnan(values))
+            odd = cells.take(places).dictionary_encode()
+            texts, codes = _clean_each(odd.dictionary), odd.indices.to_numpy()
+            numbers = list(map(self._parse_one, texts))
+            values[places] = np.array(numbers, float)[codes]
+            failed = np.array([number is None for number in numbers])[codes]
+            others = {
+                place: texts[code]
+                for place, code in np.c_[places, codes][failed].tolist()
+            }
+        for word in self.missing:
+            values[np.isin(values, list(readings(word).values()))] = math.nan
+        return values, others
+
+    def _plain(self, cells: pa.BinaryArray) -> pa.DoubleArray:
+        """Return the cells that are plain numbers, and nulls for the others."""
+        if b" " in (data := cells.buffers()[2].to_pybytes()):
+            cells = trimmed(cells)
+            data = cells.buffers()[2].to_pybytes()
+        if not self.trust_points:
+            data = data.replace(b".", b"?")
+        if self.mark == ",":
+            data = data.translate(bytes.maketrans(b",", b"."))
+        offsets = np.frombuffer(cells.buffers()[1], np.int32)
+        offsets = offsets[cells.offset :][: len(cells) + 1]
+
+        def only(kept: np.ndarray | None) -> pa.BinaryArray:
+            valid = None if kept is None else pa.array(kept).buffers()[1]
+            buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(data)]
+            return pa.Array.from_buffers(pa.binary(), len(cells), buffers)
+
+        # Few cells but numbers end in a digit, and that is far quicker to test.
+        last = np.frombuffer(data or b" ", np.uint8).take(offsets[1:] - 1)
+        likely = (last - ord("0") < 10) & (offsets[1:] > offsets[:-1])
+        try:
+            return only(likely).cast(pa.float64())
+        except pa.ArrowInvalid:
+            sure = pc.match_substring_regex(only(None), _PLAIN_NUMBER)
+            return only(np.asarray(sure)).cast(pa.float64())
+
+    def _parse_one(self, text: str) -> float | None:
+        if is_missing(text) or text in self.missing:
+            return math.nan
+        if self.in_percent and text.endswith(("%", "％")):
+            text = text[:-1]
+        found = readings(text)
+        if len(set(found.values())) < 2:
+            return next(iter(found.values()), None)
+        mark = "." if self.trust_points and "." in text else self.mark
+        return None if mark is None else found[mark]
+
+
+def why_no_number(text: str) -> str:
+    """Say why a cell was not read as a number, and what to do about it."""
+    if found := readings(text):
+        low, high = sorted(found.values(), key=abs)
+        return (
+            f"{quote(text)} could be {low:g} or {high:g}. State the decimal mark with "
+            f"{option('decimal', '.')} or {option('decimal', ',')}"
+        )
+    if text.startswith("="):
+        return (
+            f"{quote(text)} is a formula with no saved value. "
+            "Open the file in a spreadsheet and save it again."
+        )
+    kind = "a spreadsheet error" if text.startswith("#") else "not a number"
+    return (
+        f"{quote(text)} is {kind}. Correct it, or if it stands for no value, name it "
+        f"with {option('missing')}."
+    )

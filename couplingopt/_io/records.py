@@ -1,0 +1,191 @@
+"""Formats that name their own columns: Parquet, JSON, and chess games in PGN."""
+
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .cells import clean
+from .columns import cleaned
+from .form import Form
+from .grid import HEAD_ROWS, check_cells
+from .source import File, damaged
+from .table import Block, Table
+
+_BATCH_ROWS = 2**16
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_PGN_TAG = re.compile(r'^\[(\w+) +"(.*)"\][ \t]*\r?$|^[ \t]*[^\s\[]', re.MULTILINE)
+
+# Given the names of the wanted columns, and the most rows in a batch.
+_Batches = Callable[[list[str], int], Iterable[pa.RecordBatch]]
+
+
+def read_parquet(file: File, form: Form) -> Table:
+    """Return a Parquet file's table. Only the columns in use are read in full."""
+    import pyarrow.parquet
+
+    if file.is_packed:
+        raise ValueError("this is a Parquet file within an archive. Unpack it.")
+    try:
+        parquet = pyarrow.parquet.ParquetFile(file.stream)
+        schema = parquet.schema_arrow
+    except (pa.ArrowException, UnicodeError) as error:
+        raise damaged(error) from None
+
+    def batches(names: list[str], size: int) -> Iterator[pa.RecordBatch]:
+        try:
+            for batch in parquet.iter_batches(size, columns=names, use_threads=False):
+                batch.validate(full=True)
+                yield batch
+        except pa.ArrowException as error:
+            raise damaged(error) from None
+
+    return _table(schema, parquet.metadata.num_rows, batches, form)
+
+
+def read_json(file: File, form: Form) -> Table:
+    """Return the table in JSON lines, or in one JSON document of records or columns."""
+    lines = file.start(form.encoding).strip().split("\n")
+    if lines[0].startswith("{") and lines[1:] and lines[0].rstrip().endswith("}"):
+        frames, n_lines = [], 0
+        for chunk in file.chunks(form.encoding):
+            frames.append(_json_lines(chunk, n_lines))
+            n_lines += chunk.count("\n")
+        return table_of_frame(pd.concat(frames, ignore_index=True), form)
+    text = "".join(file.chunks(form.encoding, long_lines=True))
+    try:
+        frame = _parse_json(text, lines=False)
+    except ValueError:
+        if not re.match(r"\s*\{.*\}\s*(\n\s*\{|$)", text):
+            raise _json_fault(text, 0) from None
+        frame = _json_lines(text, 0)  # a lone record, or a very long first one
+    return table_of_frame(frame, form)
+
+
+def _parse_json(text: str, lines: bool) -> pd.DataFrame:
+    try:
+        return pd.read_json(
+            io.StringIO(text),
+            lines=lines,
+            dtype=False,
+            convert_axes=False,
+            precise_float=True,
+        )
+    except (AttributeError, TypeError) as error:  # valid JSON that is no table
+        raise ValueError(error) from None
+
+
+def _json_lines(chunk: str, n_before: int) -> pd.DataFrame:
+    try:
+        return _parse_json(chunk, lines=True)
+    except ValueError as error:
+        for number, line in enumerate(chunk.split("\n"), n_before):
+            try:
+                if line.strip() and not isinstance(json.loads(line), dict):
+                    raise ValueError
+            except (ValueError, RecursionError):
+                raise _json_fault(line, number) from None
+        raise ValueError(f"the JSON cannot be read ({error}).") from None
+
+
+def _json_fault(text: str, n_before: int) -> ValueError:
+    """Say where a text stops being JSON, which pandas does not."""
+    line, cause = 1, 'this JSON is no table. Give each row a record, as in {"name": 1}'
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        line = error.lineno
+        cause = (
+            f"the JSON is wrong or cut short at character {error.colno} ({error.msg})"
+        )
+    except RecursionError:
+        cause = "the JSON is nested too deeply"
+    return ValueError(f"line {n_before + line}: {cause}.")
+
+
+def read_pgn(file: File, form: Form) -> Table:
+    """Return a row of tags, such as White, Black and Result, for each game of chess."""
+    games: list[dict[str, str]] = []
+    in_moves = True
+    for chunk in file.chunks(form.encoding):
+        for name, value in _PGN_TAG.findall(chunk):
+            if name and (in_moves or name in games[-1]):
+                games.append({})
+            if name:
+                games[-1][name] = clean(re.sub(r"\\(.)", r"\1", value))
+            in_moves = not name
+    return table_of_frame(pd.DataFrame(games), form)
+
+
+def table_of_frame(frame: pd.DataFrame, form: Form) -> Table:
+    """Return the table of a frame. A column of mixed kinds becomes text."""
+    arrays = []
+    for _, column in frame.items():
+        try:
+            arrays.append(pa.array(column, from_pandas=True))
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            arrays.append(_as_text(column.astype(object).where(column.notna(), None)))
+    table = pa.table(arrays, list(map(str, frame.columns)))
+    return _table(
+        table.schema,
+        len(table),
+        lambda names, size: table.select(names).to_batches(size),
+        form,
+    )
+
+
+def _table(schema: pa.Schema, n_rows: int, batches: _Batches, form: Form) -> Table:
+    if len(set(schema.names)) < len(schema):
+        raise ValueError("two columns have the same name. Rename one.")
+    paths = sorted(_paths(schema), key=lambda p: not _PANDAS_INDEX.fullmatch(p[0]))
+    if not paths:
+        raise ValueError("the file is empty.")
+    check_cells(n_rows * len(paths))
+
+    def blocks(
+        numbers: Sequence[int], texts: Sequence[int], size: int = _BATCH_ROWS
+    ) -> Iterator[Block]:
+        done, wanted = 0, [*numbers, *texts]
+        for batch in batches(sorted({paths[j][0] for j in wanted}), size):
+            cells = {j: _cells(batch, paths[j], j in numbers) for j in wanted}
+            if len(batch):
+                done += len(batch)
+                rows = range(done - len(batch) + 1, done + 1)
+                yield Block(rows, cells, done / max(n_rows, done))
+
+    first = next(blocks([], range(len(paths)), HEAD_ROWS), None)
+    head = [list(cleaned(first.cells[j])) if first else [] for j in range(len(paths))]
+    names = [clean(_PANDAS_INDEX.sub("", ".".join(path))) for path in paths]
+    return Table(names, head, blocks, form)
+
+
+def _paths(fields: Iterable[pa.Field]) -> Iterator[list[str]]:
+    """Yield the names that lead to each column, within records that are nested."""
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            yield from ([field.name, *path] for path in _paths(field.type))
+        else:
+            yield [field.name]
+
+
+def _cells(batch: pa.RecordBatch, path: list[str], as_numbers: bool) -> pa.Array:
+    array = batch.column(path[0])
+    for name in path[1:]:
+        array = pc.struct_field(array, array.type.get_field_index(name))
+    if as_numbers and (
+        pa.types.is_floating(array.type) or pa.types.is_integer(array.type)
+    ):
+        return array.cast(pa.float64(), safe=False)
+    try:
+        return array.cast(pa.string()).cast(pa.binary()).fill_null(b"")
+    except pa.ArrowException:  # a list, which may be a team
+        return _as_text(array.to_pylist())
+
+
+def _as_text(values: Iterable[object]) -> pa.BinaryArray:
+    texts = ("" if value is None else str(value) for value in values)
+    return pa.array([text.encode("utf-8", "replace") for text in texts], pa.binary())
