@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from ._games.games import check_aligned
+from ._base.columns import check_aligned
 
 try:
     import matplotlib.pyplot as plt

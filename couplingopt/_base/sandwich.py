@@ -16,7 +16,11 @@ from scipy import sparse
 from ..exceptions import IdentificationWarning
 from .arguments import check_choice
 from .arrays import Floats, Indices
+from .columns import as_column, row_error
+from .frames import to_pandas
+from .indexes import aligned
 from .messages import listing
+from .rows import Data
 
 _COV_TYPES = {"nonrobust": "nonrobust", "hc0": "HC0", "cluster": "cluster"}
 _CLUSTER_KEYS = "groups", "use_correction", "df_correction"
@@ -43,9 +47,15 @@ class Units(NamedTuple):
 
 
 def read_covariance(
-    cov_type: str, cov_kwds: Mapping[str, object] | None, n_rows: int
+    cov_type: str,
+    cov_kwds: Mapping[str, object] | None,
+    n_rows: int,
+    index: pd.Index | None = None,
 ) -> CovarianceOptions:
-    """Check the arguments of ``fit`` that choose the covariance."""
+    """Check the arguments of ``fit`` that choose the covariance.
+
+    Groups that have row labels are matched to the model's ``index``, if it has one.
+    """
     cov_type = _COV_TYPES.get(str(cov_type).lower(), cov_type)
     check_choice("cov_type", cov_type, tuple(_COV_TYPES.values()))
     keywords = {} if cov_kwds is None else cov_kwds
@@ -61,9 +71,10 @@ def read_covariance(
         raise ValueError(
             "cov_type='cluster' needs each row's cluster: cov_kwds={'groups': groups}."
         )
+    groups = _read_groups(keywords["groups"], n_rows, index) if is_clustered else None
     return {
         "cov_type": cov_type,
-        "groups": _read_groups(keywords["groups"], n_rows) if is_clustered else None,
+        "groups": groups,
         "use_correction": bool(keywords.get("use_correction", True)),
         "df_correction": keywords.get("df_correction") in (None, True),
     }
@@ -146,30 +157,31 @@ def _count_clusters(way: Indices, repeats: Floats) -> int:
     return int(np.count_nonzero(np.bincount(way, repeats)))
 
 
-def _read_groups(groups: object, n_rows: int) -> Indices:
-    if isinstance(groups, pd.DataFrame):
-        ways = [column for _, column in groups.items()]
-    elif isinstance(groups, list | tuple) and len(groups) == n_rows:
-        ways = [pd.Series(groups, dtype=object)]
-        if n_rows and isinstance(groups[0], list | tuple):
-            ways = [column for _, column in pd.DataFrame(groups).items()]
-    else:
-        cells = np.ma.asarray(groups)
-        if np.ma.is_masked(cells):
-            cells = np.where(cells.mask, np.array(None), cells.data)
-        cells = np.asarray(cells)
-        if isinstance(groups, list | tuple):  # a pair of columns
-            cells = cells.T
-        ways = list(cells.T) if cells.ndim == 2 else [cells]
+def _read_groups(groups: Data, n_rows: int, index: pd.Index | None) -> Indices:
+    is_pair = isinstance(groups, list | tuple) and len(groups) == 2 != n_rows
+    ways = []
+    for part in groups if is_pair else [groups]:
+        part = to_pandas(part) if isinstance(part, Mapping) else part
+        ways += _columns(as_column(aligned(part, index, "groups", "the model's rows")))
     if len(ways) not in (1, 2) or any(way.shape != (n_rows,) for way in ways):
         raise ValueError(
             f"groups must have one entry for each of the {n_rows} rows, in one column "
-            f"or, for two-way clusters, in two; it has shape {np.shape(groups)}."
+            f"or, for two-way clusters, in two; it has {len(ways)} of shape "
+            f"{ways[0].shape if ways else ()}."
         )
     codes = np.column_stack([pd.factorize(way)[0] for way in ways])
-    if (codes < 0).any():
-        raise ValueError(
-            f"In row {np.argwhere(codes < 0)[0, 0]} (counting from 0): groups is "
-            "missing. Give the row a cluster, of its own if need be."
+    for row, _ in np.argwhere(codes < 0)[:1]:
+        raise row_error(
+            row, "groups is missing. Give the row a cluster, of its own if need be."
         )
     return codes
+
+
+def _columns(table: Data) -> list[pd.Series | np.ndarray]:
+    if isinstance(table, pd.Series | pd.DataFrame):
+        return [column for _, column in pd.DataFrame(table).items()]
+    # As objects, 1 and "1" stay apart and a missing value stays missing.
+    cells = np.asanyarray(table, object if isinstance(table, list | tuple) else None)
+    if isinstance(cells, np.ma.MaskedArray):
+        cells = np.where(np.ma.getmaskarray(cells), np.array(None), cells.data)
+    return list(cells.T) if cells.ndim == 2 else [cells]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._base.arrays import Mask
 from .games import Games
 from .likelihood import NO_INFLUENCE, Point
 from .newton import Run, Step
@@ -19,29 +20,23 @@ def settle(run: Run) -> Run:
         if (tier & ~step.on_boundary).any():
             # Its members beat each other, so their steps never became small.
             fall += tier
-            moves = step.direction[:-1][fall == 0]
-            error = max(np.ptp(moves), abs(step.direction[-1]))
+            moves, effects = np.split(step.direction, [len(fall)])
+            error = max(np.ptp(moves[fall == 0]), np.abs(effects).max())
             step = Step(step.direction, error, fall > 0)
-    params = point.params - _UNDERFLOW * np.append(fall, 0.0)
+    params = point.params.copy()
+    params[: len(fall)] -= _UNDERFLOW * fall
     return run._replace(point=point.likelihood.at(params), step=step)
 
 
-def above_boundary(games: Games, on_boundary: np.ndarray) -> Games:
-    """Drop the fixtures in which nobody has any strength."""
+def above_boundary(games: Games, on_boundary: Mask) -> Mask:
+    """Mark the fixtures in which somebody has some strength."""
     is_void = np.logical_and.reduceat(on_boundary[games.members], games.starts[:-1])
-    keep = ~(is_void[games.a] & is_void[games.b])
-    return games._replace(
-        a=games.a[keep],
-        b=games.b[keep],
-        at_home=games.at_home[keep],
-        wins_a=games.wins_a[keep],
-        wins_b=games.wins_b[keep],
-    )
+    return ~(is_void[games.a] & is_void[games.b])
 
 
-def _vanished_tier(point: Point) -> np.ndarray:
+def _vanished_tier(point: Point) -> Mask:
     """Mark the players below a gulf in strength across which no side ever won."""
-    games, log_strength = point.games, point.params[:-1]
+    games, log_strength = point.games, point.params[: point.games.n_players]
     best = np.maximum.reduceat(log_strength[games.members], games.starts[:-1])
     winner, loser, _ = games.victories()
     ranked = np.sort(log_strength)[::-1]

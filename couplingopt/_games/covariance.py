@@ -1,77 +1,168 @@
-"""Variances from the Fisher information, for any way of fixing the scale."""
+"""The covariance of the estimates, for any way of fixing the scale."""
 
-import warnings
+from collections.abc import Callable, Iterator
+from typing import TypedDict
 
 import numpy as np
+from scipy import sparse
 
-from ..exceptions import IdentificationWarning
+from .._base.arrays import Floats
+from .._base.sandwich import Units, meat
+from .information import hessian, information
 from .likelihood import Point
 from .linear import GroundedSystem
 
 # Up to here a dense factorisation is much the quickest, and takes under 600 MB.
-_DENSE_PLAYERS = 6000
+DENSE_PLAYERS = 6000
+_DENSE_MEAT = 2000
 _MOST_PLAYERS_IN_MATRIX = 15_000
-_SINGULAR = (
-    "There are no standard errors: the information matrix is singular to working "
-    "precision. Set a pseudocount, or raise it."
-)
 
 
-def standard_errors(point: Point, origin: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the errors of the ``params``, ``strength`` and ``home`` advantage.
+class Errors(TypedDict):
+    """Standard errors of the log-strengths, the strengths and the effects."""
 
-    ``origin`` weights the players whose mean log-strength is defined as zero.
+    params: Floats
+    strength: Floats
+    effects: Floats
+
+
+class Covariance:
+    """The covariance of the reported parameters, held in sparse factors.
+
+    Raises ``LinAlgError``, here or later, if the information is singular.
+
+    Parameters
+    ----------
+    point : Point
+        The estimate.
+    origin : ndarray
+        Weights of the players whose mean log-strength is defined as zero.
+    units : list of Units, optional
+        For a sandwich, how the fixtures of ``point`` form independent units.
     """
-    n_players = point.games.n_players
-    try:
-        system = _system(point)
-        variance = system.inverse_diagonal()
-    except np.linalg.LinAlgError:
-        warnings.warn(_SINGULAR, IdentificationWarning, stacklevel=5)
-        unknown = np.full(n_players, np.nan)
-        return {"params": unknown, "strength": unknown, "home": unknown[0]}
-    variance[~system.is_informed] = np.nan
 
-    def relative_to(weights: np.ndarray) -> np.ndarray:
-        shared = system.solve(weights)
-        centred = variance[:n_players] - 2 * shared + weights @ shared
-        return np.sqrt(np.where(weights == 1, 0.0, np.maximum(centred, 0)))
-
-    strength = np.exp(point.log_strength)
-    return {
-        "params": relative_to(origin),
-        "strength": strength * relative_to(strength),
-        "home": np.sqrt(variance[n_players]),
-    }
-
-
-def covariance_matrix(point: Point, origin: np.ndarray) -> np.ndarray:
-    """Return the covariance of the log-strengths, with ``origin`` as above."""
-    n_players = point.games.n_players
-    if n_players > _MOST_PLAYERS_IN_MATRIX:
-        raise ValueError(
-            f"cov_params() is limited to {_MOST_PLAYERS_IN_MATRIX:,} players, and "
-            f"{n_players:,} would take {8e-9 * n_players**2:.1f} GB. `bse` and "
-            "`conf_int()` have no limit."
+    def __init__(self, point: Point, origin: Floats, units: list[Units] | None) -> None:
+        self._point, self._origin = point, origin
+        self._games = games = point.games
+        # A sandwich does not assume the model, so it needs the observed curvature.
+        self._system = GroundedSystem(
+            information(point) if units is None else hessian(point),
+            games.n_players,
+            shift=0.0,
+            dense_limit=DENSE_PLAYERS,
         )
-    try:
-        system = _system(point)
-    except np.linalg.LinAlgError:
-        raise ValueError(_SINGULAR) from None
-    covariance, width = np.empty((n_players, n_players)), 128
-    for at in range(0, n_players, width):
-        contrasts = np.eye(n_players, min(width, n_players - at), -at) - origin[:, None]
-        block = system.solve(contrasts)
-        covariance[at : at + width] = (block - origin @ block).T
-    is_unknown = ~system.is_informed[:n_players]
-    covariance[is_unknown] = covariance[:, is_unknown] = np.nan
-    return covariance
+        self._meat = None if units is None else _meat(point, units)
+        self._is_unknown = ~self._system.is_informed[:-1]
+
+    def standard_errors(self) -> Errors:
+        """Return the errors, without a matrix of players by players."""
+        games, n_players = self._games, self._games.n_players
+        if self._meat is None:
+            variance = self._system.inverse_diagonal()[:n_players]
+        else:
+            variance = np.empty(n_players)
+            for at, columns in _identity_blocks(games.n_params, n_players, 32):
+                solved = self._system.solve(columns)
+                variance[at] = np.einsum("ij,ij->j", solved, self._meat(solved))
+        variance[self._is_unknown[:n_players]] = np.nan
+
+        def relative_to(weights: Floats) -> Floats:
+            padded = np.pad(weights, (0, games.n_params - n_players))
+            shared = self._grounded(padded[:, None])[:n_players, 0]
+            centred = variance - 2 * shared + weights @ shared
+            return _root(np.where(weights == 1, 0.0, centred), variance)
+
+        mixing = np.pad(games.mixing(), ((0, 0), (n_players, 0)))
+        effects = np.einsum("ij,ji->i", mixing, self._grounded(mixing.T))
+        strength = np.exp(self._point.log_strength)
+        return {
+            "params": relative_to(self._origin),
+            "strength": strength * relative_to(strength),
+            "effects": _root(effects, effects) / games.units(),
+        }
+
+    def of(self, contrasts: Floats) -> Floats:
+        """Return the covariance of ``contrasts @ params``."""
+        columns = self._for_solvers(contrasts.T)
+        return columns.T @ self._grounded(columns)
+
+    def matrix(self, size: int) -> Floats:
+        """Return the covariance of the first ``size`` parameters."""
+        games, n_players = self._games, self._games.n_players
+        if n_players > _MOST_PLAYERS_IN_MATRIX:
+            raise ValueError(
+                f"The covariance matrix is limited to {_MOST_PLAYERS_IN_MATRIX:,} "
+                f"players, and {n_players:,} would take {8e-9 * n_players**2:.1f} GB. "
+                "`bse`, `conf_int()` and `leaderboard()` have no limit."
+            )
+        covariance, unmix = np.empty((size, size)), self._unmix()
+        for at, columns in _identity_blocks(games.n_params, size, 128):
+            block = self._grounded(self._for_solvers(columns))
+            players, effects = np.split(block, [n_players])
+            block = np.r_[players - self._origin @ players, unmix @ effects]
+            covariance[at] = block[:size].T
+        is_unknown = self._is_unknown[:size]
+        covariance[is_unknown] = covariance[:, is_unknown] = np.nan
+        return covariance
+
+    def _unmix(self) -> Floats:
+        return self._games.mixing() / self._games.units()[:, None]
+
+    def _for_solvers(self, columns: Floats) -> Floats:
+        """Rewrite functions of the reported parameters in the solvers' ones."""
+        players, effects = np.split(columns, [self._games.n_players])
+        centred = players - np.outer(self._origin, players.sum(axis=0))
+        return np.r_[centred, self._unmix().T @ effects]
+
+    def _grounded(self, columns: Floats) -> Floats:
+        """Multiply by the covariance that holds one player at zero."""
+        solved = self._system.solve(columns)
+        return solved if self._meat is None else self._system.solve(self._meat(solved))
 
 
-def _system(point: Point) -> GroundedSystem:
-    return GroundedSystem(
-        point.information(),
-        point.games.n_players,
-        shift=0.0,
-        dense_limit=_DENSE_PLAYERS,
-    )
+def _identity_blocks(
+    n_rows: int, n_columns: int, width: int
+) -> Iterator[tuple[slice, Floats]]:
+    for at in range(0, n_columns, width):
+        yield slice(at, at + width), np.eye(n_rows, min(width, n_columns - at), -at)
+
+
+def _root(variance: Floats, scale: Floats) -> Floats:
+    """Take square roots; two-way clusters can give a variance truly below zero."""
+    is_negative = variance < -1e-9 * np.abs(scale)
+    return np.sqrt(np.where(is_negative, np.nan, np.maximum(variance, 0)))
+
+
+def _meat(point: Point, units: list[Units]) -> Callable[[Floats], Floats]:
+    """Return multiplication by the covariance of the objective's gradient.
+
+    The pseudocount adds its curvature, as real games would. Without that, a player
+    whom it alone restrains would seem to be known exactly.
+    """
+    games, scores = point.games, _scores(point)
+    if games.n_params <= _DENSE_MEAT:
+        dense, terms = meat(units, scores), []
+    else:
+        dense, terms = None, [(factor, totals @ scores) for factor, totals in units]
+    prior, strength = point.prior_wins[:, None], np.exp(point.log_strength)
+
+    def multiply(columns: Floats) -> Floats:
+        product = np.zeros_like(columns) if dense is None else dense @ columns
+        for factor, by_unit in terms:
+            product += factor * (by_unit.T @ (by_unit @ columns))
+        players = columns[: games.n_players]
+        product[: games.n_players] += prior * (players - strength @ players)
+        return product
+
+    return multiply
+
+
+def _scores(point: Point) -> sparse.csr_array:
+    """Return each fixture's part of the gradient."""
+    games = point.games
+    plain = sparse.csr_array(point.jacobian[:, : games.covariates.start])
+    dense = point.shortfall[:, None] * games.exog
+    if games.draws is not None:
+        dense = np.c_[dense, point.draw_shortfall]
+    plain = sparse.diags_array(point.shortfall, format="csr") @ plain
+    return sparse.hstack([plain, sparse.csr_array(dense)], format="csr")

@@ -1,89 +1,109 @@
 """Whether the games can determine the parameters, and who is to blame if not."""
 
-from typing import Any
-
 import numpy as np
-from scipy import sparse
 from scipy.linalg import LinAlgError
-from scipy.sparse import csgraph
 
-from .._base.messages import listing
+from .._base.arrays import Floats, Mask
+from . import graphs
+from .basis import row_weights
 from .boundary import above_boundary
 from .games import Games
-from .likelihood import NO_INFLUENCE, Likelihood, Point, gram
-from .linear import flat_direction
-
-_MOST_NAMES = 12
-_MOST_GROUPS = 6
-_CONFOUNDED = (
-    "The home advantage cannot be told apart from the strengths, as when each pair "
-    "always meets on the same ground."
+from .information import assemble
+from .likelihood import NO_INFLUENCE, Likelihood, Point
+from .linear import Matrix, flat_direction
+from .messages import (
+    HOME_CONFOUNDED,
+    INFINITE_HOME,
+    PSEUDOCOUNT_CURE,
+    listed,
+    listed_effects,
+    simplification,
 )
-_INFINITE_HOME = "The home advantage has no finite estimate"
+from .ties import Curvature, Outcomes, outcome_curvature
 
-PSEUDOCOUNT_CURE = "Add games, or set a pseudocount such as pseudocount=0.5."
+# A random move has size 1, so any smaller part of it is noise.
+_FLAT = 1e-5
 
 
 def diagnose(likelihood: Likelihood) -> str | None:
-    """Raise ``ValueError`` if no estimate exists.
+    """Raise ``ValueError`` if the fixtures or the graph of wins rule out an estimate.
 
     Returns
     -------
     str or None
         A warning, if only the pseudocount decides part of the estimate.
     """
-    games = likelihood.games
-    _check_home_results(games)
-    graph = _win_graph(games)
-    one_sided = _one_sided(games, graph)
-    problem = (one_sided and _strangers(games, graph)) or _inseparable(games)
-    if not likelihood.pseudocount:
+    games, is_penalised = likelihood.games, bool(likelihood.pseudocount)
+    graphs.check_home_results(games)
+    _check_repeats(games)
+    graph = graphs.win_graph(games)
+    one_sided = graphs.one_sided(games, graph)
+    problem = one_sided and graphs.strangers(games, graph)
+    problem = problem or graphs.inseparable(games)
+    if not is_penalised:
         problem = problem or one_sided
-    if not problem and games.has_teams:
-        # A ridge through a random point comes from the fixtures, not the results.
-        anywhere = np.random.default_rng(0).uniform(-1, 1, games.n_players + 1)
-        problem = _ridge(likelihood.at(anywhere))
-    elif not problem and games.has_home:
-        problem = _singles_home(games, bool(likelihood.pseudocount))
-    if problem and not likelihood.pseudocount:
+    if not problem and games.has_home and not games.has_teams:
+        problem = graphs.singles_home(games, is_penalised)
+    if games.exog_names and (is_penalised or not problem):
+        problem = " ".join(filter(None, [problem, _ridge(likelihood, problem)]))
+    elif games.has_teams and not problem:
+        problem = _ridge(likelihood, None)
+    if problem and not is_penalised:
         raise ValueError(f"{problem} {PSEUDOCOUNT_CURE}")
-    return problem and f"{problem} Only the pseudocount decides between them."
+    return f"{problem} Only the pseudocount decides between them." if problem else None
 
 
-def check_maximum(point: Point, on_boundary: np.ndarray) -> str | None:
+def undetermined(likelihood: Likelihood) -> Floats:
+    """Return a random move of the parameters that no result of these fixtures shows.
+
+    It is zero if there is none, and its effects are as in `Basis.mixing`.
+    """
+    games = likelihood.games
+    # A ridge through a random point comes from the fixtures, not the results.
+    anywhere = np.random.default_rng(0).uniform(-1, 1, games.n_params)
+    every = np.ones(len(games.a))
+    information = _unit_information(likelihood.at(anywhere), Outcomes(*[every] * 3))
+    return _flat_move(games, information, np.zeros(games.n_players, bool))
+
+
+def check_maximum(point: Point, on_boundary: Mask) -> str | None:
     """Raise ``ValueError`` if a team fit ended on a ridge or was heading to infinity.
 
     No graph settles this beforehand. Either way, some direction no longer changes
-    the chances in any fixture whose result is still in doubt.
+    the odds between any two results that are still possible.
 
     Returns
     -------
     str or None
         A warning, if some games were played wholly among strengths of zero.
     """
-    games = above_boundary(point.games, on_boundary)
-    n_void = len(point.games.a) - len(games.a)
-    has_home = point.games.has_home
+    is_kept, has_home = above_boundary(point.games, on_boundary), point.games.has_home
+    games = point.games.take(is_kept)
     point = Likelihood(games, 0.0).at(point.params)
-    is_certain = ((games.wins_a == 0) & (point.chance_a < NO_INFLUENCE)) | (
-        (games.wins_b == 0) & (point.chance_b < NO_INFLUENCE)
-    )
-    information = gram(point.jacobian, 1.0 - is_certain)
-    is_flat = _flat_parameters(games, information, on_boundary)
+    information = _unit_information(point, _possible_results(point))
+    is_flat = _flat_move(games, information, on_boundary) != 0
+    players, effects = np.split(is_flat, [games.n_players])
     # These fell to zero too, yet must stay infinitely above someone they beat.
-    is_flat[:-1] |= (information.diagonal()[:-2] < NO_INFLUENCE**2) & ~on_boundary
-    if is_flat[-1] or has_home != games.has_home:
+    players |= (information.diagonal()[: len(players)] < NO_INFLUENCE**2) & ~on_boundary
+    if effects[1:].any():
         raise ValueError(
-            f"{_INFINITE_HOME}, or no single one: the strengths can make up for any "
+            "There is no finite estimate, or no single one, for "
+            f"{listed_effects(games, effects)}: with the strengths making up for it, "
+            "the likelihood stays level or keeps rising. "
+            f"{simplification(games, effects)}. {PSEUDOCOUNT_CURE}"
+        )
+    if effects[0] or has_home != games.has_home:
+        raise ValueError(
+            f"{INFINITE_HOME}, or no single one: the strengths can make up for any "
             f"change in it. Leave out `home`. {PSEUDOCOUNT_CURE}"
         )
-    if is_flat.any():
+    if players.any():
         raise ValueError(
             "There is no finite estimate, or no single one: the likelihood stays level "
-            f"or keeps rising as the strengths of {listed(games, is_flat[:-1])} move "
+            f"or keeps rising as the strengths of {listed(games, players)} move "
             f"against the others. {PSEUDOCOUNT_CURE}"
         )
-    if not n_void:
+    if is_kept.all():
         return None
     return (
         f"The strengths of {listed(games, on_boundary)} fall to zero although some "
@@ -92,170 +112,73 @@ def check_maximum(point: Point, on_boundary: np.ndarray) -> str | None:
     )
 
 
-def listed(games: Games, chosen: np.ndarray) -> str:
-    """Name the players in a mask."""
-    return listing((games.players[at] for at in np.flatnonzero(chosen)), _MOST_NAMES)
-
-
-def _groups(games: Games, group_of: np.ndarray, groups: np.ndarray) -> str:
-    """Name the members of each group, smallest group first."""
-    first = groups[np.argsort(np.bincount(group_of)[groups], kind="stable")]
-    shown = ", ".join(f"[{listed(games, group_of == g)}]" for g in first[:_MOST_GROUPS])
-    hidden = len(groups) - _MOST_GROUPS
-    return f"{shown} and {hidden} more" if hidden > 0 else shown
-
-
-def _graph(size: int, tails: np.ndarray, heads: np.ndarray, weights: Any = 1.0) -> Any:
-    where = tails.astype(np.int32), heads.astype(np.int32)
-    return sparse.csr_array((np.full(len(tails), weights), where), shape=(size, size))
-
-
-def _win_graph(games: Games) -> Any:
-    """Link winners to losers; players come first among the nodes."""
-    winner, loser, _ = games.victories()
-    if not games.has_teams:
-        return _graph(games.n_players, winner, loser)
-    # Each team is two more nodes, so that large teams need no link for every pair.
-    as_winner, as_loser = games.n_players, games.n_players + games.n_teams
-    owner, members = games.owner, games.members
-    has_won, has_lost = np.isin(owner, winner), np.isin(owner, loser)
-    return _graph(
-        as_loser + games.n_teams,
-        np.r_[members[has_won], as_winner + winner, as_loser + owner[has_lost]],
-        np.r_[as_winner + owner[has_won], as_loser + loser, members[has_lost]],
-    )
-
-
-def _strangers(games: Games, graph: Any) -> str | None:
-    _, group_of = csgraph.connected_components(graph, directed=False)
-    group_of = group_of[: games.n_players]
-    groups = np.unique(group_of)
-    if len(groups) == 1:
-        return None
-    problem = (
-        f"The players form {len(groups):,} groups that never met, so the games cannot "
-        f"compare them: {_groups(games, group_of, groups)}."
-    )
-    is_idle = np.bincount(group_of)[group_of] == 1
-    if is_idle.any():
-        problem += f" Every count is zero for {listed(games, is_idle)}."
-    return problem
-
-
-def _inseparable(games: Games) -> str | None:
-    if not games.has_teams:
-        return None
-    # Players of the same teams have the same sum of those teams' random tags.
-    tags = np.random.default_rng(0).integers(2**64, size=games.n_teams, dtype=np.uint64)
-    tags[np.bincount(np.r_[games.a, games.b], minlength=games.n_teams) == 0] = 0
-    signature = np.zeros(games.n_players, np.uint64)
-    np.add.at(signature, games.members, tags[games.owner])
-    _, group_of, sizes = np.unique(signature, return_inverse=True, return_counts=True)
-    if sizes.max() == 1:
-        return None
-    partners = _groups(games, group_of, np.flatnonzero(sizes > 1))
-    return (
-        "These partners never played apart and are inseparable, so the games give "
-        f"only their joint strength: {partners}."
-    )
-
-
-def _one_sided(games: Games, graph: Any) -> str | None:
-    """Find groups that never lost to the rest, or never beat them."""
-    n_groups, group_of = csgraph.connected_components(graph, connection="strong")
-    groups = np.unique(group_of[: games.n_players])
-    if len(groups) == 1:
-        return None
-    winner, loser = (group_of[nodes] for nodes in graph.nonzero())
-    group_of = group_of[: games.n_players]
-    sizes = np.bincount(group_of, minlength=n_groups)
-    findings = []
-    for linked, alone, together in (
-        (loser, "Unbeaten", "Never lost to anyone outside their group"),
-        (winner, "Winless", "Never beat anyone outside their group"),
-    ):
-        extreme = np.setdiff1d(groups, linked[winner != loser])
-        is_alone = np.isin(group_of, extreme[sizes[extreme] == 1])
-        if is_alone.any():
-            findings.append(f"{alone}: {listed(games, is_alone)}.")
-        # A majority is only the other side of a finding about the few.
-        few = extreme[(sizes[extreme] > 1) & (2 * sizes[extreme] <= games.n_players)]
-        if len(few):
-            findings.append(f"{together}: {_groups(games, group_of, few)}.")
-    return " ".join(["There is no finite estimate of the strengths.", *findings])
-
-
-def _check_home_results(games: Games) -> None:
-    for wins, outcome in (games.wins_b, "won"), (games.wins_a, "lost"):
-        if games.has_home and not wins[games.at_home].any():
+def _check_repeats(games: Games) -> None:
+    """Refuse a covariate that is zero, or a sum of other covariates and ``home``."""
+    for at in np.flatnonzero(~games.exog.any(axis=0)):
+        name, others = games.exog_names[at], np.abs(games.mixing()[:, at + 1]) > _FLAT
+        others[at + 1] = False
+        if not others.any():
             raise ValueError(
-                f"{_INFINITE_HOME}: the home side {outcome} every game. Leave out "
-                "`home`; a pseudocount acts only on the strengths."
+                f"The covariate {name!r} is zero in every game, so it has no estimate. "
+                "Leave it out."
             )
+        raise ValueError(
+            f"The covariate {name!r} is confounded with "
+            f"{listed_effects(games, others)}: their effects cannot be told apart, "
+            "because one column follows from the rest. Leave one out; a pseudocount "
+            "acts only on the strengths."
+        )
 
 
-def _singles_home(games: Games, is_penalised: bool) -> str | None:
-    """Look for cycles of wins that bound the home advantage on each side.
-
-    Strengths cancel around a cycle, so one with more away than home wins bounds
-    it from above. Without one, strengths can make up for any increase.
-    """
-    winner, loser, ground = games.victories()
-    if is_penalised:  # only a flat direction matters, and that ignores who won
-        winner, loser = np.r_[winner, loser], np.r_[loser, winner]
-        ground = np.r_[ground, -ground]
-    bounded = [
-        _has_negative_cycle(games.n_players, winner, loser, sign * ground)
-        for sign in (1, -1)
-    ]
-    if all(bounded):
+def _ridge(likelihood: Likelihood, known: str | None) -> str | None:
+    """Name what the fixtures leave open; after a ``known`` problem, only covariates."""
+    games = likelihood.games
+    players, effects = np.split(undetermined(likelihood) != 0, [games.n_players])
+    if effects[1:].any():
+        return (
+            f"The strengths are confounded with {listed_effects(games, effects)}: "
+            "they cannot be told apart, as when a covariate depends only on who plays. "
+            f"{simplification(games, effects)}, unless it can vary between games of "
+            "the same sides."
+        )
+    if known or not (players.any() or effects[0]):
         return None
-    if not any(bounded):
-        return _CONFOUNDED
+    if effects[0]:
+        return HOME_CONFOUNDED
     return (
-        f"{_INFINITE_HOME}: the strengths can explain every "
-        f"{'home' if bounded[0] else 'away'} win, however far it goes."
-    )
-
-
-def _has_negative_cycle(
-    size: int, tails: np.ndarray, heads: np.ndarray, weights: np.ndarray
-) -> bool:
-    # Nearly always there is one with no positive link, which is quick to find.
-    free = _graph(size, tails[weights <= 0], heads[weights <= 0])
-    _, group_of = csgraph.connected_components(free, connection="strong")
-    if (group_of[tails] == group_of[heads])[weights < 0].any():
-        return True
-    # Bellman and Ford. Unlike SciPy's, this stops as soon as nothing changes.
-    distance = np.zeros(size, int)
-    for _ in range(size):
-        before = distance.copy()
-        np.minimum.at(distance, heads, before[tails] + weights)
-        if np.array_equal(distance, before):
-            return False
-    return True
-
-
-def _ridge(point: Point) -> str | None:
-    games = point.games
-    information = gram(point.jacobian, np.ones(len(games.a)))
-    is_flat = _flat_parameters(games, information, np.zeros(games.n_players, bool))
-    if is_flat[-1]:
-        return _CONFOUNDED
-    if not is_flat.any():
-        return None
-    return (
-        f"The line-ups cannot separate the strengths of {listed(games, is_flat[:-1])}: "
+        f"The line-ups cannot separate the strengths of {listed(games, players)}: "
         "different values give the same chances in every game, as in mixed doubles or "
         "with too few fixtures."
     )
 
 
-def _flat_parameters(games: Games, information: Any, ignored: np.ndarray) -> np.ndarray:
-    """Mark the parameters that can move at no cost, against the bulk of the players."""
+def _possible_results(point: Point) -> Outcomes:
+    """Give 1 to each result that was seen or still has a chance, and 0 to the rest."""
+    games, nothing = point.games, np.zeros_like(point.logit)
+    won, lost = games.outright_wins()
+    counts = won, nothing if games.draws is None else games.draws, lost
+    chances = point.outcomes or (point.chance_a, nothing, point.chance_b)
+    pairs = zip(counts, chances, strict=True)
+    return Outcomes(*(1.0 * ((n > 0) | (p >= NO_INFLUENCE)) for n, p in pairs))
+
+
+def _unit_information(point: Point, possible: Outcomes) -> Matrix:
+    """Return the information if every pair of possible results counted the same."""
+    weight = row_weights(point.games.exog) ** 2
+    if point.outcomes is None:
+        return assemble(point, Curvature(weight * possible.a * possible.b))
+    return assemble(point, outcome_curvature(possible, weight))
+
+
+def _flat_move(games: Games, information: Matrix, ignored: Mask) -> Floats:
+    """Return a move that costs nothing, against the majority of the players."""
     try:
-        direction = flat_direction(information, games.n_players, 1e-12)
+        move = flat_direction(information, games.n_players, 1e-12)
     except LinAlgError:  # rounding has outweighed the shift
-        direction = flat_direction(information, games.n_players, 1e-7)
-    direction[:-1] -= np.quantile(direction[:-1][~ignored], 0.5, method="lower")
-    return (np.abs(direction) > 1e-5) & np.append(~ignored, games.has_home)
+        move = flat_direction(information, games.n_players, 1e-7)
+    players, effects = np.split(move, [games.n_players])
+    players -= np.quantile(players[~ignored], 0.5, method="lower")
+    players[ignored] = 0.0
+    move[(np.abs(move) <= _FLAT) | ~games.is_estimated] = 0.0
+    effects[:] = games.mixing() @ effects
+    return np.where(np.abs(move) > _FLAT, move, 0.0)

@@ -9,23 +9,30 @@ import numpy as np
 from scipy.linalg import LinAlgError
 
 from .._base.arguments import check_choice, check_count
+from .._base.arrays import Floats, Mask
 from .._base.status import Status
 from .boundary import settle
-from .diagnosis import PSEUDOCOUNT_CURE, check_maximum, diagnose, listed
+from .diagnosis import check_maximum, diagnose
+from .information import information
 from .likelihood import Likelihood, Point
 from .linear import flat_direction
+from .messages import PSEUDOCOUNT_CURE, listed
 from .mm import solve_mm
 from .newton import Run, duality_gap, solve_newton
 from .reference import solve_cvxpy, solve_scipy
+from .separation import check_separation
 
 # Losses this close, in proportion, count as equal.
 _TIE = 1e-12
+# On separated games each Newton step divides some chances by about e. After this many
+# they are still far above rounding, so convergence cannot be an illusion.
+_PILOT_STEPS = 25
 
 
 class Solver(NamedTuple):
     """A solver with its defaults."""
 
-    solve: Callable[[Likelihood, np.ndarray, float, int], Run]
+    solve: Callable[[Likelihood, Floats, float, int], Run]
     tol: float
     max_iter: int
 
@@ -39,10 +46,13 @@ _SOLVERS = {
 
 
 class Fit(NamedTuple):
-    """The estimate, how it was reached, and any doubts about its identification."""
+    """The estimate, how it was reached, and any doubts about its identification.
 
-    params: np.ndarray
-    on_boundary: np.ndarray
+    ``params`` are for the covariates as they were given.
+    """
+
+    params: Floats
+    on_boundary: Mask
     llf: float
     gap: float
     n_iter: int
@@ -68,10 +78,15 @@ def fit_games(
     tol, max_iter = tol or default_tol, max_iter or default_max_iter
     doubts = [diagnose(likelihood)]
 
-    runs = []
-    for start in _starts(likelihood, n_starts):
-        run = solve(likelihood, start, tol, max_iter)
-        runs.append(settle(run) if games.has_teams else run)
+    starts = _starts(likelihood, n_starts)
+    pilot = None if games.is_plain else _check_effects(likelihood, starts[0])
+    is_default = (solver, tol) == ("newton", default_tol)
+    if pilot is not None and is_default and pilot.n_iter <= max_iter:
+        runs = [pilot]
+    else:
+        runs = [solve(likelihood, start, tol, max_iter) for start in starts]
+    if games.has_teams:
+        runs = [settle(run) for run in runs]
     lowest = min(run.point.loss for run in runs)
     tied = [run for run in runs if run.point.loss <= lowest * (1 + _TIE)]
     point, step, n_iter, is_final = min(tied, key=lambda run: run.step.error)
@@ -91,7 +106,7 @@ def fit_games(
         last = likelihood.at(point.params + step.direction)
         point = last if last.loss <= point.loss * (1 + _TIE) else point
     return Fit(
-        point.params,
+        games.reported(point.params),
         step.on_boundary,
         point.llf,
         gap if converged or not is_final else np.nan,
@@ -118,7 +133,22 @@ def _check_options(
             check_count(name, count)
 
 
-def _starts(likelihood: Likelihood, n_starts: int | None) -> np.ndarray:
+def _check_effects(likelihood: Likelihood, start: Floats) -> Run | None:
+    """Raise if a covariate or ν has no finite estimate; return any fit that has one.
+
+    A certified optimum is a far cheaper proof than the linear program.
+    """
+    games = likelihood.games
+    if not games.has_teams:
+        tol = _SOLVERS["newton"].tol
+        run = solve_newton(likelihood, start, tol, _PILOT_STEPS)
+        if run.step.error <= tol and not np.isnan(duality_gap(run.point, run.step)):
+            return run
+    check_separation(games, not (games.has_teams or likelihood.pseudocount))
+    return None
+
+
+def _starts(likelihood: Likelihood, n_starts: int | None) -> Floats:
     """Return equal strengths and, for teams, random ones that never vary."""
     games = likelihood.games
     if not games.has_teams:
@@ -127,6 +157,12 @@ def _starts(likelihood: Likelihood, n_starts: int | None) -> np.ndarray:
         n_starts = int(np.clip(50_000 // len(games.a), 3, 12))
     starts = np.random.default_rng(0).normal(0, 2, (n_starts, games.n_players + 1))
     starts[0] = starts[:, -1] = 0.0
+    starts = np.c_[starts, np.zeros((n_starts, games.n_params - starts.shape[1]))]
+    if games.draws is not None:
+        decided = sum(wins.sum() for wins in games.outright_wins())
+        starts[:, -1] = (
+            np.log(2 * games.draws.sum()) - np.log(decided) if decided else 0
+        )
     return starts
 
 
@@ -147,12 +183,13 @@ def _rival_maxima(best: Point, equally_good: list[Point]) -> str | None:
 
 def _is_resolved(point: Point) -> bool:
     """Tell whether light fixtures still count beside heavy ones, in floating point."""
-    lightest = min(point.variance.min(), point.likelihood.pseudocount or np.inf)
-    if lightest > 1e-8 * point.variance.max():
+    variance = point.curvature.logit
+    lightest = min(variance.min(), point.likelihood.pseudocount or np.inf)
+    if lightest > 1e-8 * variance.max():
         return True
     games = point.games
     try:
-        lost = flat_direction(point.information(), games.n_players, 1e-14)
+        lost = flat_direction(information(point), games.n_players, 1e-14)
     except LinAlgError:
         return False
-    return bool(np.abs(lost[: games.n_players + games.has_home]).max() < 1e-3)
+    return bool(np.abs(lost[games.is_estimated]).max() < 1e-3)

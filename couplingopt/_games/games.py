@@ -1,28 +1,49 @@
-"""The checked results, with one row per distinct fixture."""
+"""The games as the solvers see them, and the layout of the parameters."""
 
-from collections.abc import Iterator, ValuesView
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
-from .sides import Name, read_sides, row_error
+from .._base.arrays import Floats, Indices, Mask
+from .basis import Basis, change_basis
+from .rows import Rows, count_games
+from .sides import Name
+
+
+class Victories(NamedTuple):
+    """Each result that was seen; ``ground`` is the winner's."""
+
+    winner: Indices
+    loser: Indices
+    ground: np.ndarray
 
 
 class Games(NamedTuple):
     """Fixtures that were played, with teams as in `Sides`.
 
-    A draw is already half a win each way, and the home side, if any, is ``a``.
+    The home side, if any, is ``a``. The wins include half of each draw. ``draws`` is
+    None unless they have a parameter, and ``exog`` is in the units of ``basis``.
+
+    The parameters are the players' log-strengths, then the *effects*: the log home
+    advantage, which keeps its place when unused, the coefficients of ``exog``, and
+    log ν if there are ``draws``.
     """
 
     players: list[Name]
-    starts: np.ndarray
-    members: np.ndarray
-    a: np.ndarray
-    b: np.ndarray
-    at_home: np.ndarray
-    wins_a: np.ndarray
-    wins_b: np.ndarray
+    starts: Indices
+    members: Indices
+    a: Indices
+    b: Indices
+    at_home: Mask
+    wins_a: Floats
+    wins_b: Floats
+    draws: Floats | None
+    exog: Floats
+    exog_names: list[Hashable]
+    basis: Basis
 
     @property
     def n_players(self) -> int:
@@ -33,6 +54,10 @@ class Games(NamedTuple):
         return len(self.starts) - 1
 
     @property
+    def n_params(self) -> int:
+        return self.covariates.stop + (self.draws is not None)
+
+    @property
     def has_teams(self) -> bool:
         return len(self.members) > self.n_teams
 
@@ -41,152 +66,141 @@ class Games(NamedTuple):
         return bool(self.at_home.any())
 
     @property
-    def owner(self) -> np.ndarray:
+    def is_plain(self) -> bool:
+        """Whether the only effect is the home advantage."""
+        return self.n_params == self.n_players + 1
+
+    @property
+    def covariates(self) -> slice:
+        """Where the coefficients of ``exog`` are among the parameters."""
+        return slice(self.n_players + 1, self.n_players + 1 + len(self.exog_names))
+
+    @property
+    def is_estimated(self) -> Mask:
+        """Which parameters the model uses."""
+        return (np.arange(self.n_params) != self.n_players) | self.has_home
+
+    @property
+    def owner(self) -> Indices:
         """The team of each entry of ``members``."""
         return np.repeat(np.arange(self.n_teams), np.diff(self.starts))
 
-    def team_totals(self, for_a: np.ndarray, for_b: np.ndarray) -> np.ndarray:
+    def mixing(self) -> Floats:
+        """Return the matrix that undoes the mixing of the effects in ``basis``."""
+        mixing, size = np.eye(self.n_params - self.n_players), len(self.basis.mixing)
+        mixing[:size, :size] = self.basis.mixing
+        return mixing
+
+    def units(self) -> Floats:
+        """Return what divides the unmixed effects to give the reported ones."""
+        return np.r_[1.0, self.basis.unit, np.ones(int(self.draws is not None))]
+
+    def reported(self, params: Floats) -> Floats:
+        """Convert the solvers' parameters to those of the covariates as given."""
+        if not self.exog_names:
+            return params
+        players, effects = np.split(params, [self.n_players])
+        return np.r_[players, self.mixing() @ effects / self.units()]
+
+    def unreported(self, params: Floats) -> Floats:
+        """Invert `reported`."""
+        if not self.exog_names:
+            return params
+        players, effects = np.split(params, [self.n_players])
+        effects = linalg.solve_triangular(self.mixing(), effects * self.units())
+        return np.r_[players, effects]
+
+    def take(self, keep: Mask) -> "Games":
+        """Return some of the fixtures."""
+        if keep.all():
+            return self
+        return self._replace(
+            a=self.a[keep],
+            b=self.b[keep],
+            at_home=self.at_home[keep],
+            wins_a=self.wins_a[keep],
+            wins_b=self.wins_b[keep],
+            draws=None if self.draws is None else self.draws[keep],
+            exog=self.exog[keep],
+        )
+
+    def team_totals(self, for_a: Floats, for_b: Floats) -> Floats:
         """Add up, by team, a value for each side of each fixture."""
         return np.bincount(self.a, for_a, self.n_teams) + np.bincount(
             self.b, for_b, self.n_teams
         )
 
-    def victories(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the winner, the loser and the winner's ground of each result seen."""
+    def outright_wins(self) -> tuple[Floats, Floats]:
+        """Return each side's wins, less the draws if those have a parameter."""
+        halves = 0.0 if self.draws is None else self.draws / 2
+        return self.wins_a - halves, self.wins_b - halves
+
+    def victories(self) -> Victories:
+        """Return the results, a draw being a victory for both sides."""
         won, lost = np.flatnonzero(self.wins_a > 0), np.flatnonzero(self.wins_b > 0)
         ground = self.at_home.astype(np.int8)
-        return (
+        return Victories(
             np.r_[self.a[won], self.b[lost]],
             np.r_[self.b[won], self.a[lost]],
             np.r_[ground[won], -ground[lost]],
         )
 
 
-def read_table(
-    side_a: Any, side_b: Any, wins_a: Any, wins_b: Any, draws: Any, home: Any
-) -> Games:
-    """Check the columns of a results table and merge its repeated fixtures."""
-    check_aligned(
-        side_a=side_a,
-        side_b=side_b,
-        wins_a=wins_a,
-        wins_b=wins_b,
-        draws=draws,
-        home=home,
-    )
-    others = [wins_a, wins_b, draws, home]
-    players, starts, members, a, b = read_sides(side_a, side_b, others)
-    won = _read_counts(wins_a, "wins_a", len(a))
-    lost = _read_counts(wins_b, "wins_b", len(a))
-    if draws is not None:
-        halves = _read_counts(draws, "draws", len(a)) / 2
-        won, lost = won + halves, lost + halves
-    ground = read_home(home, len(a))
-
+def merge_rows(rows: Rows) -> Rows:
+    """Add up the rows of each fixture, which must have no covariates."""
+    a, b, ground = rows["a"], rows["b"], rows["ground"]
     swap = (ground < 0) | ((ground == 0) & (a > b))
-    n_teams = len(starts) - 1
+    n_teams = len(rows["starts"]) - 1
     first = a + swap * (b - a)
     pair = first.astype(np.int64) * n_teams + (a + b - first)
     fixture, keys = pd.factorize(2 * pair + (ground != 0))
     cells = 2 * fixture + swap
-    totals = np.bincount(cells, won, 2 * len(keys))
-    totals += np.bincount(cells ^ 1, lost, 2 * len(keys))
-    won, lost = totals[::2], totals[1::2]
-    played = (won > 0) | (lost > 0)
-    if not played.any():
+    totals = np.bincount(cells, rows["wins_a"], 2 * len(keys))
+    totals += np.bincount(cells ^ 1, rows["wins_b"], 2 * len(keys))
+    a, b = np.divmod(keys >> 1, n_teams)
+    draws = rows["draws"]
+    return {
+        **rows,
+        "a": a,
+        "b": b,
+        "ground": (keys & 1).astype(float),
+        "exog": np.empty((len(keys), 0)),
+        "index": None,
+        "wins_a": totals[::2].copy(),
+        "wins_b": totals[1::2].copy(),
+        "draws": None if draws is None else np.bincount(fixture, draws, len(keys)),
+    }
+
+
+def played_games(rows: Rows, is_davidson: bool) -> Games:
+    """Return one fixture for each row that holds a game, in the same order."""
+    counts = count_games(rows)
+    if not counts.any():
         raise ValueError("There are no games: give a row with a win or a draw.")
+    played = slice(None) if counts.all() else counts > 0
+    a, b, ground = rows["a"][played], rows["b"][played], rows["ground"][played]
+    won, lost = rows["wins_a"][played], rows["wins_b"][played]
+    exog, draws = rows["exog"][played], None
+    if rows["draws"] is not None:
+        draws = rows["draws"][played]
+        won, lost = won + draws / 2, lost + draws / 2
     if max(won.max(), lost.max()) > 1e250:
         raise ValueError("Counts above 1e250 would overflow. Scale them all down.")
-    pair, at_home = np.divmod(keys[played], 2)
-    a, b = np.divmod(pair, n_teams)
+    if (swap := ground < 0).any():
+        a, b = np.where(swap, b, a), np.where(swap, a, b)
+        won, lost = np.where(swap, lost, won), np.where(swap, won, lost)
+        exog = np.where(swap[:, None], -exog, exog)
 
     # A team that was listed but never played must not turn singles into team games.
+    players, starts, members = rows["players"], rows["starts"], rows["members"]
     sizes = np.diff(starts)
-    if len(members) > n_teams and sizes[a].max() == sizes[b].max() == 1:
+    if len(members) > len(sizes) and sizes[a].max() == sizes[b].max() == 1:
         a, b = members[starts[a]], members[starts[b]]
         starts, members = np.arange(len(players) + 1), np.arange(len(players))
+    if not (is_davidson and draws is not None and draws.any()):
+        draws = None
+    at_home, names = ground != 0, rows["exog_names"]
+    exog, basis = change_basis(at_home, exog)
     return Games(
-        players, starts, members, a, b, at_home == 1, won[played], lost[played]
+        players, starts, members, a, b, at_home, won, lost, draws, exog, names, basis
     )
-
-
-def check_aligned(**columns: Any) -> None:
-    """Refuse pandas columns that would pair up differently by label and by position."""
-    indexes = [
-        (argument, column.index)
-        for argument, column in columns.items()
-        if isinstance(column, pd.Series | pd.DataFrame)
-    ]
-    for position, (argument, index) in enumerate(indexes):
-        for other, other_index in indexes[:position]:
-            if (
-                len(index) == len(other_index)
-                and not index.equals(other_index)
-                and set(index) == set(other_index)
-            ):
-                raise ValueError(
-                    f"{other} and {argument} have the same index in different orders. "
-                    "Align them, or pass `.to_numpy()` to pair their rows by position."
-                )
-
-
-def read_home(home: Any, n_rows: int) -> np.ndarray:
-    """Return +1, 0 or -1 for each row."""
-    ground = _read_numbers(0 if home is None else home, "home", n_rows)
-    (bad,) = np.nonzero((ground != 0) & (np.abs(ground) != 1))
-    if len(bad):
-        raise row_error(
-            bad[0],
-            f"home is {ground[bad[0]]:g}. Use 1 if side a is at home, -1 if side b "
-            "is, and 0 on neutral ground.",
-        )
-    return ground
-
-
-def _read_counts(values: Any, argument: str, n_rows: int) -> np.ndarray:
-    counts = _read_numbers(values, argument, n_rows)
-    (bad,) = np.nonzero((counts < 0) | np.isinf(counts))
-    if len(bad):
-        raise row_error(
-            bad[0],
-            f"{argument} is {counts[bad[0]]:g}. It cannot be negative or infinite.",
-        )
-    return counts
-
-
-def _read_numbers(values: Any, argument: str, n_rows: int) -> np.ndarray:
-    """Return one float per row; a lone number serves every row."""
-    if isinstance(values, Iterator | ValuesView):
-        values = list(values)
-    try:
-        cells = np.asarray(values)
-    except ValueError:  # ragged
-        cells = np.fromiter(values, dtype=object)
-    if cells.shape not in ((), (n_rows,)):
-        raise ValueError(
-            f"{argument} must be one number, or one for each of the {n_rows} rows; "
-            f"it has shape {cells.shape}."
-        )
-    if cells.dtype.kind in "biuf":
-        numbers = cells.astype(float)
-    else:
-        numbers = np.array([_to_float(cell) for cell in cells.flat])
-    if np.ma.isMaskedArray(values):
-        numbers[np.ma.getmaskarray(values)] = np.nan
-    numbers = np.full(n_rows, numbers)
-    (bad,) = np.nonzero(np.isnan(numbers))
-    if len(bad):
-        cell = np.broadcast_to(cells, n_rows)[bad[0]]
-        raise row_error(
-            bad[0],
-            f"{argument} is missing or not a number ({cell}). Correct it or drop the "
-            "row.",
-        )
-    return numbers
-
-
-def _to_float(cell: Any) -> float:
-    try:
-        return np.nan if np.iscomplexobj(cell) else float(cell)
-    except (TypeError, ValueError, OverflowError):
-        return np.nan

@@ -1,19 +1,24 @@
 """Systems in an information matrix, in memory proportional to its non-zeros."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import splu
 
+from .._base.arrays import Floats
+
+# Small problems use dense matrices, and all others sparse ones.
+Matrix: TypeAlias = Floats | sparse.csr_array
+
 _RESIDUAL = 1e-10
 _PLAIN_STEPS = 100
 _PRECONDITIONED_STEPS = 5000
 _FILL_PER_ENTRY = 30
 
-_Operator = Callable[[np.ndarray], np.ndarray]
+_Operator = Callable[[Floats], Floats]
 
 
 class GroundedSystem:
@@ -28,7 +33,7 @@ class GroundedSystem:
 
     def __init__(
         self,
-        matrix: Any,
+        matrix: Matrix,
         n_players: int,
         *,
         shift: float = 1e-15,
@@ -46,7 +51,9 @@ class GroundedSystem:
         self._cholesky = None
         self._precondition: _Operator | None = None
         if len(diagonal) <= dense_limit:
-            scaled = matrix.toarray() if sparse.issparse(matrix) else matrix.copy()
+            scaled = (
+                matrix.copy() if isinstance(matrix, np.ndarray) else matrix.toarray()
+            )
             scaled *= self._scale
             scaled *= self._scale[:, None]
             np.fill_diagonal(scaled, 1 + shift)
@@ -56,7 +63,7 @@ class GroundedSystem:
                 check_finite=False,
             )
 
-    def solve(self, right: np.ndarray) -> np.ndarray:
+    def solve(self, right: Floats) -> Floats:
         """Solve for a vector or for columns; rows left off the end count as zero."""
         scale = self._scale[: len(right), None]
         columns = np.zeros((len(self._scale), right.size // len(right)))
@@ -69,7 +76,7 @@ class GroundedSystem:
             solution = self._iterate(columns)
         return (scale * solution[: len(right)]).reshape(right.shape)
 
-    def inverse_diagonal(self) -> np.ndarray:
+    def inverse_diagonal(self) -> Floats:
         """Return the diagonal of the inverse, without storing the inverse."""
         if self._cholesky is not None:
             root, _ = linalg.lapack.dtrtri(self._cholesky)
@@ -81,11 +88,11 @@ class GroundedSystem:
         ]
         return np.concatenate(blocks)
 
-    def _multiply(self, columns: np.ndarray) -> np.ndarray:
+    def _multiply(self, columns: Floats) -> Floats:
         scale, padding = self._scale[:, None], self._padding[:, None]
         return scale * (self._matrix @ (scale * columns)) + padding * columns
 
-    def _iterate(self, right: np.ndarray) -> np.ndarray:
+    def _iterate(self, right: Floats) -> Floats:
         size = np.maximum(np.abs(right).max(axis=0), np.finfo(float).tiny)
         right = right / size
         if self._precondition is None:
@@ -105,7 +112,16 @@ class GroundedSystem:
         return solution * size
 
 
-def flat_direction(information: Any, n_players: int, shift: float) -> np.ndarray:
+def gram(matrix: Matrix, weights: Floats) -> Matrix:
+    """Return matrixᵀ · diag(weights) · matrix."""
+    if isinstance(matrix, np.ndarray):
+        return matrix.T @ (weights[:, None] * matrix)
+    weighted = matrix.copy()
+    weighted.data *= np.repeat(weights, np.diff(matrix.indptr))
+    return matrix.T.tocsr() @ weighted
+
+
+def flat_direction(information: Matrix, n_players: int, shift: float) -> Floats:
     """Return the part of a random move of the parameters that the matrix cannot see.
 
     It is near zero unless the scaled matrix has an eigenvalue below ``shift``.
@@ -115,15 +131,15 @@ def flat_direction(information: Any, n_players: int, shift: float) -> np.ndarray
     direction[system.ground] = 0.0
     for _ in range(4):
         direction -= system.solve(information @ direction)
-    return direction[: n_players + 1]
+    return direction[:-1]
 
 
 def _conjugate_gradients(
-    multiply: _Operator, right: np.ndarray, precondition: _Operator, n_steps: int
-) -> np.ndarray | None:
+    multiply: _Operator, right: Floats, precondition: _Operator, n_steps: int
+) -> Floats | None:
     """Solve all columns at once; unlike SciPy's, this notices negative curvature."""
 
-    def dot(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def dot(x: Floats, y: Floats) -> Floats:
         return np.einsum("ij,ij->j", x, y)
 
     solution, residual = np.zeros_like(right), right.copy()
@@ -145,10 +161,10 @@ def _conjugate_gradients(
     return None
 
 
-def _preconditioner(matrix: Any) -> _Operator:
+def _preconditioner(matrix: sparse.csr_array) -> _Operator:
     """Factorise the matrix if it is banded, as ladders are, or else its backbone."""
     size = matrix.shape[0]
-    # Home advantage and the pseudocount touch everyone, and would widen any band.
+    # The effects and the pseudocount touch everyone, and would widen any band.
     is_hub = np.diff(matrix.indptr) > 10 * np.sqrt(size)
     (rest,) = np.nonzero(~is_hub)
     if not len(rest):
@@ -171,7 +187,7 @@ def _preconditioner(matrix: Any) -> _Operator:
         return np.copy
 
 
-def _factorise(matrix: Any, ordering: str) -> _Operator:
+def _factorise(matrix: Matrix, ordering: str) -> _Operator:
     try:
         factors = splu(
             sparse.csc_array(matrix),

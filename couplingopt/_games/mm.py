@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from .._base.arrays import Floats
 from .likelihood import Likelihood, Point
-from .newton import Run, newton_step
+from .linear import gram
+from .newton import Run, line_search, newton_step
 
 
-def solve_mm(
-    likelihood: Likelihood, start: np.ndarray, tol: float, max_iter: int
-) -> Run:
+def solve_mm(likelihood: Likelihood, start: Floats, tol: float, max_iter: int) -> Run:
     """Iterate until Newton's step, rather than this method's own, is within ``tol``."""
     point = likelihood.at(start)
     next_check = 10
@@ -24,15 +24,33 @@ def solve_mm(
 
 
 def mm_update(point: Point) -> Point:
-    """Multiply each strength, then the home advantage, by actual / expected wins."""
-    games, likelihood = point.games, point.likelihood
+    """Multiply the strengths, then θ, then ν, by actual over expected counts."""
+    games, counts = point.games, point.likelihood.counts
     tiny = np.finfo(float).tiny  # leaves a strength alone once it has vanished
     growth = np.log(point.actual_wins() + tiny) - np.log(point.expected_wins() + tiny)
-    point = likelihood.at(point.params + np.append(growth, 0.0))
-    if not games.has_home:
-        return point
-    actual = games.wins_a[games.at_home].sum()
-    expected = (likelihood.counts * point.chance_a)[games.at_home].sum()
+    point = _moved(point, slice(games.n_players), growth)
+    if games.has_home:
+        actual = games.wins_a[games.at_home].sum()
+        expected = (counts * point.chance_a)[games.at_home].sum()
+        point = _moved(point, games.n_players, np.log(actual / expected))
+    if games.draws is not None and point.outcomes is not None:
+        growth = np.log(games.draws.sum() / (counts @ point.outcomes.draw))
+        point = _moved(point, -1, growth)
+    return _update_covariates(point) if games.exog_names else point
+
+
+def _moved(point: Point, where: int | slice, growth: Floats) -> Point:
     params = point.params.copy()
-    params[-1] += np.log(actual / expected)
-    return likelihood.at(params)
+    params[where] += growth
+    return point.likelihood.at(params)
+
+
+def _update_covariates(point: Point) -> Point:
+    """Take a Newton step in the coefficients alone, which have no closed form."""
+    games, direction = point.games, np.zeros_like(point.params)
+    hessian = gram(games.exog, point.curvature.logit)
+    scale = 1 / np.sqrt(np.maximum(np.diag(hessian), 1e-300))
+    inverse = np.linalg.pinv(scale * hessian * scale[:, None], hermitian=True)
+    slope = point.gradient[games.covariates]
+    direction[games.covariates] = -scale * (inverse @ (scale * slope))
+    return line_search(point, direction) or point

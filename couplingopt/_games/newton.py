@@ -1,14 +1,16 @@
 """Newton's method in log-strengths, whose step also judges the other solvers."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError
 
+from .._base.arrays import Floats, Mask
 from .._base.precision import ROUNDING
+from .information import diagonal, information, team_curvature, within_teams
 from .likelihood import NO_INFLUENCE, Likelihood, Point
-from .linear import GroundedSystem
+from .linear import GroundedSystem, Matrix
 
 # A strength on its way to zero stops changing the loss some steps before it arrives.
 _PATIENCE = 40
@@ -21,9 +23,9 @@ class Step(NamedTuple):
     ``error`` estimates the largest distance of a parameter from its optimum.
     """
 
-    direction: np.ndarray
+    direction: Floats
     error: float
-    on_boundary: np.ndarray
+    on_boundary: Mask
 
 
 class Run(NamedTuple):
@@ -36,7 +38,7 @@ class Run(NamedTuple):
 
 
 def solve_newton(
-    likelihood: Likelihood, start: np.ndarray, tol: float, max_iter: int
+    likelihood: Likelihood, start: Floats, tol: float, max_iter: int
 ) -> Run:
     """Descend until the step is within ``tol``, or rounding hides all progress."""
     point = likelihood.at(start)
@@ -47,7 +49,7 @@ def solve_newton(
         step = newton_step(point)
         if step.error <= tol:
             return Run(point, step, n_iter, True)
-        moved = _line_search(point, step.direction)
+        moved = line_search(point, step.direction)
         if moved is None or n_idle == _PATIENCE:
             return Run(point, step, n_iter, True)
         n_idle = 0 if moved.loss < point.loss * (1 - _LOSS_NOISE) else n_idle + 1
@@ -65,23 +67,29 @@ def newton_step(point: Point) -> Step:
     if games.has_teams and not point.likelihood.pseudocount:
         # At zero the condition is one-sided: more strength must not fit better.
         on_boundary = point.influence < NO_INFLUENCE
-        distance[:-1][on_boundary] = -_relative_slope(point)[on_boundary]
-    return Step(direction, distance.max() if is_sound else np.inf, on_boundary)
+        distance[: games.n_players][on_boundary] = -_relative_slope(point)[on_boundary]
+    error = distance.max() if is_sound else np.inf
+    if games.exog_names:  # in an outlying row, a tiny step still moves the logit
+        change = np.abs(games.exog @ direction[games.covariates])
+        error = max(error, (change / (1 + np.abs(point.logit))).max())
+    return Step(direction, error, on_boundary)
 
 
 def _warm_up(start: Point) -> Point:
     """Try steps that move each player alone, which are cheap and suit mixed leagues."""
-    point = start
+    point, n_players = start, start.games.n_players
     for _ in range(5):
-        curvature = point.games.team_totals(point.variance, point.variance)
-        slope = point.gradient[:-1]
+        variance = point.curvature.logit
+        curvature = point.games.team_totals(variance, variance)
+        slope = point.gradient[:n_players]
         bound = np.abs(slope) / 2 + np.finfo(float).tiny  # no step is longer than 2
-        step = np.append(slope / np.maximum(curvature, bound), 0.0)
-        point = point.likelihood.at(point.params - step)
+        params = point.params.copy()
+        params[:n_players] -= slope / np.maximum(curvature, bound)
+        point = point.likelihood.at(params)
     return point if point.loss < start.loss else start
 
 
-def _direction(point: Point) -> tuple[np.ndarray, bool]:
+def _direction(point: Point) -> tuple[Floats, bool]:
     """Return a descent direction, and whether its length can be trusted."""
     gradient, n_players = point.gradient, point.games.n_players
     # Strengths near zero slow conjugate gradients down, so teams factorise for longer.
@@ -94,33 +102,34 @@ def _direction(point: Point) -> tuple[np.ndarray, bool]:
             continue
         if np.isfinite(direction).all():
             return direction, not gradient[~system.is_informed[:-1]].any()
-    damped = matrix + point.diagonal(abs(gradient))
+    damped = matrix + diagonal(point, abs(gradient))
     return GroundedSystem(damped, n_players, shift=1e-6).solve(-gradient), False
 
 
-def _curvatures(point: Point) -> Iterator[Any]:
+def _curvatures(point: Point) -> Iterator[Matrix]:
     """Yield the Hessian then, in case it is indefinite, ever safer stand-ins."""
-    games, information = point.games, point.information()
+    games, fisher = point.games, information(point)
     if not games.has_teams:
-        yield information
+        yield fisher
         return
-    # In logs, the loss is concave in a weak partner who should be stronger. Springs
-    # as stiff as the slope mend that and vanish at an optimum, like the scaling in
-    # Coleman and Li's interior method.
+    # In logs, the loss is concave in a weak partner who should be stronger. Adding
+    # curvature as large as the slope mends that and vanishes at an optimum, like the
+    # scaling in Coleman and Li's interior method.
     wins = games.team_totals(games.wins_a, games.wins_b)[point.likelihood.owner]
     slope = point.share * wins * _relative_slope(point)[games.members]
-    hessian = information + point.springs(point.team_curvature() + abs(slope) - slope)
+    hessian = fisher + within_teams(point, team_curvature(point) + abs(slope) - slope)
     yield hessian
     # Fisher scoring alone would take hundreds of steps to leave a saddle.
-    scoring = information + point.springs(abs(slope))
+    scoring = fisher + within_teams(point, abs(slope))
     for weight in 0.02, 0.1, 0.4:
         yield (1 - weight) * hessian + weight * scoring
     yield scoring
 
 
-def _relative_slope(point: Point) -> np.ndarray:
+def _relative_slope(point: Point) -> Floats:
     """Return each player's expected wins over actual wins, minus one."""
-    return point.gradient[:-1] / np.maximum(point.actual_wins(), 1e-300)
+    slope = point.gradient[: point.games.n_players]
+    return slope / np.maximum(point.actual_wins(), 1e-300)
 
 
 def duality_gap(point: Point, step: Step) -> float:
@@ -134,19 +143,29 @@ def duality_gap(point: Point, step: Step) -> float:
         return np.nan
     direction = step.direction
     change = point.logit_change(direction)
-    if (change * point.chance_a > 1).any() or (change * point.chance_b < -1).any():
-        return np.nan
-    gap = point.variance @ change**2
+    if point.outcomes is None:
+        chances, growths = [point.chance_a, point.chance_b], [change, 0.0]
+    else:
+        chances, growths = [*point.outcomes], [change / 2, direction[-1], -change / 2]
+    gap = 0.0
+    for chance, own in zip(chances, growths, strict=True):
+        growth = sum(
+            p * (own - g) for p, g in zip(chances, growths, strict=True) if g is not own
+        )
+        if ((growth < -1) & (chance > 0)).any():
+            return np.nan
+        gap += point.likelihood.counts @ (chance * growth**2)
     if pseudocount := point.likelihood.pseudocount:
         strength = np.exp(point.log_strength)
-        growth = direction[:-1] - strength @ direction[:-1]
+        moves = direction[: len(strength)]
+        growth = moves - strength @ moves
         if growth.min() < -1:
             return np.nan
         gap += pseudocount * len(strength) * (strength @ growth**2)
     return float(gap + ROUNDING * point.loss)
 
 
-def _line_search(point: Point, direction: np.ndarray) -> Point | None:
+def line_search(point: Point, direction: Floats) -> Point | None:
     """Backtrack from the longest step that cannot saturate an even game."""
     change = np.abs(point.logit_change(direction))
     reach = (change / (3 + np.abs(point.logit))).max()
@@ -154,6 +173,8 @@ def _line_search(point: Point, direction: np.ndarray) -> Point | None:
         moves, starts = direction[point.games.members], point.games.starts[:-1]
         spread = np.maximum.reduceat(moves, starts) - np.minimum.reduceat(moves, starts)
         reach = max(reach, spread.max() / 4)
+    if point.outcomes is not None:
+        reach = max(reach, abs(direction[-1]) / 3)
     length = 1 / max(reach, 1.0)
     slope = point.gradient @ direction
     for _ in range(60):

@@ -2,28 +2,38 @@
 
 import numpy as np
 
+from .._base.arrays import Floats
 from .._base.conic import conic_settings, try_solve
-from .._rules.alpha_cvxpy import log_strength_prior, pairwise_log_loss
 from .likelihood import Likelihood, Point
 from .newton import Run, newton_step
 
 
 def solve_cvxpy(
-    likelihood: Likelihood, start: np.ndarray, tol: float, max_iter: int
+    likelihood: Likelihood, start: Floats, tol: float, max_iter: int
 ) -> Run:
     """Solve singles, which are convex in the log-strengths."""
     import cvxpy as cp
 
     games, origin = likelihood.games, likelihood.at(start)
-    params = cp.Variable(games.n_players + 1)
-    log_strength = params[:-1]
+    params = cp.Variable(games.n_params)
+    log_strength = params[: games.n_players]
     logit = origin.jacobian[:, :-1] @ params
-    loss = pairwise_log_loss(logit, games.wins_a, likelihood.counts)
+    if games.exog_names:
+        logit += games.exog @ params[games.covariates]
+    if games.draws is None:
+        loss = likelihood.counts @ cp.logistic(logit) - games.wins_a @ logit
+    else:
+        log_nu = params[-1]
+        terms = cp.vstack([logit / 2, log_nu * np.ones(len(games.a)), -logit / 2])
+        loss = likelihood.counts @ cp.log_sum_exp(terms, axis=0)
+        loss -= (games.wins_a - games.wins_b) @ logit / 2 + games.draws.sum() * log_nu
     if likelihood.pseudocount:
-        loss += likelihood.pseudocount * log_strength_prior(log_strength)
+        loss += likelihood.pseudocount * cp.sum(
+            cp.log_sum_exp(log_strength) - log_strength
+        )
     constraints = [cp.sum(log_strength) == 0]
     if not games.has_home:
-        constraints.append(params[-1] == 0)
+        constraints.append(params[games.n_players] == 0)
     problem = cp.Problem(cp.Minimize(loss / likelihood.counts.mean()), constraints)
     runs = [Run(origin, newton_step(origin), 0, False)]
     for arguments in conic_settings(max_iter):
@@ -37,14 +47,14 @@ def solve_cvxpy(
 
 
 def solve_scipy(
-    likelihood: Likelihood, start: np.ndarray, tol: float, max_iter: int
+    likelihood: Likelihood, start: Floats, tol: float, max_iter: int
 ) -> Run:
     """Minimise by L-BFGS, which sees only the loss and its gradient."""
     from scipy.optimize import minimize
 
     unit = likelihood.counts.mean()
 
-    def objective(params: np.ndarray) -> tuple[float, np.ndarray]:
+    def objective(params: Floats) -> tuple[float, Floats]:
         point = likelihood.at(params)
         return point.loss / unit, point.gradient / unit
 
@@ -66,6 +76,6 @@ def _hasten_falls(point: Point) -> Point:
     """Finish the fall of strengths that have become too small to move the loss."""
     if not point.games.has_teams or point.likelihood.pseudocount:
         return point
-    return point.likelihood.at(
-        point.params - 30.0 * np.append(point.influence < 1e-6, False)
-    )
+    params = point.params.copy()
+    params[: point.games.n_players] -= 30.0 * (point.influence < 1e-6)
+    return point.likelihood.at(params)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set, Sized
+from collections.abc import Iterator, Mapping, Sequence, Set, Sized
 from itertools import chain, count
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,6 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from .._base.arrays import Indices, Mask
+from .._base.columns import as_column, row_error
+from .._base.rows import Data
 
 Name = str | int | float
 
@@ -25,29 +29,25 @@ class Sides(NamedTuple):
     """
 
     players: list[Name]
-    starts: np.ndarray
-    members: np.ndarray
-    a: np.ndarray
-    b: np.ndarray
+    starts: Indices
+    members: Indices
+    a: Indices
+    b: Indices
 
 
-def row_error(row: Any, problem: str) -> ValueError:
-    """Return the error for one row; the command line maps it to a file's line."""
-    return ValueError(f"In row {row} (counting from 0): {problem}")
-
-
-def read_sides(side_a: Any, side_b: Any, others: Sequence[Any]) -> Sides:
+def read_sides(side_a: Data, side_b: Data, others: Sequence[Data]) -> Sides:
     """Check both columns of sides, and number their players in sorted order.
 
     Two lone names meet once for each row of the ``others`` columns.
     """
     if isinstance(side_a, _LONE_NAMES) and isinstance(side_b, _LONE_NAMES):
-        listed = (c for c in others if pd.api.types.is_list_like(c))
+        listed = (c for c in others if not isinstance(c, Iterator))
+        listed = filter(pd.api.types.is_list_like, map(as_column, listed))
         side_a = [side_a] * next((len(c) for c in listed if isinstance(c, Sized)), 1)
     team_of, teams = _distinct_teams(_equal_columns(side_a, side_b))
     n_rows = len(team_of) // 2
 
-    def team_error(is_bad: np.ndarray, problem: str) -> ValueError:
+    def team_error(is_bad: Mask, problem: str) -> ValueError:
         row, side = np.argwhere(is_bad[team_of].reshape(2, n_rows).T)[0]
         return row_error(row, f"side_{'ab'[side]} {problem}")
 
@@ -56,7 +56,7 @@ def read_sides(side_a: Any, side_b: Any, others: Sequence[Any]) -> Sides:
         raise team_error(sizes == 0, "is empty. Each side needs a player.")
     owner = np.repeat(np.arange(len(teams)), sizes)
 
-    def member_error(is_bad: np.ndarray, problem: str) -> ValueError:
+    def member_error(is_bad: Mask, problem: str) -> ValueError:
         return team_error(np.bincount(owner, is_bad) > 0, problem)
 
     name_of, raw_names = _factorize(*teams)
@@ -91,13 +91,13 @@ def read_sides(side_a: Any, side_b: Any, others: Sequence[Any]) -> Sides:
     return sides
 
 
-def may_be_one_team(column: Any) -> bool:
+def may_be_one_team(column: Data) -> bool:
     """Say whether a column is a bare tuple of names, which is how a team is written."""
     is_tuple = isinstance(column, tuple) and len(column) > 1
     return is_tuple and all(isinstance(side, _LONE_NAMES) for side in column)
 
 
-def _equal_columns(side_a: Any, side_b: Any) -> tuple[list, list]:
+def _equal_columns(side_a: Data, side_b: Data) -> tuple[list, list]:
     a, b = _column(side_a, "side_a"), _column(side_b, "side_b")
     if isinstance(side_a, _LONE_NAMES):
         return a * len(b), b
@@ -110,9 +110,10 @@ def _equal_columns(side_a: Any, side_b: Any) -> tuple[list, list]:
     return a, b
 
 
-def _column(values: Any, argument: str) -> list:
+def _column(values: Data, argument: str) -> list:
     if isinstance(values, _LONE_NAMES):
         return [values]
+    values = as_column(values)
     if isinstance(values, Set | Mapping | bytes) or not np.iterable(values):
         raise ValueError(
             f"{argument} must list one side per row, in order, such as "
@@ -125,9 +126,9 @@ def _column(values: Any, argument: str) -> list:
     return values if isinstance(values, list) else list(values)
 
 
-def _factorize(*parts: Sequence) -> tuple[np.ndarray, list]:
+def _factorize(*parts: Sequence) -> tuple[Indices, list]:
     """Return a code for each entry of the joined parts, and the entry of each code."""
-    code_of: dict[Any, int] = defaultdict(count().__next__)
+    code_of: dict[object, int] = defaultdict(count().__next__)
     try:
         size = sum(map(len, parts))
         codes = np.fromiter(map(code_of.__getitem__, chain(*parts)), np.intp, size)
@@ -137,7 +138,7 @@ def _factorize(*parts: Sequence) -> tuple[np.ndarray, list]:
     return codes, list(code_of)
 
 
-def _distinct_teams(columns: tuple[list, list]) -> tuple[np.ndarray, list[tuple]]:
+def _distinct_teams(columns: tuple[list, list]) -> tuple[Indices, list[tuple]]:
     """Return the team of each side, and the teams as tuples."""
     codes, sides = _factorize(*columns)
     recodes, teams = _factorize(
@@ -146,7 +147,7 @@ def _distinct_teams(columns: tuple[list, list]) -> tuple[np.ndarray, list[tuple]
     return recodes[codes], teams
 
 
-def _clean_name(raw: Any) -> Name:
+def _clean_name(raw: object) -> Name:
     """Return a name as a builtin, so that 7, 7.0 and np.int8(7) are one player."""
     if isinstance(raw, str):
         if not raw.strip():

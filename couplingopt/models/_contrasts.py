@@ -1,7 +1,7 @@
 """Tests of linear hypotheses, in models whose parameters are not all free."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -52,17 +52,34 @@ class Estimates(NamedTuple):
     unestimable: Floats | None = None
 
 
-def read_hypothesis(r_matrix: Restrictions, names: Sequence[str]) -> Hypothesis:
-    """Read any of statsmodels' forms, or a pandas object labelled by ``names``."""
+def read_hypothesis(
+    r_matrix: Restrictions,
+    names: Sequence[str],
+    *,
+    aliases: Mapping[str, object] | None = None,
+    short: int | None = None,
+) -> Hypothesis:
+    """Read any of statsmodels' forms, or a pandas object labelled by ``names``.
+
+    ``aliases`` gives, by name, another label that a pandas object may use. A matrix
+    of ``short`` columns leaves out the later parameters.
+    """
     from patsy import DesignInfo, PatsyError
 
-    if isinstance(r_matrix, tuple) and len(r_matrix) == 2:
-        r_matrix = _by_name(r_matrix[0], names), r_matrix[1]
-        if np.ndim(r_matrix[1]) == 0:
-            n_rows = len(np.atleast_2d(r_matrix[0]))
-            r_matrix = r_matrix[0], np.full(n_rows, r_matrix[1])
+    given: Any = r_matrix
+    values: Any = None
+    if isinstance(given, tuple) and len(given) == 2 and not isinstance(given[0], str):
+        given, values = given
+    if isinstance(given, pd.Series | pd.DataFrame):
+        given = _by_name(given, names, aliases or {})
     try:
-        read = DesignInfo(list(names)).linear_constraint(_by_name(r_matrix, names))
+        if not isinstance(given, Mapping) and np.asarray(given).dtype.kind in "biuf":
+            given = np.atleast_2d(np.asarray(given, float))
+            if given.shape[1] == short:
+                given = np.pad(given, ((0, 0), (0, len(names) - given.shape[1])))
+        if values is not None:
+            given = given, np.broadcast_to(np.ravel(values), len(given))
+        read = DesignInfo(list(names)).linear_constraint(given)
     except (PatsyError, ValueError, TypeError) as error:
         raise ValueError(
             f"Cannot read the hypothesis: {error}\nWrite equations in the names "
@@ -120,17 +137,22 @@ def wald_test(
     return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2")
 
 
-def _by_name(r_matrix: Restrictions, names: Sequence[str]) -> Restrictions:
+def _by_name(
+    labelled: pd.Series | pd.DataFrame,
+    names: Sequence[str],
+    aliases: Mapping[str, object],
+) -> Floats:
     """Put labelled coefficients in the parameters' order; the rest are zero."""
-    if isinstance(r_matrix, pd.Series):
-        r_matrix = r_matrix.to_frame().T
-    if not isinstance(r_matrix, pd.DataFrame):
-        return r_matrix
-    if isinstance(r_matrix.columns, pd.RangeIndex):
-        return r_matrix.to_numpy(float)
-    if unknown := r_matrix.columns.difference(names, sort=False).tolist():
+    frame = labelled.to_frame().T if isinstance(labelled, pd.Series) else labelled
+    position = {aliases.get(name, name): at for at, name in enumerate(names)}
+    position |= {name: at for at, name in enumerate(names)}
+    if unknown := [label for label in frame.columns if label not in position]:
+        if list(frame.columns) == list(range(frame.shape[1])):
+            return frame.to_numpy(float)
         raise ValueError(f"{listing(unknown)} is not among the parameters.")
-    return r_matrix.reindex(columns=names, fill_value=0).to_numpy(float)
+    matrix = np.zeros((len(frame), len(names)))
+    np.add.at(matrix.T, [position[label] for label in frame], frame.to_numpy(float).T)
+    return matrix
 
 
 def _free_part(matrix: Floats, estimates: Estimates) -> Floats:

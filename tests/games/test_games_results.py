@@ -72,7 +72,7 @@ def test_errors_in_bounded_memory_equal_the_dense_ones(monkeypatch, pseudocount)
     model, *_ = season(0, n_players=140, n_games=2, pseudocount=pseudocount)
     dense = model.fit()
     expected, expected_matrix = dense.to_xarray(), dense.cov_params()
-    monkeypatch.setattr(covariance, "_DENSE_PLAYERS", 0)
+    monkeypatch.setattr(covariance, "DENSE_PLAYERS", 0)
     xr.testing.assert_allclose(model.fit().to_xarray(), expected, rtol=1e-8)
     assert_allclose(model.fit().cov_params(), expected_matrix, atol=1e-11)
 

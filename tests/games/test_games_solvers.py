@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import couplingopt as co
-from couplingopt._games.games import read_table
+from couplingopt._games.information import hessian
 from couplingopt._games.likelihood import Likelihood
 
 SOLVERS = ["newton", "mm", "cvxpy", "scipy"]
@@ -132,24 +132,26 @@ def test_coupling_with_weights_is_the_same_problem(has_teams, pseudocount):
     assert_allclose(results.strength, coupled.probability.squeeze(), atol=1e-6)
 
 
+@pytest.mark.parametrize("extended", [False, True])
 @pytest.mark.parametrize("sides", [doubles(5), league(0)[:2], league(0, 40)[:2]])
-def test_derivatives_match_finite_differences(sides):
+def test_derivatives_match_finite_differences(sides, extended):
     rng = np.random.default_rng(0)
     n_rows = len(sides[0])
     wins, home = rng.uniform(0, 5, (2, n_rows)), rng.integers(-1, 2, n_rows)
-    likelihood = Likelihood(read_table(*sides, *wins, None, home), 0.3)
-    params, direction = rng.normal(size=(2, likelihood.games.n_players + 1))
+    more = {"exog": rng.normal(size=(n_rows, 2)), "ties": "davidson", "draws": 0.7}
+    model = co.BradleyTerry(*sides, *wins, home=home, **more if extended else {})
+    likelihood = Likelihood(model._games, 0.3)
+    params, direction = rng.normal(size=(2, likelihood.games.n_params))
     point, ahead, behind = (
         likelihood.at(params + h * direction) for h in (0, 1e-5, -1e-5)
     )
-    bordered = point.information() + point.springs(point.team_curvature())
-    bordered = bordered @ np.eye(len(params) + 1)
+    bordered = hessian(point) @ np.eye(len(params) + 1)
     border = bordered[-1, :-1]
-    hessian = bordered[:-1, :-1] - np.outer(border, border) / bordered[-1, -1]
+    reduced = bordered[:-1, :-1] - np.outer(border, border) / bordered[-1, -1]
 
     assert_allclose(point.gradient @ direction, (ahead.loss - behind.loss) / 2e-5)
     assert_allclose(
-        hessian @ direction, (ahead.gradient - behind.gradient) / 2e-5, atol=1e-6
+        reduced @ direction, (ahead.gradient - behind.gradient) / 2e-5, atol=1e-6
     )
 
 
