@@ -159,7 +159,7 @@ def _possible_results(point: Point) -> Outcomes:
     counts = won, nothing if games.draws is None else games.draws, lost
     chances = point.outcomes or (point.chance_a, nothing, point.chance_b)
     pairs = zip(counts, chances, strict=True)
-    return Outcomes(*(1.0 * ((n > 0) | (p >= NO_INFLUENCE)) for n, p in pairs))
+    return Outcomes(*(((n > 0) | (p >= NO_INFLUENCE)).astype(float) for n, p in pairs))
 
 
 def _unit_information(point: Point, possible: Outcomes) -> Matrix:

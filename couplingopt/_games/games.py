@@ -13,6 +13,11 @@ from .rows import Rows, count_games
 from .sides import Name
 
 
+def add_up(groups: Indices, values: Floats, n_groups: int = 0) -> Floats:
+    """Return the total of the values in each group."""
+    return np.bincount(groups, values, n_groups).astype(float, copy=False)
+
+
 class Victories(NamedTuple):
     """Each result that was seen; ``ground`` is the winner's."""
 
@@ -126,9 +131,7 @@ class Games(NamedTuple):
 
     def team_totals(self, for_a: Floats, for_b: Floats) -> Floats:
         """Add up, by team, a value for each side of each fixture."""
-        return np.bincount(self.a, for_a, self.n_teams) + np.bincount(
-            self.b, for_b, self.n_teams
-        )
+        return add_up(self.a, for_a, self.n_teams) + add_up(self.b, for_b, self.n_teams)
 
     def outright_wins(self) -> tuple[Floats, Floats]:
         """Return each side's wins, less the draws if those have a parameter."""
@@ -155,8 +158,8 @@ def merge_rows(rows: Rows) -> Rows:
     pair = first.astype(np.int64) * n_teams + (a + b - first)
     fixture, keys = pd.factorize(2 * pair + (ground != 0))
     cells = 2 * fixture + swap
-    totals = np.bincount(cells, rows["wins_a"], 2 * len(keys))
-    totals += np.bincount(cells ^ 1, rows["wins_b"], 2 * len(keys))
+    totals = add_up(cells, rows["wins_a"], 2 * len(keys))
+    totals += add_up(cells ^ 1, rows["wins_b"], 2 * len(keys))
     a, b = np.divmod(keys >> 1, n_teams)
     draws = rows["draws"]
     return {
@@ -168,7 +171,7 @@ def merge_rows(rows: Rows) -> Rows:
         "index": None,
         "wins_a": totals[::2].copy(),
         "wins_b": totals[1::2].copy(),
-        "draws": None if draws is None else np.bincount(fixture, draws, len(keys)),
+        "draws": None if draws is None else add_up(fixture, draws, len(keys)),
     }
 
 

@@ -6,6 +6,7 @@ Each has a row for every parameter, and one more for the pseudocount.
 import numpy as np
 
 from .._base.arrays import Floats
+from .games import add_up
 from .likelihood import Point
 from .linear import Matrix, gram
 from .ties import Curvature
@@ -77,9 +78,9 @@ def within_teams(point: Point, weights: Floats) -> Matrix:
     def by_team(values: Floats) -> Matrix:
         return point.likelihood.matrix(values, owner, games.members, games.n_teams)
 
-    total = np.bincount(owner, weights)[owner]
+    total = add_up(owner, weights)[owner]
     half = by_team(point.share).T @ by_team(point.share * total / 2 - weights)
-    return diagonal(point, np.bincount(games.members, weights)) + half + half.T
+    return diagonal(point, add_up(games.members, weights)) + half + half.T
 
 
 def diagonal(point: Point, values: Floats) -> Matrix:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._base.arrays import Floats, Indices
-from .games import Games
+from .games import Games, add_up
 from .linear import Matrix
 from .ties import (
     Curvature,
@@ -59,7 +59,7 @@ class Likelihood:
         """Assemble a matrix with a column per parameter, and one for the penalty."""
         shape = n_rows, self.games.n_params + 1
         if self.is_small:
-            cells = np.bincount(rows * shape[1] + columns, values, n_rows * shape[1])
+            cells = add_up(rows * shape[1] + columns, values, n_rows * shape[1])
             return cells.reshape(shape)
         # SciPy's graph routines and SuperLU want 32-bit indices.
         where = rows.astype(np.int32), columns.astype(np.int32)
@@ -110,10 +110,8 @@ class Likelihood:
         """Return `gram` of the Jacobian, several times faster than by multiplying."""
         games = self.games
         hosted = variance[games.at_home]
-        with_home = np.bincount(games.a[games.at_home], hosted, games.n_players)
-        with_home = with_home - np.bincount(
-            games.b[games.at_home], hosted, games.n_players
-        )
+        with_home = add_up(games.a[games.at_home], hosted, games.n_players)
+        with_home = with_home - add_up(games.b[games.at_home], hosted, games.n_players)
         own = games.team_totals(variance, variance)
         values = np.r_[-variance, with_home, own, hosted.sum()]
         order, columns, row_starts = self._singles_layout
@@ -166,7 +164,7 @@ class Point:
     def logit_change(self, direction: Floats) -> Floats:
         """Return the derivative of each logit along a direction."""
         parts = self.share * direction[self.games.members]
-        return self._contrast(np.bincount(self.likelihood.owner, parts), direction)
+        return self._contrast(add_up(self.likelihood.owner, parts), direction)
 
     @cached_property
     def log_strength(self) -> Floats:
@@ -217,7 +215,7 @@ class Point:
     def by_team(self, by_fixture: Floats) -> Floats:
         """Add up each team's values as side a, less those as side b."""
         games = self.games
-        return np.bincount(games.a, by_fixture, games.n_teams) - np.bincount(
+        return add_up(games.a, by_fixture, games.n_teams) - add_up(
             games.b, by_fixture, games.n_teams
         )
 
@@ -242,7 +240,7 @@ class Point:
     def credit(self, by_team: Floats) -> Floats:
         """Divide each team's value among its members, in proportion to strength."""
         parts = self.share * by_team[self.likelihood.owner]
-        return np.bincount(self.games.members, parts, self.games.n_players)
+        return add_up(self.games.members, parts, self.games.n_players)
 
     def actual_wins(self) -> Floats:
         """Return the wins credited to each player, with the pseudocount."""

@@ -127,7 +127,7 @@ def flat_direction(information: Matrix, n_players: int, shift: float) -> Floats:
     It is near zero unless the scaled matrix has an eigenvalue below ``shift``.
     """
     system = GroundedSystem(information, n_players, shift=shift)
-    direction = np.random.default_rng(0).uniform(1, 2, information.shape[0])
+    direction = np.random.default_rng(0).uniform(1, 2, len(system.is_informed))
     direction[system.ground] = 0.0
     for _ in range(4):
         direction -= system.solve(information @ direction)
@@ -139,7 +139,7 @@ def _conjugate_gradients(
 ) -> Floats | None:
     """Solve all columns at once; unlike SciPy's, this notices negative curvature."""
 
-    def dot(x: Floats, y: Floats) -> Floats:
+    def dot(x: Floats, y: Floats) -> np.ndarray:
         return np.einsum("ij,ij->j", x, y)
 
     solution, residual = np.zeros_like(right), right.copy()

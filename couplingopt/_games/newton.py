@@ -143,25 +143,30 @@ def duality_gap(point: Point, step: Step) -> float:
         return np.nan
     direction = step.direction
     change = point.logit_change(direction)
+    # Each result's chance grows by its log odds' change against the others, on average.
     if point.outcomes is None:
-        chances, growths = [point.chance_a, point.chance_b], [change, 0.0]
+        chances = [point.chance_a, point.chance_b]
+        growths = [change * point.chance_b, -change * point.chance_a]
     else:
-        chances, growths = [*point.outcomes], [change / 2, direction[-1], -change / 2]
+        a, draw, b = chances = [*point.outcomes]
+        over_draw, under_draw = change / 2 - direction[-1], change / 2 + direction[-1]
+        growths = [
+            b * change + draw * over_draw,
+            b * under_draw - a * over_draw,
+            -a * change - draw * under_draw,
+        ]
     gap = 0.0
-    for chance, own in zip(chances, growths, strict=True):
-        growth = sum(
-            p * (own - g) for p, g in zip(chances, growths, strict=True) if g is not own
-        )
-        if ((growth < -1) & (chance > 0)).any():
+    for chance, growth in zip(chances, growths, strict=True):
+        if chance[growth < -1].any():
             return np.nan
-        gap += point.likelihood.counts @ (chance * growth**2)
+        gap += float(point.likelihood.counts @ (chance * growth**2))
     if pseudocount := point.likelihood.pseudocount:
         strength = np.exp(point.log_strength)
         moves = direction[: len(strength)]
         growth = moves - strength @ moves
         if growth.min() < -1:
             return np.nan
-        gap += pseudocount * len(strength) * (strength @ growth**2)
+        gap += pseudocount * len(strength) * float(strength @ growth**2)
     return float(gap + ROUNDING * point.loss)
 
 

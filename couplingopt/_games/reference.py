@@ -28,9 +28,8 @@ def solve_cvxpy(
         loss = likelihood.counts @ cp.log_sum_exp(terms, axis=0)
         loss -= (games.wins_a - games.wins_b) @ logit / 2 + games.draws.sum() * log_nu
     if likelihood.pseudocount:
-        loss += likelihood.pseudocount * cp.sum(
-            cp.log_sum_exp(log_strength) - log_strength
-        )
+        log_total = games.n_players * cp.log_sum_exp(log_strength)
+        loss += likelihood.pseudocount * (log_total - cp.sum(log_strength))
     constraints = [cp.sum(log_strength) == 0]
     if not games.has_home:
         constraints.append(params[games.n_players] == 0)

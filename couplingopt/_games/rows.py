@@ -85,6 +85,11 @@ def count_games(rows: Rows) -> Floats:
     return decided if rows["draws"] is None else decided + rows["draws"]
 
 
+def holds_game(rows: Rows) -> Floats:
+    """Return 1 for each row that counts as an observation, and 0 for an empty one."""
+    return np.sign(count_games(rows))
+
+
 def without_rows(rows: Rows) -> Rows:
     """Return an empty table with the same players, teams and covariates."""
     teams, numbers = np.empty(0, np.intp), np.empty(0)

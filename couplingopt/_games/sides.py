@@ -41,8 +41,8 @@ def read_sides(side_a: Data, side_b: Data, others: Sequence[Data]) -> Sides:
     Two lone names meet once for each row of the ``others`` columns.
     """
     if isinstance(side_a, _LONE_NAMES) and isinstance(side_b, _LONE_NAMES):
-        listed = (c for c in others if not isinstance(c, Iterator))
-        listed = filter(pd.api.types.is_list_like, map(as_column, listed))
+        columns = (as_column(c) for c in others if not isinstance(c, Iterator))
+        listed = filter(pd.api.types.is_list_like, columns)
         side_a = [side_a] * next((len(c) for c in listed if isinstance(c, Sized)), 1)
     team_of, teams = _distinct_teams(_equal_columns(side_a, side_b))
     n_rows = len(team_of) // 2

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from .._base.messages import listing
 from .._base.sandwich import CovarianceOptions, independent_units
-from .rows import Rows, count_games
+from .rows import Rows, holds_game
 
 _FEWEST_UNITS = 10
 
@@ -20,7 +20,7 @@ def thinly_measured(rows: Rows, options: CovarianceOptions) -> str | None:
     teams = sparse.csr_array((np.ones(len(members), np.float32), members, starts))
     effects = np.c_[rows["ground"] != 0, rows["exog"] != 0]
     appears = [teams[rows["a"]] + teams[rows["b"]], sparse.csr_array(effects)]
-    played = 1.0 * (count_games(rows) > 0)
+    played = holds_game(rows)
     is_thin = np.zeros(teams.shape[1] + effects.shape[1], bool)
     for _, totals in independent_units(options, played, 0)[:2]:
         count = np.concatenate([_column_counts(totals @ part) for part in appears])

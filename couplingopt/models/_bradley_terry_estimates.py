@@ -17,7 +17,7 @@ from .._games.fitting import Fit
 from .._games.games import played_games
 from .._games.likelihood import Likelihood, normalised
 from .._games.prediction import saturated_llf
-from .._games.rows import count_games
+from .._games.rows import holds_game
 from ..exceptions import IdentificationWarning
 
 if TYPE_CHECKING:
@@ -219,7 +219,7 @@ class BradleyTerryEstimates:
         return Covariance(point, self._origin, units)
 
     def _played(self, purpose: str) -> Floats:
-        return 1.0 * (count_games(self.model._input(purpose)) > 0)
+        return holds_game(self.model._input(purpose))
 
     def _quantile(self, upper_tail: float) -> float:
         if self.use_t:

@@ -21,7 +21,7 @@ def _results(state: State) -> State:
             "strength": errors["strength"],
             "effects": np.array([errors["home"]]),
         }
-    options = {"cov_type": "nonrobust", "groups": None}
+    options: State = {"cov_type": "nonrobust", "groups": None}
     options |= {"use_correction": True, "df_correction": True}
     return state | {"_options": options, "_kept_covariance": None, "use_t": False}
 
