@@ -60,7 +60,7 @@ def show_base_classifiers(models):
             model.code_.matrix, model.predict_binary(grid).T, strict=True
         )
     ]
-    figure, axes = plt.subplots(2, 4, figsize=(10, 4.2), layout="constrained")
+    figure, axes = plt.subplots(2, 4, figsize=(11, 4.2))
     for ax, (title, sides, values) in zip(axes.flat, panels, strict=False):
         image = ax.pcolormesh(
             across, up, values.reshape(70, 70), cmap="coolwarm", vmin=0, vmax=1
@@ -178,6 +178,24 @@ print(
 # The last column is what the memo did not measure. On new points most of the gain is
 # gone, and plain multinomial regression, which is the true model here, does slightly
 # better than joint logistic training.
+#
+# ## Each at its own best penalty
+#
+# The memo fixes one penalty for both kinds of training, which may suit one of them
+# better. `penalty="auto"` lets each choose its own, by cross-validation.
+
+# %%
+for name, model in fit_both(X, y, KERNEL | {"penalty": "auto"}).items():
+    before, after = (
+        log_loss(y_new, each.predict_proba(X_new)) for each in (kernel[name], model)
+    )
+    print(
+        f"{name:8}: penalty {model.penalty_:.0e}, log loss {before:.3f} → {after:.3f}"
+    )
+
+# %% [markdown]
+# On these points the memo's value was already close to the best. On larger, real data
+# sets it is far too strong, so use `"auto"` there.
 #
 # ## What α changes
 #

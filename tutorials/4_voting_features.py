@@ -79,7 +79,8 @@ print(f"\nOne more vote multiplies the odds by {np.exp(shared.params['shared']):
 # ## Are all votes worth the same?
 #
 # The `"local"` structure lets each digit value each of its contests differently. The
-# penalty pulls those weights towards the shared one.
+# penalty pulls those weights towards their mean, which is `shared`. Their distances
+# from it are the *deviations*.
 
 # %%
 local = co.VotingFeatureLogit(y_train, scores, code=code, structure="local").fit()
@@ -87,10 +88,25 @@ weight = local.to_xarray().weight
 print(weight.where(code.to_xarray() != 0).to_pandas().round(2).to_string(na_rep=""))
 print(f"\nAIC: shared {shared.aic:.1f}, local {local.aic:.1f}")
 
+deviations = [f"{name} = 0" for name in local.params.index if "deviation" in name]
+print(f"Are all deviations zero? p = {local.wald_test(deviations).pvalue:.2f}")
+
 # %% [markdown]
 # Each entry is what winning that row's contest adds to that column's log-odds. The
-# weights differ, but the shared model has the lower AIC, and so is the better one: a
-# few hundred images are too few for twelve weights.
+# weights differ, but the Wald test finds no more difference than chance would make,
+# and the shared model has the lower AIC. A few hundred images are too few for twelve
+# weights.
+#
+# Log-odds are hard to picture. A *marginal effect* speaks of probabilities: here, how
+# much each digit's changes, on average, if the first digit of a pair wins it instead of
+# the second. `cov_type="HC0"` gives errors that hold even if the model is wrong.
+
+# %%
+effects = shared.model.fit(cov_type="HC0").get_margeff(dummy=True)
+print(effects.summary_frame().loc["y=3"].iloc[:, :2].round(3))
+
+# %% [markdown]
+# A 3 gains most from its own three contests. The others only move its rivals.
 #
 # ## Keep more than the sign
 #
