@@ -24,3 +24,14 @@ BINDING = 1e-9
 SMALLEST_PROBABILITY = 1e-140  # its square must not underflow
 LONGEST_LOG_STEP = 4.0
 TURN = 20  # iterations in p, and then as many in log p
+
+# Under constraints on the simplex. A row's multiplier is damped by this share of the
+# loss's own resistance, which keeps the Hessian's digits and lets rows be redundant.
+DAMPING = 1e-8
+START_DEPTH = 0.9  # a start lies at most this share of the way to the boundary
+# Under constraints on pairs: the penalty's weight, as multiples of the weights' sum.
+FIRST_PENALTY, PENALTY_GROWTH, LAST_PENALTY = 1.0, 10.0, 1e6
+SHORT_STEP = 0.3  # in log p; Newton's multipliers can be trusted after such a step
+WIDEST_CONSTRAINED_STEP = 8.0
+# How far a converged sample may break a constraint, relative to its terms on pairs.
+BREACH = 1e-14

@@ -27,3 +27,8 @@ def simplex(structure: Structure) -> float:
     """Cost any problem on the simplex, from one start."""
     size, n_rows = structure.n_labels, structure.n_classifiers
     return 4e-5 + 3e-6 * n_rows + 5e-9 * n_rows * size**2
+
+
+def constrained(structure: Structure) -> float:
+    """Cost a problem under linear constraints, from one start."""
+    return 2 * simplex(structure)

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from .._base.arrays import Floats, frozen
 from .._codes.structure import Structure
 from .._rules.alpha import Divergence
+from .._rules.batch import Batch
+from .._rules.constrained import Constrained
 from .._rules.quadratic import Quadratic
-from .constants import FULL, MASS_WEIGHTED, QUADRATIC, RATIO
+from .constants import FULL, MASS_WEIGHTED, QUADRATIC, RATIO, START_DEPTH
 
 
 class SimplexLoss(NamedTuple):
@@ -35,3 +38,11 @@ def quadratic_loss(rule: Quadratic, structure: Structure) -> SimplexLoss:
     """Describe the quadratic rule, whose p is positive by itself on pairs."""
     no_prior = frozen(np.zeros(structure.n_labels))
     return SimplexLoss(QUADRATIC, 0.0, no_prior, not structure.is_pairwise)
+
+
+def feasible_start(rule: Constrained, batch: Batch, log_start: Floats | None) -> Floats:
+    """Return (n, K) points strictly inside the constraints, toward the given ones."""
+    polytope = rule.constraints.linear
+    if log_start is None:
+        return np.tile(polytope.interior.centre, (len(batch), 1))
+    return polytope.toward(softmax(log_start, axis=1), START_DEPTH)

@@ -21,6 +21,9 @@ from .forms import Describe, divergence_loss, quadratic_loss
 from .interface import Adjoint, Differentiate, Outcome, Settings, Solve
 from .numba import calls
 from .numpy import (
+    constrained_adjoint,
+    constrained_pairs,
+    constrained_simplex,
     log_odds,
     one_vs_rest,
     pairwise_divergence,
@@ -111,6 +114,16 @@ def _on_simplex(describe: Describe) -> Method:
     )
 
 
+def _constrained(describe: Describe, plain: Solve, compiled: Solve) -> Method:
+    adjoint = partial(constrained_adjoint.adjoint, describe)
+    return Method(Routines(plain, adjoint), Routines(compiled), costs.constrained)
+
+
+def _constrained_on_simplex(describe: Describe) -> Method:
+    solves = constrained_simplex.solve, calls.solve_constrained_simplex
+    return _constrained(describe, *(partial(solve, describe) for solve in solves))
+
+
 def _one_vs_rest(solve: Solve, general: Routines) -> Routines:
     assert general.solve
     assert general.adjoint
@@ -162,6 +175,11 @@ TABLE: dict[tuple[type[Rule], str], Method] = {
         costs.pairwise_quadratic,
         direct=pairwise_quadratic.probability,
     ),
+    (Divergence, "constrained"): _constrained_on_simplex(divergence_loss),
+    (Divergence, "constrained_pairs"): _constrained(
+        divergence_loss, constrained_pairs.solve, calls.solve_constrained_pairs
+    ),
+    (Quadratic, "constrained"): _constrained_on_simplex(quadratic_loss),
     (LogOdds, "general"): Method(Routines(adjoint=log_odds.adjoint)),
 }
 
@@ -170,12 +188,12 @@ _NOTHING = Method(Routines())
 
 def find_method(rule: Rule, structure: Structure) -> Method:
     """Return the rule's line for this code; without one, a method with no routines."""
-    return TABLE.get((type(rule), rule.code_kind(structure)), _NOTHING)
+    return TABLE.get((rule.listed_as, rule.code_kind(structure)), _NOTHING)
 
 
 def has_adjoint(rule: Rule) -> bool:
     """Tell whether the rule can be differentiated on some kind of code."""
     return any(
-        listed is type(rule) and method.numpy.adjoint
+        listed is rule.listed_as and method.numpy.adjoint
         for (listed, _), method in TABLE.items()
     )

@@ -257,8 +257,8 @@ class CouplingProblem:
                 f"rule={rule.name!r} {fault}, so cvxpy cannot state it; "
                 f"{CONVEX_CHOICES}."
             )
-        form = rule.cvxpy_form(batch.structure)
-        form.assign(batch.r[0], batch.weights[0], rule.pseudocount)
+        form = rule.cvxpy_form(batch)
+        form.assign(batch.r[0], batch.weights[0], rule.prior(self.code.n_labels))
         return cp.Problem(form.objective, form.constraints)
 
     def verify(

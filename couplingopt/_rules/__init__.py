@@ -3,6 +3,7 @@
 from .._base.messages import listing
 from .alpha import NAMED_ALPHAS, AlphaDivergence, Divergence
 from .base import Rule
+from .convex import ConvexRule
 from .log_odds import LogOdds
 from .markov import Markov
 from .normalize import Normalize
@@ -24,11 +25,11 @@ RULES: dict[str, Rule] = {
 }
 
 
-RuleLike = str | AlphaDivergence | Rule
+RuleLike = str | AlphaDivergence | ConvexRule | Rule
 
 
 def resolve_rule(rule: RuleLike) -> Rule:
-    """Return the definition behind a name or an :class:`AlphaDivergence`."""
+    """Return the definition of a rule that needs no labels; see ``state_rule``."""
     if isinstance(rule, Rule):
         return rule
     if isinstance(rule, AlphaDivergence):
@@ -36,6 +37,6 @@ def resolve_rule(rule: RuleLike) -> Rule:
     if isinstance(rule, str) and rule in RULES:
         return RULES[rule]
     raise ValueError(
-        f"Unknown rule {rule!r}. Use one of {listing(RULES, len(RULES))}, or "
-        "AlphaDivergence(alpha)."
+        f"Unknown rule {rule!r}. Use one of {listing(RULES, len(RULES))}, "
+        "AlphaDivergence(alpha) or ConvexRule(function)."
     )

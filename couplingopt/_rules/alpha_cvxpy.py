@@ -4,51 +4,35 @@ Each is linear in its parameters, so that it compiles once, and keeps its consta
 so that the objective's value is the loss.
 """
 
-from typing import Any
-
 import numpy as np
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Mask
 from .._codes.structure import Structure
 from .base import CvxpyForm
 
 
-def pairwise_log_loss(difference: Any, wins: Any, games: Any) -> Any:
-    """Return minus Bradley and Terry's log-likelihood, given differences in log p."""
-    import cvxpy as cp
-
-    return games @ cp.logistic(difference) - wins @ difference
-
-
-def log_strength_prior(log_strength: Any) -> Any:
-    """Return −Σ log p for p = softmax(log_strength)."""
-    import cvxpy as cp
-
-    return log_strength.size * cp.log_sum_exp(log_strength) - cp.sum(log_strength)
-
-
-def bradley_terry_form(structure: Structure, has_prior: bool) -> CvxpyForm:
+def bradley_terry_form(structure: Structure, has_prior: Mask) -> CvxpyForm:
     """State KL on pairs, in log p."""
     import cvxpy as cp
 
     n_rows = structure.n_classifiers
     theta = cp.Variable(structure.n_labels, name="log_strength")
     games, wins = cp.Parameter(n_rows, nonneg=True), cp.Parameter(n_rows)
-    constant, prior = cp.Parameter(), cp.Parameter(nonneg=True)
+    constant, prior = cp.Parameter(), cp.Parameter(structure.n_labels, nonneg=True)
     difference = (structure.sides[:n_rows] - structure.sides[n_rows:]) @ theta
-    loss = pairwise_log_loss(difference, wins, games) + constant
-    if has_prior:
-        loss += prior * log_strength_prior(theta)
+    loss = games @ cp.logistic(difference) - wins @ difference + constant
+    if has_prior.any():
+        loss += cp.sum(prior) * cp.log_sum_exp(theta) - prior @ theta
 
-    def assign(r: Floats, w: Floats, pseudocount: float) -> None:
-        prior.value = pseudocount
+    def assign(r: Floats, w: Floats, counts: Floats) -> None:
+        prior.value = counts
         games.value, wins.value = w, w * r[0]
         constant.value = np.sum(w * r * np.log(r))
 
     return CvxpyForm(cp.Minimize(loss), [cp.sum(theta) == 0], theta, assign)
 
 
-def simplex_form(structure: Structure, s: float, has_prior: bool) -> CvxpyForm:
+def simplex_form(structure: Structure, s: float, has_prior: Mask) -> CvxpyForm:
     """State the mass-weighted problem in p; on a full code every mass is 1."""
     import cvxpy as cp
 
@@ -68,13 +52,14 @@ def simplex_form(structure: Structure, s: float, has_prior: bool) -> CvxpyForm:
         constraints.append(cp.PowCone3D(q, mass, mean, t))
         curved, straight = -mean, mass
     on_curved = cp.Parameter(2 * n_rows, nonneg=True)
-    on_straight, prior = cp.Parameter(2 * n_rows), cp.Parameter(nonneg=True)
+    on_straight = cp.Parameter(2 * n_rows)
+    prior = cp.Parameter(structure.n_labels, nonneg=True)
     loss = on_curved @ curved + on_straight @ straight
-    if has_prior:
-        loss -= prior * cp.sum(cp.log(p))
+    if (counted := np.flatnonzero(has_prior)).size:
+        loss -= prior[counted] @ cp.log(p[counted])
 
-    def assign(r: Floats, w: Floats, pseudocount: float) -> None:
-        prior.value = pseudocount
+    def assign(r: Floats, w: Floats, counts: Floats) -> None:
+        prior.value = counts
         if t == 0:
             factors = r, r * np.log(r)
         elif s == 0:

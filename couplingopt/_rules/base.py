@@ -1,26 +1,50 @@
 """What a rule provides. A new rule is one subclass of Objective or Formula."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Indices
 from .._codes.structure import Structure
 from .abilities import Ability
 from .batch import Batch
+from .bounds import tangent_gap
+from .constraints import Constraints
+
+if TYPE_CHECKING:
+    import cvxpy
+
+IMAGINARY_STEP = 1e-30
 
 
 class Rule(ABC):
     """A definition of the class probabilities that predictions imply."""
 
     name: str
-    pseudocount: float = 0.0
+    constraints: Constraints | None = None
+    pseudocount: float = 0.0  # the largest of the labels' pseudocounts
+    # A pseudocount on every label determines p whichever classifiers answer.
+    has_full_prior: bool = False
+    has_unique_minimiser: bool = True
+    is_symmetric: bool = True  # treats all labels, and all rows, alike
     takes_weights: bool = True
     # A loss that cannot be negative is itself a gap.
     is_nonnegative: bool = False
+
+    @property
+    def least_loss(self) -> float:
+        """What the loss can never fall below."""
+        return 0.0 if self.is_nonnegative else -np.inf
+
+    @property
+    def listed_as(self) -> type[Rule]:
+        """The class under which the back ends' table lists the rule."""
+        return type(self)
 
     @abstractmethod
     def abilities(self, structure: Structure) -> set[Ability]:
@@ -33,6 +57,10 @@ class Rule(ABC):
     def prior(self, n_labels: int) -> Floats:
         """Return each label's pseudocount μ, which adds −Σ μ·log p to the loss."""
         return np.full(n_labels, self.pseudocount)
+
+    def restrict(self, labels: Indices, rows: Indices) -> Self:
+        """Return the rule for a code that keeps only these labels and rows."""
+        return self
 
     def in_units_of(self, exponent: int) -> Self:
         """Return the rule to use once the weights are divided by 2 ** ``exponent``."""
@@ -80,35 +108,72 @@ class Formula(Rule):
 class CvxpyForm(NamedTuple):
     """A parametrised cvxpy model; ``assign`` takes one sample's r (2, M), w and μ."""
 
-    objective: Any
-    constraints: list[Any]
-    variable: Any
-    assign: Callable[[Floats, Floats, float], None]
+    objective: cvxpy.Minimize
+    constraints: list[cvxpy.Constraint]
+    variable: cvxpy.Variable
+    assign: Callable[[Floats, Floats, Floats], None]
+    serves_every_sample: bool = True
 
 
 class Objective(Rule):
     """A rule whose answer minimises a loss over the simplex."""
+
+    is_smooth: bool = True
+    # Whether the kernels can take a row that has lost all the labels of one side.
+    takes_empty_sides: bool = False
 
     def abilities(self, structure: Structure) -> set[Ability]:
         if self.is_convex(structure):
             return {Ability.LOSS, Ability.CONVEX_FORM}
         return {Ability.LOSS}
 
+    def is_convex_in_p(self, structure: Structure) -> bool:
+        """Tell whether the loss is convex in p itself, and not just in log p."""
+        return self.is_convex(structure)
+
+    def needs_both_sides(self, structure: Structure) -> bool:
+        """Tell whether a row says nothing of p once one of its sides is zero."""
+        return False
+
     def depends_on_pair_odds(self, structure: Structure) -> bool:
         """Tell whether each term depends on the ratio of two labels alone."""
         return False
 
     @abstractmethod
-    def loss(self, batch: Batch, p: NDArray[Any]) -> NDArray[Any]:
-        """Return each sample's loss. Complex p must work: SciPy's gradient uses it."""
+    def loss(self, batch: Batch, p: NDArray[np.inexact]) -> NDArray[np.inexact]:
+        """Return each sample's loss. If it is smooth, complex p must work too."""
+
+    def loss_on(
+        self, batch: Batch, p: NDArray[np.inexact], labels: Indices
+    ) -> NDArray[np.inexact]:
+        """Return the loss, less the terms that are infinite if only these are not 0."""
+        return self.loss(batch, p)
+
+    def gradient(self, sample: Batch, p: Floats) -> Floats:
+        """Differentiate one sample's loss at a (K,) point, by the complex step.
+
+        That is exact, and owes nothing to the fast solvers' derivatives.
+        """
+        p = p.clip(1e-200)
+        copies = sample.take(np.zeros(len(p), dtype=np.intp))
+        nudged = p + 1j * IMAGINARY_STEP * np.diag(p)
+        return self.loss(copies, nudged).imag / (IMAGINARY_STEP * p)
+
+    def gap_within(self, sample: Batch, p: Floats, constraints: Constraints) -> float:
+        """Bound one sample's excess loss under constraints, if it is convex in p."""
+        return tangent_gap(constraints, p, self.gradient(sample, p))
 
     @abstractmethod
     def optimality(self, batch: Batch, p: Floats) -> Floats:
         """Bound the excess loss at p; return the KKT residual if not convex."""
 
     @abstractmethod
-    def cvxpy_form(self, structure: Structure) -> CvxpyForm:
+    def cvxpy_form(self, sample: Batch) -> CvxpyForm:
         """State the problem, which must be convex, for cvxpy."""
+
+    def form_in_p(self, sample: Batch) -> CvxpyForm:
+        """State a problem that is convex in p, with p as the variable."""
+        return self.cvxpy_form(sample)
 
 
 def linear_gap(p: Floats, gradient: Floats) -> Floats:

@@ -119,7 +119,7 @@ class Samples:
 
 def identified(rule: Rule, batch: Batch) -> NDArray[np.bool_] | None:
     """Tell which samples' answering classifiers determine p; None if all do."""
-    if batch.is_unweighted or rule.pseudocount or batch.weights.all():
+    if batch.is_unweighted or rule.has_full_prior or batch.weights.all():
         return None
     answered = batch.weights > 0
     packed = np.packbits(answered, axis=1)

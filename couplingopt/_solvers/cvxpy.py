@@ -1,6 +1,8 @@
 """The reference solver for convex problems: the stated objective, given to cvxpy."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -8,10 +10,61 @@ from scipy.special import softmax
 from .._backends.interface import Outcome, Settings
 from .._base.arrays import Floats
 from .._base.conic import Arguments, conic_settings, try_solve
-from .._rules.base import CvxpyForm, Objective
+from .._rules.base import CvxpyForm, Objective, Rule
 from .._rules.batch import Batch
-from .outcome import judge
+from .._rules.constrained import Constrained
+from .._rules.constraints import FEASIBILITY
+from .._rules.curved import CVXPY_LOCK, value_of
+from .outcome import Verdict, join, judge
 from .scipy import solve_scipy
+from .sequential import SequentialSolver
+
+if TYPE_CHECKING:
+    import cvxpy
+
+CONVEX_CHOICES = (
+    "rule='quadratic' and AlphaDivergence(alpha, mass_weighted=True) are convex on "
+    "every code, and rule='kl' on one-vs-one, where it stays so under orders, ratios "
+    "and lower bounds on single labels"
+)
+
+
+def sample_problem(rule: Rule, sample: Batch) -> cvxpy.Problem:
+    """State one sample's problem, without the labels that are forced to zero."""
+    import cvxpy as cp
+
+    structure, constant = sample.structure, 0.0
+    if not isinstance(rule, Objective) or not rule.is_convex(structure):
+        where = "under these constraints" if rule.constraints else "on this code"
+        fault = (
+            f"is not convex {where}" if isinstance(rule, Objective) else "is a formula"
+        )
+        raise ValueError(
+            f"rule={rule.name!r} {fault}, so cvxpy cannot state it; {CONVEX_CHOICES}."
+        )
+    if isinstance(rule, Constrained) and rule.forces_zeros:
+        reduction, centre = rule.reduced(structure), rule.constraints.centre[None]
+        if len(reduction.labels) == 1:
+            raise ValueError(
+                "The constraints leave one label, and so nothing to solve."
+            )
+        constant = rule.loss(sample, centre)[0]
+        rule, sample = reduction.rule, reduction.batch(sample)
+        constant -= rule.loss(sample, centre[:, reduction.labels])[0]
+    form = rule.cvxpy_form(sample)
+    form.assign(sample.r[0], sample.weights[0], rule.prior(form.variable.size))
+    objective = (
+        cp.Minimize(form.objective.expr + constant) if constant else form.objective
+    )
+    return cp.Problem(objective, form.constraints)
+
+
+class _Attempt(NamedTuple):
+    """One conic solve: p (1, K), its iterations, and if it met its own tolerance."""
+
+    p: Floats
+    n_iter: int
+    accurate: bool
 
 
 class CvxpySolver:
@@ -19,59 +72,78 @@ class CvxpySolver:
 
     def __init__(self) -> None:
         self._form: CvxpyForm | None = None
-        self._problems: dict[object, Any] = {}
+        self._problems: dict[object, cvxpy.Problem] = {}
+        self._sequential = SequentialSolver()
 
     def __call__(
         self, rule: Objective, batch: Batch, start: Floats | None, settings: Settings
     ) -> Outcome:
-        """Solve a batch; cvxpy has no use for a start."""
-        parts = [self._best(rule, batch.take([i]), settings) for i in range(len(batch))]
-        probability, n_iter, bound = (
-            np.array(part) for part in zip(*parts, strict=True)
+        """Solve a batch; a convex problem has no use for a start."""
+        if isinstance(rule, Constrained) and not rule.is_convex(batch.structure):
+            return self._sequential(rule, batch, start, settings)
+        return join(
+            [self._best(rule, batch.take([i]), settings) for i in range(len(batch))]
         )
-        loss, gap, converged = judge(rule, batch, probability, settings.tol, bound)
-        return Outcome(probability, loss, gap, n_iter, converged)
 
-    def _best(
-        self, rule: Objective, sample: Batch, settings: Settings
-    ) -> tuple[Floats, int, float]:
-        """Return the best conic solve, its iterations and a bound on the minimum."""
-        best, steps = np.full((1, sample.structure.n_labels), np.nan), 0
-        witness, lowest, bound = None, np.inf, 0.0
+    def _best(self, rule: Objective, sample: Batch, settings: Settings) -> Outcome:
+        """Try the conic solvers in turn, until one has a good enough answer."""
+        if self._form is None or not self._form.serves_every_sample:
+            self._form, self._problems = rule.cvxpy_form(sample), {}
+        tol, nothing = settings.tol, np.full(1, np.nan)
+        best = _Attempt(np.full((1, sample.structure.n_labels), np.nan), 0, False)
+        verdict = Verdict(nothing, nothing, np.zeros(1, dtype=bool))
+        witness, is_plain = None, rule.is_smooth and not rule.constraints
         for arguments in conic_settings(settings.max_iter):
-            p, n_iter = self._solve(rule, sample, arguments)
-            loss, gap, _ = judge(rule, sample, p, settings.tol)
-            if not loss[0] < lowest:
+            attempt = self._solve(self._form, rule, sample, arguments)
+            if np.isnan(attempt.p).any():
                 continue
-            best, steps, lowest = p, n_iter, loss[0]
-            if gap[0] <= settings.tol**2 * sample.total_weight[0]:
+            own = judge(rule, sample, attempt.p, tol)
+            # Under constraints a lower loss may just be a less feasible point.
+            trusted = attempt.accurate and not is_plain
+            if own.loss[0] >= verdict.loss[0] and not trusted:
+                continue
+            best, verdict = attempt, own
+            if own.gap[0] <= tol**2 * sample.total_weight[0]:
                 break
+            is_close = trusted or (not is_plain and own.gap[0] <= 1e-3 * tol)
+            if is_close and own.converged[0]:
+                break
+            if not rule.is_smooth:
+                continue
             # A conic solver's tiniest entries are noise, which ruins the gap of a good
             # answer. SciPy's refinement of it gives the bound instead.
-            if witness is None:
-                witness = solve_scipy(rule, sample, np.log(p), settings)
-                bound = np.fmax(witness.loss[0] - witness.gap[0], 0)
-            if np.abs(p - witness.probability).max() <= settings.tol / 10:
+            witness = witness or solve_scipy(rule, sample, np.log(best.p), settings)
+            verdict = judge(rule, sample, best.p, tol, witness.loss - witness.gap)
+            if np.abs(best.p - witness.probability).max() <= tol / 10:
                 break
-        return best[0], steps, bound
+        loss, gap, converged = verdict
+        if best.accurate and not rule.is_smooth and np.isinf(gap[0]):
+            gap, converged = nothing, np.ones(1, dtype=bool)  # solved, yet not proven
+        return Outcome(best.p, loss, gap, np.array([best.n_iter]), converged)
 
     def _solve(
-        self, rule: Objective, sample: Batch, arguments: Arguments
-    ) -> tuple[Floats, int]:
+        self, form: CvxpyForm, rule: Objective, sample: Batch, arguments: Arguments
+    ) -> _Attempt:
         import cvxpy as cp
 
-        form = self._form = self._form or rule.cvxpy_form(sample.structure)
         # A Problem keeps the compiled form for one solver only.
         if arguments["solver"] not in self._problems:
-            self._problems[arguments["solver"]] = cp.Problem(*form[:2])
-        problem = self._problems[arguments["solver"]]
+            made = cp.Problem(form.objective, form.constraints)
+            self._problems[arguments["solver"]] = made
+        problem, size = self._problems[arguments["solver"]], form.variable.size
         # Only the weights' ratios matter, and conic solvers like numbers near 1.
-        w = sample.w[0, 0]
+        w, failed = sample.w[0, 0], _Attempt(np.full((1, size), np.nan), 0, False)
         unit = max(w.mean(), rule.pseudocount)
-        form.assign(sample.r[0], w / unit, rule.pseudocount / unit)
-        if not try_solve(problem, arguments):
-            return np.full((1, form.variable.size), np.nan), 0
-        value = form.variable.value
+        form.assign(sample.r[0], w / unit, rule.prior(size) / unit)
+        with CVXPY_LOCK:
+            if not try_solve(problem, arguments):
+                return failed
+        value = value_of(form.variable)
         in_logs = form.variable.name() == "log_strength"
         p = softmax(value) if in_logs else value.clip(1e-16)
-        return p[None].clip(1e-280) / p.sum(), problem.solver_stats.num_iters or 0
+        p = p[None].clip(1e-280) / p.sum()
+        if rule.constraints and not rule.constraints.violation(p)[0] <= FEASIBILITY:
+            return failed
+        return _Attempt(
+            p, problem.solver_stats.num_iters or 0, problem.status == cp.OPTIMAL
+        )

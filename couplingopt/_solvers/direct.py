@@ -8,8 +8,9 @@ from .._backends.choice import choose_backend
 from .._backends.table import find_method
 from .._base.arrays import Floats, row_of_ones
 from .._codes.code import Code
-from .._rules import RuleLike, resolve_rule
+from .._rules import RuleLike
 from .._rules.batch import Batch
+from .._rules.stated import state_rule
 from .chunks import chunk_size
 
 
@@ -20,7 +21,7 @@ def direct_probability(logits: Floats, code: Code, rule: RuleLike) -> Floats | N
     short. Where it does not apply, it returns None.
     """
     structure, n = code._structure, len(logits)
-    method = find_method(resolve_rule(rule), structure)
+    method = find_method(state_rule(rule, code), structure)
     if (
         method.direct is None
         or logits.shape[1:] != (structure.n_classifiers,)

@@ -1,9 +1,9 @@
 """Which solver can do which problem, and the refusal when one cannot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -15,22 +15,22 @@ from .._base.messages import listing
 from .._codes.structure import Structure
 from .._rules import RULES
 from .._rules.abilities import Ability
-from .._rules.base import Formula, Rule
+from .._rules.base import Formula, Objective, Rule
 from .._rules.batch import Batch
-from .cvxpy import CvxpySolver
+from .cvxpy import CONVEX_CHOICES, CvxpySolver
 from .em import em_step
 from .iterate import iterate
 from .mm import mm_sweep
 from .newton import solve_newton
 from .scipy import reference_log_starts, solve_scipy
-from .starts import log_starts
+from .starts import Propose, few_log_starts, log_starts
 
 # The kernels hold eight Hessians at a time: 128 MB at this size.
 MOST_HESSIAN_LABELS = 2000
-CONVEX_CHOICES = (
-    "rule='quadratic' and AlphaDivergence(alpha, mass_weighted=True) are convex on "
-    "every code, and rule='kl' on one-vs-one"
-)
+
+
+class Unidentified(ValueError):
+    """The code cannot determine the probabilities."""
 
 
 class Solver(NamedTuple):
@@ -44,12 +44,21 @@ class Solver(NamedTuple):
     needs_routine: bool = False  # a solve in the back ends' table
     forms_hessian: bool = False
     is_reference: bool = False  # sample by sample: no threads and no history
-    # Where to start on a problem that is not convex, given the pseudocount.
-    log_starts: Callable[[Batch, float], Floats] = log_starts
+    # Where to start on a problem that is not convex.
+    log_starts: Propose = log_starts
+
+    @property
+    def takes_constraints(self) -> bool:
+        """Whether it works from a loss, and not from one rule's own iteration."""
+        return Ability.LOSS in self.needs
 
     def obstacle(self, rule: Rule, structure: Structure) -> str | None:
         """Say what keeps this solver from the problem, if anything."""
         offered, forms_hessian = rule.abilities(structure), self.forms_hessian
+        if rule.constraints and not self.takes_constraints:
+            return "the solver cannot take constraints"
+        if rule.constraints and rule.constraints.curved and self.needs_routine:
+            return "the solver takes linear constraints only"
         for need in self.needs:
             if need not in offered:
                 has = " and ".join(a.value for a in Ability if a in offered)
@@ -115,6 +124,7 @@ SOLVERS = {
             tol=1e-6,
             max_iter=100_000,
             is_reference=True,
+            log_starts=few_log_starts,
         ),
         Solver(
             "scipy",
@@ -130,7 +140,12 @@ SOLVERS = {
 }
 
 
-def check_rule(rule: Rule, structure: Structure, labels: tuple[Any, ...]) -> None:
+def check_rule(
+    rule: Rule,
+    structure: Structure,
+    labels: Sequence[Hashable],
+    must_identify: bool = True,
+) -> None:
     """Refuse a rule that is not defined on the code, or a code too weak for it."""
     if needed := rule.needs(structure):
         others = [name for name, other in RULES.items() if not other.needs(structure)]
@@ -138,24 +153,34 @@ def check_rule(rule: Rule, structure: Structure, labels: tuple[Any, ...]) -> Non
             f"rule={rule.name!r} needs {needed}. For this code use one of "
             f"{listing(others, len(others))}."
         )
-    if not rule.pseudocount and (groups := rule.confounded(structure)):
+    if (
+        must_identify
+        and not rule.has_full_prior
+        and (groups := rule.confounded(structure))
+    ):
         named = [f"({listing(labels[i] for i in group)})" for group in groups[:8]]
         fault = (
             f"no classifier links these groups of labels: {', '.join(named)}"
             if len(groups) > 1
             else f"it leaves the shares of these labels open: {named[0]}"
         )
-        raise ValueError(
+        raise Unidentified(
             f"The code cannot separate its labels: {fault}. Add classifiers that "
             "compare them, or use AlphaDivergence(alpha, pseudocount=0.01)."
         )
 
 
-def _default_solver(rule: Rule, structure: Structure) -> str:
+def default_solver(rule: Rule, structure: Structure) -> str:
+    """Name the solver that ``"auto"`` stands for."""
+    if rule.constraints and rule.constraints.curved:
+        return "cvxpy"
     # A slow solver must not take over unasked where the fast one hits a limit.
     if find_method(rule, structure).numpy.solve is not None:
         return "newton"
-    return "scipy" if Ability.LOSS in rule.abilities(structure) else "closed_form"
+    if not isinstance(rule, Objective):
+        return "closed_form"
+    is_declared = rule.constraints or not rule.is_smooth
+    return "cvxpy" if is_declared and rule.is_convex(structure) else "scipy"
 
 
 def choose_solver(name: object, rule: Rule, structure: Structure) -> Solver:
@@ -163,12 +188,12 @@ def choose_solver(name: object, rule: Rule, structure: Structure) -> Solver:
     if not isinstance(name, str) or (name != "auto" and name not in SOLVERS):
         raise ValueError(f"Unknown solver {name!r}. Use 'auto', {listing(SOLVERS)}.")
     if name == "auto":
-        name = _default_solver(rule, structure)
+        name = default_solver(rule, structure)
     if obstacle := SOLVERS[name].obstacle(rule, structure):
         able = [
             n for n, other in SOLVERS.items() if not other.obstacle(rule, structure)
         ]
-        able = ["auto"] * (_default_solver(rule, structure) in able) + able
+        able = ["auto"] * (default_solver(rule, structure) in able) + able
         advice = f"Use one of {listing(able)}." if able else "Use another code or rule."
         raise ValueError(
             f"solver={name!r} cannot solve rule={rule.name!r} on this code: "

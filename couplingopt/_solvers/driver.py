@@ -14,15 +14,18 @@ from .._base.blocks import count_threads, for_each_chunk
 from .._base.status import Status
 from .._codes.code import Code
 from .._codes.structure import Structure
-from .._rules import RuleLike, resolve_rule
+from .._rules import RuleLike
 from .._rules.abilities import Ability
 from .._rules.base import Rule
 from .._rules.batch import Batch
+from .._rules.constrained import Constrained
+from .._rules.stated import state_rule
 from .chunks import Rows, Samples, chunk_size, identified
+from .constrained import solve_constrained
 from .dispatch import Solver, check_rule, choose_solver, make_settings
 from .outcome import Solution, certify
 from .scaling import Part, moderated
-from .starts import best_of, count_starts
+from .starts import count_starts, search
 
 
 class Plan(NamedTuple):
@@ -48,13 +51,14 @@ class Plan(NamedTuple):
 
 def numpy_seconds(rule: RuleLike, code: Code, n_samples: int) -> float:
     """Estimate the NumPy time that the kernels could save, for ``choose_backend``."""
-    return _numpy_seconds(resolve_rule(rule), code._structure, n_samples)
+    return _numpy_seconds(state_rule(rule, code), code._structure, n_samples)
 
 
 def _numpy_seconds(rule: Rule, structure: Structure, n_samples: int) -> float:
     if n_samples <= 1:
         return 0.0
-    copies = 1 if rule.is_convex(structure) else count_starts(structure.n_labels)
+    # A start far from the optimum takes about three times the iterations.
+    copies = 1 if rule.is_convex(structure) else 3 * count_starts(structure.n_labels)
     return copies * find_method(rule, structure).numpy_seconds(structure, n_samples)
 
 
@@ -66,11 +70,13 @@ def make_plan(
     max_iter: int | None = None,
     history: bool = False,
     n_jobs: int | None = None,
+    *,
+    must_identify: bool = True,
 ) -> Plan:
     """Check everything that does not depend on the predictions' values."""
-    rule, structure = resolve_rule(rule), code._structure
+    rule, structure = state_rule(rule, code), code._structure
     chosen = choose_solver(solver, rule, structure)
-    check_rule(rule, structure, code.labels)
+    check_rule(rule, structure, code.labels, must_identify)
     settings = make_settings(chosen, tol, max_iter, history)
     n_threads = count_threads(n_jobs)
     if Ability.CLOSED_FORM in chosen.needs:
@@ -145,10 +151,7 @@ def run_plan(
             log_start = None if log_start is None else log_start[known]
         for part in moderated(plan.rule, batch):
             own_start = None if log_start is None else log_start[part.rows]
-            if searching:
-                outcome = _search(plan, solve, part, own_start)
-            else:
-                outcome = solve(part.rule, part.batch, own_start, plan.settings)
+            outcome = _solve_part(plan, solve, part, own_start, searching)
             where = places if part.batch is batch else np.r_[places][part.rows]
             _store(plan, part, outcome, solution, where)
             if outcome.history is not None:
@@ -174,15 +177,21 @@ def _log_start(start: Floats, batch: Batch) -> Floats:
     return np.broadcast_to(logs, (len(batch), start.shape[1]))
 
 
-def _search(plan: Plan, solve: Solve, part: Part, extra: Floats | None) -> Outcome:
-    starts = plan.solver.log_starts(part.batch, part.rule.pseudocount)
-    if extra is not None:
-        starts = np.concatenate([extra[:, None], starts], axis=1)
-    return best_of(
-        lambda copies, start: solve(part.rule, copies, start, plan.settings),
-        part.batch,
-        starts,
-    )
+def _solve_part(
+    plan: Plan, solve: Solve, part: Part, log_start: Floats | None, searching: bool
+) -> Outcome:
+    """Solve some samples. The gap is NaN where none is proven."""
+    rule, task = part.rule, (part.batch, log_start, plan.settings)
+    if isinstance(rule, Constrained):
+        return solve_constrained(plan.solver, solve, rule, *task, searching)
+    if searching:
+        outcome = search(solve, plan.solver.log_starts, rule, *task)
+    else:
+        outcome = solve(rule, *task)
+    if plan.success == Status.LOCAL:
+        # A KKT residual proves nothing about the loss, so it is not reported as a gap.
+        outcome.gap = np.full(len(part.batch), np.nan)
+    return outcome
 
 
 def _unscaled(figure: Floats, part: Part) -> Floats:
@@ -196,15 +205,15 @@ def _unscaled(figure: Floats, part: Part) -> Floats:
 def _store(
     plan: Plan, part: Part, outcome: Outcome, solution: Solution, where: Selection
 ) -> None:
-    gap = outcome.gap
-    status = np.where(outcome.converged, int(plan.success), int(Status.MAX_ITER))
-    if plan.success == Status.LOCAL:
-        # A KKT residual proves nothing about the loss, so it is not reported as a gap.
-        gap, rule, loss = np.full(len(gap), np.nan), part.rule, outcome.loss
-        if rule.is_nonnegative:
-            own = certify(rule, part.batch, loss, loss, plan.settings.tol)
-            gap[own.converged] = own.gap[own.converged]
-            status[own.converged] = Status.OPTIMAL
+    gap, rule, loss = outcome.gap, part.rule, outcome.loss
+    success: NDArray[np.integer] | int = int(plan.success)
+    if plan.success != Status.CLOSED_FORM:
+        success = np.where(np.isnan(gap), int(Status.LOCAL), int(Status.OPTIMAL))
+    status = np.where(outcome.converged, success, int(Status.MAX_ITER))
+    if plan.success == Status.LOCAL and rule.is_nonnegative:
+        own = certify(rule, part.batch, loss, loss, plan.settings.tol)
+        gap = np.where(own.converged, np.fmin(gap, own.gap), gap)
+        status[own.converged] = Status.OPTIMAL
     solution.probability[where] = outcome.probability
     solution.loss[where] = _unscaled(outcome.loss, part)
     solution.gap[where] = _unscaled(gap, part)

@@ -21,7 +21,7 @@ def em_step(rule: Divergence, batch: Batch, p: Floats) -> Floats:
     g = batch.structure.label_sums(batch.w * box_cox(s, np.log(batch.r / q)))
 
     if rule.pseudocount:
-        p = p * (total + s * g).clip(0) + s * rule.pseudocount
+        p = p * (total + s * g).clip(0) + s * rule.prior(p.shape[1])
     elif s == 0:
         p = p * np.exp(g / total)
     else:

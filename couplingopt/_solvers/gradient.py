@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends.choice import choose_backend
+from .._backends.choice import Backend, choose_backend
 from .._backends.interface import Adjoint
+from .._backends.numpy.constrained_adjoint import is_held
 from .._backends.table import find_method, has_adjoint
 from .._base.arrays import Floats, Mask
 from .._base.blocks import for_each_chunk
@@ -12,9 +13,11 @@ from .._base.messages import listing
 from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
 from .._codes.code import Code
 from .._codes.structure import Structure
-from .._rules import RULES, RuleLike, resolve_rule
+from .._rules import RULES, RuleLike
 from .._rules.base import Rule
 from .._rules.batch import Batch
+from .._rules.constrained import Constrained
+from .._rules.stated import state_rule
 from .chunks import Samples, chunk_size
 from .scaling import moderated
 
@@ -44,7 +47,7 @@ def backpropagate(
 ) -> Floats:
     """Turn a gradient in log p, (n, K), into one in the logits, (n, M)."""
     samples = Samples(code._structure, logits, True, weights)
-    rule = resolve_rule(rule)
+    rule = state_rule(rule, code)
     return backpropagate_samples(rule, samples, probability, cotangent).gradient
 
 
@@ -65,12 +68,39 @@ def backpropagate_samples(
         by_log_p = np.ascontiguousarray(cotangent[block], dtype=np.float64)
         for part in moderated(rule, batch):
             rows = part.rows
-            gradient[block][rows], at_zero[block][rows] = method.adjoint(
+            gradient[block][rows], at_zero[block][rows] = _adjoint(
                 backend, part.rule, part.batch, p[rows], by_log_p[rows]
             )
         gradient[block][_clipped(batch)] = 0
 
     for_each_chunk(work, samples.size, chunk_size(structure))
+    return Adjoint(gradient, at_zero)
+
+
+def _adjoint(
+    backend: Backend, rule: Rule, batch: Batch, p: Floats, cotangent: Floats
+) -> Adjoint:
+    if not isinstance(rule, Constrained):
+        method = find_method(rule, batch.structure)
+        return method.adjoint(backend, rule, batch, p, cotangent)
+    if rule.constraints.curved_bind(p).any():
+        raise ValueError(
+            "A constraint that is not linear binds at some samples, so their "
+            "derivatives are not available. Use linear constraints, or select the "
+            "samples where it is slack."
+        )
+    gradient, at_zero = np.zeros(batch.values.shape), p == 0
+    reduction = rule.reduced(batch.structure)
+    rule, small, labels = reduction.rule, reduction.batch(batch), reduction.labels
+    p, cotangent = p.take(labels, axis=1), cotangent.take(labels, axis=1)
+    solved, held = np.isfinite(p).all(axis=1), is_held(rule, small, p)
+    gradient[~solved] = np.nan
+    for own, chosen in ((rule, held), (rule.free, ~held)):
+        if len(labels) > 1 and (rows := np.flatnonzero(solved & chosen)).size:
+            part = find_method(own, small.structure).adjoint(
+                backend, own, small.take(rows), p[rows], cotangent[rows]
+            )
+            gradient[np.ix_(rows, reduction.rows)], at_zero[np.ix_(rows, labels)] = part
     return Adjoint(gradient, at_zero)
 
 

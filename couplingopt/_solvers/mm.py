@@ -9,7 +9,7 @@ from .._rules.batch import Batch
 
 def mm_sweep(rule: Divergence, batch: Batch, p: Floats) -> Floats:
     """Update each label in turn; one sweep counts as one iteration."""
-    structure, mu = batch.structure, rule.pseudocount
+    structure, mu = batch.structure, rule.prior(p.shape[1])
     p = p.copy()
     for i, column in enumerate(structure.matrix.T):
         rows = np.flatnonzero(column)
@@ -18,8 +18,8 @@ def mm_sweep(rule: Divergence, batch: Batch, p: Floats) -> Floats:
         w, r = batch.w[:, 0, rows], batch.r[:, side, rows]
 
         # Step 2(a): the label's part of its sides' wins, over its rows' games.
-        wins = p[:, i] * _total(w * r / q[:, side, rows]) + mu
-        games = _total(w / (q[:, 0, rows] + q[:, 1, rows])) + mu * structure.n_labels
+        wins = p[:, i] * _total(w * r / q[:, side, rows]) + mu[i]
+        games = _total(w / (q[:, 0, rows] + q[:, 1, rows])) + mu.sum()
         # A label that no classifier speaks of keeps its value.
         p[:, i] = np.divide(wins, games, out=p[:, i].copy(), where=games > 0)
 

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._backends.interface import Outcome
 from .._base.arrays import Floats, Mask
 from .._base.precision import ROUNDING, gap_target
 from .._rules.base import Objective, Rule
 from .._rules.batch import Batch
+from .._rules.constraints import FEASIBILITY
 
 
 @dataclass
@@ -34,6 +36,12 @@ class Verdict(NamedTuple):
     converged: Mask
 
 
+def join(parts: list[Outcome]) -> Outcome:
+    """Put the outcomes of single samples together."""
+    names = [name for name, part in vars(parts[0]).items() if part is not None]
+    return Outcome(*(np.concatenate([vars(p)[name] for p in parts]) for name in names))
+
+
 def judge(
     rule: Objective,
     batch: Batch,
@@ -42,10 +50,13 @@ def judge(
     bound: Floats | float = -np.inf,
 ) -> Verdict:
     """Judge p, given a ``bound`` that is known to lie below the minimum."""
-    loss, gap = rule.loss(batch, p), rule.optimality(batch, p).clip(0)
+    loss, gap = rule.loss(batch, p).real, rule.optimality(batch, p).clip(0)
     if rule.is_nonnegative:
         loss, bound = loss.clip(0), np.fmax(bound, 0)
     if rule.is_convex(batch.structure):
+        if rule.constraints:  # outside them, a low loss shows nothing
+            feasible = rule.constraints.violation(p) <= FEASIBILITY
+            bound = np.where(feasible, bound, -np.inf)
         gap = np.fmin(gap, (loss - bound).clip(0))
     return certify(rule, batch, loss, gap, tol)
 
@@ -53,7 +64,7 @@ def judge(
 def certify(rule: Rule, batch: Batch, loss: Floats, gap: Floats, tol: float) -> Verdict:
     """Add the rounding error to a gap, and compare it with the tolerance."""
     structure = batch.structure
-    scale = batch.total_weight + structure.n_labels * rule.pseudocount
+    scale = batch.total_weight + rule.prior(structure.n_labels).sum()
     gap = gap + ROUNDING * (scale + np.abs(loss))
     target = gap_target(tol, scale, structure.n_classifiers, np.abs(loss))
     return Verdict(loss, gap, np.isfinite(gap) & (gap <= target))

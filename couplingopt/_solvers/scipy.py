@@ -4,24 +4,25 @@ The gradient is the loss's own, by the complex step, so no derivative that the f
 solvers use can be wrong here too.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 
 from .._backends.interface import Outcome, Settings
 from .._base.arrays import Floats
-from .._rules.base import Objective
+from .._rules.base import IMAGINARY_STEP, Objective
 from .._rules.batch import Batch
-from .outcome import judge
+from .._rules.constrained import Constrained
+from .._rules.constraints import Constraints
+from .._rules.convex import OwnLoss
+from . import cutting_planes, slsqp
+from .outcome import join, judge
 
-_IMAGINARY_STEP = 1e-30
 _MOST_PEAKED_STARTS = 12
 _RANDOM_STARTS = 6
 
 
-def reference_log_starts(batch: Batch, pseudocount: float) -> Floats:
+def reference_log_starts(batch: Batch, prior: Floats) -> Floats:
     """Return (n, starts, K) values of log p that owe nothing to the kernels."""
     size = batch.structure.n_labels
     answered = batch.structure.label_sums(np.repeat(batch.w, 2, axis=1))
@@ -39,14 +40,27 @@ def solve_scipy(
     """Solve sample after sample."""
     n, size = len(batch), batch.structure.n_labels
     starts = np.zeros((n, size)) if log_start is None else log_start
-    probability, n_iter = np.empty((n, size)), np.zeros(n, dtype=int)
-    for row, start in enumerate(starts):
-        sample = batch.take([row])
-        probability[row], n_iter[row] = _minimise(
-            rule, sample, start, settings.max_iter
-        )
-    loss, gap, converged = judge(rule, batch, probability, settings.tol)
-    return Outcome(probability, loss, gap, n_iter, converged)
+    return join([_solve(rule, batch.take([i]), starts[i], settings) for i in range(n)])
+
+
+def _solve(
+    rule: Objective, sample: Batch, log_start: Floats, settings: Settings
+) -> Outcome:
+    free = rule.free if isinstance(rule, Constrained) else rule
+    if isinstance(free, OwnLoss):
+        constraints = rule.constraints or Constraints.none(len(log_start))
+        return cutting_planes.minimise(free, constraints, sample, settings)
+
+    def outcome(p: Floats, n_iter: int) -> Outcome:
+        loss, gap, converged = judge(rule, sample, p[None], settings.tol)
+        return Outcome(p[None], loss, gap, np.array([n_iter]), converged)
+
+    if not isinstance(rule, Constrained):
+        return outcome(*_minimise(rule, sample, log_start, settings.max_iter))
+    for found in slsqp.attempts(rule, sample, log_start, settings.max_iter):
+        if (latest := outcome(*found)).converged[0]:
+            break
+    return latest
 
 
 @np.errstate(all="ignore")
@@ -55,20 +69,20 @@ def _minimise(
 ) -> tuple[Floats, int]:
     size = sample.structure.n_labels
     copies = sample.take(np.zeros(size, dtype=int))
-    unit = sample.total_weight[0] + size * rule.pseudocount
+    unit = sample.total_weight[0] + rule.prior(size).sum()
     # With p ∝ x², a zero probability is an ordinary minimum and not a limit.
     in_logs = rule.depends_on_pair_odds(sample.structure)
 
-    def to_simplex(x: NDArray[Any]) -> NDArray[Any]:
+    def to_simplex(x: NDArray[np.inexact]) -> NDArray[np.inexact]:
         shares = np.exp(x - x.real.max()) + 1e-280 if in_logs else x * x + 1e-100
         return shares / shares.sum(axis=-1, keepdims=True)
 
     def value_and_gradient(x: Floats) -> tuple[float, Floats]:
-        nudged = x + 1j * _IMAGINARY_STEP * np.eye(size)
+        nudged = x + 1j * IMAGINARY_STEP * np.eye(size)
         # The second term pins the one direction in x that leaves p unchanged.
         drift = nudged.mean(axis=1) if in_logs else (nudged * nudged).sum(axis=1) - 1
         values = rule.loss(copies, to_simplex(nudged)) / unit + drift * drift
-        return values[0].real, values.imag / _IMAGINARY_STEP
+        return values[0].real, values.imag / IMAGINARY_STEP
 
     start = log_start - log_start.mean()
     if not in_logs:
@@ -82,4 +96,4 @@ def _minimise(
         root = optimize.root(lambda x: value_and_gradient(x)[1], x, tol=1e-14).x
         if value_and_gradient(root)[0] <= fit.fun + 1e-15 * (1 + fit.fun):
             x = root
-    return to_simplex(x), fit.nit
+    return to_simplex(x).real, fit.nit

@@ -4,16 +4,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._backends.interface import Outcome, Settings
+from .._backends.interface import Outcome, Settings, Solve
 from .._base.arrays import Floats
 from .._base.precision import TOLERANCE_FLOOR
 from .._rules.alpha import AlphaDivergence, Divergence
+from .._rules.base import Rule
 from .._rules.batch import Batch
 from .newton import solve_newton
 
 _MOST_MOVED_LABELS = 12
 _MOST_STARTS = 32
 _MARGIN = 4.0
+_FEW_STARTS = 8
+
+# Returns (n, starts, K) values of log p, given the labels' pseudocounts.
+Propose = Callable[[Batch, Floats], Floats]
 
 
 def count_starts(n_labels: int) -> int:
@@ -21,7 +26,7 @@ def count_starts(n_labels: int) -> int:
     return min(max(2 + 2 * n_labels, 8 * (n_labels - 1)), _MOST_STARTS)
 
 
-def log_starts(batch: Batch, pseudocount: float) -> Floats:
+def log_starts(batch: Batch, prior: Floats) -> Floats:
     """Return (n, starts, K) values of log p that depend on no label's position.
 
     The minima differ in which classifiers they overrule, that is, in how they rank
@@ -30,7 +35,8 @@ def log_starts(batch: Batch, pseudocount: float) -> Floats:
     starts are scattered, by a fixed table that is indexed by rank in that answer.
     """
     structure, n = batch.structure, len(batch)
-    convex = Divergence(AlphaDivergence(-1, pseudocount, not structure.is_pairwise))
+    settings = AlphaDivergence(-1, tuple(prior), not structure.is_pairwise)
+    convex = Divergence(settings, range(len(prior)))
     guess = solve_newton(convex, batch, None, Settings(1e-8, 100)).probability
     centre = np.log(guess.clip(1e-300 if structure.is_pairwise else 1e-4))
     starts = np.repeat(centre[:, None], count_starts(structure.n_labels), axis=1)
@@ -46,19 +52,31 @@ def log_starts(batch: Batch, pseudocount: float) -> Floats:
     return starts
 
 
-def best_of(
-    solve: Callable[[Batch, Floats], Outcome], batch: Batch, starts: Floats
+def few_log_starts(batch: Batch, prior: Floats) -> Floats:
+    """Return the first of those starts, for a solver that is slow on each."""
+    return log_starts(batch, prior)[:, :_FEW_STARTS]
+
+
+def search(
+    solve: Solve,
+    propose: Propose,
+    rule: Rule,
+    batch: Batch,
+    extra: Floats | None,
+    settings: Settings,
 ) -> Outcome:
-    """Solve from (n, starts, K) starts, and keep each sample's lowest loss."""
+    """Solve from ``extra`` and the proposed starts; keep each sample's lowest loss."""
+    starts = propose(batch, rule.prior(batch.structure.n_labels))
+    if extra is not None:
+        starts = np.concatenate([extra[:, None], starts], axis=1)
     n, n_starts, size = starts.shape
-    every = solve(
-        batch.take(np.repeat(np.arange(n), n_starts)), starts.reshape(-1, size)
-    )
+    copies = batch.take(np.repeat(np.arange(n), n_starts))
+    every = solve(rule, copies, starts.reshape(-1, size), settings)
     loss = np.nan_to_num(every.loss.reshape(n, n_starts), nan=np.inf)
     lowest = loss.min(axis=1, keepdims=True)
     # Among losses that only rounding separates, take the first that converged.
     tied = loss <= lowest + 16 * TOLERANCE_FLOOR * (
-        batch.total_weight[:, None] + lowest
+        batch.total_weight[:, None] + np.abs(lowest)
     )
     merit = tied * (1 + every.converged.reshape(n, n_starts))
     return every.take(np.arange(n) * n_starts + merit.argmax(axis=1))

@@ -8,17 +8,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._base.arrays import Floats, frozen
+from ..._base.arrays import Floats, Mask, frozen
 from ..._base.blocks import interruptibly
 from ..._codes.structure import Structure
 from ..._rules.alpha import Divergence
 from ..._rules.base import Objective
 from ..._rules.batch import Batch
+from ..._rules.constrained import Constrained
 from ..._rules.quadratic import Quadratic
 from ..constants import BINDING
-from ..forms import Describe, SimplexLoss
+from ..forms import Describe, SimplexLoss, feasible_start
 from ..interface import Adjoint, Outcome, Settings
-from .problems import SimplexProblem
+from .problems import SimplexProblem, SparseRows
 
 # With fewer labels than this, a block takes too little time to need interrupting.
 _SLOW_LABELS = 40
@@ -177,3 +178,48 @@ def simplex_adjoint(
         multiplier,
     )
     return Adjoint(gradient, multiplier > np.maximum(BINDING, p))
+
+
+def _sparse_rows(rows: Floats, is_equality: Mask) -> SparseRows:
+    row, labels = np.nonzero(rows)
+    starts = np.searchsorted(row, np.arange(len(rows) + 1)).astype(np.uint32)
+    entries = rows[row, labels]
+    return SparseRows(starts, labels.astype(np.uint32), entries, is_equality.copy())
+
+
+def solve_constrained_simplex(
+    describe: Describe,
+    rule: Constrained,
+    batch: Batch,
+    log_start: Floats | None,
+    settings: Settings,
+) -> Outcome:
+    """Solve the described loss on any code, under linear constraints."""
+    from .constrained_simplex import solve_constrained_simplex as kernel
+
+    polytope, outputs = rule.constraints.linear, _outputs(batch)
+    problem = simplex_problem(describe(rule.free, batch.structure), batch.structure)
+    rows = _sparse_rows(polytope.rows, polytope.interior.is_tight)
+    start = frozen(feasible_start(rule, batch, log_start))
+    limits = settings.tol, settings.max_iter
+    _interruptibly(kernel, batch, problem, rows, start, *limits, *outputs)
+    return _outcome(*outputs)
+
+
+def solve_constrained_pairs(
+    rule: Constrained, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Outcome:
+    """Solve a divergence on pairs, under linear constraints."""
+    from .constrained_pairs import solve_constrained_pairs as kernel
+
+    assert isinstance(rule.free, Divergence)
+    polytope, (probability, report) = rule.constraints.linear, _outputs(batch)
+    problem = _pairwise_problem(rule.free, batch.structure)
+    rows = _sparse_rows(polytope.rows, polytope.is_equality)
+    start = frozen(np.zeros(probability.shape) if log_start is None else log_start)
+    log_shares, limits = np.empty_like(probability), (settings.tol, settings.max_iter)
+    outputs = probability, log_shares, report
+    _interruptibly(kernel, batch, problem, rows, start, *limits, *outputs)
+    outcome = _outcome(probability, report)
+    outcome.log_shares = log_shares
+    return outcome

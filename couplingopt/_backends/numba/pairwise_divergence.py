@@ -39,13 +39,13 @@ from .network import edge_start, newton_step
 
 
 @helper
-def _allocate_terms(n_rows: int, n_labels: int) -> tuple:
+def allocate_terms(n_rows: int, n_labels: int) -> tuple:
     """Make room for p and each row's slope and curvature."""
     return empty(n_labels), empty(n_rows), empty(n_rows)
 
 
 @helper
-def _evaluate(problem: tuple, rows: tuple, theta: LaneArray, terms: tuple) -> Lanes:
+def evaluate(problem: tuple, rows: tuple, theta: LaneArray, terms: tuple) -> Lanes:
     """Return the loss at θ, and fill ``terms``."""
     pairs, n_labels, s, prior = problem
     plus, minus, weight = rows
@@ -68,7 +68,7 @@ def _evaluate(problem: tuple, rows: tuple, theta: LaneArray, terms: tuple) -> La
 
 
 @helper
-def _build_network(problem: tuple, terms: tuple, network: tuple) -> None:
+def build_network(problem: tuple, terms: tuple, network: tuple) -> None:
     """Lay the Hessian out as conductances, and the gradient as flows."""
     pairs, n_labels, _, prior = problem
     p, slopes, curvatures = terms
@@ -125,7 +125,7 @@ def solve_pairwise_divergence(
     """
     _, n_labels, s, prior = problem
     n_rows = values.shape[1]
-    rows, terms = allocate_rows(n_rows), _allocate_terms(n_rows, n_labels)
+    rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
     conductance, flow = empty(edge_start(n_labels)), empty(edge_start(n_labels))
     theta, trial, step = empty(n_labels), empty(n_labels), empty(n_labels)
     best, figures = empty(n_labels), empty(REPORT_SIZE)
@@ -138,13 +138,13 @@ def solve_pairwise_divergence(
         else:
             _mean_log_odds(problem, rows, theta)
         start_report(n_labels, best, figures)
-        loss = _evaluate(problem, rows, theta, terms)
+        loss = evaluate(problem, rows, theta, terms)
         running = scale > 0.0
 
         for iteration in range(max_iter + 1):
             if stop[0]:
                 return
-            _build_network(problem, terms, (conductance, flow))
+            build_network(problem, terms, (conductance, flow))
             descent, longest = newton_step(conductance, flow, n_labels, True, step)
             low = high = step[0]
             for label in range(n_labels):
@@ -170,7 +170,7 @@ def solve_pairwise_divergence(
                 for label in range(n_labels):
                     moved = theta[label] + length * step[label]
                     trial[label] = where(running, moved, theta[label])
-                new_loss = _evaluate(problem, rows, trial, terms)
+                new_loss = evaluate(problem, rows, trial, terms)
                 allowed = loss + ROUNDING * (scale + loss)
                 too_far = running & ~(
                     new_loss <= allowed - SUFFICIENT_DECREASE * length * descent
@@ -198,7 +198,7 @@ def pairwise_divergence_adjoint(
     """Carry a gradient in log p back to the logits, at the optimum ``probability``."""
     pairs, n_labels, s, _ = problem
     n_rows = values.shape[1]
-    rows, terms = allocate_rows(n_rows), _allocate_terms(n_rows, n_labels)
+    rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
     plus, minus, weight = rows
     conductance, flow = empty(edge_start(n_labels)), empty(edge_start(n_labels))
     theta, by_log_p, step = empty(n_labels), empty(n_labels), empty(n_labels)
@@ -209,8 +209,8 @@ def pairwise_divergence_adjoint(
         for label in range(n_labels):
             theta[label] = log(read_column(probability, first, label))
             by_log_p[label] = read_column(cotangent, first, label)
-        _evaluate(problem, rows, theta, terms)
-        _build_network(problem, terms, (conductance, flow))
+        evaluate(problem, rows, theta, terms)
+        build_network(problem, terms, (conductance, flow))
         for i in range(n_labels):
             for j in range(i):
                 flow[edge_start(i) + j] = by_log_p[j] * p[i] - by_log_p[i] * p[j]

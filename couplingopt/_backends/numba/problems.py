@@ -18,3 +18,12 @@ class SimplexProblem(NamedTuple):
     form: int
     s: float
     prior: NDArray[np.float64]
+
+
+class SparseRows(NamedTuple):
+    """Linear constraints by their non-zero entries, each row's in order of label."""
+
+    starts: NDArray[np.uint32]
+    labels: NDArray[np.uint32]
+    entries: NDArray[np.float64]
+    is_equality: NDArray[np.bool_]

@@ -58,7 +58,7 @@ from .simplex_terms import (
 
 
 @helper
-def _measure(
+def measure(
     problem: SimplexProblem, p: LaneArray, terms: Terms, scale: Lanes
 ) -> tuple[Lanes, Lanes]:
     """Return p·gradient, and the gap, or the KKT residual where there is no gap."""
@@ -79,7 +79,7 @@ def _measure(
 
 
 @helper
-def _penalised(fit: Lanes, terms: Terms, prior: np.ndarray, tau: Lanes) -> Lanes:
+def penalised(fit: Lanes, terms: Terms, prior: np.ndarray, tau: Lanes) -> Lanes:
     """Return the loss with each label's pseudocount raised to at least τ."""
     penalty = full(0.0)
     for label in range(len(prior)):
@@ -129,8 +129,8 @@ def solve_simplex(
         for iteration in range(max_iter + 1):
             if stop[0]:
                 return
-            loss = _penalised(fit, terms, prior, full(0.0))
-            mean, gap = _measure(problem, p, terms, scale)
+            loss = penalised(fit, terms, prior, full(0.0))
+            mean, gap = measure(problem, p, terms, scale)
             target = gap_target(tol, scale, n_rows, loss)
             bound = gap if form == RATIO else min(gap, loss)
             converged = bound + ROUNDING * (scale + loss) <= target
@@ -181,7 +181,7 @@ def solve_simplex(
             length = min(room / steepest, 1.0)
             dual_length = min(room / steepest_dual, 1.0)
 
-            merit = _penalised(fit, terms, prior, tau)
+            merit = penalised(fit, terms, prior, tau)
             for _ in range(MOST_HALVINGS):
                 total = full(0.0)
                 for label in range(n_labels):
@@ -194,7 +194,7 @@ def solve_simplex(
                 fit = evaluate(problem, rows, trial, terms)
                 allowed = merit + ROUNDING * (scale + merit)
                 too_far = running & ~(
-                    _penalised(fit, terms, prior, tau)
+                    penalised(fit, terms, prior, tau)
                     <= allowed - SUFFICIENT_DECREASE * length * descent
                 )
                 if not any_lane(too_far):
@@ -241,7 +241,7 @@ def simplex_adjoint(
             p[label] = max(read_column(probability, first, label), SMALLEST_PROBABILITY)
             adjoint[label] = read_column(cotangent, first, label)
         evaluate(problem, rows, p, terms)
-        mean, _ = _measure(problem, p, terms, scale)
+        mean, _ = measure(problem, p, terms, scale)
         for label in range(n_labels):
             multiplier = full(0.0)
             if bounded and prior[label] == 0.0:

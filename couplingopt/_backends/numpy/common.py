@@ -199,6 +199,20 @@ class Progress:
         best.gap[rows] = (np.fmin(loss, np.maximum(gap, 0.0)) + rounding)[keep]
         best.converged[rows], best.n_iter[self._running] = converged[keep], iteration
 
+    def overwrite(
+        self,
+        iteration: int,
+        point: Floats,
+        loss: Floats,
+        gap: Floats,
+        converged: Mask,
+        scale: Floats,
+    ) -> None:
+        """Keep the iterates of a method whose loss may rise. A NaN gap stays NaN."""
+        self.best.loss[self._running] = np.inf
+        self.record(iteration, point, loss, gap, converged, scale)
+        self.best.gap[self._running[np.isnan(gap)]] = np.nan
+
     def retain(self, going: Mask) -> None:
         """Stop the other running samples."""
         self._running = self._running[going]

@@ -28,7 +28,7 @@ from .common import (
 from .network import Step, newton_step
 
 
-class _Point(NamedTuple):
+class PairPoint(NamedTuple):
     """θ, the loss there, and each row's slope and curvature in its difference."""
 
     theta: Floats
@@ -45,7 +45,9 @@ def _edges(structure: Structure) -> tuple[Indices, Floats]:
     return places, np.where(first > second, 1.0, -1.0)
 
 
-class _Problem(NamedTuple):
+class PairProblem(NamedTuple):
+    """A divergence on a pairwise code, as a function of θ."""
+
     structure: Structure
     s: float
     prior: Floats
@@ -54,7 +56,7 @@ class _Problem(NamedTuple):
         first, second = self.structure.pairs
         return theta.take(first, axis=1) - theta.take(second, axis=1)
 
-    def evaluate(self, data: Data, theta: Floats) -> _Point:
+    def evaluate(self, data: Data, theta: Floats) -> PairPoint:
         rho = sigmoids(self.differences(theta), LARGEST_DIFFERENCE)
         won, lost = rho[:, 0], rho[:, 1]
         value, slope, up, down = divergence(self.s, data.r, rho)
@@ -64,14 +66,14 @@ class _Problem(NamedTuple):
         curvature = variance = data.w * won * lost
         if self.s != 1.0:
             curvature = variance * (up * lost + down * won + (lost - won) * slope)
-        return _Point(theta, loss, variance * slope, curvature)
+        return PairPoint(theta, loss, variance * slope, curvature)
 
     def _table(self, by_row: Floats) -> Floats:
         size = self.structure.n_labels
         flat = scatter_add(by_row, _edges(self.structure)[0], size * size)
         return flat.reshape(-1, size, size)
 
-    def conductance(self, point: _Point) -> Floats:
+    def conductance(self, point: PairPoint) -> Floats:
         """Lay the Hessian out on the edges."""
         table = self._table(point.curvature)
         if self.prior.any():
@@ -79,11 +81,15 @@ class _Problem(NamedTuple):
             table += self.prior.sum() * p[:, :, None] * p[:, None, :]
         return table
 
-    def step(self, point: _Point) -> Step:
+    def flow(self, point: PairPoint) -> Floats:
+        """Lay the gradient out on the edges."""
         flow = self._table(point.slope * _edges(self.structure)[1])
         if self.prior.any():
             flow += _exchange(softmax(point.theta), self.prior)
-        return newton_step(self.conductance(point), flow, damp=True)
+        return flow
+
+    def step(self, point: PairPoint) -> Step:
+        return newton_step(self.conductance(point), self.flow(point), damp=True)
 
     def mean_log_odds(self, data: Data) -> Floats:
         """Start from the log-odds rule: exact for consistent complete pairs."""
@@ -93,8 +99,8 @@ class _Problem(NamedTuple):
         degree = scatter_add(data.w, first, size) + scatter_add(data.w, second, size)
         return total * ((1.0 - 1.0 / size) / (degree + self.prior))
 
-    def search(self, data: Data, point: _Point, step: Step) -> _Point:
-        def attempt(rows: Selection, length: Floats) -> tuple[Floats, _Point]:
+    def search(self, data: Data, point: PairPoint, step: Step) -> PairPoint:
+        def attempt(rows: Selection, length: Floats) -> tuple[Floats, PairPoint]:
             theta = point.theta[rows] + length[:, None] * step.step[rows]
             reached = self.evaluate(take(data, rows), theta)
             return reached.loss, reached
@@ -121,7 +127,7 @@ def solve(
     for KL its decrement bounds the gap. Otherwise the decrement is the KKT residual.
     """
     structure, tol = batch.structure, settings.tol
-    problem = _Problem(structure, rule.s, rule.prior(structure.n_labels))
+    problem = PairProblem(structure, rule.s, rule.prior(structure.n_labels))
     data, progress = (
         read(batch, problem.prior),
         Progress(len(batch), structure.n_labels),
@@ -155,7 +161,7 @@ def solve(
 def adjoint(rule: Divergence, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
     """Carry a gradient in log p back to the logits, at the optimum p."""
     structure = batch.structure
-    problem = _Problem(structure, rule.s, rule.prior(structure.n_labels))
+    problem = PairProblem(structure, rule.s, rule.prior(structure.n_labels))
     data, theta = read(batch, problem.prior), np.log(p.clip(SMALLEST_NORMAL))
     conductance = problem.conductance(problem.evaluate(data, theta))
     step = newton_step(

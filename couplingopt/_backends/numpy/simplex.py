@@ -48,14 +48,14 @@ class _Path(NamedTuple):
     shrink: Floats  # (n, 1)
 
 
-def _centred(point: Point) -> Floats:
+def centred(point: Point) -> Floats:
     """Return the gradient within the simplex."""
     return point.gradient - (point.p * point.gradient).sum(axis=1, keepdims=True)
 
 
-def _gap(loss: SimplexLoss, point: Point, scale: Floats) -> Floats:
+def simplex_gap(loss: SimplexLoss, point: Point, scale: Floats) -> Floats:
     """Return the gap, or the KKT residual where there is no gap."""
-    slope = _centred(point) + (loss.prior.sum() - loss.prior / point.p)
+    slope = centred(point) + (loss.prior.sum() - loss.prior / point.p)
     if loss.form != RATIO:
         return np.maximum(-slope.min(axis=1), 0.0)
     # Among rare labels a slope is large by nature; judge it by their mass.
@@ -64,7 +64,8 @@ def _gap(loss: SimplexLoss, point: Point, scale: Floats) -> Floats:
     return np.maximum(-slope.min(axis=1), 0.0) + spread
 
 
-def _penalised(point: Point, counts: Floats) -> Floats:
+def penalised(point: Point, counts: Floats) -> Floats:
+    """Return the loss with these pseudocounts."""
     return point.fit - (counts * np.log(point.p)).sum(axis=1)
 
 
@@ -88,8 +89,8 @@ def solve(
     tau = data.scale[:, None] * ((1e-3 if is_ratio else 1.0) / size)
 
     for iteration in range(settings.max_iter + 1):
-        scale, value = data.scale, _penalised(point, loss.prior)
-        gap = _gap(loss, point, scale)
+        scale, value = data.scale, penalised(point, loss.prior)
+        gap = simplex_gap(loss, point, scale)
         target = gap_target(tol, scale, structure.n_classifiers, value)
         bound = gap if is_ratio else np.minimum(gap, value)
         converged = bound + ROUNDING * (scale + value) <= target
@@ -136,7 +137,7 @@ def _step(
         # far from asking for a huge step, and vanishes on the path.
         slope = p * (point.gradient + total)
         product = slope + np.minimum(np.maximum(barrier - slope, 0.0), barrier)
-    downhill = barrier - p * (_centred(point) + total)
+    downhill = barrier - p * (centred(point) + total)
     step = solve_on_simplex(
         assemble(structure, point, product, data.scale), p, downhill
     )
@@ -145,8 +146,8 @@ def _step(
     room: Floats | float = 1.0 - np.minimum(np.maximum(path.shrink, 1e-6), 0.01)
     if loss.form == RATIO:
         room = LONGEST_LOG_STEP if in_logs else 0.9
-    length = _longest(np.abs(step) if in_logs else -step, room)
-    dual_length = _longest(-dual_step, room)
+    length = longest_step(np.abs(step) if in_logs else -step, room)
+    dual_length = longest_step(-dual_step, room)
 
     def attempt(rows: Selection, length: Floats) -> tuple[Floats, Point]:
         move = length[:, None] * step[rows]
@@ -154,15 +155,15 @@ def _step(
         moved = np.maximum(moved, SMALLEST_PROBABILITY)
         moved /= moved.sum(axis=1, keepdims=True)
         reached = evaluate(structure, loss, take(data, rows), moved)
-        return _penalised(reached, barrier[rows]), reached
+        return penalised(reached, barrier[rows]), reached
 
-    merit, descent = _penalised(point, barrier), (step * downhill).sum(axis=1)
+    merit, descent = penalised(point, barrier), (step * downhill).sum(axis=1)
     point = backtrack(attempt, length[:, 0], merit, descent, data.scale)
     growth = (1.0 + dual_length * dual_step) * point.p / p
     return point, np.maximum(product * growth, 1e-3 * barrier)
 
 
-def _longest(rate: Floats, room: Floats | float) -> Floats:
+def longest_step(rate: Floats, room: Floats | float) -> Floats:
     """Return the (n, 1) length, at most 1, at which the fastest rate fills the room."""
     return room / np.maximum(np.fmax.reduce(rate, axis=1, keepdims=True), room)
 
@@ -176,11 +177,20 @@ def adjoint(
     loss = describe(rule, structure)
     data, p = read(batch, loss.prior), np.maximum(p, SMALLEST_PROBABILITY)
     point = evaluate(structure, loss, data, p)
-    multiplier = np.maximum(_centred(point) + loss.prior.sum(), 0.0)
+    multiplier = np.maximum(centred(point) + loss.prior.sum(), 0.0)
     multiplier *= loss.bounded & (loss.prior == 0)
     matrix = assemble(structure, point, loss.prior + p * multiplier, data.scale)
-    response = structure.side_sums(p * solve_on_simplex(matrix, p, cotangent))
+    step = solve_on_simplex(matrix, p, cotangent)
+    relative = multiplier / (data.scale[:, None] + point.size)
+    gradient = logit_response(structure, loss, data, p, step)
+    return Adjoint(gradient, relative > np.maximum(BINDING, p))
 
+
+def logit_response(
+    structure: Structure, loss: SimplexLoss, data: Data, p: Floats, step: Floats
+) -> Floats:
+    """Return how each logit changes the fall of the loss along a relative step."""
+    response = structure.side_sums(p * step)
     q, r, rest = structure.side_sums(p), data.r[:, 0], data.r[:, 1]
     a_plus, a_minus, mass = response[:, 0], response[:, 1], q[:, 0] + q[:, 1]
     if loss.form == QUADRATIC:
@@ -195,5 +205,4 @@ def adjoint(
             change /= mass
         elif loss.form == MASS_WEIGHTED:
             change -= logit_slope(loss.s, data.r, rho) * (a_plus + a_minus)
-    relative = multiplier / (data.scale[:, None] + point.size)
-    return Adjoint(data.w * change, relative > np.maximum(BINDING, p))
+    return data.w * change

@@ -1,0 +1,46 @@
+"""SciPy on a user's loss, which may have kinks: Kelley's method of cutting planes.
+
+It needs only the loss's values and subgradients, and linear programs. So it owes
+nothing to cvxpy's conic form or to its solvers.
+"""
+
+import numpy as np
+
+from .._backends.interface import Outcome, Settings
+from .._rules.batch import Batch
+from .._rules.bounds import LowerBound
+from .._rules.constraints import Constraints
+from .._rules.convex import OwnLoss, SampleLoss
+from .outcome import certify
+
+_MOST_ROUNDS = 300
+
+
+def minimise(
+    rule: OwnLoss, constraints: Constraints, sample: Batch, settings: Settings
+) -> Outcome:
+    """Solve one sample: add tangents where those gathered so far are lowest."""
+    loss, curved = SampleLoss(rule, sample), constraints.curved
+    model, best = LowerBound(constraints, loss.weights), constraints.centre
+    lowest, bound, n_iter = loss.value(best), -np.inf, 0
+    model.add(loss.tangents(best))
+    # The reference must be well inside the tolerance that it is to check.
+    enough = 1e-2 * settings.tol * min(loss.weights.mean(), loss.size(best), 1.0)
+    while n_iter < min(settings.max_iter, _MOST_ROUNDS):
+        found, point = model.lowest()
+        bound, n_iter = max(bound, found), n_iter + 1
+        if point is None or lowest - bound <= enough:
+            break
+        # The lowest point jumps about, so also look part of the way there.
+        for tried in (point, best + 0.3 * (point - best)):
+            if curved:
+                tried = curved.toward(constraints.centre, tried, 1 - 1e-10)
+                model.add_constraints_at(tried)
+            model.add(loss.tangents(tried))
+            if not (value := loss.value(tried)) >= lowest and np.isfinite(value):
+                best, lowest = tried, value
+    gap = np.array([max(lowest - bound, 0.0)])
+    verdict = certify(rule, sample, np.array([lowest]), gap, settings.tol)
+    return Outcome(
+        best[None], verdict.loss, verdict.gap, np.array([n_iter]), verdict.converged
+    )
