@@ -3,7 +3,9 @@
 Run ``python benchmarks/coupling.py``.
 """
 
+import os
 import warnings
+from unittest import mock
 
 import choix
 import cvxpy as cp
@@ -100,7 +102,7 @@ def against_choix(size, n, n_peer=100):
         strengths = np.exp([choix.ilsr_pairwise_dense(table) for table in wins])
         return strengths / strengths.sum(axis=1, keepdims=True)
 
-    difference = np.abs(co.couple(r[:n_peer], code).probability.values - theirs()).max()
+    difference = np.abs(co.couple(r, code).probability.values[:n_peer] - theirs()).max()
     times = best_times(ours=lambda: co.couple(r, code), theirs=theirs)
     work = f"`kl`, one-vs-one, K = {size}"
     return comparison(
@@ -124,6 +126,35 @@ def latency_and_threads():
                 "One-vs-one, K = 10": f"`{rule}`",
                 "One row, µs": round(1e6 * row),
                 "Gain from `n_jobs=2`": f"{times['one'] / times['two']:.2f}×",
+            }
+        )
+    return rows
+
+
+def back_ends():
+    """Both back ends, each pinned, on work near the border between them."""
+    rows = []
+    for work, code, rule, n in [
+        ("one-vs-one", co.Code.one_vs_one(10), "quadratic", 8000),
+        ("one-vs-one", co.Code.one_vs_one(10), "kl", 1200),
+        ("one-vs-rest", co.Code.one_vs_rest(10), "kl", 5000),
+        ("dense", co.Code.random_dense(10, 34, random_state=0), "kl", 300),
+    ]:
+        z = noisy_logits(code, n)
+
+        def run(backend, z=z, code=code, rule=rule):
+            with mock.patch.dict(os.environ, COUPLINGOPT_BACKEND=backend):
+                return co.couple(z, code, rule=rule, logits=True).probability.values
+
+        difference = np.abs(run("numpy") - run("numba")).max()
+        times = best_times(numpy=lambda: run("numpy"), numba=lambda: run("numba"))
+        rows.append(
+            {
+                "K = 10": f"`{rule}`, {work}",
+                "Rows": f"{n:,}",
+                "NumPy, ms": 1e3 * times["numpy"],
+                "numba, ms": 1e3 * times["numba"],
+                "Largest difference in p": f"{difference:.0e}",
             }
         )
     return rows
@@ -216,6 +247,7 @@ def main():
     ]
     print_table(rows)
     print_table(latency_and_threads())
+    print_table(back_ends())
     print_table(distance_from_the_limits())
 
 

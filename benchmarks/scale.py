@@ -93,15 +93,20 @@ def first_calls():
         command = [sys.executable, "-c", FIRST_CALL.format(code=code, rule=rule)]
         with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            cold, warm = (
-                float(subprocess.check_output(command, env=environment))
-                for _ in range(2)
+            small, cold, warm = (
+                float(
+                    subprocess.check_output(
+                        command, env=environment | {"COUPLINGOPT_BACKEND": backend}
+                    )
+                )
+                for backend in ("auto", "numba", "numba")
             )
         rows.append(
             {
                 "First call": f"`{rule}`, `{code}`",
-                "Ever, s": cold,
-                "In a new process, s": warm,
+                "Small input, s": small,
+                "numba, first ever, s": cold,
+                "numba, in a new process, s": warm,
             }
         )
     return rows

@@ -1,4 +1,4 @@
-"""Giving a batch's hard samples to a slower routine that can take them."""
+"""Splitting a batch: by how hard its samples are, or to bound the memory."""
 
 from collections.abc import Callable
 
@@ -11,6 +11,8 @@ from .interface import Adjoint, Differentiate, Outcome, Settings, Solve
 
 # Marks the hard samples, or returns None if there are none.
 FindHard = Callable[[Rule, Batch], Mask | None]
+
+_MOST_ENTRIES = 2**20  # in one array of a NumPy solve, which holds some twenty
 
 
 def with_a_weak_link(rule: Rule, batch: Batch) -> Mask | None:
@@ -73,3 +75,28 @@ def split_adjoint(
         return whole
 
     return adjoint
+
+
+def in_slices(solve: Solve) -> Solve:
+    """Bound the memory of a NumPy solve, which holds every start's Hessian at once."""
+
+    def sliced(
+        rule: Rule, batch: Batch, log_start: Floats | None, settings: Settings
+    ) -> Outcome:
+        structure = batch.structure
+        size = max(
+            _MOST_ENTRIES // (structure.n_labels**2 + structure.n_classifiers), 1
+        )
+        if len(batch) <= size:
+            return solve(rule, batch, log_start, settings)
+        parts = []
+        for first in range(0, len(batch), size):
+            rows = slice(first, first + size)
+            start = None if log_start is None else log_start[rows]
+            parts.append(vars(solve(rule, batch.take(rows), start, settings)))
+        names = [name for name, part in parts[0].items() if part is not None]
+        return Outcome(
+            **{n: np.concatenate([part[n] for part in parts]) for n in names}
+        )
+
+    return sliced

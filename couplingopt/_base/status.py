@@ -1,9 +1,9 @@
 """How a solve ended, and how stored results describe it."""
 
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .stored import public
 
@@ -18,7 +18,8 @@ class Status(IntEnum):
         ``gap`` proves that the loss is within the tolerance of its minimum.
     LOCAL
         The best stationary point from several starts, on a problem that is not
-        convex. A lower minimum may exist.
+        convex. A lower minimum may exist. Where the loss is within the tolerance
+        of zero, none can, and the status is OPTIMAL.
     CLOSED_FORM
         The rule is a formula, with nothing to iterate.
     MAX_ITER
@@ -36,7 +37,7 @@ class Status(IntEnum):
     UNIDENTIFIED = 4
 
 
-def status_attrs() -> dict[str, Any]:
+def status_attrs() -> dict[str, NDArray[np.int8] | str]:
     """Return the CF attributes of a ``status`` variable."""
     return {
         "flag_values": np.array(list(Status), dtype=np.int8),

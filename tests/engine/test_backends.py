@@ -91,6 +91,16 @@ def test_no_digit_depends_on_the_batch(backend, rule, code_name):
             assert_array_equal(getattr(alone, name), getattr(together, name)[rows])
 
 
+@pytest.mark.parametrize("code_name", ["ovo", "sparse"])
+def test_nor_on_how_the_starts_are_sliced(monkeypatch, code_name):
+    code = CODES[code_name]
+    z, weights = awkward_input(code, 2)
+    whole, _ = solved("numpy", z, code, "hellinger", weights)
+    monkeypatch.setattr("couplingopt._backends.split._MOST_ENTRIES", 400)
+    sliced, _ = solved("numpy", z, code, "hellinger", weights)
+    assert_array_equal(sliced.log_probability, whole.log_probability)
+
+
 def test_the_short_path_gives_the_same_digits_or_declines():
     code = CODES["ovo"]
     z = noisy_logits(code, 5, spread=20)

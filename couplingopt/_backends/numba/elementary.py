@@ -4,12 +4,19 @@ Unlike the C library's, they run as vector instructions. Each is good to a few u
 in the last place on the domain that it states.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba import types
 
 from .compilation import inlined, intrinsic
+
+if TYPE_CHECKING:
+    from .lanes import BaseContext, Context, Intrinsic, Signature, Values
+
+Number = Any  # a float or lanes; numba infers which
 
 _LOG2_E = 1.4426950408889634
 # log 2 in two parts; the first has enough trailing zeros for exact multiples.
@@ -22,17 +29,19 @@ _ONE_BITS = 0x3FF0000000000000
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
-def _integers_like(value: Any) -> Any:
+def _integers_like(value: ir.Value) -> ir.Type:
     word = ir.IntType(64)
     is_vector = isinstance(value.type, ir.VectorType)
     return ir.VectorType(word, value.type.count) if is_vector else word
 
 
 @intrinsic
-def _power_of_two(typing: Any, shifted: Any) -> Any:
+def _power_of_two(typing: Context, shifted: types.Type) -> Intrinsic:
     """Return 2ⁿ, given n plus the rounder."""
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         words = _integers_like(args[0])
         exponent = builder.shl(builder.bitcast(args[0], words), words(52))
         return builder.bitcast(builder.add(exponent, words(_ONE_BITS)), args[0].type)
@@ -41,10 +50,12 @@ def _power_of_two(typing: Any, shifted: Any) -> Any:
 
 
 @intrinsic
-def _split_float(typing: Any, x: Any) -> Any:
+def _split_float(typing: Context, x: types.Type) -> Intrinsic:
     """Write x as m·2ⁿ with m in [√½, √2); return m, and n + 1023 plus the rounder."""
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         words = _integers_like(args[0])
         bits = builder.bitcast(args[0], words)
         offset = builder.add(bits, words(_ONE_BITS - _SQRT_HALF_BITS))
@@ -60,7 +71,7 @@ def _split_float(typing: Any, x: Any) -> Any:
 
 
 @inlined
-def _split_exp(x: Any) -> tuple[Any, Any]:
+def _split_exp(x: Number) -> tuple[Number, Number]:
     """Return 2ⁿ and ``expm1(x − n·log 2)``, for the nearest integer n."""
     x = min(max(x, -708.0), 709.0)
     shifted = x * _LOG2_E + _ROUNDER
@@ -78,21 +89,21 @@ def _split_exp(x: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def exp(x: Any) -> Any:
+def exp(x: Number) -> Number:
     """Return eˣ, with x held within [−708, 709]. NaN stays NaN."""
     scale, rest = _split_exp(x)
     return scale * rest + scale
 
 
 @inlined
-def expm1(x: Any) -> Any:
+def expm1(x: Number) -> Number:
     """Return eˣ − 1, with x held within [−708, 709]. NaN stays NaN."""
     scale, rest = _split_exp(x)
     return scale * rest + (scale - 1.0)
 
 
 @inlined
-def log(x: Any) -> Any:
+def log(x: Number) -> Number:
     """Return log x for a positive normal x; about −709 at zero."""
     mantissa, exponent = _split_float(x)
     n = exponent - (_ROUNDER + 1023.0)
@@ -108,7 +119,7 @@ def log(x: Any) -> Any:
 
 
 @inlined
-def log1p(x: Any) -> Any:
+def log1p(x: Number) -> Number:
     """Return log(1 + x) for x > −1."""
     total = 1.0 + x
     return log(total) + (x - (total - 1.0)) / total

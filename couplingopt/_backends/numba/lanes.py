@@ -6,9 +6,11 @@ cannot depend on its neighbours. Comparisons give a mask, which :func:`where` ta
 in place of an ``if``. Everything here works inside kernels only.
 """
 
+from __future__ import annotations
+
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
@@ -22,6 +24,16 @@ from numba.extending import (
 )
 
 from .compilation import helper, inlined, intrinsic
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+    from numba.core.datamodel import DataModelManager
+    from numba.core.typing import Context, Signature
+
+    Values = Sequence[ir.Value]
+    Emit = Callable[..., ir.Value]
+    Typer = Callable[..., types.Type | None]
+    Intrinsic = tuple[Signature, Emit]
 
 WIDTH = 8
 
@@ -60,38 +72,42 @@ register_model(_MaskType)(lambda dmm, t: models.PrimitiveModel(dmm, t, _BITS))
 
 @register_model(_ArrayType)
 class _ArrayModel(models.StructModel):
-    def __init__(self, dmm: Any, fe_type: Any) -> None:
+    def __init__(self, dmm: DataModelManager, fe_type: types.Type) -> None:
         members = [("storage", _STORAGE), ("data", types.CPointer(types.float64))]
         super().__init__(dmm, fe_type, members)
 
 
-def _is_number(kind: Any) -> bool:
+def _is_number(kind: types.Type) -> bool:
     return isinstance(kind, _LanesType | types.Float | types.Integer)
 
 
-def _pack(builder: Any, scalars: list[Any]) -> Any:
+def _pack(builder: ir.IRBuilder, scalars: Values) -> ir.Value:
     packed = ir.Constant(_DOUBLES, ir.Undefined)
     for position, scalar in enumerate(scalars):
         packed = builder.insert_element(packed, scalar, _INDEX(position))
     return packed
 
 
-def _widen(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+def _widen(
+    context: BaseContext, builder: ir.IRBuilder, value: ir.Value, kind: types.Type
+) -> ir.Value:
     if kind == _lanes:
         return value
     return _pack(builder, [context.cast(builder, value, kind, types.float64)] * WIDTH)
 
 
-def _call(builder: Any, name: str, value: Any) -> Any:
+def _call(builder: ir.IRBuilder, name: str, value: ir.Value) -> ir.Value:
     signature = ir.FunctionType(_DOUBLES, [_DOUBLES])
     name = f"llvm.{name}.v{WIDTH}f64"
     function = cgutils.get_or_insert_function(builder.module, signature, name)
     return builder.call(function, [value])
 
 
-def _define_binary(function: Any, result: Any, emit: Callable[..., Any]) -> None:
+def _define_binary(
+    function: Callable[..., object], result: types.Type, emit: Emit
+) -> None:
     @type_callable(function)
-    def typer(context: Any) -> Any:
+    def typer(context: Context) -> Typer:
         return lambda a, b: (
             result if _lanes in (a, b) and _is_number(a) and _is_number(b) else None
         )
@@ -99,35 +115,41 @@ def _define_binary(function: Any, result: Any, emit: Callable[..., Any]) -> None
     @lower_builtin(function, _LanesType, _LanesType)
     @lower_builtin(function, _LanesType, types.Number)
     @lower_builtin(function, types.Number, _LanesType)
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         pairs = zip(args, signature.args, strict=True)
         return emit(builder, *(_widen(context, builder, *pair) for pair in pairs))
 
 
-def _define_closed(function: Any, kind: Any, emit: Callable[..., Any]) -> None:
+def _define_closed(
+    function: Callable[..., object], kind: types.Type, emit: Emit
+) -> None:
     """Define an operator whose arguments and result are all of one type."""
     unary = function in (operator.neg, operator.invert, abs)
 
     @type_callable(function)
-    def typer(context: Any) -> Any:
+    def typer(context: Context) -> Typer:
         if unary:
             return lambda a: kind if a == kind else None
         return lambda a, b: kind if a == b == kind else None
 
     @lower_builtin(function, *[type(kind)] * (1 if unary else 2))
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         return emit(builder, *args)
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
+def _arithmetic(name: str) -> Emit:
     return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
 
 
-def _comparison(symbol: str) -> Callable[..., Any]:
+def _comparison(symbol: str) -> Emit:
     return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
 
 
-def _choice(symbol: str) -> Callable[..., Any]:
+def _choice(symbol: str) -> Emit:
     return lambda builder, a, b: builder.select(
         builder.fcmp_ordered(symbol, b, a), b, a
     )
@@ -149,22 +171,26 @@ _define_closed(operator.invert, _mask, lambda builder, a: builder.not_(a))
 
 
 @intrinsic
-def full(typing: Any, value: Any) -> Any:
+def full(typing: Context, value: types.Type) -> Intrinsic:
     """Return one number in every lane."""
     return _lanes(value), lambda c, b, s, args: _widen(c, b, args[0], s.args[0])
 
 
 @intrinsic
-def sqrt(typing: Any, value: Any) -> Any:
+def sqrt(typing: Context, value: types.Type) -> Intrinsic:
     """Return the square root of each lane."""
     return _lanes(_lanes), lambda c, builder, s, args: _call(builder, "sqrt", args[0])
 
 
 @intrinsic
-def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+def where(
+    typing: Context, mask: types.Type, chosen: types.Type, otherwise: types.Type
+) -> Intrinsic:
     """Choose lane by lane."""
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         pairs = zip(args[1:], signature.args[1:], strict=True)
         return builder.select(args[0], *(_widen(context, builder, *p) for p in pairs))
 
@@ -172,10 +198,12 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def any_lane(typing: Any, mask: Any) -> Any:
+def any_lane(typing: Context, mask: types.Type) -> Intrinsic:
     """Tell whether the mask holds in at least one lane."""
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         word = ir.IntType(WIDTH)
         return builder.icmp_unsigned("!=", builder.bitcast(args[0], word), word(0))
 
@@ -183,19 +211,23 @@ def any_lane(typing: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def lane(typing: Any, value: Any, position: Any) -> Any:
+def lane(typing: Context, value: types.Type, position: types.Type) -> Intrinsic:
     """Return one lane as a number."""
     signature = types.float64(_lanes, types.intp)
     return signature, lambda c, builder, s, args: builder.extract_element(*args)
 
 
 @intrinsic
-def read_column(typing: Any, table: Any, first: Any, column: Any) -> Any:
+def read_column(
+    typing: Context, table: types.Array, first: types.Type, column: types.Type
+) -> Intrinsic | None:
     """Read one column of eight rows; past the table's end, its last row repeats."""
     if table.layout != "C" or table.ndim != 2 or table.dtype != types.float64:
         return None
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def lower(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         array = cgutils.create_struct_proxy(table)(context, builder, args[0])
         n_rows, n_columns = cgutils.unpack_tuple(builder, array.shape)
         last = builder.sub(n_rows, n_rows.type(1))
@@ -211,8 +243,10 @@ def read_column(typing: Any, table: Any, first: Any, column: Any) -> Any:
 
 
 @intrinsic
-def _as_lane_array(typing: Any, storage: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _as_lane_array(typing: Context, storage: types.Type) -> Intrinsic:
+    def lower(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         data = cgutils.create_struct_proxy(_STORAGE)(context, builder, args[0]).data
         # Start on a cache line, so that no entry straddles two.
         word = ir.IntType(64)
@@ -226,29 +260,35 @@ def _as_lane_array(typing: Any, storage: Any) -> Any:
     return _array(_STORAGE), lower
 
 
-def _entry(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _entry(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+) -> ir.Value:
     data = builder.extract_value(args[0], 1)
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     return builder.gep(builder.bitcast(data, _DOUBLES.as_pointer()), [index])
 
 
 @type_callable(operator.getitem)
-def _type_load(context: Any) -> Any:
+def _type_load(context: Context) -> Typer:
     return lambda array, index: _lanes if array == _array else None
 
 
 @type_callable(operator.setitem)
-def _type_store(context: Any) -> Any:
+def _type_store(context: Context) -> Typer:
     return lambda array, index, value: types.none if array == _array else None
 
 
 @lower_builtin(operator.getitem, _ArrayType, types.Integer)
-def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _load(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+) -> ir.Value:
     return builder.load(_entry(context, builder, signature, args), align=8)
 
 
 @lower_builtin(operator.setitem, _ArrayType, types.Integer, types.Any)
-def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _store(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+) -> ir.Value:
     value = _widen(context, builder, args[2], signature.args[2])
     builder.store(value, _entry(context, builder, signature, args), align=8)
     return context.get_dummy_value()
