@@ -3,6 +3,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib.colors import to_rgb
 from sklearn.calibration import calibration_curve
@@ -125,3 +126,33 @@ def test_an_impossible_selection_is_refused():
         plotting.plot_convergence(result, sample=1)
     with pytest.raises(ValueError, match="max_players"):
         plotting.plot_strengths(co.BradleyTerry("a", "b", 2, 1).fit(), max_players=0)
+
+
+def test_one_labels_reliability_matches_scikit_learn():
+    random = np.random.default_rng(0)
+    p, labels = random.dirichlet([1, 2, 3], 500), [10, 2, 0]
+    y = np.array(labels)[random.multinomial(1, p).argmax(axis=1)]
+    named = dict(zip(map(str, labels), p.T, strict=True))
+    for at, label in enumerate(labels):
+        share, mean = calibration_curve(
+            y == label, p[:, at], n_bins=10, strategy="quantile"
+        )
+        for form in pd.DataFrame(p, columns=labels), pl.DataFrame(named), p[:, at]:
+            ax = plotting.plot_reliability(
+                pl.Series(y), form, label=label, ax=plt.gca()
+            )
+            curves = [line for line in ax.lines if line.get_marker() == "o"]
+            np.testing.assert_allclose(curves[-1].get_data(), [mean, share])
+        assert ax.get_xlabel() == f"Probability of {'the label' if at else 10}"
+    with pytest.raises(ValueError, match="label=7 is not among"):
+        plotting.plot_reliability(y, p, label=7)
+
+
+def test_strengths_on_the_elo_scale_with_their_ranks():
+    results = co.BradleyTerry(["a", "b"], ["b", "c"], [80, 52], [20, 48]).fit()
+    ax = plotting.plot_strengths(results, scale="elo", ranks=True)
+    board = results.leaderboard("elo")
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), board["rating"])
+    ends = np.array(ax.collections[0].get_segments())[..., 0]
+    np.testing.assert_allclose(ends, board[["lower", "upper"]])
+    assert texts(ax.child_axes[0].get_yticklabels()) == ["1", "2–3", "2–3"]
