@@ -1,11 +1,14 @@
 """Held-out log loss and accuracy, beside scikit-learn's routes.
 
-    python benchmarks/quality.py [DATA_FOLDER] [--table svc|logistic|trees]
+    python benchmarks/quality.py [DATA_FOLDER] [--table svc|logistic|trees|hard]
 
 Every NAME.csv.gz in the folder is a data set (numeric features and a ``label``
 column); scikit-learn's digits always is. Each is split three times into at most 1,500
 training and 2,000 test rows, and standardised. Log losses are given as ratios to the
 table's first row, whose own cells hold its log loss.
+
+The table "hard" crosses the conditions of hard_conditions.py with scikit-learn's wine
+and those sets of the folder that had no part in choosing the calibration's recipe.
 """
 
 import argparse
@@ -14,10 +17,11 @@ from functools import cache
 
 import joblib
 import numpy as np
+from hard_conditions import CONDITIONS
 from sklearn import clone
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -45,6 +49,8 @@ BASE_MODELS = {
         l2_regularization=1.0,  # without it the native model diverges on many classes
     ),
 }
+# The recipe for hard conditions was chosen on other sets, and on seeds from 100.
+UNSEEN_SETS = "pendigits", "segment", "vowel", "waveform", "binary/musk", "binary/spam"
 ALPHAS = {"kl": -1.0, "reverse_kl": 1.0}
 RULES = {
     "ovo": ["quadratic", "kl", "log_odds"],
@@ -103,7 +109,7 @@ def svc_methods():
         )
     for name, joint in (("separate", False), ("joint", True)):
         methods[f"`JointCouplingClassifier`, RBF, {name}"] = co.JointCouplingClassifier(
-            kernel="rbf", penalty=1e-4, joint=joint, random_state=0
+            kernel="rbf", penalty="auto", joint=joint, random_state=0
         )
     return methods
 
@@ -153,8 +159,12 @@ def evaluate(method, X_train, X_test, y_train, y_test):
     accuracy = model.score(X_test, y_test)
     if not hasattr(model, "predict_proba"):
         return np.nan, accuracy
-    p = model.predict_proba(X_test)[y_test[:, None] == model.classes_]
-    return -np.log(p.clip(1e-15)).mean(), accuracy
+    return log_loss(model, X_test, y_test), accuracy
+
+
+def log_loss(model, X, y):
+    p = model.predict_proba(X)[y[:, None] == model.classes_]
+    return -np.log(p.clip(1e-15)).mean()
 
 
 def measure(methods, datasets, n_seeds):
@@ -189,26 +199,86 @@ def report(methods, datasets, losses, accuracies):
     )
 
 
+def hard_losses(trial):
+    """Return the log losses of the peer, co.SVC and CoupledSVC."""
+    models = (
+        SVC(probability=True, random_state=0, **trial.settings),
+        co.SVC(probability=True, random_state=0, **trial.settings),
+        co.CoupledSVC(random_state=0, **trial.settings),
+    )
+    for model in models:
+        model.fit(trial.X, trial.y, sample_weight=trial.sample_weight)
+    return [log_loss(model, trial.test_X, trial.test_y) for model in models]
+
+
+def report_hard_conditions(datasets, n_seeds):
+    rows = []
+    for name, condition in tqdm(CONDITIONS.items(), unit="condition", leave=False):
+        losses = np.array(
+            [
+                [
+                    hard_losses(condition(X, y, np.random.default_rng([seed, index])))
+                    for seed in range(n_seeds)
+                ]
+                for index, (X, y) in enumerate(datasets.values())
+            ]
+        ).mean(axis=1)
+        ratios = losses / losses[:, :1]
+        _, drop_in, coupled = np.exp(np.log(ratios).mean(axis=0))
+        worst = ratios[:, 1].argmax()
+        rows.append(
+            {
+                "Condition": name,
+                "Peer's log loss": f"{losses[:, 0].mean():.3f}",
+                "`co.SVC`": f"{drop_in:.2f}",
+                "Its worst set": f"{ratios[worst, 1]:.2f} ({[*datasets][worst]})",
+                "`CoupledSVC`": f"{coupled:.2f}",
+            }
+        )
+    print_table(rows)
+
+
+def protocol_sets(folder):
+    datasets = {"digits": load_digits(return_X_y=True)}
+    for path in sorted(folder.glob("*.csv.gz")) if folder else []:
+        name = path.name.removesuffix(".csv.gz")
+        datasets[name] = load_dataset(folder, name)
+    return datasets
+
+
+def unseen_sets(folder):
+    datasets = {"wine": load_wine(return_X_y=True)}
+    for name in UNSEEN_SETS if folder else []:
+        if (folder / f"{name}.csv.gz").exists():
+            datasets[name.rpartition("/")[2]] = load_dataset(folder, name)
+    return datasets
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", nargs="?", help="default: COUPLINGOPT_DATA")
-    parser.add_argument("--table", choices=["svc", *BASE_MODELS], default="svc")
+    parser.add_argument("--table", choices=["svc", *BASE_MODELS, "hard"], default="svc")
     parser.add_argument("--seeds", type=int, default=3, help="splits of each set")
+    parser.add_argument("--only", default="", help="text in the methods' names")
     arguments = parser.parse_args()
 
-    datasets = {"digits": load_digits(return_X_y=True)}
-    if folder := data_folder(arguments.data):
-        for path in sorted(folder.glob("*.csv.gz")):
-            name = path.name.removesuffix(".csv.gz")
-            datasets[name] = load_dataset(folder, name)
-    table = arguments.table
-    methods = svc_methods() if table == "svc" else code_methods(table)
+    folder, table = data_folder(arguments.data), arguments.table
     # The reference is deprecated, and the smallest classes cannot fill five folds.
     warnings.filterwarnings("ignore", ".*`probability` parameter", FutureWarning)
     warnings.filterwarnings("ignore", "The least populated class")
+    warnings.filterwarnings("ignore", "The number of unique classes")
     with threadpool_limits(1):
+        if table == "hard":
+            if "probability" not in SVC().get_params():
+                raise SystemExit("This scikit-learn has no SVC(probability=True).")
+            report_hard_conditions(unseen_sets(folder), arguments.seeds)
+            return
+        every = svc_methods() if table == "svc" else code_methods(table)
+        reference = next(iter(every))
+        methods = {n: every[n] for n in every if arguments.only in n or n == reference}
+        datasets = protocol_sets(folder)
         report(methods, datasets, *measure(methods, datasets, arguments.seeds))
 
 

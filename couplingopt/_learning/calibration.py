@@ -36,7 +36,6 @@ _JOINT_PASSES = 60
 # Gentle sigmoids make the coupling average the scores, and sharp ones count the wins,
 # which does better on few rows. The temperature then takes the confidence back.
 _SCARCE_SHARPENING = 2.0
-_HANDFUL = 8
 
 
 class Calibration(TypedDict):
@@ -118,9 +117,8 @@ def _fit(
     if method is not None:
         sigmoids = fit_sigmoids(held_out, code)
         method = _feasible_method(method, held_out, code, rule)
-        # In both cases, new rows may score far beyond all that the sigmoids saw.
-        if sigmoids.vanishing or len(np.unique(held_out.rows)) <= _HANDFUL:
-            floor = sample_floor(code, n_rows)
+    if sigmoids.erratic:
+        floor = sample_floor(code, n_rows)
     calibration: Calibration = {"floor": floor, "blend": None}
     fitted = Calibrated(sigmoids.slope, sigmoids.intercept, calibration)
     if method in (None, "sigmoid"):

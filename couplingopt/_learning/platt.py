@@ -28,6 +28,7 @@ _ROUNDING = 1e-10
 # Scores vanish if their root mean square is below this, and most are far below that.
 _SMALL_UNIT = 0.1
 _SMALL_MEDIAN = 0.5
+_HANDFUL = 8
 # The shared sigmoid has two parameters, and gains nothing from more scores.
 _MAX_SHARED_SCORES = 2**13
 
@@ -38,16 +39,16 @@ class Sigmoids(NamedTuple):
     Attributes
     ----------
     slope, intercept : ndarray of shape (M,)
-    vanishing : bool
-        Whether most held-out scores are tiny beside the others and beside a margin,
-        as under a narrow kernel. A new row can then score far beyond them all.
+    erratic : bool
+        Whether a new row may well score far beyond all the held-out ones: if these
+        are a handful, or mostly vanish, as under a narrow kernel.
     scarcity : float
         From 0 to 1: how far few rows made the sigmoids give way to the shared one.
     """
 
     slope: Floats
     intercept: Floats
-    vanishing: bool = False
+    erratic: bool = False
     scarcity: float = 0.0
 
 
@@ -86,8 +87,10 @@ def fit_sigmoids(held_out: HeldOut, code: Code) -> Sigmoids:
     natural = natural[row]
     unit = float(np.sqrt(np.average(score**2, weights=natural)))
     vanishing = unit < _SMALL_UNIT and np.median(np.abs(score)) <= _SMALL_MEDIAN * unit
-    if unit < _ROUNDING:
-        unit, score, vanishing = 1.0, np.zeros_like(score), True
+    erratic = bool(vanishing or label_rows.sum() <= _HANDFUL or unit < _ROUNDING)
+    # It takes many rows to show that tiny, erratic scores deserve a steep slope.
+    if erratic and unit < max(1 / label_rows.sum() ** 2, _ROUNDING):
+        unit, score = 1.0, np.zeros_like(score)
     score /= unit
     doubt = (1 / (n_rows + 2)).ravel()[side]
 
@@ -110,7 +113,7 @@ def fit_sigmoids(held_out: HeldOut, code: Code) -> Sigmoids:
     slope[informed], intercept[informed] = fit_lines(
         Points(margin, sign, doubt, weight), np.bincount(column), shared_slope
     )
-    return Sigmoids(slope / unit, intercept, bool(vanishing), float(scarcity.mean()))
+    return Sigmoids(slope / unit, intercept, erratic, float(scarcity.mean()))
 
 
 def _entries(held_out: HeldOut, code: Code, informed: Mask) -> _Entries:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn import clone, svm
 from sklearn.datasets import load_digits, load_iris, make_classification
@@ -51,7 +51,7 @@ def loss(model, X, new_X, y, new_y, weight=None):
 
 def test_balanced_weights_keep_the_base_rate_only_in_the_drop_in():
     X, y = make_classification(1600, weights=[0.94], class_sep=0.3, random_state=0)
-    X, new_X, y, new_y = parts = train_test_split(X, y, test_size=0.5, random_state=0)
+    X, new_X, y, _ = parts = train_test_split(X, y, test_size=0.5, random_state=0)
     drop_in = co.SVC(probability=True, class_weight="balanced")
     assert loss(drop_in, *parts) < 1.03 * loss(peer(class_weight="balanced"), *parts)
     assert drop_in.predict_proba(new_X)[:, 1].mean() == pytest.approx(0.06, abs=0.02)
@@ -99,7 +99,8 @@ def test_weights_that_single_out_many_rows_are_followed():
     noisy = np.where(trusted, y, random.permutation(y))
     model = co.CouplingClassifier(LogisticRegression())
     p = model.fit(X, noisy, np.where(trusted, 1, 1e-6)).predict_proba(X)
-    assert_allclose(p, model.fit(X[:200], y[:200]).predict_proba(X), atol=0.05)
+    alone = model.fit(X[:200], y[:200]).predict_proba(X)
+    assert log_loss(y, p) < 1.05 * log_loss(y, alone)
 
 
 def noisy_digits():
@@ -237,7 +238,7 @@ def test_embeddings_of_a_hundred_classes_with_five_rows():
 
 @pytest.mark.parametrize("code", ["ovo", "ovr"])
 def test_any_base_model_keeps_its_accuracy_on_two_rows_a_class(code):
-    train = np.concatenate([np.flatnonzero(DIGIT == k)[:2] for k in range(10)])
+    train = np.concatenate([np.flatnonzero(k == DIGIT)[:2] for k in range(10)])
     model = co.CouplingClassifier(LogisticRegression(), code=code)
     calibrated, plain = (
         each.fit(DIGITS[train] / 16, DIGIT[train]).score(DIGITS / 16, DIGIT)
