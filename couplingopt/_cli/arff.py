@@ -28,7 +28,7 @@ _NUMERIC = ("numeric", "real", "integer")
 
 def read_arff(file: File, form: Form) -> Table:
     """Return the table. A nominal attribute is text, even if its values are digits."""
-    lines = enumerate("".join(file.chunks(form.encoding)).splitlines(), 1)
+    lines = enumerate(file.text(form.encoding).splitlines(), 1)
     attributes: list[tuple[str, Row | None]] = []
     for number, line in lines:
         keyword, *words = _words(line) or [""]

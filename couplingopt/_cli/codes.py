@@ -6,7 +6,6 @@ import numpy as np
 
 from .._codes.code import Code
 from .._io.cells import readings
-from .._io.columns import cleaned
 from .._io.form import Form, Source
 from .._io.formats import open_table
 from .._io.identifiers import are_default_names, find_row_names
@@ -34,7 +33,9 @@ def load_code(source: Source, rows: str | None, labels: Sequence[str] | None) ->
                 f"{table.where(row, columns[place])}: a code holds only +1, 0 and -1, "
                 f"not {matrix[row, place]:g}."
             )
-        down = None if named is None else list(cleaned(read.cells[named]))
+        down = (
+            None if named is None else list(table.texts(read, named).map(str, object))
+        )
         across = [table.names[j] for j in columns] if table.has_header else None
 
         if rows is None and _may_be_transposed(matrix, down):

@@ -19,7 +19,7 @@ def read_libsvm(
     file: File, form: Form
 ) -> tuple[csr_matrix, NDArray[np.object_], NDArray[np.int64]]:
     """Return the features, the labels and any query IDs."""
-    text = "".join(file.chunks(form.encoding)).replace("\r\n", "\n").replace("\r", "\n")
+    text = file.text(form.encoding).replace("\r\n", "\n").replace("\r", "\n")
     try:
         features, labels, queries = _load(text)
     except (ValueError, OverflowError) as error:

@@ -37,6 +37,11 @@ class Quoted(str):
     """A row's first cell that began with a quotation mark, and so is no comment."""
 
 
+def decoded(data: bytes) -> str:
+    """Return UTF-8 as text, keeping any other bytes for `clean` to read."""
+    return data.decode("utf-8", "surrogateescape")
+
+
 def clean(cell: str) -> str:
     """Return a cell's text, without the differences that nobody can see."""
     if type(cell) is not str:
@@ -68,7 +73,9 @@ def readings(text: str) -> Mapping[str, float]:
         return dict.fromkeys(".,", float(text))
     if not _MAY_BE_NUMBER.match(text):
         return {}
-    text = text.translate(_PLAIN_SIGNS).strip().lower()
+    if not text.isascii() or "$" in text:
+        text = text.translate(_PLAIN_SIGNS)
+    text = text.strip().lower()
     if text.lstrip("+-") in ("inf", "infinity") and text[1] not in "+-":
         return dict.fromkeys(".,", float(text))
     if negative := _NEGATIVE.fullmatch(text):
@@ -89,7 +96,8 @@ def is_number(text: str) -> bool:
     """Say whether a clean text spells a number, or is a formula that may give one."""
     if isinstance(text, UnsavedFormula):
         return True
-    return text.replace(".", "", 1).isdecimal() or bool(readings(text))
+    digits = text.removeprefix("-").replace("," if "," in text else ".", "", 1)
+    return digits.isdecimal() or bool(readings(text))
 
 
 def name_key(name: str) -> str:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .cells import clean, is_missing, readings
+from .cells import clean, decoded, is_missing, readings
 from .messages import option, quote
 
 _PLAIN_NUMBER = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
@@ -32,17 +32,28 @@ def trimmed(cells: pa.BinaryArray) -> pa.BinaryArray:
     return pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
 
 
-def _clean_each(cells: pa.Array | pa.ChunkedArray) -> list[str]:
-    return [clean(raw.decode("utf-8", "surrogateescape")) for raw in cells.to_pylist()]
+def _bytes(cells: pa.BinaryArray) -> NDArray[np.uint8]:
+    return np.frombuffer(cells.buffers()[2] or b"?", np.uint8)
 
 
-def cleaned(cells: pa.Array | pa.ChunkedArray) -> NDArray[np.object_]:
+def _offsets(cells: pa.BinaryArray) -> NDArray[np.int32]:
+    return np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :][: len(cells) + 1]
+
+
+def last_bytes(cells: pa.BinaryArray) -> NDArray[np.uint8]:
+    """Return each cell's last byte, or 0: a far quicker test than any pattern."""
+    offsets = _offsets(cells)
+    return _bytes(cells).take(offsets[1:] - 1) * (offsets[1:] > offsets[:-1])
+
+
+def cleaned(cells: pa.BinaryArray) -> pa.StringArray:
     """Return the clean text of each cell."""
-    untidy = pc.match_substring_regex(cells, _UNTIDY)
-    tidy = pc.if_else(untidy, b"", cells) if pc.any(untidy).as_py() else cells
-    texts = np.require(tidy.cast(pa.string()), object, "W")
-    texts[np.asarray(untidy, bool)] = _clean_each(cells.filter(untidy))
-    return texts
+    data = _bytes(cells)
+    if data.min() <= ord("'") or data.max() > ord("~"):
+        untidy = pc.match_substring_regex(cells, _UNTIDY)
+        texts = [clean(decoded(raw)) for raw in cells.filter(untidy).to_pylist()]
+        cells = pc.replace_with_mask(cells, untidy, raw_cells(texts))
+    return cells.view(pa.string())
 
 
 class Texts(NamedTuple):
@@ -57,7 +68,10 @@ class Texts(NamedTuple):
         """Clean each distinct cell, and merge those that then agree."""
         encoded = cells.dictionary_encode().combine_chunks()
         code: dict[str, int] = {}
-        merged = [code.setdefault(t, len(code)) for t in cleaned(encoded.dictionary)]
+        merged = [
+            code.setdefault(t, len(code))
+            for t in cleaned(encoded.dictionary).to_pylist()
+        ]
         codes = encoded.indices.to_numpy()
         if len(code) < len(merged):
             codes = np.array(merged, np.int32)[codes]
@@ -95,6 +109,11 @@ class NumberParser(NamedTuple):
     missing: tuple[str, ...]
     in_percent: bool
 
+    @property
+    def point(self) -> str:
+        """The decimal mark of plain cells; where none is safe, a mark that none has."""
+        return "," if self.mark == "," else "." if self.trust_points else "\x01"
+
     def parse(self, cells: pa.Array) -> tuple[NDArray[np.float64], dict[int, str]]:
         """Return the numbers, and by position the texts that are not one number."""
         others = {}
@@ -103,7 +122,7 @@ class NumberParser(NamedTuple):
         if plain.null_count and plain is not cells:
             places = np.flatnonzero(np.isnan(values))
             odd = cells.take(places).dictionary_encode()
-            texts, codes = _clean_each(odd.dictionary), odd.indices.to_numpy()
+            texts, codes = cleaned(odd.dictionary).to_pylist(), odd.indices.to_numpy()
             numbers = list(map(self._parse_one, texts))
             values[places] = np.array(numbers, float)[codes]
             failed = np.array([number is None for number in numbers])[codes]
@@ -117,26 +136,20 @@ class NumberParser(NamedTuple):
 
     def _plain(self, cells: pa.BinaryArray) -> pa.DoubleArray:
         """Return the cells that are plain numbers, and nulls for the others."""
-        if b" " in (data := cells.buffers()[2].to_pybytes()):
-            cells = trimmed(cells)
-            data = cells.buffers()[2].to_pybytes()
-        if not self.trust_points:
-            data = data.replace(b".", b"?")
-        if self.mark == ",":
-            data = data.translate(bytes.maketrans(b",", b"."))
-        offsets = np.frombuffer(cells.buffers()[1], np.int32)
-        offsets = offsets[cells.offset :][: len(cells) + 1]
+        cells = trimmed(cells)
+        data = _bytes(cells)
+        if not self.trust_points:  # a point becomes a slash, which no number has
+            data = data + (data == ord(".")).view(np.uint8)
+        if self.mark == ",":  # and a comma becomes a point
+            data = data + 2 * (data == ord(",")).view(np.uint8)
 
         def only(kept: np.ndarray | None) -> pa.BinaryArray:
             valid = None if kept is None else pa.array(kept).buffers()[1]
-            buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(data)]
+            buffers = [valid, pa.py_buffer(_offsets(cells)), pa.py_buffer(data)]
             return pa.Array.from_buffers(pa.binary(), len(cells), buffers)
 
-        # Few cells but numbers end in a digit, and that is far quicker to test.
-        last = np.frombuffer(data or b" ", np.uint8).take(offsets[1:] - 1)
-        likely = (last - ord("0") < 10) & (offsets[1:] > offsets[:-1])
-        try:
-            return only(likely).cast(pa.float64())
+        try:  # few cells but numbers end in a digit
+            return only(last_bytes(cells) - ord("0") < 10).cast(pa.float64())
         except pa.ArrowInvalid:
             sure = pc.match_substring_regex(only(None), _PLAIN_NUMBER)
             return only(np.asarray(sure)).cast(pa.float64())

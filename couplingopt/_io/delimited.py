@@ -5,18 +5,24 @@ import io
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from .cells import Quoted, clean, is_number
+from .cells import MISSING, Quoted, clean, decoded, is_number
 from .form import MAX_LINE, WHITESPACE, Form, HeaderTest, Row
 from .source import File
 
 _SAMPLE_LINES = 100
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*(?=[\r\n]|$)', re.IGNORECASE)
+_EXCEL_HINT = re.compile(
+    rb'"?sep=([^\r\n][\x80-\xbf]*)"?[,;\t ]*(?=[\r\n]|$)', re.IGNORECASE
+)
+_NULLS = sorted(
+    {case(word) for word in MISSING for case in (str.lower, str.upper)}
+    | {"NaN", "None"}
+)
 _WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
 
 
@@ -24,22 +30,24 @@ class Delimited:
     """A text's rows, in chunks that Arrow may parse or that may be split in Python."""
 
     def __init__(self, file: File, form: Form, is_header: HeaderTest) -> None:
+        file.chunk_size = 2**14  # the first chunks are split in Python
         self._chunks = file.chunks(form.encoding)
-        start, sample = "", []
+        start, sample = bytearray(), list[str]()
         for chunk in self._chunks:
             start += chunk
-            sample = list(islice(filter(str.strip, _lines(start)), _SAMPLE_LINES))
-            if len(sample) == _SAMPLE_LINES or len(start) > MAX_LINE:
+            sample += filter(str.strip, _lines(chunk))
+            if len(sample) >= _SAMPLE_LINES or len(start) > MAX_LINE:
                 break
+        del sample[_SAMPLE_LINES:]
         delimiter = form.delimiter
         if hint := _EXCEL_HINT.match(start):
-            delimiter, start = delimiter or hint[1], start[hint.end() :]
+            delimiter, start = delimiter or decoded(hint[1]), start[hint.end() :]
         if not delimiter and _is_one_column_of_decimals(sample, form.decimal):
             delimiter = ";"
         self.delimiter = delimiter or _delimiter(sample, is_header)
-        self.chunks = chain([start], self._chunks)
+        self.chunks = chain([bytes(start)], self._chunks)
 
-    def rows(self, chunk: str, first_number: int) -> Iterator[Row]:
+    def rows(self, chunk: bytes, first_number: int) -> Iterator[Row]:
         """Yield a chunk's rows, empty ones too, and the next if a cell runs into it."""
         if self.delimiter == WHITESPACE:
             yield from map(_words, _lines(chunk))
@@ -51,7 +59,7 @@ class Delimited:
                 held.append(waiting.popleft())
                 yield held[-1]
                 if held and not waiting:
-                    waiting.extend(_lines(next(self._chunks, "")))
+                    waiting.extend(_lines(next(self._chunks, b"")))
 
         try:
             for row in _reader(lines(), self.delimiter):
@@ -71,55 +79,58 @@ class Delimited:
             raise ValueError(f"row {first_number}: {cause}.") from None
 
     def parse(
-        self, chunk: str, width: int, columns: list[int]
-    ) -> dict[int, pa.BinaryArray] | None:
-        """Return columns of a chunk, if each line is sure to be a row of this width."""
-        quoted = '"' in chunk
+        self, chunk: bytes, width: int, types: dict[int, pa.DataType], point: str
+    ) -> dict[int, pa.Array] | None:
+        """Return columns of a chunk, if each line is a row of this width and types."""
+        quoted = b'"' in chunk
         if not self.delimiter.isascii() or (quoted and self._has_odd_quotes(chunk)):
             return None
-        data = chunk.encode("utf-8", "surrogateescape")
         if self.delimiter == WHITESPACE:
-            data = _single_spaced(data)
-        names = list(map(str, columns))
+            chunk = _single_spaced(chunk)
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
+                pa.BufferReader(chunk),
                 pyarrow.csv.ReadOptions(
                     use_threads=False,
-                    block_size=len(data) + 1,
+                    block_size=len(chunk) + 1,
                     column_names=list(map(str, range(width))),
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.delimiter, ignore_empty_lines=False
                 ),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.binary()),
-                    include_columns=names,
+                    column_types={str(column): kind for column, kind in types.items()},
+                    include_columns=list(map(str, types)),
+                    null_values=_NULLS,
+                    decimal_point=point,
                 ),
             )
         except pa.ArrowInvalid:
             return None
-        if quoted and len(table) != np.count_nonzero(np.frombuffer(data, "u1") == 10):
+        if quoted and len(table) != np.count_nonzero(np.frombuffer(chunk, "u1") == 10):
             return None  # a cell has a line break, or a stray quotation mark
-        cells = (column.combine_chunks() for column in table.columns)
-        return dict(zip(columns, cells, strict=True))
+        return dict(
+            zip(types, table.combine_chunks().to_batches()[0].columns, strict=True)
+        )
 
-    def last_row(self, chunk: str) -> Row:
+    def last_row(self, chunk: bytes) -> Row:
         """Return the cells of a chunk's last line, or none if a quotation is open."""
-        line = chunk[chunk.rfind("\n", 0, -1) + 1 :]
+        line = decoded(chunk[chunk.rfind(b"\n", 0, -1) + 1 :])
         if self.delimiter == WHITESPACE:
             return _words(line)
         return _split(line, self.delimiter, strict=True)
 
-    def _has_odd_quotes(self, chunk: str) -> bool:
+    def _has_odd_quotes(self, chunk: bytes) -> bool:
         """Say whether Arrow would miss a quotation mark: escaped, or after a space."""
-        if self.delimiter == WHITESPACE:
-            return "\\" in chunk and '\\"' in chunk
-        return " " in chunk and ' "' in chunk
+        before = b"\\" if self.delimiter == WHITESPACE else b" "
+        if before not in chunk:
+            return False
+        codes = np.frombuffer(chunk, np.uint8)
+        return bool(((codes[:-1] == ord(before)) & (codes[1:] == ord('"'))).any())
 
 
-def _lines(text: str) -> Iterator[str]:
-    return io.StringIO(text, newline="")
+def _lines(chunk: bytes) -> Iterator[str]:
+    return io.StringIO(decoded(chunk), newline="")
 
 
 def _reader(

@@ -135,16 +135,17 @@ class Fixtures:
             cause = f"{drawn[wrong.argmax()]:g} is not 0 or 1, yet the row is one game."
             self._refuse(wrong, "draws", cause)
             signs[drawn == 1] = 0
-        count = np.where(np.isnan(signs), np.nan, 1.0)
-        if "count" in roles:
-            count *= (times := self._count("count"))
-            self._refuse(np.isnan(times), "count", "the count is missing.")
-            title = self._table.title(roles["count"])
-            log.info(f"Column {quote(title)} counts each row's games.")
-        counts = {"wins_a": count * (signs > 0), "wins_b": count * (signs < 0)}
-        if "draws" in roles or (signs == 0).any():
-            counts["draws"] = count * (signs == 0)
-        return counts
+        counts = {"wins_a": signs.clip(0), "wins_b": signs.clip(0)}
+        counts["wins_b"] -= signs
+        if "draws" in roles or not signs.all():
+            counts["draws"] = 1 - np.abs(signs)
+        if "count" not in roles:
+            return counts
+        times = self._count("count")
+        self._refuse(np.isnan(times), "count", "the count is missing.")
+        title = self._table.title(roles["count"])
+        log.info(f"Column {quote(title)} counts each row's games.")
+        return {name: times * values for name, values in counts.items()}
 
     def _signs(self, missing: Sequence[str]) -> _Numbers:
         """Return +1 where side a won a row's game, -1 where b did, and 0 for a draw."""

@@ -6,14 +6,16 @@ a chunk that may hold something other than data is gone through row by row.
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from .cells import StoredNumber, UnsavedFormula, clean, is_number
-from .columns import raw_cells, trimmed, why_no_number
+from .cells import StoredNumber, UnsavedFormula, clean, decoded, is_number, readings
+from .columns import last_bytes, raw_cells, trimmed, why_no_number
 from .delimited import Delimited
 from .form import MAX_CELLS, MAX_COLUMNS, SHEET_ROWS, Form, HeaderTest, Row
 from .layout import MAX_TITLE_ROWS, find_layout, is_comment, usual_width
@@ -83,7 +85,7 @@ class Grid:
         self, source: Delimited | Iterator[Row]
     ) -> Iterator[_Numbered | Block]:
         """Yield each row with its number, or a whole chunk of data as a block."""
-        for chunk in source.chunks if isinstance(source, Delimited) else [""]:
+        for chunk in source.chunks if isinstance(source, Delimited) else [b""]:
             rows = source
             if isinstance(rows, Delimited):
                 if block := self._whole(rows, chunk):
@@ -119,7 +121,7 @@ class Grid:
                 row.extend([""] * (width - len(row)) if row else [])
         return first
 
-    def _whole(self, text: Delimited, chunk: str) -> Block | None:
+    def _whole(self, text: Delimited, chunk: bytes) -> Block | None:
         """Return a chunk as a block, if every line of it is sure to be a data row."""
         if not self._wanted or (width := len(self._names)) > self._usual_width:
             return None
@@ -130,26 +132,34 @@ class Grid:
         # A repeated header shows in any column that has a name.
         header = raw_cells(self._header or []).to_pylist()[:width]
         named = [j for j, name in enumerate(header) if name.strip()][-1:]
-        columns = sorted({0, *named, width - 1, *self._wanted, *beyond})
-        cells = text.parse(chunk, self._usual_width, columns)
-        if cells is None or any(_filled(cells[j]).any() for j in beyond):
+        types = dict.fromkeys(
+            [0, *named, width - 1, *self._wanted, *beyond], pa.binary()
+        )
+        parse = partial(text.parse, chunk, self._usual_width, point=self._point or ".")
+        cells = parse(types | self._floats) or (self._floats and parse(types))
+        if not cells or any(_filled(cells[j]).any() for j in beyond):
             return None
-        marks = [mark for mark in "#`%" if mark in chunk]
-        suspects = [pc.starts_with(trimmed(cells[0]), mark) for mark in marks]
-        suspects += [pc.ends_with(cells[j], header[j]) for j in named]
+        suspects = [_resembles(cells[j], header[j]) for j in named]
+        if cells[0].type == pa.binary():
+            marks = (mark for mark in "#`%" if mark.encode() in chunk)
+            suspects += [pc.starts_with(trimmed(cells[0]), mark) for mark in marks]
         if any(pc.any(suspect).as_py() for suspect in suspects):
             return None
         # An empty row or a lone note ends in an empty cell, and has at most one other.
-        if not _filled(cells[width - 1]).all():
-            n_filled = sum(_filled(column).astype(int) for column in cells.values())
-            if not ((n_filled > 1) | _filled(cells[width - 1])).all():
+        if (short := ~_filled(cells[width - 1])).any():
+            places = np.flatnonzero(short)
+            n_filled = sum(_filled(column.take(places)) for column in cells.values())
+            if np.min(n_filled) < 2:
                 return None
         rows = range(self._n_rows + 1, self._n_rows + 1 + len(cells[0]))
         return Block(rows, cells, self._file.share_read())
 
-    def _blocks(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Block]:
+    def _blocks(
+        self, numbers: Sequence[int], texts: Sequence[int], point: str | None
+    ) -> Iterator[Block]:
         """Yield the data rows, a block at a time, and report those that are skipped."""
-        self._wanted = [*numbers, *texts]
+        self._wanted, self._point = [*numbers, *texts], point
+        self._floats = dict.fromkeys(numbers if point else (), pa.float64())
         width, header = len(self._names), self._header
         # A row may end early only where no more than remarks are left out.
         needed = max([*self._wanted, *self._numeric], default=0) + 1
@@ -262,8 +272,17 @@ def _check_unused(n_unused: int, n_data: int) -> None:
         )
 
 
-def _filled(cells: pa.BinaryArray) -> np.ndarray:
-    return np.asarray(pc.binary_length(trimmed(cells))) > 0
+def _filled(cells: pa.Array) -> NDArray[np.bool_]:
+    if cells.type != pa.binary():
+        return np.asarray(cells.is_valid())
+    filled = last_bytes(cells) > ord(" ")
+    return filled if filled.all() else last_bytes(trimmed(cells)) > 0
+
+
+def _resembles(cells: pa.Array, name: bytes) -> pa.BooleanArray:
+    if cells.type == pa.binary():
+        return pc.ends_with(cells, name)
+    return pc.equal(cells, next(iter(readings(decoded(name)).values()), np.nan))
 
 
 def _rows_named(numbers: list[int]) -> str:

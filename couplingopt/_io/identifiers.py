@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ _ID_NAME = re.compile(
 _DEFAULT_NAME = re.compile(r"(V|X|Var|Var1_|Col(?:umn)? ?|)(\d{1,9})", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _PLAIN_PUNCTUATION = str.maketrans("’‘–—", "''--", " ")
-_SMALL_INTEGER = re.compile(r"0|-?[1-9]\d{0,8}")
+_SMALL_INTEGER = r"^(0|-?[1-9]\d{0,8})$"
 
 
 def are_default_names(names: Sequence[str]) -> bool:
@@ -87,18 +87,19 @@ def zero_decimal_spellings(names: Iterable[str], players: set[str]) -> dict[str,
     return {m[0]: m[1] for m in wholes if all_whole or m[1] in players}
 
 
-def as_row_names(cells: pa.ChunkedArray) -> NDArray[np.generic]:
+def as_row_names(cells: pa.ChunkedArray) -> pd.Index:
     """Return integers if that loses nothing, as it would with 007, and else texts."""
-    with suppress(pa.ArrowInvalid):
-        cells[:100].cast(pa.int32())  # failing is slow, so it is done on a few
-        numbers = cells.cast(pa.int32())
-        if pc.all(pc.equal(numbers.cast(pa.string()), cells)).as_py():
-            values = numbers.to_numpy().astype(np.int64)
-            if np.abs(values).max() < 10**9:
-                return values
-    texts = without_zero_decimals(cleaned(cells))
-    small = all(map(_SMALL_INTEGER.fullmatch, texts))
-    return texts.astype(np.int64) if small else texts
+    texts = pa.chunked_array(map(cleaned, cells.chunks), pa.string())
+
+    def all_match(pattern: str) -> bool:
+        parts = (pc.match_substring_regex(part, pattern) for part in (texts[:9], texts))
+        return all(pc.all(part, min_count=0).as_py() for part in parts)
+
+    small = all_match(_SMALL_INTEGER)
+    if not small and all_match(r"^(-?\d+([.,]0+)?|NA|)$"):
+        texts = pc.replace_substring_regex(texts, r"[.,]0+$", "")
+        small = all_match(_SMALL_INTEGER)
+    return pd.Index((texts.cast(pa.int64()) if small else texts).to_pandas())
 
 
 def check_near_twins(counts: Counter[str], locate: Callable[[str], str]) -> None:

@@ -131,7 +131,11 @@ def predictions_in(
         check_range(values, table, found.columns, samples)
 
     if may_be_square and not found.pairs and len(values) == values.shape[1] > 1:
-        down = None if row_names is None else cleaned(cells[row_names])
+        down = (
+            None
+            if row_names is None
+            else cleaned(cells[row_names].combine_chunks()).to_pylist()
+        )
         if (square := _as_square(values, down, found.names, average)) is not None:
             log.info("The file is read as one sample's square table of pairs.")
             return pairs_from_matrix(square, average=average).expand_dims("sample")
@@ -200,7 +204,7 @@ def check_range(
     values: NDArray[np.float64],
     table: Table,
     columns: list[int],
-    samples: np.ndarray | None = None,
+    samples: pd.Index | None = None,
 ) -> None:
     """Refuse a number that is no probability."""
     outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
@@ -217,7 +221,7 @@ def check_range(
 
 def _as_square(
     values: NDArray[np.float64],
-    samples: NDArray[np.object_] | None,
+    samples: list[str] | None,
     names: list[str] | None,
     stated: bool,
 ) -> pd.DataFrame | None:
@@ -237,7 +241,7 @@ def _as_square(
     return None
 
 
-def _refuse_transposed(samples: np.ndarray, found: Classifiers) -> None:
+def _refuse_transposed(samples: pd.Index, found: Classifiers) -> None:
     if found.pairs or len(samples) > 5000 or not all("/" in str(s) for s in samples):
         return
     if len(find_pairs(dict(enumerate(samples)))) == len(samples) > 0:

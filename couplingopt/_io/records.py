@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import clean
+from .cells import clean, decoded
 from .columns import cleaned
 from .form import Form
 from .grid import HEAD_ROWS, check_cells
@@ -52,11 +52,11 @@ def read_json(file: File, form: Form) -> Table:
     lines = file.start(form.encoding).strip().split("\n")
     if lines[0].startswith("{") and lines[1:] and lines[0].rstrip().endswith("}"):
         frames, n_lines = [], 0
-        for chunk in file.chunks(form.encoding):
+        for chunk in map(decoded, file.chunks(form.encoding)):
             frames.append(_json_lines(chunk, n_lines))
             n_lines += chunk.count("\n")
         return table_of_frame(pd.concat(frames, ignore_index=True), form)
-    text = "".join(file.chunks(form.encoding, long_lines=True))
+    text = file.text(form.encoding)
     try:
         frame = _parse_json(text, lines=False)
     except ValueError:
@@ -111,7 +111,7 @@ def read_pgn(file: File, form: Form) -> Table:
     """Return a row of tags, such as White, Black and Result, for each game of chess."""
     games: list[dict[str, str]] = []
     in_moves = True
-    for chunk in file.chunks(form.encoding):
+    for chunk in map(decoded, file.chunks(form.encoding)):
         for name, value in _PGN_TAG.findall(chunk):
             if name and (in_moves or name in games[-1]):
                 games.append({})
@@ -147,7 +147,10 @@ def _table(schema: pa.Schema, n_rows: int, batches: _Batches, form: Form) -> Tab
     check_cells(n_rows * len(paths))
 
     def blocks(
-        numbers: Sequence[int], texts: Sequence[int], size: int = _BATCH_ROWS
+        numbers: Sequence[int],
+        texts: Sequence[int],
+        point: str | None = None,
+        size: int = _BATCH_ROWS,
     ) -> Iterator[Block]:
         done, wanted = 0, [*numbers, *texts]
         for batch in batches(sorted({paths[j][0] for j in wanted}), size):
@@ -157,8 +160,10 @@ def _table(schema: pa.Schema, n_rows: int, batches: _Batches, form: Form) -> Tab
                 rows = range(done - len(batch) + 1, done + 1)
                 yield Block(rows, cells, done / max(n_rows, done))
 
-    first = next(blocks([], range(len(paths)), HEAD_ROWS), None)
-    head = [list(cleaned(first.cells[j])) if first else [] for j in range(len(paths))]
+    first = next(blocks([], range(len(paths)), size=HEAD_ROWS), None)
+    head = [
+        cleaned(first.cells[j]).to_pylist() if first else [] for j in range(len(paths))
+    ]
     names = [clean(_PANDAS_INDEX.sub("", ".".join(path))) for path in paths]
     return Table(names, head, blocks, form)
 

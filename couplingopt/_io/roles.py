@@ -1,6 +1,7 @@
 """Which columns of a file of games hold the sides, the results and the rest."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import product
 
 from .cells import is_missing, is_number, name_key
@@ -62,15 +63,23 @@ def _usual(
     keys: list[str], roles: tuple[str, ...], rarer: bool = True
 ) -> tuple[tuple[str, str], list[int]]:
     """Return the ends by which the roles' columns are named, and those columns."""
+    present = set(keys)
+    for ends, names in _spellings(roles, rarer):
+        if present.issuperset(names):
+            return ends, list(map(keys.index, names))
+    return ENDS[0], []
+
+
+@cache
+def _spellings(
+    roles: tuple[str, ...], rarer: bool
+) -> list[tuple[tuple[str, str], Row]]:
     patterns = _PLAIN_NAMES.get(roles, "").split()
     tries = list(product(ENDS[:4], patterns))
     if rarer:
         tries += product(ENDS, patterns + _RARER_NAMES.get(roles, "").split())
-    for ends, pattern in tries:
-        names = [pattern.format(end) for end in ends[: len(roles)]]
-        if all(name in keys for name in names) and names != ["1", "2"]:
-            return ends, list(map(keys.index, names))
-    return ENDS[0], []
+    spelt = ((ends, [p.format(end) for end in ends[: len(roles)]]) for ends, p in tries)
+    return [(ends, names) for ends, names in spelt if names != ["1", "2"]]
 
 
 def is_games_header(row: Row, named: Mapping[str, str]) -> bool:

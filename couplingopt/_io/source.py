@@ -4,7 +4,6 @@ import bz2
 import codecs
 import errno
 import gzip
-import io
 import lzma
 import os
 import re
@@ -16,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-from .cells import clean
+from .cells import clean, decoded
 from .form import FREE_BYTES, MAX_BYTES, MAX_LINE, MAX_RATIO, Source
 from .messages import listing, log, option, quote
 
@@ -109,7 +108,7 @@ class File:
     stack : contextlib.ExitStack
         What is closed with the file.
     chunk_size : int
-        The most characters that `chunks` reads at once, but for the rest of a line.
+        The bytes that `chunks` reads at once.
     """
 
     def __init__(self, saved: IO[bytes], stack: ExitStack) -> None:
@@ -142,24 +141,33 @@ class File:
         """Return the first of the text, in the stated encoding or the likeliest."""
         return self.sample.decode(_encoding(self.sample, stated), "replace")
 
-    def chunks(self, stated: str | None, long_lines: bool = False) -> Iterator[str]:
-        """Yield the text in pieces that end where a line does, unless it is long."""
+    def chunks(self, stated: str | None, long_lines: bool = False) -> Iterator[bytes]:
+        """Yield the text as UTF-8, in pieces that end where a line does.
+
+        Unless the encoding is stated, other bytes stay, to be read as Windows-1252.
+        """
         encoding = _encoding(self.sample, stated)
-        # Bytes that are not UTF-8 are kept, for `clean` to read as Windows-1252.
-        unproven = stated is None and encoding.startswith("utf-8")
-        errors = "surrogateescape" if unproven else "strict"
-        text = io.TextIOWrapper(self.stream, encoding, errors, newline="")
-        self.stack.callback(text.detach)
-        size = _SAMPLE_BYTES // 2
-        while chunk := text.read(min(size, self.chunk_size)):
-            if len(rest := text.readline(MAX_LINE + 1)) > MAX_LINE and not long_lines:
-                raise ValueError(
-                    f"a line is over the limit of {MAX_LINE:,} characters."
-                )
+        decoder = codecs.getincrementaldecoder(encoding)()
+        is_kept = unproven = stated is None and encoding.startswith("utf-8")
+        self.stream.seek(len(codecs.BOM_UTF8) if encoding == "utf-8-sig" else 0)
+        rest, at_end = b"", False
+        while not at_end:
+            piece = self.stream.read(max(self.chunk_size, len(rest)))
             self._check_size(self.stream.tell())
-            chunk, size = chunk + rest, 4 * len(chunk)
-            unproven = unproven and _is_decoded(chunk)
-            yield chunk
+            at_end = not piece
+            data = rest + (piece if is_kept else decoder.decode(piece, at_end).encode())
+            # A last \r may be half of a line's end.
+            end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+            chunk, rest = (data, b"") if at_end else (data[:end], data[end:])
+            if len(rest) > MAX_LINE and not long_lines:
+                raise ValueError(f"a line is over the limit of {MAX_LINE:,} bytes.")
+            unproven = unproven and _is_utf8(chunk)
+            if chunk:
+                yield chunk
+
+    def text(self, stated: str | None) -> str:
+        """Return the whole text."""
+        return decoded(b"".join(self.chunks(stated, long_lines=True)))
 
     def _check_size(self, unpacked: int) -> None:
         if unpacked > MAX_BYTES:
@@ -215,12 +223,13 @@ def _encoding(sample: bytes, stated: str | None) -> str:
     return "utf-8"
 
 
-def _is_decoded(chunk: str) -> bool:
-    """Say whether a text was all UTF-8, and warn if it was not."""
+def _is_utf8(chunk: bytes) -> bool:
+    """Say whether a text is all UTF-8, and warn if it is not."""
     try:
-        return chunk.isascii() or bool(chunk.encode())
-    except UnicodeEncodeError as error:
-        word = _UNDECODED_WORD.findall(chunk, error.start - 30, error.end + 30)[0]
+        return chunk.isascii() or bool(chunk.decode())
+    except UnicodeDecodeError as error:
+        nearby = decoded(chunk[max(error.start - 30, 0) : error.end + 30])
+    word = _UNDECODED_WORD.findall(nearby)[0]
     log.warning(
         f"The file is not UTF-8, so {quote(clean(word))} was read as Windows-1252. If "
         f"that is garbled, state another {option('encoding')}."

@@ -27,8 +27,9 @@ class Block(NamedTuple):
     share_read: float
 
 
-# Given the columns that are wanted as numbers and as texts.
-Body = Callable[[Sequence[int], Sequence[int]], Iterator[Block]]
+# Given the columns that are wanted as numbers and as texts, and the numbers' decimal
+# mark if they share one.
+Body = Callable[[Sequence[int], Sequence[int], str | None], Iterator[Block]]
 
 
 class Columns(NamedTuple):
@@ -150,9 +151,10 @@ class Table:
         values = bytearray()  # grows in place, where joining blocks would need a copy
         cells: dict[int, list[pa.Array]] = {column: [] for column in texts}
         others: dict[int, dict[int, str]] = {column: {} for column in numbers}
-        n_rows = 0
+        points = {parser.point for parser in parsers}
+        point, n_rows = points.pop() if len(points) == 1 else None, 0
         with progress("Reading", self._form.progress) as report:
-            for block in self._body(numbers, texts):
+            for block in self._body(numbers, texts, point):
                 self._rows.append(block.rows)
                 part, odd = _parse(block, numbers, parsers)
                 for (row, column), text in sorted(odd.items()):
@@ -212,6 +214,7 @@ def _parse(
     for (parser, _), group in alike.items():
         cells = pa.concat_arrays([block.cells[columns[j]] for j in group])
         values, odd = parser.parse(cells)
-        part[:, group] = values.reshape(-1, n_rows).T
+        whole = len(group) == len(columns)
+        part[:, slice(None) if whole else group] = values.reshape(-1, n_rows).T
         others |= {(i % n_rows, columns[group[i // n_rows]]): odd[i] for i in odd}
     return part, others
