@@ -9,6 +9,7 @@ from dataclasses import replace
 from .._codes.code import Code
 from .._rules import RuleLike
 from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
+from .._rules.prior import counts_by_label
 
 PSEUDOCOUNT = 1e-2
 # Below this, a coupled probability is the solver's rounding.
@@ -20,31 +21,35 @@ _ALWAYS_POSITIVE = (*_ALPHAS, "markov", "pkpd", "log_odds", "normalize")
 
 def with_pseudocount(rule: RuleLike, code: Code) -> RuleLike:
     """Return the rule, with a pseudocount if it is a divergence that needs one."""
-    # On these codes the optimum is about as far from zero as the predictions are.
-    if code.is_pairwise or code.is_one_vs_rest:
+    if _is_simple(code):
         return rule
     if isinstance(rule, str) and rule in _ALPHAS:
         return AlphaDivergence(_ALPHAS[rule], PSEUDOCOUNT)
-    if isinstance(rule, AlphaDivergence) and not rule.pseudocount:
-        return replace(rule, pseudocount=PSEUDOCOUNT)
+    if isinstance(rule, AlphaDivergence):
+        given = counts_by_label(rule.pseudocount, code.labels).any()
+        return rule if given else replace(rule, pseudocount=PSEUDOCOUNT)
     return rule
 
 
 def probability_floor(rule: RuleLike, code: Code, n_rows: int) -> float:
     """Return the least that a coupled probability is taken to be.
 
-    ``rule`` has been through :func:`with_pseudocount`, so only other rules than
-    divergences can still answer zero.
+    ``rule`` has been through :func:`with_pseudocount`.
     """
-    if (
-        isinstance(rule, AlphaDivergence)
-        or rule in _ALWAYS_POSITIVE
-        or (rule == "quadratic" and code.is_pairwise)
-    ):
-        return ROUNDING_FLOOR
-    return sample_floor(code, n_rows)
+    if isinstance(rule, AlphaDivergence):
+        inside = (
+            _is_simple(code) or counts_by_label(rule.pseudocount, code.labels).all()
+        )
+    else:
+        inside = rule in _ALWAYS_POSITIVE or (rule == "quadratic" and code.is_pairwise)
+    return ROUNDING_FLOOR if inside else sample_floor(code, n_rows)
 
 
 def sample_floor(code: Code, n_rows: int) -> float:
     """Return a label's share of the chance of an error that ``n_rows`` did not show."""
     return 1 / (code.n_labels * (n_rows + 2))
+
+
+def _is_simple(code: Code) -> bool:
+    """Tell whether a divergence's optimum is about as far from 0 as the predictions."""
+    return code.is_pairwise or code.is_one_vs_rest

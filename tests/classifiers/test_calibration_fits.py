@@ -10,8 +10,12 @@ from scipy.special import expit, log_softmax, softmax
 
 import couplingopt as co
 from couplingopt._learning import blend, blend_fit, joint_calibration
+from couplingopt._learning.calibration import (
+    final_log_probability,
+    fit_calibration_out_of_fold,
+)
 from couplingopt._learning.folds import make_folds
-from couplingopt._learning.held_out import HeldOut
+from couplingopt._learning.held_out import HeldOut, weigh_rows
 from couplingopt._learning.platt import fit_sigmoids
 
 
@@ -45,7 +49,7 @@ def test_held_out_scores_are_thinned_evenly_past_the_memory_limit():
     folds = make_folds(5, None, y, None, 0, n_classifiers=4950)
     counts = np.bincount(y[np.concatenate([test for _, test in folds])])
     assert counts.sum() * 4950 <= 2**24
-    assert counts.min() == counts.max() >= 30
+    assert counts.min() == counts.max() > 30
 
 
 def test_with_many_rows_each_sigmoid_is_platts():
@@ -107,7 +111,7 @@ def test_temperature_is_the_maximum_likelihood_one():
 @pytest.mark.parametrize(
     "code", [co.Code.one_vs_one(5), co.Code.random_sparse(6, random_state=0)]
 )
-def test_soft_votes_are_mean_hyperbolic_tangents(code):
+def test_soft_votes_are_mean_hyperbolic_tangents(code, backend):
     random = np.random.default_rng(0)
     logits = random.normal(size=(13, code.n_classifiers))
     logits *= np.logspace(-6, 6, 13)[:, None]
@@ -115,6 +119,69 @@ def test_soft_votes_are_mean_hyperbolic_tangents(code):
     mean = code.matrix / np.abs(code.matrix).sum(axis=0)
     assert_allclose(terms[2], np.tanh(logits / 2) @ mean, atol=1e-14)
     assert_allclose(terms[3], 4 * np.tanh(logits / 8) @ mean, atol=1e-14)
+
+
+def test_a_label_that_no_classifier_involves_gets_no_votes(backend):
+    code = co.Code([[1, 0, -1, 0]])
+    terms = blend.blend_terms(np.zeros((1, 4)), np.array([[2.0]]), code)
+    assert_allclose(terms[2, 0], np.tanh([1, 0, -1, 0]), atol=1e-15)
+
+
+@pytest.mark.parametrize("n_labels", [3, 12])
+def test_a_rows_final_step_does_not_depend_on_its_batch(n_labels, backend):
+    code, random = co.Code.one_vs_one(n_labels), np.random.default_rng(0)
+    logits = random.normal(size=(21, code.n_classifiers))
+    p = random.dirichlet(np.ones(n_labels), 21)
+    mix = {"weights": random.normal(size=4), "intercept": random.normal(size=n_labels)}
+    step = {"floor": 1e-15, "blend": mix}
+    whole = final_log_probability(np.asfortranarray(p), logits, code, step)
+    for row in range(21):
+        alone = final_log_probability(p[[row]], logits[[row]], code, step)
+        assert_array_equal(alone[0], whole[row])
+
+
+@pytest.mark.parametrize("direction", [1, -1], ids=["helpful", "misleading"])
+@pytest.mark.parametrize("n_rows", [40, 6000])
+def test_the_blend_is_the_optimum_of_its_penalised_loss(direction, n_rows):
+    random, y = np.random.default_rng(0), np.arange(n_rows) % 4
+    terms = random.normal(size=(4, n_rows, 4))
+    terms[0] += direction * np.eye(4)[y]
+    doubt = 1 / (n_rows + 2)
+    target = np.where(np.eye(4)[y], 1 - doubt, doubt / 3)
+
+    def objective(x):
+        log_p = log_softmax(np.tensordot(x[:4], terms, 1) + x[4:], axis=1)
+        prior = np.sum((x[:4] - [1, 0, 0, 0]) ** 2) + 5 * x[4:] @ x[4:]
+        return (prior / 2 - np.sum(target * log_p)) / n_rows
+
+    bounds = [(1e-3, None)] + [(None, None)] * 7
+    expected = minimize(objective, np.eye(8)[0], bounds=bounds, tol=1e-13).x
+    fitted = blend_fit.fit_blend(held_out(None, y), terms)
+    assert_allclose(np.r_[fitted["weights"], fitted["intercept"]], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["auto", "sigmoid", "temperature", "joint"])
+def test_out_of_fold_probabilities_are_the_predictions_on_those_scores(method):
+    code = co.Code.one_vs_one(3)
+    data = held_out(*noisy_scores(code, 30))
+    (slope, intercept, step), log_p = fit_calibration_out_of_fold(
+        data, code, "quadratic", method, n_rows=30
+    )
+    logits = data.scores * slope + intercept
+    p = co.couple(logits, code, rule="quadratic", logits=True).probability.to_numpy()
+    assert_allclose(log_p, final_log_probability(p, logits, code, step), atol=1e-9)
+
+
+@given(scale=st.sampled_from([1e-300, 1.0, 1e300]), seed=st.integers(0, 99))
+def test_mild_weights_keep_their_ratios_and_copies_count_as_weights(scale, seed):
+    counts = np.random.default_rng(seed).integers(1, 4, size=30)
+    rows, y = np.arange(30), np.arange(30) % 3
+    weighted = weigh_rows(None, rows, y, scale * counts).weight
+    assert_allclose(weighted, counts * counts.sum() / (counts @ counts))
+    original = np.repeat(counts.cumsum() - counts, counts)
+    copied = weigh_rows(None, np.arange(counts.sum()), y.repeat(counts), None, original)
+    assert_allclose(np.bincount(rows.repeat(counts), copied.weight), weighted)
+    assert_allclose(np.bincount(rows.repeat(counts), copied.unweighted().weight), 1)
 
 
 def test_blend_recovers_a_model_of_its_own_form():
