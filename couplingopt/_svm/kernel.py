@@ -1,6 +1,6 @@
 """LIBSVM's kernels as matrix products, and sums over a set of vectors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NotRequired, TypeAlias, TypedDict
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from .._backends.choice import choose_backend, run_on
 from .._base.arrays import Floats
+from .._base.blocks import for_each_chunk
 from .._base.rows import count_rows, take
 
 # Checked rows: an array, a CSR matrix, or whatever a callable kernel takes.
@@ -56,16 +57,19 @@ def resolve_gamma(gamma: float | str, X: Rows) -> float:
     return float(1.0 / (X.shape[1] * variance)) if variance != 0 else 1.0
 
 
-def expand(basis: Basis, X: Rows, combine: Callable[[Floats], Floats]) -> Floats:
+def expand(
+    basis: Basis, X: Rows, combine: Callable[[Floats], Floats], *, raw: bool = False
+) -> Floats:
     """Return a row of sums for each row of ``X``, working a block at a time.
 
-    ``combine`` takes a block's kernel matrix (vectors, rows) to its sums (rows, any).
+    ``combine`` takes a block's kernel matrix (vectors, rows) to its sums (rows, ...).
+    If ``raw``, it is given the kernel's argument instead.
     """
     n_rows, support = count_rows(X), basis["support"]
     evaluate = (
         (lambda block: dense(block[:, support]).T)
         if basis["kernel"] == "precomputed"
-        else kernel_against(basis["vectors"], basis)
+        else (argument_against if raw else kernel_against)(basis["vectors"], basis)
     )
     step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // max(len(support), 1))
     if n_rows <= step:
@@ -74,7 +78,7 @@ def expand(basis: Basis, X: Rows, combine: Callable[[Floats], Floats]) -> Floats
         block = slice(start, start + step)
         part = combine(evaluate(take(X, block)))
         if start == 0:
-            sums = np.empty((n_rows, part.shape[1]))
+            sums = np.empty((n_rows, *part.shape[1:]))
         sums[block] = part
     return sums
 
@@ -91,28 +95,89 @@ def check_finite(values: Floats) -> Floats:
 
 def kernel_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
     """Return the function that takes rows X to the (vectors, rows) kernel matrix."""
-    name, gamma = kernel["kernel"], kernel["gamma"]
-    if callable(name):
-        return lambda X: dense(name(X, vectors)).T
+    if callable(function := kernel["kernel"]):
+        return lambda X: dense(function(X, vectors)).T
+    argument = argument_against(vectors, kernel)
+    return lambda X: apply_kernel(kernel, argument(X), overwrite=True)
+
+
+def argument_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
+    """Return the same function for the kernel's *argument*.
+
+    That is ‖v − x‖² for the Gaussian kernel and v·x for the others. It serves any
+    gamma up to the kernel's own.
+    """
     if type(vectors) is not np.ndarray and is_dense_enough(vectors):
         vectors = dense(vectors)
-    if name == "rbf":
-        return _gaussian(vectors, gamma, *kernel.get("spread") or spread_of(vectors))
+    if kernel["kernel"] != "rbf":
+        return lambda X: _products(vectors, X)
+    centre, distances = kernel.get("spread") or spread_of(vectors)
 
     def evaluate(X: Rows) -> Floats:
-        values = _products(vectors, X)
-        if name == "linear":
-            return values
-        values *= gamma
-        values += kernel["coef0"]
-        if name == "sigmoid":
-            return np.tanh(values, out=values)
-        power = np.ones_like(values)
-        for _ in range(kernel["degree"]):  # many times faster than **
-            power *= values
-        return power
+        if centre is not None and X.shape[0] * vectors.size <= _FEW_DIFFERENCES:
+            return _squared_distances(vectors, X)
+        # ‖v − x‖² is expanded about the centre, so that a large common offset does
+        # not cancel the digits that matter.
+        moved = X if centre is None else dense(X) - centre
+        norms = _squared_norms(moved)
+        largest = max(distances.max(initial=0), norms.max())
+        if not kernel["gamma"] * largest <= _LARGEST_TERM:
+            return _squared_distances(vectors, X)
+        if centre is not None:
+            norms += 2 * (moved @ centre)
+        values = _products(vectors, -2 * moved)
+        values += distances[:, None]
+        values += norms
+        return values
 
     return evaluate
+
+
+def apply_kernel(
+    kernel: Kernel, argument: Floats, *, overwrite: bool = False
+) -> Floats:
+    """Return the kernel's values from its argument."""
+    name, gamma = kernel["kernel"], kernel["gamma"]
+    if name == "linear":
+        return argument
+    argument = np.ascontiguousarray(argument)
+    values = argument if overwrite else np.empty_like(argument)
+    if name == "rbf":
+        _gaussian(argument, gamma, values)
+        return values
+    np.multiply(argument, gamma, out=values)
+    values += kernel["coef0"]
+    if name == "sigmoid":
+        return np.tanh(values, out=values)
+    power = np.ones_like(values)
+    for _ in range(kernel["degree"]):  # many times faster than **
+        power *= values
+    return power
+
+
+def kernel_matrices(
+    X: Rows, kernel: Kernel, gammas: Sequence[float], room: int
+) -> Iterator[Floats]:
+    """Yield the kernel matrix of ``X`` for each gamma, each in place of the last.
+
+    They share one matrix of arguments if ``room`` values hold both.
+    """
+    n = X.shape[0]
+    argument = argument_against(X, {**kernel, "gamma": max(gammas)})
+    matrix = np.empty((n, n))
+    kept = np.empty((n, n)) if len(gammas) > 1 and 2 * n * n <= room else matrix
+    step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // n)
+
+    def fill(start: int, stop: int) -> None:
+        if number == 0 or kept is matrix:
+            kept[start:stop] = argument(X[start:stop]).T
+        matrix[start:stop] = apply_kernel(
+            {**kernel, "gamma": gammas[number]}, kept[start:stop]
+        )
+
+    for number in range(len(gammas)):  # noqa: B007
+        for_each_chunk(fill, n, step)
+        yield matrix
 
 
 def is_dense_enough(X: Rows) -> bool:
@@ -139,44 +204,17 @@ def spread_of(vectors: Rows) -> tuple[Floats | None, Floats]:
     return centre, _squared_norms(vectors - centre)
 
 
-def _gaussian(
-    vectors: Rows, gamma: float, centre: Floats | None, distances: Floats
-) -> Callable[[Rows], Floats]:
-    def from_differences(X: Rows) -> Floats:
-        exponents = _squared_distances(vectors, X)
-        exponents *= -gamma
-        return np.exp(np.maximum(exponents, _LOWEST_EXPONENT, out=exponents))
-
-    def evaluate(X: Rows) -> Floats:
-        if centre is not None and X.shape[0] * vectors.size <= _FEW_DIFFERENCES:
-            return from_differences(X)
-        # ‖v − x‖² is expanded about the centre, so that a large common offset does
-        # not cancel the digits that matter.
-        moved = X if centre is None else dense(X) - centre
-        norms = _squared_norms(moved)
-        if not gamma * max(distances.max(initial=0), norms.max()) <= _LARGEST_TERM:
-            return from_differences(X)
-        if centre is not None:
-            norms += 2 * (moved @ centre)
-        values = np.ascontiguousarray(_products(vectors, 2 * gamma * moved))
-        _exponentiate(values, -gamma * distances, -gamma * norms)
-        return values
-
-    return evaluate
-
-
-def _exponentiate(values: Floats, row_terms: Floats, column_terms: Floats) -> None:
-    """Add each row's and each column's term to ``values``, and exponentiate it."""
-
+def _gaussian(distances: Floats, gamma: float, values: Floats) -> None:
     def in_numpy() -> None:
-        np.add(values, row_terms[:, None], out=values)
-        np.add(values, column_terms, out=values)
-        np.exp(values.clip(_LOWEST_EXPONENT, 0.0, out=values), out=values)
+        np.multiply(distances, -gamma, out=values)
+        # An exponent is positive only by rounding.
+        np.minimum(np.maximum(values, _LOWEST_EXPONENT, out=values), 0.0, out=values)
+        np.exp(values, out=values)
 
     def compiled() -> None:
         from .._backends.numba.rbf import gaussian
 
-        gaussian(values, row_terms, column_terms)
+        gaussian(distances.reshape(-1), float(gamma), values.reshape(-1))
 
     backend = choose_backend(_SECONDS_PER_VALUE * values.size)
     run_on(backend, numpy=in_numpy, numba=compiled)

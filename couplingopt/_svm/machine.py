@@ -1,21 +1,29 @@
-"""One-vs-one SVMs: trained by LIBSVM, and scored a block of rows at a time.
+"""Fitting one-vs-one SVMs, with the out-of-fold scores that calibrate them.
 
-A fitted machine is a dictionary of arrays and builtins. Its scores come in the order
-(0, 1), (0, 2), ..., (1, 2), ... and favour the first label, with two labels too.
+The shape of the problem alone decides between LIBSVM and our own trainer.
 """
 
-from math import ceil
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, NuSVC
 
-from .._base.rows import take
-from .._base.tasks import interruptibly, run_tasks
-from .._learning.folds import Fold, HeldOut, gather
+from .._backends.choice import Backend, choose_backend, run_on, using
+from .._base.rows import count_rows, take
+from .._codes.code import Code
+from .._learning.folds import Fold
+from .._learning.held_out import HeldOut
+from .._learning.levelling import narrow_columns, tilted_columns
 from .._learning.training_set import TrainingSet
-from .kernel import dense, is_dense_enough, kernel_against, resolve_gamma, spread_of
+from . import libsvm
+from .job import Job, Trained
+from .kernel import Kernel, Rows, dense, is_dense_enough, resolve_gamma, spread_of
 from .rows import check_rows
 from .scoring import Machine, linear_coef, pairwise_scores, scoring_seconds
 
@@ -23,10 +31,12 @@ __all__ = [
     "SVC_PARAMETERS",
     "Machine",
     "check_rows",
+    "fit_grid",
     "fit_pairwise_svm",
     "linear_coef",
     "pairwise_scores",
     "scoring_seconds",
+    "training_seconds",
 ]
 
 SVC_PARAMETERS = (
@@ -34,15 +44,15 @@ SVC_PARAMETERS = (
     *("shrinking", "tol", "cache_size", "verbose", "max_iter"),
 )
 
-# With fewer features, LIBSVM computes a kernel value faster than it fetches one.
-_MIN_FEATURES_TO_SHARE = 32
-# A pair is saturated once its dual coefficients reach this share of their bounds.
-_SATURATED = 0.9
-_LEVEL_ROWS = 64
+# A sparse product costs as much to set up as LIBSVM takes for a pair of this size.
+_FEWEST_SPARSE_ROWS = 64
+# Sparse feature weights score many times faster than their vectors, and each entry of
+# a vector appears in at most K − 1 of them.
+_MOST_LABELS_FOR_SPARSE_COEF = 32
 
 
 def fit_pairwise_svm(
-    parameters: dict[str, Any],
+    parameters: Mapping[str, Any],
     data: TrainingSet,
     folds: list[Fold],
     *,
@@ -50,138 +60,163 @@ def fit_pairwise_svm(
 ) -> tuple[Machine, HeldOut]:
     """Return the machine trained on all the data, and the folds' scores.
 
-    ``parameters`` are any of ``SVC_PARAMETERS``; ``data`` carries the class weights.
-    ``data.X`` has been through :func:`check_rows`.
+    ``parameters`` are any of ``SVC_PARAMETERS``, with ``nu`` in place of ``C`` for
+    ``NuSVC``. ``data`` carries the class weights, and its ``X`` has been through
+    :func:`check_rows`.
     """
-    # The seed is unused, but without one SVC draws from NumPy's global state.
-    parameters = _model(parameters | {"random_state": 0}).get_params()
-    _check_parameters(parameters)
-    name = parameters["kernel"]
-    X, rows = data.X, data.rows
-    on_gram = parameters | {"kernel": "precomputed"}
+    Cs = [parameters.get("C", 1.0)]
+    return next(fit_grid(parameters, data, folds, Cs, [1.0], n_jobs=n_jobs))
 
-    if callable(name) or name == "precomputed":
-        gram = dense(name(X, X)) if callable(name) else X
-        whole = in_folds = (on_gram, gram)
-    else:
-        # The folds use the final model's gamma, not one of their own.
-        kept = X if len(rows) == X.shape[0] else X[rows]
-        parameters["gamma"] = resolve_gamma(parameters["gamma"], kept)
-        whole = in_folds = (parameters, X)
-        if len(folds) > 1 and _worth_sharing(X, parameters):
-            in_folds = (on_gram, kernel_against(X, parameters)(X))
 
-    (machine, _), *fitted = run_tasks(
-        _fit_one,
-        [(*whole, data.y, data.weight, rows, None)]
-        + [(*in_folds, data.y, data.weight, *fold) for fold in folds],
-        n_jobs=n_jobs,
-        prefer="threads",  # LIBSVM releases the GIL
+def fit_grid(
+    parameters: Mapping[str, Any],
+    data: TrainingSet,
+    folds: list[Fold],
+    Cs: Sequence[float],
+    multiples: Sequence[float],
+    *,
+    n_jobs: int | None = None,
+) -> Iterator[tuple[Machine, HeldOut]]:
+    """Yield :func:`fit_pairwise_svm`'s result for each multiple of gamma, and each C.
+
+    ``Cs`` ascend, and vary fastest.
+    """
+    settings = _check_parameters(parameters)
+    job = _make_job(settings, data, folds, n_jobs)
+    gammas = [multiple * job.kernel["gamma"] for multiple in multiples]
+    backend = choose_backend(
+        training_seconds(job.X, len(Cs) * len(gammas) * (1 + len(folds)))
     )
-    # Where nearly all of a pair's coefficients are at their bound, as with a small C,
-    # one row more swings the intercept further than the scores vary. A fold's scores
-    # then describe the final machine only once they are moved to its level.
-    loose = np.any([machine["saturated"], *(m["saturated"] for m, _ in fitted)], axis=0)
-    if folds and loose.any():
-        for (train, _), (in_fold, held_out) in zip(folds, fitted, strict=True):
-            if in_fold["kernel"] != "precomputed":
-                in_fold["vectors"] = X[in_fold["support"]]
-            shift = _level(machine, whole[1], data.y, train)
-            shift -= _level(in_fold, in_folds[1], data.y, train)
-            held_out[:, loose] += shift[loose]
-    scores = [held_out for _, held_out in fitted]
+    results = _train(job, Cs, gammas, backend if _suits_trainer(job) else "numpy")
+    code = Code.one_vs_one(data.labels) if folds else None
+    tilted = [tilted_columns(code, data.y, data.weight, f.train) for f in folds if code]
+    for gamma, _ in product(gammas, Cs):
+        with using(backend):
+            trained = next(results)
+            for number, (fold, columns) in enumerate(zip(folds, tilted, strict=True)):
+                if code and columns.any():
+                    scores = trained.scores[job.span(number)]
+                    sides = code.matrix.T[data.y[fold.test]]
+                    if (chosen := columns & narrow_columns(scores, sides)).any():
+                        scores += np.where(chosen, trained.shift(number), 0.0)
+        _warn_if_unconverged(job, trained)
+        machine = trained.machine
+        machine["kernel"], machine["gamma"] = settings["kernel"], gamma
+        yield _completed(machine, data.X), data.held_out(trained.scores, folds)
+
+
+def training_seconds(X: Rows, n_fits: int) -> float:
+    """Estimate LIBSVM's time for that many fits on checked rows, from their shape."""
+    n_rows, length = count_rows(X), 0.0
+    if sparse.issparse(X):
+        length = 8 * X.nnz / n_rows
+    elif isinstance(X, np.ndarray) and X.shape != (n_rows, n_rows):  # no kernel matrix
+        length = X.size / n_rows
+    return n_fits * (1e-3 + (4e-9 + 1e-10 * length) * n_rows**2)
+
+
+def _check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return them with their defaults, or raise scikit-learn's error for a bad one."""
+    kind = NuSVC if "nu" in parameters else SVC
+    model = kind(**parameters, random_state=0)
+    # scikit-learn checks the parameters first, and only then finds that X is missing.
+    try:
+        model.fit(None, None)
+    except (ValueError, TypeError) as error:
+        if type(error).__name__ == "InvalidParameterError":
+            raise
+    return vars(model)
+
+
+def _make_job(
+    settings: Mapping[str, Any],
+    data: TrainingSet,
+    folds: list[Fold],
+    n_jobs: int | None,
+) -> Job:
+    X, name, gamma = data.X, settings["kernel"], 0.0
     if callable(name):
-        machine |= {"kernel": name, "vectors": take(X, machine["support"])}
-    stacked = np.concatenate(scores or [np.empty((0, len(machine["intercept"])))])
-    return machine, gather(stacked, folds, data.y, data.weight)
-
-
-def _model(parameters: dict[str, Any]) -> SVC | NuSVC:
-    return (NuSVC if "nu" in parameters else SVC)(**parameters)
-
-
-def _check_parameters(parameters: dict[str, Any]) -> None:
-    """Raise ``SVC``'s own error for a bad value, before it is used here."""
-    names = ("kernel", "gamma", "degree", "coef0", "cache_size")
-    trial = {name: parameters[name] for name in names}
-    if callable(trial["kernel"]):
-        trial["kernel"] = "precomputed"
-    SVC(**trial, random_state=0).fit(np.eye(2), [0, 1])
-
-
-def _worth_sharing(X: Any, parameters: dict[str, Any]) -> bool:
-    """Return whether the folds should share one Gram matrix, within ``cache_size``."""
-    wide = X.shape[1] >= _MIN_FEATURES_TO_SHARE or not is_dense_enough(X)
-    return wide and 8 * X.shape[0] ** 2 <= parameters["cache_size"] * 2**20
-
-
-def _saturated(machine: Machine, bounds: np.ndarray) -> np.ndarray:
-    """Return which pairs are saturated, from each label's total of C × weight."""
-    first, second = np.triu_indices(len(bounds), 1)
-    by_label = np.split(machine["dual_coef"], np.cumsum(machine["n_support"])[:-1], 1)
-    totals = np.array([np.abs(part).sum(axis=1) for part in by_label])
-    reached = totals[first, second - 1] + totals[second, first]
-    return reached > _SATURATED * (bounds[first] + bounds[second])
-
-
-def _level(machine: Machine, X: Any, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return each pair's score midway between its labels, on some of ``rows``."""
-    n_labels = len(machine["n_support"])
-    first, second = np.triu_indices(n_labels, 1)
-    level = np.zeros(len(first))
-    for label in range(n_labels):
-        own = rows[y[rows] == label]
-        scores = pairwise_scores(machine, X[own[:: ceil(len(own) / _LEVEL_ROWS)]])
-        level += scores.mean(axis=0) * ((first == label) | (second == label)) / 2
-    return level
-
-
-def _fit_one(
-    parameters: dict[str, Any],
-    X: Any,
-    y: np.ndarray,
-    weight: np.ndarray | None,
-    train: np.ndarray,
-    test: np.ndarray | None,
-) -> tuple[Machine, Any]:
-    """Return the machine fitted on ``train``, and its scores on any ``test``.
-
-    With ``test``, the machine comes without its vectors, to save memory.
-    """
-    precomputed = parameters["kernel"] == "precomputed"
-    everything = len(train) == len(y) and test is None
-    mass = np.bincount(y[train], None if weight is None else weight[train])
-    if "nu" in parameters and test is not None:
-        feasible = 0.999 * 2 * mass.min() / (mass.min() + mass.max())
-        parameters = parameters | {"nu": min(parameters["nu"], feasible)}
-    svc = interruptibly(
-        _model(parameters).fit,
-        X if everything else take(X, train, train if precomputed else None),
-        y[train],
-        sample_weight=None if weight is None else weight[train],
+        X, name = check_rows(dense(name(X, X)), "precomputed"), "precomputed"
+        if X.shape != (len(data.y),) * 2:
+            raise ValueError(
+                f"kernel(X, X) must have shape {(len(data.y),) * 2}, one value for "
+                f"each two rows; got {X.shape}."
+            )
+    elif name != "precomputed":
+        # The folds use the final model's gamma, not one of their own.
+        rows = data.rows
+        gamma = resolve_gamma(
+            settings["gamma"], X if len(rows) == len(data.y) else X[rows]
+        )
+    kernel = Kernel(
+        kernel=name, gamma=gamma, degree=settings["degree"], coef0=settings["coef0"]
     )
-    # Alone among SVC's models, the one for two labels favours the second.
-    sign = -1.0 if len(svc.classes_) == 2 else 1.0
-    machine = {key: parameters[key] for key in ("kernel", "gamma", "degree", "coef0")}
-    machine |= {
-        "support": train[svc.support_].astype(svc.support_.dtype),
-        "vectors": svc.support_vectors_,
-        "n_support": svc.n_support_,
-        "dual_coef": sign * dense(svc.dual_coef_),
-        "intercept": sign * svc.intercept_,
-        "n_iter": svc.n_iter_,
-        "fit_status": svc.fit_status_,
-    }
-    if parameters["kernel"] == "linear":
-        if sparse.issparse(X) or len(svc.intercept_) <= len(svc.support_):
-            machine["coef"] = linear_coef(machine)
-    elif parameters["kernel"] == "rbf":
-        machine["spread"] = spread_of(svc.support_vectors_)
-    machine["saturated"] = (
-        np.full(len(svc.intercept_), parameters["nu"] > _SATURATED)
-        if "nu" in parameters
-        else _saturated(machine, parameters["C"] * mass)
+    names = ("tol", "max_iter", "shrinking", "cache_size", "verbose")
+    return Job(
+        X=X,
+        y=data.y,
+        weight=data.weight,
+        folds=folds,
+        kernel=kernel,
+        nu=settings["nu"] or None,  # SVC's is 0
+        n_threads=effective_n_jobs(n_jobs),
+        **{name: settings[name] for name in names},
     )
-    if test is None:
-        return machine, None
-    return machine | {"vectors": None}, pairwise_scores(machine, X[test])
+
+
+def _suits_trainer(job: Job) -> bool:
+    """Return whether our trainer does what is asked, and is faster at this shape."""
+    if job.nu is not None or job.verbose:  # verbose asks for LIBSVM's own log
+        return False
+    if job.counts_steps and job.largest_pair > job.most_rows_at_once:
+        return False
+    tiny_pairs = 2 * job.counts.mean() < _FEWEST_SPARSE_ROWS
+    return job.shares_matrix or is_dense_enough(job.X) or not tiny_pairs
+
+
+def _train(
+    job: Job, Cs: Sequence[float], gammas: Sequence[float], backend: Backend
+) -> Iterator[Trained]:
+    def compiled() -> Iterator[Trained]:
+        from . import trainer
+
+        results = trainer.train(job, Cs, gammas)
+        return chain([next(results)], results)  # compiles here, where it can fall back
+
+    yield from run_on(
+        backend, numpy=lambda: libsvm.train(job, Cs, gammas), numba=compiled
+    )
+
+
+def _warn_if_unconverged(job: Job, trained: Trained) -> None:
+    if trained.timed_out:
+        warnings.warn(
+            f"Solver terminated early (max_iter={job.max_iter}). Scale the features, "
+            "or raise max_iter.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    if trained.violation:
+        warnings.warn(
+            f"Rounding stopped the solver at a violation of {trained.violation:.1e}, "
+            f"short of tol={job.tol}. Scale the features, lower C or raise tol.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+
+
+def _completed(machine: Machine, X: Rows) -> Machine:
+    """Give a machine its vectors as the user gave them, and what speeds its scoring."""
+    name, support = machine["kernel"], machine["support"]
+    if name == "precomputed":
+        return machine
+    machine["vectors"] = take(X, support)
+    if name == "rbf":
+        machine["spread"] = spread_of(machine["vectors"])
+    elif name == "linear" and (
+        len(machine["n_support"]) <= _MOST_LABELS_FOR_SPARSE_COEF
+        if sparse.issparse(X)
+        else len(machine["intercept"]) <= len(support)
+    ):
+        machine["coef"] = linear_coef(machine)
+    return machine

@@ -12,13 +12,14 @@ import numpy as np
 from scipy import sparse
 
 from .._backends.choice import choose_backend, run_on
-from .._base.arrays import Floats, Indices, Mask, frozen
+from .._base.arrays import Floats, Indices, frozen
 from .._base.blocks import for_each_chunk
 from .._base.rows import count_rows
 from .kernel import (
     BLOCK_VALUES,
     MIN_BLOCK_ROWS,
     Basis,
+    Kernel,
     Rows,
     check_finite,
     dense,
@@ -26,7 +27,7 @@ from .kernel import (
 )
 
 # On so few features, matrix products spend most of their time on memory.
-_MAX_FEATURES_IN_ONE_PASS = 48
+MAX_FEATURES_IN_ONE_PASS = 48
 
 
 class Machine(Basis):
@@ -42,7 +43,6 @@ class Machine(Basis):
     intercept: Floats
     n_iter: np.ndarray
     fit_status: int
-    saturated: Mask
     coef: NotRequired[Rows]
 
 
@@ -50,11 +50,12 @@ def pairwise_scores(machine: Machine, X: Rows) -> Floats:
     """Return the one-vs-one scores (n, M) of checked rows."""
 
     def by_products() -> Floats:
-        return expand(machine, X, lambda values: sum_by_pair(machine, values))
+        dual_coef, counts = machine["dual_coef"], machine["n_support"]
+        return expand(machine, X, lambda values: sum_by_pair(dual_coef, counts, values))
 
     if "coef" in machine:
         scores = dense(X @ machine["coef"].T)
-    elif machine["kernel"] == "rbf" and X.shape[1] <= _MAX_FEATURES_IN_ONE_PASS:
+    elif machine["kernel"] == "rbf" and X.shape[1] <= MAX_FEATURES_IN_ONE_PASS:
         scores = run_on(
             choose_backend(scoring_seconds(machine, count_rows(X))),
             numpy=by_products,
@@ -73,29 +74,50 @@ def scoring_seconds(machine: Machine, n_rows: int) -> float:
     return 6e-9 * n_rows * (len(machine["support"]) + len(machine["intercept"]))
 
 
-def sum_by_pair(machine: Machine, values: Floats) -> Floats:
-    """Return each pair's weighted sum (rows, M) of kernel values (vectors, rows)."""
-    dual_coef, counts = machine["dual_coef"], machine["n_support"]
-    n_labels = len(counts)
+def weighted_sum(kernel: Kernel, vectors: Rows, coef: Floats, X: Rows) -> Floats:
+    """Return k(X, vectors) @ coef."""
+    if kernel["kernel"] == "linear":
+        return X @ (coef @ vectors)
+    machine: Machine = {
+        **kernel,
+        "support": np.arange(len(coef)),
+        "vectors": vectors,
+        "n_support": np.array([len(coef), 0]),
+        "dual_coef": coef[None],
+        "intercept": np.zeros(1),
+        "n_iter": np.zeros(1),
+        "fit_status": 0,
+    }
+    return pairwise_scores(machine, X)[:, 0]
+
+
+def sum_by_pair(dual_coef: Floats, counts: np.ndarray, values: Floats) -> Floats:
+    """Return each pair's weighted sum (rows, M) of kernel values (vectors, rows).
+
+    Given the ``dual_coef`` of S machines, one below another, it returns (rows, S·M).
+    """
+    n_labels, n_rows = len(counts), values.shape[1]
     if n_labels == 2:
         return values.T @ dual_coef.T
     # Each label's support vectors serve its K - 1 pairs, in one product.
-    parts = np.empty((n_labels, n_labels - 1, values.shape[1]))
+    parts = np.empty((n_labels, len(dual_coef), n_rows))
     start = 0
-    for part, count in zip(parts, counts.tolist(), strict=True):
+    for label, count in enumerate(counts.tolist()):
         stop = start + count
-        np.matmul(dual_coef[:, start:stop], values[start:stop], out=part)
+        np.matmul(dual_coef[:, start:stop], values[start:stop], parts[label])
         start = stop
-    parts = parts.reshape(-1, values.shape[1])
-    first, second = pair_slots(n_labels)
-    return (parts.take(first, axis=0) + parts.take(second, axis=0)).T
+    parts = parts.reshape(-1, n_rows)
+    first, second = pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
+    return (parts.take(first, 0) + parts.take(second, 0)).T
 
 
-@lru_cache(maxsize=8)
-def pair_slots(n_labels: int) -> tuple[Indices, Indices]:
-    """Return where each pair's two labels hold it, in a flat (K, K − 1) table."""
+@lru_cache(maxsize=16)
+def pair_slots(n_labels: int, n_machines: int = 1) -> tuple[Indices, Indices]:
+    """Return where each pair's two labels hold it, in a flat (K, S, K − 1) table."""
     first, second = np.triu_indices(n_labels, 1)
-    return first * (n_labels - 1) + second - 1, second * (n_labels - 1) + first
+    slots = np.arange(n_labels * n_machines * (n_labels - 1))
+    slots = slots.reshape(n_labels, n_machines, -1)
+    return slots[first, :, second - 1].T.ravel(), slots[second, :, first].T.ravel()
 
 
 def linear_coef(machine: Machine) -> Rows:
@@ -107,7 +129,9 @@ def linear_coef(machine: Machine) -> Rows:
         return machine["coef"]
     vectors, dual_coef = machine["vectors"], machine["dual_coef"]
     if not sparse.issparse(vectors):
-        return np.ascontiguousarray(sum_by_pair(machine, vectors).T)
+        return np.ascontiguousarray(
+            sum_by_pair(dual_coef, machine["n_support"], vectors).T
+        )
     as_sparse = type(vectors)
     parts = sparse.vstack(
         [

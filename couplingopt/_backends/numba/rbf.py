@@ -12,16 +12,12 @@ _LOWEST_EXPONENT = -400.0
 
 
 @kernel
-def gaussian(
-    products: np.ndarray, row_terms: np.ndarray, column_terms: np.ndarray
-) -> None:
-    """Add each row's and each column's term to ``products``, and exponentiate it."""
-    for row in range(products.shape[0]):
-        values, row_term = products[row], row_terms[row]
-        for column in range(values.size):
-            x = values[column] + row_term + column_terms[column]
-            x = 0.0 if x > 0.0 else x  # positive only by rounding
-            values[column] = exp(_LOWEST_EXPONENT if x < _LOWEST_EXPONENT else x)
+def gaussian(distances: np.ndarray, gamma: float, values: np.ndarray) -> None:
+    """Fill the flat ``values`` with the kernel at these squared distances."""
+    for i in range(values.size):
+        x = -gamma * distances[i]
+        x = 0.0 if x > 0.0 else x  # positive only by rounding
+        values[i] = exp(_LOWEST_EXPONENT if x < _LOWEST_EXPONENT else x)
 
 
 @inlined

@@ -1,0 +1,112 @@
+"""The same fits by LIBSVM, through scikit-learn: one call for each setting and fold."""
+
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+
+import numpy as np
+from sklearn.svm import SVC, NuSVC
+
+from .._base.arrays import Floats, Indices
+from .._base.rows import take
+from .._base.tasks import interruptibly, run_tasks
+from .._learning.folds import Fold
+from .._learning.levelling import anchor_rows
+from .job import Job, Trained
+from .kernel import Kernel, Rows, dense, expand, kernel_matrices
+from .scoring import Machine, pairwise_scores, sum_by_pair
+
+# At the largest feasible nu no vector is free, and the intercept is infinite.
+_FEASIBLE_SHARE = 0.999
+
+
+def train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Trained]:
+    """Yield the result of each setting, gamma by gamma."""
+    matrices = (
+        kernel_matrices(job.X, job.kernel, gammas, job.room // 2)
+        if job.shares_matrix and len(job.folds) > 1
+        else repeat(None)
+    )
+    for gamma, matrix in zip(gammas, matrices, strict=False):
+        for C in Cs:
+            yield _train_one(job, C, {**job.kernel, "gamma": gamma}, matrix)
+
+
+def _train_one(job: Job, C: float, kernel: Kernel, matrix: Floats | None) -> Trained:
+    on_matrix: Kernel = {**kernel, "kernel": "precomputed"}
+    X, in_folds = (job.X, kernel) if matrix is None else (matrix, on_matrix)
+
+    def fit(fold: Fold | None) -> tuple[Machine, Floats | None]:
+        if fold is None:
+            rows = np.flatnonzero(job.y >= 0)
+            return _fit(job, C, kernel, job.X, rows, job.nu), None
+        machine = _fit(job, C, in_folds, X, fold.train, _feasible_nu(job, fold.train))
+        # The vectors can be taken again if they are needed.
+        return {**machine, "vectors": None}, pairwise_scores(machine, X[fold.test])
+
+    tasks = [(fold,) for fold in (None, *job.folds)]
+    # LIBSVM releases the GIL.
+    results = run_tasks(fit, tasks, n_jobs=job.n_threads, prefer="threads")
+    final, _ = next(results)
+    machines, scores = [], job.empty_scores()
+    for fold, (machine, held_out) in enumerate(results):
+        machines.append(machine)
+        scores[job.span(fold)] = held_out
+
+    def shift(fold: int) -> Floats:
+        anchors, machine = anchor_rows(job.y, job.folds[fold].train), machines[fold]
+        if in_folds["kernel"] != "precomputed":
+            machine = {**machine, "vectors": X[machine["support"]]}
+        level = _level({**final, "kernel": in_folds["kernel"]}, X, job.y, anchors)
+        return level - _level(machine, X, job.y, anchors)
+
+    return Trained(final, scores, shift)
+
+
+def _feasible_nu(job: Job, train: Indices) -> float | None:
+    """Return nu, lowered if a fold's labels are too uneven for it."""
+    if job.nu is None:
+        return None
+    mass = np.bincount(job.y[train], None if job.weight is None else job.weight[train])
+    return min(job.nu, _FEASIBLE_SHARE * 2 * mass.min() / (mass.min() + mass.max()))
+
+
+def _level(machine: Machine, X: Rows, y: Indices, anchors: Indices) -> Floats:
+    """Return each pair's score midway between its labels' means on the anchors.
+
+    A score is linear in the kernel values, so those are averaged instead.
+    """
+    n_labels = len(machine["n_support"])
+    means = [
+        expand(machine, X[anchors[y[anchors] == label]], np.transpose).mean(axis=0)
+        for label in range(n_labels)
+    ]
+    scores = sum_by_pair(machine["dual_coef"], machine["n_support"], np.array(means).T)
+    first, second = np.triu_indices(n_labels, 1)
+    pairs = np.arange(len(first))
+    return (scores[first, pairs] + scores[second, pairs]) / 2 + machine["intercept"]
+
+
+def _fit(
+    job: Job, C: float, kernel: Kernel, X: Rows, train: Indices, nu: float | None
+) -> Machine:
+    names = ("tol", "max_iter", "shrinking", "cache_size", "verbose")
+    # The seed is unused, but without one SVC draws from NumPy's global state.
+    settings = {name: getattr(job, name) for name in names} | {"random_state": 0}
+    settings |= kernel
+    model = SVC(C=C, **settings) if nu is None else NuSVC(nu=nu, **settings)
+    if not np.array_equal(train, np.arange(len(job.y))):
+        X = take(X, train, train if kernel["kernel"] == "precomputed" else None)
+    weight = None if job.weight is None else job.weight[train]
+    interruptibly(model.fit, X, job.y[train], sample_weight=weight)
+    # Alone among SVC's models, the one for two labels favours the second.
+    sign = -1.0 if len(model.classes_) == 2 else 1.0
+    return {
+        **kernel,
+        "support": train[model.support_].astype(model.support_.dtype),
+        "vectors": model.support_vectors_,
+        "n_support": model.n_support_,
+        "dual_coef": sign * dense(model.dual_coef_),
+        "intercept": sign * model.intercept_,
+        "n_iter": model.n_iter_,
+        "fit_status": model.fit_status_,
+    }
