@@ -9,8 +9,8 @@ from scipy import sparse
 
 from .._base.arrays import Floats
 from .._codes.code import Code
+from .feature_map import BINS, FeatureMap, Features
 from .softmax import SoftmaxLoss, Tying
-from .voting import BINS, FeatureMap, Features
 
 STRUCTURES = ("shared", "local", "full")
 SEPARATION = (

@@ -76,8 +76,8 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     rule : str or AlphaDivergence, default="reverse_kl"
         Joint training needs a rule that is convex on the code: any divergence on a
         code without zeros; ``"kl"`` or ``"log_odds"`` on one-vs-one; ``"quadratic"``
-        or a mass-weighted divergence on any code. On a code where a divergence
-        could give a class probability zero, it gets a small pseudocount.
+        or a mass-weighted divergence on any code. Outside one-vs-rest and
+        one-vs-one, a divergence gets a small pseudocount, lest it answer zero.
     joint : bool, default=True
         If False, stop after separate training, where each classifier minimises its
         own mean log loss + (penalty/2)‖f‖² on the rows of its classes. Any rule

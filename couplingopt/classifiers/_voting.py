@@ -8,19 +8,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.svm import SVC
 from sklearn.utils import Tags, check_array, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base.arguments import check_choice, check_non_negative
 from .._base.arrays import Floats, Indices
 from .._base.rows import Data, in_memory, take
 from .._base.stored import public
 from .._codes.code import Code
+from .._learning.feature_map import FeatureMap, Features, check_features
 from .._learning.folds import Fold, Seed, Splits, make_folds
 from .._learning.held_out import HeldOut
 from .._learning.softmax import log_probability
 from .._learning.softmax_fit import SoftmaxFit, fit_softmax
 from .._learning.softmax_penalty import choose_penalty, lightest_row, no_path
 from .._learning.training_set import TrainingSet, check_square, read_training_set
-from .._learning.voting import FeatureMap, Features, check_features
 from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
 from .._svm.machine import (
     SVC_PARAMETERS,
@@ -31,17 +32,19 @@ from .._svm.machine import (
     scoring_seconds,
 )
 from ..exceptions import ConvergenceWarning, IdentificationWarning
-from ._binary_models import (
+from ._base_model import (
+    Signs,
     check_base_estimator,
-    fit_binary_models,
     score_binary_models,
     with_input_tags_of,
 )
+from ._binary_models import fit_binary_models
 from ._blocks import BlockPredictions
 from ._drop_in import SVC as DropInSVC
+from ._routing import takes_plain_weights, with_requests_of
 
 _PENALTY_FOLDS = 5
-_TOL = 1e-8
+_TOL, _FINEST_TOL = 1e-8, 1e-12
 
 
 class _Models(TypedDict, total=False):
@@ -49,6 +52,7 @@ class _Models(TypedDict, total=False):
 
     machine: Machine
     estimators: list[BaseEstimator]
+    signs: Signs
     columns: list[Indices] | None
 
 
@@ -65,7 +69,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
     estimator : estimator, optional
         A binary classifier or pipeline with ``decision_function``, or with
         ``predict_proba``, whose logit is then the decision value. ``SVC()`` by
-        default.
+        default. Each pair's second class is its class 1.
     features : {"sign", "margin", "soft"} or callable, default="sign"
         See :func:`voting_features`. ``"sign"`` is the paper's; the others keep more
         of each score, and usually predict better.
@@ -137,7 +141,12 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         self.random_state = random_state
 
     def fit(
-        self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        groups: Data = None,
+        **params: Data,
     ) -> Self:
         """Fit the binary models, and the weights of their votes.
 
@@ -151,6 +160,8 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
             Weights for the models and the softmax. Rows of weight zero are left out.
         groups : array-like of shape (n_samples,), optional
             Rows that belong together, such as one subject's. No fold splits them.
+        **params : dict
+            With metadata routing on, whatever else ``estimator`` requests.
 
         Returns
         -------
@@ -160,13 +171,13 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         estimator = self._base_estimator()
         X = in_memory(X)
         (rows,) = indexable(X)
-        if _trains_all_pairs(estimator):
+        if _trains_all_pairs(estimator, params):
             rows = check_rows(X, estimator.kernel, self)
         data = read_training_set(rows, y, sample_weight, groups, self.class_weight)
         if get_tags(estimator).input_tags.pairwise:
             check_square(check_array(X, accept_sparse=True, ensure_all_finite=False))
         code = Code.one_vs_one(data.labels)
-        models, held_out = self._fit_models(estimator, data, code)
+        models, held_out = self._fit_models(estimator, data, code, params)
         penalty_folds = self._penalty_folds(data, held_out)
         scored = _with_every_label(held_out, data, models)
 
@@ -179,9 +190,8 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         else:
             penalty = float(self.penalty)
             path = no_path()
-        fit = fit_softmax(
-            loss, penalty, tol=_TOL * min(max(len(scored.y) / n_rows, 1e-4), 1.0)
-        )
+        tol = max(_TOL * min(len(scored.y) / n_rows, 1.0), _FINEST_TOL)
+        fit = fit_softmax(loss, penalty, tol=tol)
         _warn_about(fit)
 
         self._record_features(X)
@@ -193,6 +203,15 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         self._complement = design.map.complement
         self._coefficients = loss.tying.coefficients(fit.params)
         return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the metadata that this model and ``estimator`` request.
+
+        Returns
+        -------
+        MetadataRequest
+        """
+        return with_requests_of(self._base_estimator(), super().get_metadata_routing())
 
     def _scores(self, X: Data) -> Floats:
         return _score_models(self._models, X)
@@ -216,10 +235,14 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
             check_non_negative('penalty, unless "auto",', self.penalty)
 
     def _fit_models(
-        self, estimator: BaseEstimator, data: TrainingSet, code: Code
+        self,
+        estimator: BaseEstimator,
+        data: TrainingSet,
+        code: Code,
+        params: dict[str, Data],
     ) -> tuple[_Models, HeldOut]:
         folds = data.folds(self.cv, self.random_state, code.n_classifiers)
-        if _trains_all_pairs(estimator):
+        if _trains_all_pairs(estimator, params):
             parameters = estimator.get_params()
             machine, held_out = fit_pairwise_svm(
                 {name: parameters[name] for name in SVC_PARAMETERS},
@@ -227,16 +250,19 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
                 folds,
                 n_jobs=self.n_jobs,
             )
-            return {"machine": machine}, held_out
+            return {"machine": machine}, data.held_out(held_out.scores, folds)
         fitted = fit_binary_models(
             estimator,
-            code.matrix,
+            code,
             data,
             folds,
+            params=params,
             n_jobs=self.n_jobs,
             random_state=self.random_state,
         )
-        models = _Models(estimators=fitted.estimators, columns=fitted.columns)
+        models = _Models(
+            estimators=fitted.estimators, signs=fitted.signs, columns=fitted.columns
+        )
         return models, fitted.held_out
 
     def _penalty_folds(self, data: TrainingSet, held_out: HeldOut) -> list[Fold]:
@@ -258,12 +284,14 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         return with_input_tags_of(self._base_estimator(), super().__sklearn_tags__())
 
 
-def _trains_all_pairs(estimator: BaseEstimator) -> bool:
+def _trains_all_pairs(estimator: BaseEstimator, params: dict[str, Data]) -> bool:
     """Tell whether our SVM trainer can fit all the pairs, which is much faster."""
     return (
         type(estimator) in (SVC, DropInSVC)
         and estimator.kernel in ("linear", "rbf", "poly", "sigmoid")
         and estimator.class_weight is None
+        and takes_plain_weights(estimator)
+        and not params
     )
 
 
@@ -271,7 +299,9 @@ def _score_models(models: _Models, X: Data) -> Floats:
     if "machine" in models:
         machine = models["machine"]
         return pairwise_scores(machine, check_rows(X, machine["kernel"]))
-    return score_binary_models(models["estimators"], models["columns"], X)
+    return score_binary_models(
+        models["estimators"], models["columns"], X, signs=models["signs"]
+    )
 
 
 def _with_every_label(held_out: HeldOut, data: TrainingSet, models: _Models) -> HeldOut:

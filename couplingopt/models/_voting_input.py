@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from .._base.arrays import Floats, Indices
+from .._base.columns import as_column, read_numbers
 from .._base.frames import row_index, to_pandas
 from .._base.rows import Data
 from .._codes.code import Code, code_for_labels
@@ -23,7 +24,9 @@ class Labels(NamedTuple):
 def read_labels(endog: Data, code: Code | str) -> Labels:
     """Read the true labels, and put the code on them."""
     # As objects, so that a NaN in a list of text does not become the label "nan".
-    observed = _flat(np.asarray(to_pandas(endog), dtype=object))
+    observed = np.asarray(as_column(endog), dtype=object)
+    if observed.shape[1:] == (1,):
+        observed = observed[:, 0]
     if observed.ndim != 1:
         raise ValueError(
             f"endog must hold one label for each row, but has shape {observed.shape}."
@@ -52,12 +55,7 @@ def read_labels(endog: Data, code: Code | str) -> Labels:
 def read_frequencies(freq_weights: Data, labels: Labels) -> Floats:
     """Read how many times each row occurs."""
     code, target = labels
-    weight = _flat(np.array(as_numbers(to_pandas(freq_weights), "freq_weights"), float))
-    if weight.shape != target.shape:
-        raise ValueError(
-            f"freq_weights must have one entry for each of the {len(target)} rows, but "
-            f"has shape {weight.shape}."
-        )
+    weight = read_numbers(freq_weights, "freq_weights", len(target))
     if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
         raise ValueError(
             f"freq_weights must be finite and not negative; row {bad.argmax()} has "
@@ -102,7 +100,3 @@ def common_index(index: pd.Index | None, **others: Data) -> pd.Index | None:
                 f"or pass {name}.to_numpy() to match the rows by position."
             )
     return index
-
-
-def _flat(values: np.ndarray) -> np.ndarray:
-    return values[:, 0] if values.shape[1:] == (1,) else values

@@ -22,14 +22,10 @@ from .._base.stored import public
 from .._codes.code import FIXED_KINDS, Code
 from .._codes.names import label_array, label_coord
 from .._coupling.labelled import read_input
+from .._learning.feature_map import FeatureMap, Features, check_features
 from .._learning.softmax import SoftmaxLoss, log_probability
 from .._learning.softmax_fit import fit_softmax
-from .._learning.voting import (
-    FeatureMap,
-    Features,
-    check_features,
-    read_decision_values,
-)
+from .._learning.voting import read_decision_values
 from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
 from .._learning.voting_identification import Identification
 from ..exceptions import ConvergenceWarning, IdentificationWarning
@@ -223,8 +219,7 @@ class VotingFeatureLogit(LikelihoodModel):
             If the fit stops short of ``tol``.
         """
         loss = self._loss()
-        options = read_covariance(cov_type, cov_kwds, len(loss.target))
-        common_index(self._row_index, groups=(cov_kwds or {}).get("groups"))
+        options = read_covariance(cov_type, cov_kwds, len(loss.target), self._row_index)
         identify = Identification.of(self._design, loss)
         if options["cov_type"] != "nonrobust":
             n_free = loss.n_params - identify.constraints().shape[1]

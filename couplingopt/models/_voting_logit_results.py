@@ -21,8 +21,8 @@ from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION, public
 from .._codes.names import label_coord
 from .._coupling.dataset import free_coords
+from .._learning.feature_map import BINS, name_of
 from .._learning.softmax import MAX_HESSIAN_SIZE
-from .._learning.voting import BINS, name_of
 from .._learning.voting_design import SEPARATION
 from .._learning.voting_identification import Identification
 from .._learning.voting_inference import (

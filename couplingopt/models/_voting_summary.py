@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from scipy import stats
 from statsmodels.iolib import summary, summary2
 
+from .._learning.feature_map import name_of
 from .._learning.softmax import MAX_HESSIAN_SIZE
-from .._learning.voting import name_of
 from .._learning.voting_inference import is_material
 
 if TYPE_CHECKING:

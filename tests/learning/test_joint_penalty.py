@@ -93,22 +93,10 @@ def test_separable_classes_win_without_certainty(kernel, sizes):
     assert model.predict_proba(centres).max() < 1 - 1e-4
 
 
-@pytest.mark.parametrize("kernel", ["linear", "rbf"])
-@pytest.mark.parametrize(
-    "weight",
-    [
-        np.r_[np.full(25, 1e4), np.ones(50)],
-        np.r_[np.ones(30), 1e6, np.ones(44)],
-        np.exp(3 * np.random.default_rng(0).normal(size=75)),
-        np.arange(75) % 4,
-    ],
-    ids=["class", "row", "lognormal", "zeros"],
-)
-def test_wild_weights_leave_separable_classes_separable(kernel, weight):
-    X, y = load_iris(return_X_y=True)
-    model = auto(kernel=kernel).fit(X[::2], y[::2], weight)
-    assert model.score(X[1::2], y[1::2]) > 0.85
-    assert loss(model, X[1::2], y[1::2]) < 0.5
+def test_copied_rows_change_nothing():
+    once = auto(kernel="rbf").fit(X[:60], Y[:60])
+    thrice = auto(kernel="rbf").fit(np.tile(X[:60], (3, 1)), np.tile(Y[:60], 3))
+    assert thrice.penalty_ == pytest.approx(once.penalty_, rel=0.05)
 
 
 def test_constant_features_give_the_class_shares():

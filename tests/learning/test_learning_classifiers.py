@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_iris, make_blobs
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -84,6 +86,24 @@ def test_weights_set_the_probabilities_when_features_are_useless(model):
     assert_allclose(model.predict_proba(X).mean(axis=0), np.r_[9, 1, 1] / 11, atol=0.03)
 
 
+@pytest.mark.parametrize("name", ["logistic", "kernel", "votes"])
+@pytest.mark.parametrize(
+    "weight",
+    [
+        np.r_[np.full(25, 1e4), np.ones(50)],
+        np.r_[np.ones(30), 1e6, np.ones(44)],
+        np.exp(3 * np.random.default_rng(0).normal(size=75)),
+        np.arange(75) % 4,
+    ],
+    ids=["class", "row", "lognormal", "zeros"],
+)
+def test_with_wild_weights_a_chosen_penalty_keeps_classes_apart(name, weight):
+    X, y = load_iris(return_X_y=True)
+    model = clone(MODELS[name]).set_params(penalty="auto").fit(X[::2], y[::2], weight)
+    assert model.score(X[1::2], y[1::2]) > 0.85
+    assert log_loss(y[1::2], model.predict_proba(X[1::2])) < 0.5
+
+
 def test_a_class_of_weight_zero_is_as_if_dropped(model):
     X, y = blobs([30] * 3, 4.0)
     probability = model.fit(X, y, sample_weight=y != 1).predict_proba(X)
@@ -100,6 +120,16 @@ def test_two_text_classes_keep_the_conventions(model):
     assert_array_equal(model.predict(table) == "pear", y == 1)
     assert_array_equal(model.decision_function(table) > 0, y == 1)
     assert_array_equal(model.pairwise_decision_function(table)[:, 0] > 0, y == 0)
+
+
+def test_a_polars_frame_is_read_as_its_array(model):
+    X, y = blobs([20] * 3, 4.0)
+    frame = pl.DataFrame({"east": X[:, 0], "north": X[:, 1]})
+    expected = clone(model).fit(X, y).predict_proba(X)
+    model.fit(frame.lazy(), pl.Series(y))
+    assert_allclose(model.predict_proba(frame), expected, atol=1e-6)
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(frame.select("north", "east"))
 
 
 def test_grid_search_on_log_loss_is_finite(model):

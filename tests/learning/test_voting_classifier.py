@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.datasets import load_iris, make_blobs, make_classification
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import (
@@ -15,6 +16,7 @@ from sklearn.model_selection import (
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from voting_cases import hinge
 
 import couplingopt as co
 
@@ -28,7 +30,7 @@ def data():
 
 @pytest.mark.parametrize(
     ("features", "structure"),
-    [("sign", "local"), ("margin", "shared"), ("soft", "full")],
+    [("sign", "local"), ("margin", "shared"), ("soft", "full"), (hinge, "local")],
 )
 def test_it_is_the_statistical_model_on_out_of_fold_scores(data, features, structure):
     X, y = data
@@ -47,7 +49,10 @@ def test_it_is_the_statistical_model_on_out_of_fold_scores(data, features, struc
         expected.predict(svc.fit(X, y).decision_function(new)),
         atol=1e-6,
     )
-    assert_allclose(model.weights_, expected.to_xarray().weight, atol=1e-5)
+    weights = model.weights_
+    if features == "margin":  # the model reports each bin against their mean
+        weights = weights - weights.mean(axis=2, keepdims=True)
+    assert_allclose(weights, expected.to_xarray().weight, atol=1e-5)
 
 
 def test_one_model_per_pair_agrees_with_libsvms_own_pairs(data):
@@ -60,6 +65,7 @@ def test_one_model_per_pair_agrees_with_libsvms_own_pairs(data):
 
     expected = predict(svc, X)
     assert_allclose(predict(make_pipeline(svc), X), expected, atol=1e-5)
+    assert_array_equal(predict(co.SVC(gamma=0.1, tol=1e-9), X), expected)
     assert_allclose(
         predict(SVC(kernel="precomputed", tol=1e-9), gram), expected, atol=1e-5
     )
@@ -96,6 +102,20 @@ def test_groups_alone_keep_near_copies_out_of_their_own_folds(routing):
         key = "groups" if routing else "votingfeaturesclassifier__groups"
         pipeline.fit(X[known], y[known], **{key: subject[known]})
     assert log_loss(y[~known], pipeline.predict_proba(X[~known])) < 1.3 < leaky
+
+
+def test_copied_rows_are_no_new_evidence():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(60, 5)), np.arange(60) % 4
+    model = co.VotingFeaturesClassifier(SVC(C=100))
+    model.fit(np.tile(X, (3, 1)), np.tile(y, 3))
+    assert model.penalty_ >= 0.1
+    assert model.predict_proba(random.normal(size=(50, 5))).max() < 0.4
+
+
+def test_a_frozen_model_is_refused(data):
+    with pytest.raises(ValueError, match="Frozen"):
+        co.VotingFeaturesClassifier(FrozenEstimator(SVC().fit(*data))).fit(*data)
 
 
 def test_folds_that_each_lack_a_class_still_let_the_own_class_win():

@@ -91,11 +91,14 @@ def test_every_container_gives_the_answer_of_pandas(table, column):
     assert_allclose(lone.predict(column(flat)), lone.predict(SCORES[two, :1]))
 
 
-def test_weights_and_groups_in_another_order_are_refused():
+def test_weights_and_groups_in_another_order_are_not_misread():
     backwards = pd.Series(1 + np.arange(200) % 40)[::-1]
     with pytest.raises(ValueError, match=r"freq_weights .* different indexes"):
         co.VotingFeatureLogit(FRUIT[Y], FRAME, freq_weights=backwards)
-    with pytest.raises(ValueError, match=r"groups .* different indexes"):
-        co.VotingFeatureLogit(FRUIT[Y], FRAME).fit(
-            cov_type="cluster", cov_kwds={"groups": backwards}
-        )
+    model = co.VotingFeatureLogit(FRUIT[Y], FRAME)
+    groups = pd.Series(np.minimum(np.arange(200) // 3, 50))
+    matched, ordered = (
+        model.fit(cov_type="cluster", cov_kwds={"groups": each})
+        for each in (groups[::-1], groups.to_numpy())
+    )
+    assert_allclose(matched.bse, ordered.bse)

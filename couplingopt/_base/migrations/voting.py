@@ -17,7 +17,10 @@ def _joint_classifier(state: State) -> State:
 def _voting_classifier(state: State) -> State:
     if "classes_" not in state:
         return state
-    return state | {"_complement": _COMPLEMENTS[state["_features"]]}
+    models = state["_models"]
+    if "estimators" in models:  # each had its +1 side as class 1
+        models = models | {"signs": np.ones(len(models["estimators"]), np.int8)}
+    return state | {"_models": models, "_complement": _COMPLEMENTS[state["_features"]]}
 
 
 def _voting_logit(state: State) -> State:
