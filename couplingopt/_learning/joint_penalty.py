@@ -6,8 +6,9 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .folds import Fold
+from .held_out import HeldOut
 from .joint_training import LinearFit, Stopping, Trainer
-from .softmax_penalty import PenaltyPath, lightest_row, no_path
+from .softmax_penalty import PenaltyPath, lightest_row, no_path, row_counts
 
 _STEP = 10.0
 _MAX_STEPS = 24
@@ -22,27 +23,24 @@ _ROUGH = Stopping(tol=0.0, max_iter=200, least_gain=1e-3, memory=5)
 
 
 def choose_joint_penalty(
-    trainer: Trainer, folds: list[Fold], weight: Floats, *, joint: bool, linear: bool
+    trainer: Trainer, folds: list[Fold], held_out: HeldOut, *, joint: bool, linear: bool
 ) -> tuple[float, PenaltyPath]:
     """Return the penalty of least held-out log loss, and the path that was tried.
 
     The path runs down by decades from the features' total variance, so their unit
     does not matter. All folds train together, each from a straight-line extension of
     its last two fits. A parabola in log penalty then finds the minimum between them.
-    ``weight`` is what each of the folds' test rows counts for, as in ``HeldOut``.
+    ``held_out`` has the labels and weights of the folds' test rows.
     """
     variance = trainer.centred.variance
     scale = float(variance.sum())
-    rows = np.concatenate([test for _, test in folds] or [np.empty(0, np.intp)])
-    if scale == 0 or len(np.unique(trainer.target[rows])) < 2:
+    if scale == 0 or len(np.unique(held_out.y)) < 2:
         return _FALLBACK * (scale or 1.0), no_path()
     seen = np.zeros((len(trainer.target), len(folds)), dtype=bool)
     for index, (train, _) in enumerate(folds):
         seen[train, index] = True
     trainer = replace(trainer, seen=seen)
     fit_at = trainer.jointly if joint else trainer.separately
-    target = trainer.target[rows]
-    count = weight / lightest_row(weight, target)
     # A linear model's features may differ in scale: each must have had its turn.
     finest = float(variance[variance > 0].min()) if linear else scale
     weakest = finest * lightest_row(trainer.share, trainer.target) / _WIDEST_PRIOR
@@ -57,7 +55,7 @@ def choose_joint_penalty(
             [trainer.probability(fit, k, test) for k, (_, test) in enumerate(folds)]
         )
         penalties.append(penalty)
-        losses.append(_wary_log_loss(probability, target, count))
+        losses.append(_wary_log_loss(probability, held_out.y, row_counts(held_out)))
         if penalty < weakest or (penalty < finest / _STEP and _has_turned(losses)):
             break
     path = PenaltyPath(penalty=np.array(penalties), log_loss=np.array(losses))

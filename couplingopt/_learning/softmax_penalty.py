@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 
 from .._base.arrays import Floats
 from .folds import Fold
+from .held_out import HeldOut
 from .softmax import SoftmaxLoss
 from .softmax_fit import fit_softmax
 
@@ -34,6 +35,12 @@ def no_path() -> PenaltyPath:
 def lightest_row(weight: Floats, target: np.ndarray) -> float:
     """Return the typical weight of a row of the lightest label."""
     return float(min(np.median(weight[target == k]) for k in np.unique(target)))
+
+
+def row_counts(held_out: HeldOut) -> Floats:
+    """Return the weights in units of one distinct row of the lightest label."""
+    whole = held_out.weight * np.bincount(held_out.rows)[held_out.rows]
+    return held_out.weight / lightest_row(whole, held_out.y)
 
 
 def choose_penalty(

@@ -277,7 +277,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         return choose_joint_penalty(
             trainer,
             [Fold(position[train], position[test]) for train, test in folds],
-            data.held_out(np.empty((0, 0)), folds).weight,
+            data.held_out(np.empty((0, 0)), folds),
             joint=self.joint,
             linear=self.kernel == "linear",
         )

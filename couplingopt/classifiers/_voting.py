@@ -20,7 +20,7 @@ from .._learning.folds import Fold, Seed, Splits, make_folds
 from .._learning.held_out import HeldOut
 from .._learning.softmax import log_probability
 from .._learning.softmax_fit import SoftmaxFit, fit_softmax
-from .._learning.softmax_penalty import choose_penalty, lightest_row, no_path
+from .._learning.softmax_penalty import choose_penalty, no_path, row_counts
 from .._learning.training_set import TrainingSet, check_square, read_training_set
 from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
 from .._svm.machine import (
@@ -184,7 +184,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         design = VotingDesign.of(code, self.features, self.structure, scored.scores)
         loss = design.loss(design.map.matrix(scored.scores), scored.y, scored.weight)
         # A heavy class must not leave the light ones too little weight to be fitted.
-        n_rows = scored.weight.sum() / min(lightest_row(scored.weight, scored.y), 1.0)
+        n_rows = max(scored.weight.sum(), row_counts(scored).sum())
         if isinstance(self.penalty, str):
             penalty, path = choose_penalty(loss, penalty_folds, n_rows)
         else:
@@ -250,7 +250,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
                 folds,
                 n_jobs=self.n_jobs,
             )
-            return {"machine": machine}, data.held_out(held_out.scores, folds)
+            return {"machine": machine}, held_out
         fitted = fit_binary_models(
             estimator,
             code,

@@ -107,10 +107,13 @@ def test_groups_alone_keep_near_copies_out_of_their_own_folds(routing):
 def test_copied_rows_are_no_new_evidence():
     random = np.random.default_rng(0)
     X, y = random.normal(size=(60, 5)), np.arange(60) % 4
-    model = co.VotingFeaturesClassifier(SVC(C=100))
-    model.fit(np.tile(X, (3, 1)), np.tile(y, 3))
-    assert model.penalty_ >= 0.1
-    assert model.predict_proba(random.normal(size=(50, 5))).max() < 0.4
+    once, thrice = (
+        co.VotingFeaturesClassifier(SVC(C=300 / k, tol=1e-8), features="soft").fit(
+            np.tile(X, (k, 1)), np.tile(y, k)
+        )
+        for k in (1, 3)
+    )
+    assert_allclose(thrice.predict_proba(X + 1), once.predict_proba(X + 1), atol=1e-3)
 
 
 def test_a_frozen_model_is_refused(data):
