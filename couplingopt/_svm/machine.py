@@ -37,6 +37,7 @@ __all__ = [
     "pairwise_scores",
     "scoring_seconds",
     "training_seconds",
+    "with_vectors",
 ]
 
 SVC_PARAMETERS = (
@@ -102,7 +103,7 @@ def fit_grid(
         _warn_if_unconverged(job, trained)
         machine = trained.machine
         machine["kernel"], machine["gamma"] = settings["kernel"], gamma
-        yield _completed(machine, data.X), data.held_out(trained.scores, folds)
+        yield with_vectors(machine, data.X), data.held_out(trained.scores, folds)
 
 
 def training_seconds(X: Rows, n_fits: int) -> float:
@@ -205,7 +206,7 @@ def _warn_if_unconverged(job: Job, trained: Trained) -> None:
         )
 
 
-def _completed(machine: Machine, X: Rows) -> Machine:
+def with_vectors(machine: Machine, X: Rows) -> Machine:
     """Give a machine its vectors as the user gave them, and what speeds its scoring."""
     name, support = machine["kernel"], machine["support"]
     if name == "precomputed":
