@@ -12,6 +12,8 @@ Counts = Floats | Indices
 _KEPT_PER_ROOT = 4.0
 # No held-out rows could tell a weight this far below the largest from a smaller one.
 _LEAST_SHARE = 1e-9
+# Copies are deliberate if they make one label grow this many times as much as another.
+_REBALANCED = 1.25
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,12 @@ def weigh_rows(
 ) -> HeldOut:
     """Attach labels and weights to the ``scores`` of the training set's ``rows``.
 
-    A row that is scored twice counts once. ``copies`` names each training row's
-    original, which counts as one row with the weight of all its copies.
+    A row that is scored twice counts once, and so does a row with its copies.
+    ``copies`` names each training row's original.
     """
     if copies is not None:
-        # Copies that differ in their label stay apart.
-        _, first, kind = np.unique(
-            copies * (y.max() + 2) + y, return_index=True, return_inverse=True
-        )
-        relative = None if weight is None else weight / weight.max()
-        rows = first[kind[rows]]
-        weight = np.bincount(first[kind], relative, len(y)).astype(float)
+        original, weight = _merge_copies(copies, y, weight)
+        rows = original[rows]
     distinct, position, repeats = np.unique(
         rows, return_inverse=True, return_counts=True
     )
@@ -88,6 +85,25 @@ def lighter_by(
     """
     ratio = other_mass / own_mass
     return np.maximum(ratio, ratio * own_rows / other_rows).clip(None, 1)
+
+
+def _merge_copies(
+    copies: Indices, y: Indices, weight: Floats | None
+) -> tuple[Indices, Floats]:
+    """Return each row's original within its label, and the originals' weights.
+
+    Copies add weight only if they change the labels' shares, as oversampling does.
+    """
+    _, first, kind, counts = np.unique(
+        copies * (y.max() + 2) + y,
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
+    )
+    total = np.bincount(kind, None if weight is None else weight / weight.max())
+    growth = np.bincount(y[y >= 0]) / np.bincount(y[first][y[first] >= 0])
+    rebalanced = growth.max() > _REBALANCED * growth.min()
+    return first[kind], (total / (1 if rebalanced else counts))[kind]
 
 
 def _steadied(weight: Floats, y: Indices) -> Floats:

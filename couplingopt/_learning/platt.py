@@ -101,7 +101,7 @@ def fit_sigmoids(held_out: HeldOut, code: Code) -> Sigmoids:
     )
     slope, intercept = np.full(len(lopsided), shared_slope), shared_level * lopsided
 
-    scarcity = 1 / (1 + ((n_rows / n_seen[informed]).sum(axis=1) / _FEW_ROWS) ** 4)
+    scarcity = _scarcity(n_rows / n_seen[informed])
     if scarcity.max() > 1e-3:
         ratio = _offset_ratio(side, score, natural, lopsided[informed], scarcity)
         scarcity /= 1 + (ratio / _OFFSET_RATIO) ** 4
@@ -150,6 +150,16 @@ def _fit_shared(
     points = Points(margin, lopsided, doubt, weight / weight.sum())
     (slope,), (level,) = fit_lines(points, np.array([len(margin)]), _DEFAULT_SLOPE)
     return float(slope), float(level)
+
+
+def _scarcity(rows_a_label: Floats) -> Floats:
+    """Return, from 0 to 1, how few and how alike in number two sides' rows are.
+
+    Unequal sides need their own intercept, which holds their base rate.
+    """
+    total = rows_a_label.sum(axis=1)
+    balance = 4 * rows_a_label.prod(axis=1) / total**2
+    return balance**2 / (1 + (total / _FEW_ROWS) ** 4)
 
 
 def _offset_ratio(

@@ -173,14 +173,20 @@ def test_out_of_fold_probabilities_are_the_predictions_on_those_scores(method):
 
 
 @given(scale=st.sampled_from([1e-300, 1.0, 1e300]), seed=st.integers(0, 99))
-def test_mild_weights_keep_their_ratios_and_copies_count_as_weights(scale, seed):
-    counts = np.random.default_rng(seed).integers(1, 4, size=30)
+def test_mild_weights_keep_their_ratios(scale, seed):
+    weight = np.random.default_rng(seed).integers(1, 4, size=30)
+    weighted = weigh_rows(None, np.arange(30), np.arange(30) % 3, scale * weight)
+    assert_allclose(weighted.weight, weight * weight.sum() / (weight @ weight))
+
+
+@pytest.mark.parametrize("oversampled", [False, True])
+def test_copies_add_weight_only_if_they_rebalance_the_labels(oversampled):
     rows, y = np.arange(30), np.arange(30) % 3
-    weighted = weigh_rows(None, rows, y, scale * counts).weight
-    assert_allclose(weighted, counts * counts.sum() / (counts @ counts))
+    counts = 1 + (y == 0 if oversampled else rows < 9)
     original = np.repeat(counts.cumsum() - counts, counts)
     copied = weigh_rows(None, np.arange(counts.sum()), y.repeat(counts), None, original)
-    assert_allclose(np.bincount(rows.repeat(counts), copied.weight), weighted)
+    expected = weigh_rows(None, rows, y, counts if oversampled else None).weight
+    assert_allclose(np.bincount(rows.repeat(counts), copied.weight), expected)
     assert_allclose(np.bincount(rows.repeat(counts), copied.unweighted().weight), 1)
 
 
