@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_random_state
 
-from .._base.arrays import Floats, Indices
-from .held_out import HeldOut, weigh_rows
+from .._base.arrays import Indices
+from .held_out import HeldOut as HeldOut
 
 Splits: TypeAlias = int | BaseCrossValidator | Iterable[Sequence[ArrayLike]] | None
 Seed = int | np.random.RandomState | None
@@ -78,13 +78,6 @@ def make_folds(
 def scored_rows(folds: list[Fold]) -> Indices:
     """Return the folds' test rows, one fold after another."""
     return np.concatenate([test for _, test in folds] or [np.empty(0, np.intp)])
-
-
-def gather(
-    scores: Floats, folds: list[Fold], y: Indices, weight: Floats | None
-) -> HeldOut:
-    """Attach labels and weights to the folds' stacked test scores."""
-    return weigh_rows(scores, scored_rows(folds), y, weight)
 
 
 def within_memory(folds: list[Fold], y: Indices, n_classifiers: int) -> list[Fold]:

@@ -101,7 +101,8 @@ def _merge_copies(
         return_counts=True,
     )
     total = np.bincount(kind, None if weight is None else weight / weight.max())
-    growth = np.bincount(y[y >= 0]) / np.bincount(y[first][y[first] >= 0])
+    _, n_rows = np.unique(y[y >= 0], return_counts=True)
+    growth = n_rows / np.unique(y[first][y[first] >= 0], return_counts=True)[1]
     rebalanced = growth.max() > _REBALANCED * growth.min()
     return first[kind], (total / (1 if rebalanced else counts))[kind]
 

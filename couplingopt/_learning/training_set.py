@@ -13,7 +13,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from .._base.arrays import Floats, Indices, Mask
-from .._base.frames import to_pandas
 from .._base.messages import listing
 from .._base.rows import Data, in_memory
 from .._codes.code import Code, code_for_labels
@@ -112,9 +111,7 @@ def read_training_set(
     """
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
-    y, sample_weight, groups = (
-        to_pandas(in_memory(each)) for each in (y, sample_weight, groups)
-    )
+    y, sample_weight, groups = (in_memory(each) for each in (y, sample_weight, groups))
     targets = column_or_1d(y, warn=True)
     if (missing := pd.isna(targets)).any():
         raise ValueError(

@@ -90,7 +90,7 @@ def score_binary_models(
     columns: list[Indices] | None,
     X: Data,
     *,
-    signs: Signs | int = 1,
+    signs: Signs,
     own_probabilities: bool = False,
 ) -> Floats:
     """Return scores (n, M), or the logits of the models' own probabilities.

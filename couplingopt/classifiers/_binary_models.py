@@ -21,15 +21,7 @@ from .._learning.folds import Fold, Seed
 from .._learning.held_out import HeldOut
 from .._learning.levelling import anchor_rows, levels, narrow_columns, tilted_columns
 from .._learning.training_set import TrainingSet
-from ._base_model import (  # noqa # SHIM
-    Signs,
-    check_base_estimator,
-    check_scores,
-    last_step,
-    score_binary_models,
-    score_rows,
-    with_input_tags_of,
-)
+from ._base_model import Signs, check_scores, last_step, score_rows
 from ._routing import Metadata, metadata_for
 
 
@@ -102,10 +94,7 @@ def fit_binary_models(
     ``params`` is metadata for the estimator, beside the weights and groups.
     """
     metadata = metadata_for(estimator, data, params or {}, calibrated=bool(folds))
-    as_matrix = not isinstance(code, Code)  # SHIM
-    code = Code(code) if as_matrix else code  # type: ignore  # SHIM
     signs, seeds = _signs(code), _seeds(random_state, code.n_classifiers)
-    signs = np.abs(signs) if as_matrix else signs  # SHIM
     tasks = [
         _Task(estimator, data.X, data.y, metadata, sides * sign, seed)
         for sides, sign, seed in zip(code.matrix, signs, seeds, strict=True)
