@@ -27,10 +27,15 @@ TURN = 20  # iterations in p, and then as many in log p
 
 # Under constraints on the simplex. A row's multiplier is damped by this share of the
 # loss's own resistance, which keeps the Hessian's digits and lets rows be redundant.
-DAMPING = 1e-8
+DAMPING = 1e-12
+# As a share of the row's terms. In a thin set the true slacks would give huge λ.
+LEAST_FIRST_SLACK = 0.01
 START_DEPTH = 0.9  # a start lies at most this share of the way to the boundary
 # Under constraints on pairs: the penalty's weight, as multiples of the weights' sum.
-FIRST_PENALTY, PENALTY_GROWTH, LAST_PENALTY = 1.0, 10.0, 1e6
+# It follows the inverse of the last step's length: a long step along a curved
+# constraint is cheap, and the multipliers converge as fast as Newton's method does.
+# Against cycles among the active rows, it grows with the iterations and falls slowly.
+LEAST_PENALTY, MOST_PENALTY, PENALTY_KEPT = 0.1, 1e7, 0.5
 SHORT_STEP = 0.3  # in log p; Newton's multipliers can be trusted after such a step
 WIDEST_CONSTRAINED_STEP = 8.0
 # How far a converged sample may break a constraint, relative to its terms on pairs.

@@ -38,6 +38,12 @@ class Outcome:
         return Outcome(**{name: part[rows] for name, part in given.items()})
 
 
+def join(parts: list[Outcome]) -> Outcome:
+    """Put the outcomes of consecutive batches together."""
+    names = [name for name, part in vars(parts[0]).items() if part is not None]
+    return Outcome(**{n: np.concatenate([vars(p)[n] for p in parts]) for n in names})
+
+
 class Adjoint(NamedTuple):
     """A gradient in the logits (n, M), and the labels (n, K) that are held at zero."""
 

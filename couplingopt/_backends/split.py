@@ -7,7 +7,7 @@ import numpy as np
 from .._base.arrays import Floats, Mask
 from .._rules.base import Rule
 from .._rules.batch import Batch
-from .interface import Adjoint, Differentiate, Outcome, Settings, Solve
+from .interface import Adjoint, Differentiate, Outcome, Settings, Solve, join
 
 # Marks the hard samples, or returns None if there are none.
 FindHard = Callable[[Rule, Batch], Mask | None]
@@ -93,10 +93,7 @@ def in_slices(solve: Solve) -> Solve:
         for first in range(0, len(batch), size):
             rows = slice(first, first + size)
             start = None if log_start is None else log_start[rows]
-            parts.append(vars(solve(rule, batch.take(rows), start, settings)))
-        names = [name for name, part in parts[0].items() if part is not None]
-        return Outcome(
-            **{n: np.concatenate([part[n] for part in parts]) for n in names}
-        )
+            parts.append(solve(rule, batch.take(rows), start, settings))
+        return join(parts)
 
     return sliced

@@ -32,6 +32,7 @@ from .numpy import (
     weakly_linked,
 )
 from .split import (
+    in_slices,
     split_adjoint,
     split_solve,
     with_a_free_label,
@@ -105,7 +106,10 @@ def _run(
 
 def _on_simplex(describe: Describe) -> Method:
     return Method(
-        Routines(partial(simplex.solve, describe), partial(simplex.adjoint, describe)),
+        Routines(
+            in_slices(partial(simplex.solve, describe)),
+            partial(simplex.adjoint, describe),
+        ),
         Routines(
             partial(calls.solve_simplex, describe),
             partial(calls.simplex_adjoint, describe),
@@ -116,7 +120,9 @@ def _on_simplex(describe: Describe) -> Method:
 
 def _constrained(describe: Describe, plain: Solve, compiled: Solve) -> Method:
     adjoint = partial(constrained_adjoint.adjoint, describe)
-    return Method(Routines(plain, adjoint), Routines(compiled), costs.constrained)
+    return Method(
+        Routines(in_slices(plain), adjoint), Routines(compiled), costs.constrained
+    )
 
 
 def _constrained_on_simplex(describe: Describe) -> Method:
@@ -154,7 +160,7 @@ TABLE: dict[tuple[type[Rule], str], Method] = {
         forms_hessian=False,
     ),
     (Divergence, "pairs"): Method(
-        Routines(pairwise_divergence.solve, pairwise_divergence.adjoint),
+        Routines(in_slices(pairwise_divergence.solve), pairwise_divergence.adjoint),
         Routines(calls.solve_pairwise_divergence, calls.pairwise_divergence_adjoint),
         costs.pairwise_divergence,
     ),

@@ -41,17 +41,21 @@ def simplex_form(structure: Structure, s: float, has_prior: Mask) -> CvxpyForm:
     constraints = [cp.sum(p) == 1]
     q = structure.sides @ p
     mass = np.ones(2 * n_rows) if full else cp.hstack([q[:n_rows] + q[n_rows:]] * 2)
+    straight = q if s == 0 else mass
+    # Constraints can empty a side, whose cone would then have no interior.
+    present = np.flatnonzero(np.diff(structure.sides.indptr))
+    q, mass = q[present], mass[present]
     if t == 0:
-        curved, straight = -cp.log(q) if full else cp.rel_entr(mass, q), mass
+        curved = -cp.log(q) if full else cp.rel_entr(mass, q)
     elif s == 0:
-        curved, straight = -cp.entr(q) if full else cp.rel_entr(q, mass), q
+        curved = -cp.entr(q) if full else cp.rel_entr(q, mass)
     elif full:
-        curved, straight = -cp.power(q, t, approx=False), mass
+        curved = -cp.power(q, t, approx=False)
     else:
-        mean = cp.Variable(2 * n_rows, name="geometric_mean")
+        mean = cp.Variable(len(present), name="geometric_mean")
         constraints.append(cp.PowCone3D(q, mass, mean, t))
-        curved, straight = -mean, mass
-    on_curved = cp.Parameter(2 * n_rows, nonneg=True)
+        curved = -mean
+    on_curved = cp.Parameter(len(present), nonneg=True)
     on_straight = cp.Parameter(2 * n_rows)
     prior = cp.Parameter(structure.n_labels, nonneg=True)
     loss = on_curved @ curved + on_straight @ straight
@@ -66,6 +70,7 @@ def simplex_form(structure: Structure, s: float, has_prior: Mask) -> CvxpyForm:
             factors = np.ones_like(r), -np.log(r)
         else:
             factors = r**s / (s * t), r / (s * t)
-        on_curved.value, on_straight.value = ((w * f).ravel() for f in factors)
+        on_curved.value = (w * factors[0]).ravel()[present]
+        on_straight.value = (w * factors[1]).ravel()
 
     return CvxpyForm(cp.Minimize(loss), constraints, p, assign)

@@ -80,9 +80,10 @@ class Curved:
         """Return f at one point, which is infinite outside f's domain."""
         with CVXPY_LOCK:
             self._move_to(p)
+            stated = self._stated
             found = [
-                value_of(each) if _in_domain(each) else [np.inf] * each.size
-                for each in self._stated.convex
+                value_of(f) + (0 if all(d.value(1e-12) for d in domain) else np.inf)
+                for f, domain in zip(stated.convex, stated.domains, strict=True)
             ]
         return np.nan_to_num(np.concatenate(found), nan=np.inf, posinf=np.inf)
 
@@ -113,8 +114,3 @@ class Curved:
         whole = np.zeros(len(self._labels))
         whole[self._places] = p.clip(0)
         self._stated.variable.value = whole
-
-
-def _in_domain(expression: cvxpy.Expression) -> bool:
-    """Tell whether the value is meant: inv_pos(−1) evaluates to −1, for one."""
-    return all(limit.value(1e-12) for limit in expression.domain)

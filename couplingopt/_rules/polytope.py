@@ -101,7 +101,8 @@ class Polytope:
         centre, is_tight = self.interior
         move = np.vecdot((p - centre)[:, None, :], self.directions)
         loose = self.rows[~is_tight]
-        rates = [-move / centre, np.vecdot(move[:, None, :], loose) / -(loose @ centre)]
+        slack = (-loose @ centre).clip(1e-300)
+        rates = [-move / centre, np.vecdot(move[:, None, :], loose) / slack]
         fastest = np.hstack(rates).max(axis=1, keepdims=True)
         return centre + move * (share / np.maximum(fastest, share))
 

@@ -79,6 +79,8 @@ class Statements(NamedTuple):
     is_equality: Mask
     variable: cvxpy.Variable
     convex: list[cvxpy.Expression]
+    # Outside these an f's value is not meant: inv_pos(−1) evaluates to −1, for one.
+    domains: list[list[cvxpy.Constraint]]
 
 
 def call_constraints(
@@ -103,7 +105,15 @@ def call_constraints(
     vacuous = np.isneginf(rows).all(axis=1) & ~equalities
     if not np.isfinite(rows[~vacuous]).all():
         raise ValueError("A constraint holds NaN or infinity. Use finite numbers.")
-    return Statements(rows[~vacuous], equalities[~vacuous], variable, convex)
+    domains = [[d for d in each.domain if not _is_assured(d)] for each in convex]
+    return Statements(rows[~vacuous], equalities[~vacuous], variable, convex, domains)
+
+
+def _is_assured(limit: cvxpy.Constraint) -> bool:
+    """Tell whether a limit of a domain follows from p ≥ 0."""
+    import cvxpy as cp
+
+    return isinstance(limit, cp.constraints.Inequality) and limit.expr.is_nonpos()
 
 
 def _flatten(returned: object) -> Iterator[cvxpy.Constraint]:

@@ -31,12 +31,16 @@ def minimise(
         bound, n_iter = max(bound, found), n_iter + 1
         if point is None or lowest - bound <= enough:
             break
-        # The lowest point jumps about, so also look part of the way there.
-        for tried in (point, best + 0.3 * (point - best)):
+        # The lowest point jumps about the boundary, where a tangent can be too steep
+        # to use. So tangents are taken part of the way there.
+        origin = best
+        for share in (0.3, 0.9, 1.0):
+            tried = origin + share * (point - origin)
             if curved:
                 tried = curved.toward(constraints.centre, tried, 1 - 1e-10)
                 model.add_constraints_at(tried)
-            model.add(loss.tangents(tried))
+            if share < 1:
+                model.add(loss.tangents(tried))
             if not (value := loss.value(tried)) >= lowest and np.isfinite(value):
                 best, lowest = tried, value
     gap = np.array([max(lowest - bound, 0.0)])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from .._backends.interface import Outcome, Settings
+from .._backends.interface import Outcome, Settings, join
 from .._base.arrays import Floats
 from .._base.conic import Arguments, conic_settings, try_solve
 from .._rules.base import CvxpyForm, Objective, Rule
@@ -15,7 +15,7 @@ from .._rules.batch import Batch
 from .._rules.constrained import Constrained
 from .._rules.constraints import FEASIBILITY
 from .._rules.curved import CVXPY_LOCK, value_of
-from .outcome import Verdict, join, judge
+from .outcome import Verdict, judge
 from .scipy import solve_scipy
 from .sequential import SequentialSolver
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backends.interface import Outcome
 from .._base.arrays import Floats, Mask
 from .._base.precision import ROUNDING, gap_target
 from .._rules.base import Objective, Rule
@@ -34,12 +33,6 @@ class Verdict(NamedTuple):
     loss: Floats
     gap: Floats
     converged: Mask
-
-
-def join(parts: list[Outcome]) -> Outcome:
-    """Put the outcomes of single samples together."""
-    names = [name for name, part in vars(parts[0]).items() if part is not None]
-    return Outcome(*(np.concatenate([vars(p)[name] for p in parts]) for name in names))
 
 
 def judge(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 
-from .._backends.interface import Outcome, Settings
+from .._backends.interface import Outcome, Settings, join
 from .._base.arrays import Floats
 from .._rules.base import IMAGINARY_STEP, Objective
 from .._rules.batch import Batch
@@ -16,7 +16,7 @@ from .._rules.constrained import Constrained
 from .._rules.constraints import Constraints
 from .._rules.convex import OwnLoss
 from . import cutting_planes, slsqp
-from .outcome import join, judge
+from .outcome import judge
 
 _MOST_PEAKED_STARTS = 12
 _RANDOM_STARTS = 6

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from .._backends.constants import MOST_HALVINGS, START_DEPTH, SUFFICIENT_DECREASE
 from .._backends.forms import divergence_loss
-from .._backends.interface import Outcome, Settings
+from .._backends.interface import Outcome, Settings, join
 from .._backends.numpy.common import read
 from .._backends.numpy.simplex_terms import assemble, evaluate
 from .._base.arrays import Floats
@@ -19,7 +19,6 @@ from .._rules.batch import Batch
 from .._rules.constrained import Constrained
 from .._rules.constraints import FEASIBILITY, Constraints
 from .._rules.curved import CVXPY_LOCK, value_of
-from .outcome import join
 
 _MOST_STEPS = 200
 # In one step a label may fall to a twentieth, or rise twentyfold.
@@ -52,7 +51,7 @@ class _Model:
         self.root.value = np.sqrt(np.abs(curvatures))[:, None] * axes.T
         self.p.value, self.slope.value = p, slope
         with CVXPY_LOCK:
-            for arguments in conic_settings(10_000)[1:]:
+            for arguments in conic_settings(10_000):
                 if try_solve(self.problems[str(arguments["solver"])], arguments):
                     step = value_of(self.step).clip(-_MOST_FALL, _MOST_RISE)
                     if (

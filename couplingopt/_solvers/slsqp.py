@@ -30,9 +30,11 @@ def attempts(
     task = _Task(rule, sample)
     p = rule.constraints.toward(softmax(log_start)[None], 0.999)[0].clip(1e-12)
     x, n_iter = np.log(p) if task.in_logs else p, 0
+    # At a kink SLSQP zigzags, and more steps gain less than the tangents do.
+    most = 10 + 2 * len(p) if task.curved else 200
     for _ in range(_MOST_RESTARTS):
         for solve in (task.solve, task.polish):
-            x, steps = solve(x, min(max_iter - n_iter, 200))
+            x, steps = solve(x, min(max_iter - n_iter, most))
             n_iter += steps
         yield task.probability(x), n_iter
         if n_iter >= max_iter:

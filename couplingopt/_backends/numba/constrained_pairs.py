@@ -13,10 +13,10 @@ import numpy as np
 from ..._base.precision import EPSILON, ROUNDING
 from ..constants import (
     BREACH,
-    FIRST_PENALTY,
-    LAST_PENALTY,
+    LEAST_PENALTY,
     MOST_HALVINGS,
-    PENALTY_GROWTH,
+    MOST_PENALTY,
+    PENALTY_KEPT,
     SHORT_STEP,
     SUFFICIENT_DECREASE,
     WIDEST_CONSTRAINED_STEP,
@@ -209,7 +209,7 @@ def solve_constrained_pairs(
         scale = read_rows(values, logits, weights, first, data) + total_of(prior)
         for label in range(n_labels):
             theta[label] = read_column(log_start, first, label)
-        spread, penalty = 1.0 + _level(theta, n_labels), FIRST_PENALTY * scale
+        spread, penalty = 1.0 + _level(theta, n_labels), LEAST_PENALTY * scale
         start_report(n_labels, best, figures)
         fill(rows.multiplier, n_limits, 0.0)
         loss, running = evaluate(problem, data, theta, terms), scale > 0.0
@@ -257,13 +257,13 @@ def solve_constrained_pairs(
                 if not any_lane(too_far):
                     break
                 length = where(too_far, 0.5 * length, length)
-            theta, trial, short = trial, theta, reach <= SHORT_STEP
+            theta, trial, short = trial, theta, (reach <= SHORT_STEP) & (length == 1.0)
             for row in range(n_limits):
                 rows.multiplier[row] = where(
                     short, rows.estimate[row], rows.multiplier[row]
                 )
-            raised = min(PENALTY_GROWTH * penalty, LAST_PENALTY * scale)
-            penalty = where(short, raised, penalty)
+            wanted = LEAST_PENALTY * (iteration + 2) / min(reach, 1.0)
+            penalty = max(min(wanted, MOST_PENALTY) * scale, PENALTY_KEPT * penalty)
         softmax(best, n_labels, trial)
         write_rows(trial, probability, first)
         write_rows(best, log_shares, first)

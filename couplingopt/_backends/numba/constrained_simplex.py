@@ -12,6 +12,7 @@ from ..._base.precision import EPSILON, ROUNDING
 from ..constants import (
     BREACH,
     DAMPING,
+    LEAST_FIRST_SLACK,
     MOST_HALVINGS,
     RATIO,
     SMALLEST_PROBABILITY,
@@ -153,7 +154,7 @@ def solve_constrained_simplex(
     report: np.ndarray,
     stop: np.ndarray,
 ) -> None:
-    """Solve every sample from a strictly feasible start; NaN is a gap not proven."""
+    """Solve every sample from a feasible start; NaN is a gap not proven."""
     _, _, n_labels, form, _, prior = problem
     is_tight, n_rows, n_limits = limits.is_equality, values.shape[1], len(limits[3])
     count = n_labels + n_limits - is_tight.sum()
@@ -185,9 +186,11 @@ def solve_constrained_simplex(
             p[label] = read_column(start, first, label)
             product[label] = max(tau, prior[label])
         for row in range(n_limits):
-            slack = full(0.0)
+            value, size = full(0.0), full(0.0)
             for at in range(limits.starts[row], limits.starts[row + 1]):
-                slack -= limits.entries[at] * p[limits.labels[at]]
+                term = limits.entries[at] * p[limits.labels[at]]
+                value, size = value + term, size + abs(term)
+            slack = max(-value, LEAST_FIRST_SLACK * size)
             dual.slack[row] = full(1.0) if is_tight[row] else slack
             dual.multiplier[row] = full(0.0) if is_tight[row] else tau / slack
         start_report(n_labels, best, figures)

@@ -18,9 +18,9 @@ from ..._rules.constrained import Constrained
 from ..._rules.polytope import Polytope
 from ..constants import (
     BREACH,
-    FIRST_PENALTY,
-    LAST_PENALTY,
-    PENALTY_GROWTH,
+    LEAST_PENALTY,
+    MOST_PENALTY,
+    PENALTY_KEPT,
     SHORT_STEP,
     WIDEST_CONSTRAINED_STEP,
 )
@@ -82,7 +82,7 @@ def solve(
     )
     point = problem.evaluate(data, theta - theta.max(axis=1, keepdims=True))
     multiplier = np.zeros((len(batch), len(rows.is_equality)))
-    dual = _Dual(multiplier, FIRST_PENALTY * data.scale[:, None])
+    dual = _Dual(multiplier, LEAST_PENALTY * data.scale[:, None])
 
     for iteration in range(settings.max_iter + 1):
         loss, scale, (c, shares) = point.loss, data.scale, rows.evaluate(point.theta)
@@ -117,16 +117,13 @@ def solve(
             progress.retain(going)
             data, point, dual = take(data, going), take(point, going), take(dual, going)
         move = _Move(step, descent, width, scale * spread, c)
-        point = _search(problem, rows, data, point, dual, take(move, going))
-        short = reach[going, None] <= SHORT_STEP
+        point, length = _search(problem, rows, data, point, dual, take(move, going))
+        short = ((reach[going] <= SHORT_STEP) & (length == 1.0))[:, None]
         multiplier = np.where(rows.is_equality, multiplier, multiplier.clip(0))[going]
-        raised = np.minimum(
-            PENALTY_GROWTH * dual.penalty, LAST_PENALTY * scale[going, None]
-        )
-        dual = _Dual(
-            np.where(short, multiplier, dual.multiplier),
-            np.where(short, raised, dual.penalty),
-        )
+        penalty = LEAST_PENALTY * (iteration + 2) / np.minimum(reach, 1.0)
+        penalty = (np.minimum(penalty, MOST_PENALTY) * scale)[going, None]
+        multiplier = np.where(short, multiplier, dual.multiplier)
+        dual = _Dual(multiplier, np.maximum(penalty, PENALTY_KEPT * dual.penalty))
     outcome = progress.best
     outcome.log_shares = outcome.probability
     outcome.probability = softmax(outcome.log_shares)
@@ -176,13 +173,16 @@ def _search(
     point: PairPoint,
     dual: _Dual,
     move: _Move,
-) -> PairPoint:
+) -> tuple[PairPoint, Floats]:
+    """Return the next point, and the share of the step that leads there."""
+    taken = np.fmin(1.0, WIDEST_CONSTRAINED_STEP / move.width)
+
     def attempt(some: Selection, length: Floats) -> tuple[Floats, PairPoint]:
+        taken[some] = length
         theta = point.theta[some] + length[:, None] * move.step[some]
         theta -= theta.max(axis=1, keepdims=True)
         reached = problem.evaluate(take(data, some), theta)
         return rows.merit(reached, rows.evaluate(theta)[0], take(dual, some)), reached
 
-    length = np.fmin(1.0, WIDEST_CONSTRAINED_STEP / move.width)
     merit = rows.merit(point, move.c, dual)
-    return backtrack(attempt, length, merit, move.descent, move.size)
+    return backtrack(attempt, taken.copy(), merit, move.descent, move.size), taken

@@ -14,7 +14,7 @@ from ..._codes.structure import Structure
 from ..._rules.batch import Batch
 from ..._rules.constrained import Constrained
 from ..._rules.polytope import Polytope
-from ..constants import BREACH, DAMPING, RATIO, SMALLEST_PROBABILITY
+from ..constants import BREACH, DAMPING, LEAST_FIRST_SLACK, RATIO, SMALLEST_PROBABILITY
 from ..forms import Describe, SimplexLoss, feasible_start
 from ..interface import Outcome, Settings
 from .common import Data, Progress, backtrack, quiet, read, take
@@ -52,7 +52,8 @@ def solve(
     point = evaluate(structure, loss, data, feasible_start(rule, batch, log_start))
     # A strong barrier would merge the basins that the starts are meant to find.
     tau = data.scale[:, None] * ((1e-3 if is_ratio else 0.1) / count)
-    slack = np.where(loose, -polytope.values(point.p)[0], 1.0)
+    values, sizes = polytope.values(point.p)
+    slack = np.where(loose, np.maximum(-values, LEAST_FIRST_SLACK * sizes), 1.0)
     dual = _Dual(tau, np.maximum(tau, loss.prior), slack, loose * tau / slack)
 
     for iteration in range(settings.max_iter + 1):
