@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 
 Arguments = dict[str, str | float]
 
+# Compiling with parameters takes time and memory quadratic in their number, in one call
+# that is deaf to Ctrl-C. Past this many, it is quicker to compile each sample afresh.
+_MOST_COMPILED_PARAMETERS = 1000
+
 
 def conic_settings(max_iter: int) -> list[Arguments]:
     """Return the arguments of ``Problem.solve`` to try, in turn.
@@ -34,17 +38,20 @@ def try_solve(problem: "cvxpy.Problem", arguments: Arguments) -> bool:
     """Solve from scratch; tell whether the variables now hold a point to judge."""
     import cvxpy as cp
 
+    afresh = sum(p.size for p in problem.parameters()) > _MOST_COMPILED_PARAMETERS
     try:
         with warnings.catch_warnings():
             # The gap decides whether a solve was accurate, not its status.
             warnings.filterwarnings("ignore", message="Solution may be inaccurate")
             warnings.filterwarnings("ignore", category=RuntimeWarning)
-            solve = partial(problem.solve, warm_start=False, **arguments)
+            solve = partial(
+                problem.solve, warm_start=False, ignore_dpp=afresh, **arguments
+            )
             if arguments["solver"] != "SCS":
                 solve()
             else:
                 # Compiling can take long, and Ctrl-C works on it as usual out here.
-                if problem.compilation_time is None and problem.is_dpp():
+                if not afresh and problem.compilation_time is None and problem.is_dpp():
                     problem.get_problem_data("SCS")
                 keeping_ctrl_c(solve)
     except cp.SolverError:

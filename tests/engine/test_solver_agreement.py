@@ -98,6 +98,12 @@ def test_verify_accepts_the_answer_and_rejects_a_near_miss(rule_name, code_name)
     assert_allclose(check.difference, 3e-5, atol=1e-6)
 
 
+def test_verify_scales_to_many_pairs():
+    code = co.Code.one_vs_one(35)
+    problem = co.CouplingProblem(noisy_predictions(code, 2), code)
+    assert problem.verify(problem.solve()).verified.all()
+
+
 def test_a_failed_reference_solve_reads_as_unverified(monkeypatch):
     problem = weighted_problem("kl", "ovr")
     result = problem.solve()
