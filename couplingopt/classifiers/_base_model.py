@@ -1,8 +1,12 @@
 """What the user's base model is, and how it scores rows."""
 
+import warnings
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import clone
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -75,6 +79,26 @@ def check_scores(model: BaseEstimator, *, own_probabilities: bool = False) -> No
             "calibration=None couples the estimator's own probabilities, but "
             f"{name} has no predict_proba. Use calibration='auto' or 'sigmoid'."
         )
+
+
+def with_binary_class_weights(
+    estimator: BaseEstimator, labels: Sequence[Hashable]
+) -> BaseEstimator:
+    """Return the estimator, with any ``class_weight`` on two labels put on 0 and 1."""
+    renamed = {}
+    for name, value in estimator.get_params().items():
+        if name.rpartition("__")[2] != "class_weight" or not isinstance(value, dict):
+            continue
+        if len(labels) == 2 and set(value) <= set(labels):
+            renamed[name] = {labels.index(key): value[key] for key in value}
+        elif not set(value) <= {0, 1}:
+            warnings.warn(
+                f"The base model's {name}={value} cannot weight those classes: each "
+                "binary model sees only the classes 0 and 1. Give class_weight to the "
+                "outer classifier instead.",
+                stacklevel=5,
+            )
+    return clone(estimator).set_params(**renamed) if renamed else estimator
 
 
 def with_input_tags_of(estimator: BaseEstimator, tags: Tags) -> Tags:

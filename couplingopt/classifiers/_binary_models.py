@@ -21,7 +21,13 @@ from .._learning.folds import Fold, Seed
 from .._learning.held_out import HeldOut
 from .._learning.levelling import anchor_rows, levels, narrow_columns, tilted_columns
 from .._learning.training_set import TrainingSet
-from ._base_model import Signs, check_scores, last_step, score_rows
+from ._base_model import (
+    Signs,
+    check_scores,
+    last_step,
+    score_rows,
+    with_binary_class_weights,
+)
 from ._routing import Metadata, metadata_for
 
 
@@ -93,6 +99,7 @@ def fit_binary_models(
 
     ``params`` is metadata for the estimator, beside the weights and groups.
     """
+    estimator = with_binary_class_weights(estimator, code.labels)
     metadata = metadata_for(estimator, data, params or {}, calibrated=bool(folds))
     signs, seeds = _signs(code), _seeds(random_state, code.n_classifiers)
     tasks = [

@@ -67,8 +67,11 @@ class _Parts(NamedTuple):
 
 
 def is_frozen(estimator: BaseEstimator) -> bool:
-    """Tell whether the estimator is frozen, or ends in a step that is."""
-    return isinstance(last_step(estimator), FrozenEstimator)
+    """Tell whether the estimator is frozen, or ends in a model that is."""
+    last = last_step(estimator)
+    if isinstance(last, FrozenEstimator):
+        return True
+    return hasattr(last, "best_estimator_") and is_frozen(last.best_estimator_)
 
 
 def read_frozen(

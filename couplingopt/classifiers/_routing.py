@@ -90,7 +90,7 @@ def takes_plain_weights(estimator: BaseEstimator) -> bool:
     """Return False if routing is on, and the classifier declines or renames weights."""
     return not get_config()["enable_metadata_routing"] or all(
         request.wanted in (True, None)
-        for request in _requests(get_routing_for_object(estimator), "fit")
+        for request in _requests(_routing_of(estimator), "fit")
         if (request.method, request.parameter) == ("fit", "sample_weight")
     )
 
@@ -104,12 +104,19 @@ def with_requests_of(estimator: BaseEstimator, own: MetadataRequest) -> Metadata
 
 def _requested_names(estimator: BaseEstimator) -> set[str]:
     """Return the names under which the estimator's ``fit`` wants metadata."""
-    routing = get_routing_for_object(estimator)
+    routing = _routing_of(estimator)
     names = {
         request.wanted if isinstance(request.wanted, str) else request.parameter
         for request in _requests(routing, "fit")
     }
     return set(routing.consumes("fit", names))
+
+
+def _routing_of(estimator: BaseEstimator) -> MetadataRequest | MetadataRouter:
+    try:
+        return get_routing_for_object(estimator)
+    except NotImplementedError:  # AdaBoost, for one, can request nothing
+        return get_routing_for_object(None)
 
 
 def _requests(

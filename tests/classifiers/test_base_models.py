@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import clone, config_context
 from sklearn.datasets import load_iris, make_blobs
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_validate
@@ -72,6 +72,27 @@ def test_with_more_classes_the_models_are_those_of_scikit_learn(base, code, peer
     pairs = zip(model.estimators_, peer(base).fit(X, y).estimators_, strict=True)
     for ours, theirs in pairs:
         assert_allclose(scores_of(ours, X), scores_of(theirs, X))
+
+
+@pytest.mark.parametrize("names", [["ham", "spam"], [1, 2], [-1, 1]])
+def test_a_class_weight_may_name_the_two_classes(names):
+    rows, labels = X[50:], np.array(names)[y[50:] - 1]
+    base = make_pipeline(SVC(class_weight={names[0]: 9}))
+    (model,) = co.CouplingClassifier(base, cv=2).fit(rows, labels).estimators_
+    assert_allclose(scores_of(model, rows), scores_of(base.fit(rows, labels), rows))
+
+
+def test_a_class_weight_that_cannot_reach_its_class_is_reported():
+    with pytest.warns(UserWarning, match="only the classes 0 and 1"):
+        co.CouplingClassifier(SVC(class_weight={0: 1, 1: 1, 2: 9}), cv=2).fit(X, y)
+
+
+def test_a_model_without_routing_gets_its_weights(routing):
+    base = AdaBoostClassifier(n_estimators=2, random_state=0)
+    model = make_pipeline(co.CouplingClassifier(base, cv=2))
+    ours = model.fit(X, y, sample_weight=WEIGHT)[0].estimators_[2]
+    bare = base.fit(X[50:], y[50:], sample_weight=WEIGHT[50:])
+    assert_allclose(scores_of(ours, X), scores_of(bare, X))
 
 
 class Recorder(GaussianNB):

@@ -116,12 +116,14 @@ def test_every_nesting_gives_the_same_probabilities():
     expected = calibrated(svc, scaler.transform(X)).predict_proba(scaler.transform(X))
     search = GridSearchCV(piped, {}, cv=2)
     ends_in_search = make_pipeline(StandardScaler(), GridSearchCV(SVC(), {}, cv=2))
+    in_parts = make_pipeline(FrozenEstimator(scaler), FrozenEstimator(svc))
     for estimator in (
         FrozenEstimator(piped),
         FrozenEstimator(search.fit(X[TRAIN], y[TRAIN])),
         FrozenEstimator(ends_in_search.fit(X[TRAIN], y[TRAIN])),
         make_pipeline(scaler, FrozenEstimator(svc)),
-        clone(make_pipeline(FrozenEstimator(scaler), FrozenEstimator(svc))),
+        GridSearchCV(in_parts, {}, cv=2).fit(X, y),
+        clone(in_parts),
     ):
         model = co.CouplingClassifier(estimator).fit(X[HELD], y[HELD])
         assert_allclose(model.predict_proba(X), expected)

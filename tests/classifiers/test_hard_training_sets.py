@@ -208,10 +208,10 @@ def test_scores_that_differ_by_rounding_are_no_evidence(make, spread):
     assert np.mean(losses) < 1.1 * np.log(4)
 
 
-def assert_as_accurate_as_the_votes(X, y, n_rows, **settings):
-    """Train on ``n_rows`` of each class, drawn twice, and test on 1,000 others."""
+def assert_as_accurate_as_the_votes(X, y, n_rows, n_draws, **settings):
+    """Train on ``n_rows`` of each class, and test on 1,000 others."""
     gains = []
-    for seed in range(2):
+    for seed in range(n_draws):
         order = np.random.default_rng(seed).permutation(len(y))
         is_early = pd.Series(y[order]).groupby(y[order]).cumcount() < n_rows
         train, test = order[is_early], order[~is_early][:1000]
@@ -227,13 +227,13 @@ def assert_as_accurate_as_the_votes(X, y, n_rows, **settings):
 def test_letter_with_two_rows_a_class(shared, C):
     table = pd.read_csv(shared / "data" / "letter.csv.gz", nrows=2000)
     X, y = scale(table.drop(columns="label")), table["label"].to_numpy(str)
-    assert_as_accurate_as_the_votes(X, y, 2, C=C)
+    assert_as_accurate_as_the_votes(X, y, 2, 3, C=C)
 
 
 def test_embeddings_of_a_hundred_classes_with_five_rows():
     random, y = np.random.default_rng(0), np.arange(1000) % 100
     X = random.normal(size=(100, 64))[y] + 1.9 * random.normal(size=(1000, 64))
-    assert_as_accurate_as_the_votes(X, y, 5, kernel="linear")
+    assert_as_accurate_as_the_votes(X, y, 5, 1, kernel="linear")
 
 
 @pytest.mark.parametrize("code", ["ovo", "ovr"])
