@@ -71,7 +71,9 @@ def test_back_ends_agree(rule_name, code_name):
 def test_they_agree_on_tiny_probabilities_too(rule, code_name):
     code = ALL_CODES[code_name]
     z = noisy_logits(code, 2, spread=25, noise=1)
-    plain, compiled = (solved(b, z, code, rule, None)[0] for b in ("numpy", "numba"))
+    plain, plain_gradient = solved("numpy", z, code, rule, None)
+    compiled, compiled_gradient = solved("numba", z, code, rule, None)
+    assert_allclose(plain_gradient, compiled_gradient, rtol=0, atol=1e-8)
     assert compiled.probability.min() < 1e-9
     assert_allclose(plain.log_probability, compiled.log_probability, rtol=0, atol=1e-8)
 

@@ -190,10 +190,14 @@ def test_ctrl_c_ends_verify_quietly(press_ctrl_c, capfd):
     problem = co.CouplingProblem(noisy_predictions(CODE, 1000), CODE)
     result = problem.solve()
     co.CouplingProblem([0.9], "ovo").verify([0.9, 0.1])
-    for delay in np.linspace(0.03, 0.06, 12):
+
+    def interrupted(delay):
         press_ctrl_c(delay)
+        problem.verify(result)
+
+    for delay in np.linspace(0.03, 0.06, 12):
         with pytest.raises(KeyboardInterrupt):
-            problem.verify(result)
+            interrupted(delay)
     assert capfd.readouterr() == ("", "")
 
 
