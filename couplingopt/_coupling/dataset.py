@@ -1,7 +1,6 @@
 """The result of a coupling: one schema for every rule."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Container, Hashable, Mapping
 
 import numpy as np
 import xarray as xr
@@ -27,7 +26,9 @@ _RESERVED_NAMES = frozenset([*_LONG_NAMES, "solver", "rule", "label"])
 
 
 def free_coords(
-    dims: tuple[Hashable, ...], coords: Any, reserved: Any = _RESERVED_NAMES
+    dims: tuple[Hashable, ...],
+    coords: Mapping[Hashable, object] | None,
+    reserved: Container[Hashable] = _RESERVED_NAMES,
 ) -> xr.Coordinates:
     """Return the input's coordinates, renaming any whose name the result needs."""
     if taken := [dim for dim in dims if dim in reserved]:
@@ -44,29 +45,43 @@ def result_dataset(
     solution: Solution,
     plan: Plan,
     dims: tuple[Hashable, ...] = ("sample",),
-    coords: Any = None,
+    coords: xr.Coordinates | None = None,
 ) -> xr.Dataset:
     """Label a solution whose arrays, in memory or lazy, already have these ``dims``."""
-    arrays = {
-        "probability": ((*dims, "label"), solution.probability),
-        "loss": (dims, solution.loss),
-        "gap": (dims, solution.gap),
-        "n_iter": (dims, solution.n_iter),
-        "status": (dims, solution.status),
-        "converged": (dims, solution.status < np.int8(Status.MAX_ITER)),
+    variables = {
+        "probability": xr.Variable((*dims, "label"), solution.probability),
+        "label": label_coord(plan.code.labels),
     }
-    own_coords = {"label": label_coord(plan.code.labels), "rule": plan.rule.name}
+    return solution_dataset(variables, solution, plan, dims, coords)
+
+
+def solution_dataset(
+    answer: Mapping[str, xr.Variable],
+    solution: Solution,
+    plan: Plan,
+    dims: tuple[Hashable, ...],
+    coords: xr.Coordinates | None,
+) -> xr.Dataset:
+    """Add to an answer's variables those that say how it was reached."""
+    variables = {
+        **answer,
+        "loss": xr.Variable(dims, solution.loss),
+        "gap": xr.Variable(dims, solution.gap),
+        "n_iter": xr.Variable(dims, solution.n_iter),
+        "status": xr.Variable(dims, solution.status, status_attrs()),
+        "converged": xr.Variable(dims, solution.status < np.int8(Status.MAX_ITER)),
+    }
+    own_coords: dict[str, object] = {"rule": plan.rule.name}
     if solution.history is not None:
-        arrays["loss_history"] = ((*dims, "iteration"), solution.history[..., 0])
-        arrays["gap_history"] = ((*dims, "iteration"), solution.history[..., 1])
+        for place, name in enumerate(("loss_history", "gap_history")):
+            history = solution.history[..., place]
+            variables[name] = xr.Variable((*dims, "iteration"), history)
         own_coords["iteration"] = np.arange(solution.history.shape[-2])
-    coords = free_coords(dims, coords, _RESERVED_NAMES | {*own_coords})
-    variables: dict[str, Any] = {
-        name: xr.Variable(*array, {"long_name": _LONG_NAMES[name]})
-        for name, array in arrays.items()
-    }
-    variables["status"].attrs.update(status_attrs())
+    for name in variables.keys() & _LONG_NAMES.keys():
+        variables[name].attrs["long_name"] = _LONG_NAMES[name]
     variables["solver"] = xr.Variable((), plan.solver.name)
+    taken = {*variables, *own_coords, *answer["probability"].dims[-1:]}
+    coords = free_coords(dims, coords, _RESERVED_NAMES | taken)
     attrs = {
         "format_version": FORMAT_VERSION,
         "couplingopt_version": __version__,

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
 from .._base.arrays import Floats, Indices, Mask
 from .._base.frames import plain_names, row_index, to_pandas
@@ -152,6 +153,20 @@ def read_by_label(values: Data, given: Input, what: str) -> Numbers:
             f"{listing(labels)}. Pass a plain array to match by position."
         )
     return data
+
+
+def read_candidates(candidates: Data, given: Input) -> Numbers:
+    """Return a truth value for each label, which is checked as it is used."""
+    if isinstance(candidates, set | frozenset) or (
+        isinstance(candidates, list | tuple)
+        and any(isinstance(c, str) for c in candidates)
+    ):
+        raise ValueError(
+            "candidates must hold True or False for each label, not the labels "
+            "themselves. Pass [label in chosen for label in code.labels]."
+        )
+    dense = candidates.toarray() if sparse.issparse(candidates) else candidates
+    return read_by_label(dense, given, "candidates")
 
 
 def _find_labels(names: list[Label], labels: tuple[Label, ...]) -> list[int]:

@@ -1,25 +1,33 @@
 """Coupling a dask array, block by block."""
 
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._codes.code import Code
+from .._base.arrays import Floats
 from .._solvers.chunks import CellError, Samples
-from .._solvers.driver import Plan, make_plan, run_plan
+from .._solvers.driver import Plan
 from .._solvers.outcome import Solution
+from .candidates import Instance
+from .solving import CANDIDATES_CURE, Options, solve
+from .tables import Numbers
 
 _N_FIGURES = 4
 
 
 def solve_lazily(
     plan: Plan,
-    values: Any,
+    options: Options,
+    values: Numbers,
     logits: bool,
-    weights: Any,
-    start: Any,
     dims: tuple[Hashable, ...],
+    *,
+    weights: Numbers | None,
+    candidates: Numbers | None,
+    start: Floats | None,
 ) -> Solution:
     """Return a solution of dask arrays, chunked as the samples are."""
     import dask.array as da
@@ -28,23 +36,20 @@ def solve_lazily(
     values = values.rechunk({values.ndim - 1: -1})
     sample_chunks, size = values.chunks[:-1], plan.code.n_labels
 
-    def alongside(array: Any) -> Any:
+    def alongside(array: Numbers | None) -> Numbers | None:
         """Chunk per-sample numbers as the samples are; one shared row needs nothing."""
-        if array is None or array.size == array.shape[-1]:
+        if array is None or math.prod(array.shape[:-1]) == 1:
             return array if array is None else np.asarray(array).ravel()
         shape = (*values.shape[:-1], array.shape[-1])
         return da.broadcast_to(da.asarray(array), shape).rechunk((*sample_chunks, -1))
 
     # One array holds every variable, so that each block is solved once.
     packed = da.map_blocks(
-        _solve_block,
+        partial(_solve_block, plan, options, logits, dims),
         values,
         alongside(weights),
+        alongside(candidates),
         alongside(start),
-        code=plan.code,
-        choices=(plan.rule, plan.solver.name, *plan.settings, plan.n_threads),
-        logits=logits,
-        dims=dims,
         chunks=(*sample_chunks, (size + _N_FIGURES,)),
         meta=np.empty((0,) * values.ndim),
     )
@@ -55,26 +60,35 @@ def solve_lazily(
 
 
 def _solve_block(
-    values: Any,
-    weights: Any,
-    start: Any,
-    *,
-    code: Code,
-    choices: tuple[Any, ...],
+    plan: Plan,
+    options: Options,
     logits: bool,
     dims: tuple[Hashable, ...],
-    block_info: Any,
-) -> Any:
+    values: Floats,
+    weights: Floats | None,
+    candidates: Floats | None,
+    start: Floats | None,
+    block_info: Mapping[int, Mapping[str, Any]],
+) -> Floats:
+    code = plan.code
     samples = Samples(code._structure, values, logits, weights)
-    try:
-        solution = run_plan(make_plan(code, *choices), samples, start)
-    except CellError as error:
+
+    def describe(sample: int) -> str:
         corner = [low for low, _ in block_info[0]["array-location"][:-1]]
-        position = np.add(np.unravel_index(error.sample, samples.shape), corner)
+        position = np.add(np.unravel_index(sample, samples.shape), corner)
         place = ", ".join(f"{d} {i}" for d, i in zip(dims, position, strict=True))
+        return f"position {place}"
+
+    try:
+        instance = Instance(code, plan.rule, samples, candidates)
+        solution, guesses = solve(instance, plan, options, start)
+    except CellError as error:
         raise ValueError(
-            error.describe(f"position {place}", code.names[error.column])
+            error.describe(describe(error.sample), code.names[error.column])
         ) from None
+    if guesses.count:
+        labels = [code.labels[label] for label in guesses.labels]
+        guesses.warn(samples.size, describe(guesses.first), labels, CANDIDATES_CURE, 1)
     figures = solution.loss, solution.gap, solution.n_iter, solution.status
     packed = np.column_stack([solution.probability, *figures])
     return packed.reshape(*samples.shape, packed.shape[-1])

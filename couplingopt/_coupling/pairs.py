@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.arrays import Floats, Indices
+from .._base.arrays import Floats, Indices, Mask
 from .._base.frames import plain_names, row_index, to_pandas
 from .._base.messages import listing
 from .._base.rows import Data
@@ -37,7 +37,8 @@ def pairs_from_matrix(
         order reorder it.
     average : bool, default False
         Take the mean of [i, j] and 1 − [j, i], which may then disagree. That cancels
-        a judge's liking for whichever comes first. Only NaN is then an empty entry.
+        a judge's liking for whichever comes first. In a table of nothing but 0 and 1,
+        a triangle of zeros then counts as verdicts; only NaN is empty.
 
     Returns
     -------
@@ -138,10 +139,11 @@ def _align_axes(square: xr.DataArray) -> tuple[xr.DataArray, list[Label] | None]
     return square.reindex(dict.fromkeys(dims, np.array([*union]))), list(union.values())
 
 
-def _without_padding(own: Floats, other: Floats) -> Floats:
-    """Empty a triangle that has no nonzero entry, if the other has any entry."""
-    blank = ~np.nan_to_num(own).any(-1, keepdims=True)
-    return np.where(blank & ~np.isnan(other).all(-1, keepdims=True), np.nan, own)
+def _is_padding(own: Floats, other: Floats, average: bool) -> Mask:
+    """Tell whether a triangle has no nonzero entry, while the other has something."""
+    # Beside hard verdicts, zeros can be a judge for whom the second always wins.
+    filled = (other > 0) & (other < 1) if average else ~np.isnan(other)
+    return ~np.nan_to_num(own).any(-1, keepdims=True) & filled.any(-1, keepdims=True)
 
 
 def _merge_triangles(
@@ -150,9 +152,10 @@ def _merge_triangles(
     first, second = np.triu_indices(len(labels), 1)
     upper = square[..., first, second].astype(float)
     lower = square[..., second, first].astype(float)
-    # With two orders, zeros can be a judge's verdicts: the second one always wins.
-    if not average:
-        upper, lower = _without_padding(upper, lower), _without_padding(lower, upper)
+    upper, lower = (
+        np.where(_is_padding(own, other, average), np.nan, own)
+        for own, other in ((upper, lower), (lower, upper))
+    )
     if average:
         faulty = np.fmax(np.abs(upper - 0.5), np.abs(lower - 0.5)) > 0.5 + _ROUNDING
         fault = "are not both probabilities."

@@ -2,38 +2,43 @@
 
 from __future__ import annotations
 
+import math
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
-from .._base.blocks import for_each_chunk
+from .._base.arrays import Floats, Mask
+from .._base.rows import Data
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION, public
 from .._codes.code import Code
 from .._codes.names import label_coord
-from .._rules.alpha import AlphaDivergence
-from .._rules.base import Objective
-from .._solvers.chunks import chunk_size
-from .._solvers.dispatch import CONVEX_CHOICES
-from .._solvers.gradient import backpropagate_samples, check_differentiable
+from .._rules.constraints import ConstraintsArgument
+from .._rules.stated import RuleArgument
+from .._solvers.gradient import check_differentiable
 from .dataset import free_coords
-from .labelled import read_outcomes, read_probability
-from .statement import Statement
-from .verify import reference_answer
+from .export import cvxpy_problem
+from .labelled import read_outcomes, read_probability, read_weights
+from .sensitivity import UNDERFLOW, backpropagate, standard_errors
+from .solving import Options
+from .statement import Arguments, Statement
+from .verify import NEGLIGIBLE, losses, reference_answer
 
 if TYPE_CHECKING:
     import cvxpy
 
 
 def couple(
-    predictions: Any,
+    predictions: Data,
     code: Code | str,
     *,
-    rule: str | AlphaDivergence = "kl",
-    weights: Any = None,
+    rule: RuleArgument = "kl",
+    weights: Data | None = None,
     logits: bool = False,
+    candidates: Data | None = None,
+    constraints: ConstraintsArgument | None = None,
     solver: str = "auto",
     tol: float | None = None,
     max_iter: int | None = None,
@@ -51,23 +56,30 @@ def couple(
 
     Parameters
     ----------
-    predictions : array_like of shape (..., M), DataFrame or DataArray
+    predictions : array_like of shape (..., M), frame or DataArray
         Each classifier's probability of its +1 side, given either side. NaN
         abstains. A DataArray needs a ``classifier`` dimension; its other dimensions
         carry through, and dask input gives a lazy result. Columns that carry the
-        code's names are matched by name, in any order or direction.
+        code's names are matched by name, in any order or direction. A frame may be
+        of pandas, polars, pyarrow or dask.
     code : Code, "ovo", "ovr" or "exhaustive"
         With a string, the labels come from column names such as ``pear/apple``, or
         else are 0 to K − 1.
-    rule : str or AlphaDivergence, default "kl"
+    rule : str, AlphaDivergence or ConvexRule, default "kl"
         What is computed: ``"kl"``, ``"hellinger"``, ``"reverse_kl"``,
         ``"quadratic"``, ``"markov"``, ``"pkpd"``, ``"log_odds"``, ``"vote"`` or
         ``"normalize"``.
-    weights : array_like, Series, DataFrame or DataArray, optional
+    weights : array_like, Series, frame or DataArray, optional
         One per classifier, or shaped like ``predictions``.
     logits : bool, default False
         Whether the predictions are log-odds. Those are clipped at ±200, and
         probabilities to within 2⁻⁵³ of 0 and 1.
+    candidates : array_like of bool, of shape (..., K), frame or DataArray, optional
+        The labels that each sample can have. The others get probability 0, and the
+        sample is solved on the code without them. Named columns are matched by label.
+    constraints : callable, optional
+        Called once with p, which is indexed by label or by a list of labels, to return
+        cvxpy constraints: ``lambda p: [p["cat"] >= p["dog"]]``.
     solver : str, default "auto"
         How it is computed: ``"newton"``, ``"em"``, ``"mm"``, ``"cvxpy"`` or
         ``"scipy"``, or ``"closed_form"`` for a rule that minimises nothing.
@@ -90,10 +102,13 @@ def couple(
     -----
     ConvergenceWarning
         Once, if any sample ends as ``Status.MAX_ITER``.
+    IdentificationWarning
+        Once, if in any sample only the pseudocount decides a label's probability.
 
     See Also
     --------
-    CouplingProblem : The same problem as an object, to verify or constrain.
+    CouplingProblem : The same problem as an object, to verify or differentiate.
+    couple_comparisons : For a long table, with other labels in every query.
 
     Examples
     --------
@@ -105,8 +120,18 @@ def couple(
     >>> co.Status(result.status.item()).name
     'OPTIMAL'
     """
-    statement = Statement.read(predictions, code, rule, weights, logits)
-    return statement.solve(solver, tol, max_iter, None, False, n_jobs)
+    arguments = Arguments(
+        predictions=predictions,
+        code=code,
+        rule=rule,
+        weights=weights,
+        logits=logits,
+        candidates=candidates,
+        constraints=constraints,
+    )
+    return Statement.read(arguments).solve(
+        Options(solver, tol, max_iter, False, n_jobs)
+    )
 
 
 @public
@@ -117,7 +142,7 @@ class CouplingProblem:
 
     Parameters
     ----------
-    predictions, code, rule, weights, logits
+    predictions, code, rule, weights, logits, candidates, constraints
         As for :func:`couple`.
 
     Examples
@@ -133,15 +158,25 @@ class CouplingProblem:
 
     def __init__(
         self,
-        predictions: Any,
+        predictions: Data,
         code: Code | str,
         *,
-        rule: str | AlphaDivergence = "kl",
-        weights: Any = None,
+        rule: RuleArgument = "kl",
+        weights: Data | None = None,
         logits: bool = False,
+        candidates: Data | None = None,
+        constraints: ConstraintsArgument | None = None,
     ) -> None:
-        statement = Statement.read(predictions, code, rule, weights, logits)
-        self._statement = statement.checked_copy()
+        arguments = Arguments(
+            predictions=predictions,
+            code=code,
+            rule=rule,
+            weights=weights,
+            logits=logits,
+            candidates=candidates,
+            constraints=constraints,
+        )
+        self._statement = Statement.read(arguments).checked_copy()
 
     @property
     def code(self) -> Code:
@@ -149,7 +184,7 @@ class CouplingProblem:
         return self._statement.given.code
 
     @property
-    def rule(self) -> str | AlphaDivergence:
+    def rule(self) -> RuleArgument:
         """The rule, as it was given."""
         return self._statement.rule_argument
 
@@ -158,7 +193,7 @@ class CouplingProblem:
         """Whether every local minimum is global; True too for a closed form."""
         return self._statement.rule.is_convex(self.code._structure)
 
-    def loss(self, probability: Any) -> xr.DataArray:
+    def loss(self, probability: Data) -> xr.DataArray:
         """Evaluate the rule's objective.
 
         Parameters
@@ -169,33 +204,25 @@ class CouplingProblem:
         Returns
         -------
         xarray.DataArray
-            The loss by sample; NaN for a rule that has no objective.
+            The loss by sample; NaN for a rule that has no objective. It is
+            infinite at a point that gives mass to a label that is no candidate, but
+            takes no account of constraints.
         """
-        statement, rule = self._statement, self._statement.rule
-        p, samples = self._rows(probability, "probability"), statement.samples()
-        if (p < -1e-6).any() or (np.abs(p.sum(axis=1) - 1) > 1e-3).any():
+        p = self._rows(probability, "probability")
+        if (p < -NEGLIGIBLE).any() or (np.abs(p.sum(axis=1) - 1) > 1e-3).any():
             raise ValueError(
                 "probability must be non-negative and sum to 1. Divide each row by "
                 "its sum."
             )
-        p = p.clip(0) / p.clip(0).sum(axis=1, keepdims=True)
-        loss = np.full(samples.size, np.nan)
-
-        def work(start: int, stop: int) -> None:
-            if isinstance(rule, Objective):
-                loss[start:stop] = rule.loss(samples.batch(start, stop), p[start:stop])
-
-        with statement.naming_cells():
-            for_each_chunk(work, samples.size, chunk_size(samples.structure))
-        loss[np.isnan(p).any(axis=1)] = np.nan
-        return self._label(loss.clip(0)).rename("loss")
+        with self._statement.naming_cells():
+            return self._label(losses(self._statement.instance(), p)).rename("loss")
 
     def solve(
         self,
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
-        start: Any = None,
+        start: Data | None = None,
         history: bool = False,
         n_jobs: int | None = None,
     ) -> xr.Dataset:
@@ -218,7 +245,9 @@ class CouplingProblem:
         xarray.Dataset
             As for :func:`couple`.
         """
-        return self._statement.solve(solver, tol, max_iter, start, history, n_jobs)
+        return self._statement.solve(
+            Options(solver, tol, max_iter, history, n_jobs), start
+        )
 
     def to_cvxpy(self, sample: int | tuple[int, ...] = 0) -> cvxpy.Problem:
         """State one sample's problem for cvxpy, to solve or to constrain further.
@@ -233,7 +262,8 @@ class CouplingProblem:
         cvxpy.Problem
             A new problem, whose objective is the loss. Its variable is
             ``var_dict["probability"]``, or for KL on pairs
-            ``var_dict["log_strength"]``, whose softmax is p.
+            ``var_dict["log_strength"]``, whose softmax is p. It has an entry for every
+            label, and the problem holds the constraints and the candidates.
 
         Examples
         --------
@@ -246,23 +276,14 @@ class CouplingProblem:
         >>> float(p.value[0].round(4))
         0.3
         """
-        import cvxpy as cp
-
-        rule, batch = self._statement.rule, self._statement.one_sample(sample)
-        if not isinstance(rule, Objective) or not self.is_convex:
-            fault = (
-                "is not convex on this code" if not self.is_convex else "is a formula"
-            )
-            raise ValueError(
-                f"rule={rule.name!r} {fault}, so cvxpy cannot state it; "
-                f"{CONVEX_CHOICES}."
-            )
-        form = rule.cvxpy_form(batch)
-        form.assign(batch.r[0], batch.weights[0], rule.prior(self.code.n_labels))
-        return cp.Problem(form.objective, form.constraints)
+        statement = self._statement
+        row = statement.flat_position(sample)
+        at = tuple(map(int, np.unravel_index(row, statement.given.shape)))
+        with statement.naming_cells(row):
+            return cvxpy_problem(statement.instance(at))
 
     def verify(
-        self, result: Any, atol: float = 1e-5, *, solver: str = "auto"
+        self, result: Data, atol: float = 1e-5, *, solver: str = "auto"
     ) -> xr.Dataset:
         """Check a result against an independent solver, at milliseconds a sample.
 
@@ -281,33 +302,36 @@ class CouplingProblem:
         xarray.Dataset
             ``reference_probability``; and by sample its largest ``difference`` from
             the result, and ``verified``. That is False too where the reference solve
-            failed, which ``reference_converged`` tells apart.
+            failed, which ``reference_converged`` tells apart. With constraints,
+            ``violation`` says how far the result is from satisfying them. A
+            ``ConvexRule`` can have many minimisers, so its result is judged by that
+            and by its ``excess_loss`` over the reference.
         """
         if not isinstance(atol, Real) or not atol >= 0:
             raise ValueError(f"atol must be a number of at least 0, not {atol!r}.")
         statement, claimed = self._statement, self._rows(result, "result")
-        samples = statement.samples()
+        instance, rule = statement.instance(), statement.rule
         with statement.naming_cells():
-            reference, solved, used = reference_answer(
-                statement.given.column_code,
-                statement.rule,
-                samples,
-                claimed.reshape(*samples.shape, claimed.shape[1]),
-                solver,
-            )
-        difference = np.abs(reference - claimed).max(axis=1)
-        labels = label_coord(self.code.labels)
+            reference = reference_answer(instance, claimed, solver, float(atol))
+        figures = {
+            "difference": np.abs(reference.probability - claimed).max(axis=1),
+            "verified": reference.solved & reference.agrees,
+            "reference_converged": reference.solved,
+        }
+        if rule.constraints is not None:
+            figures["violation"] = rule.constraints.violation(claimed)
+        if not rule.has_unique_minimiser:
+            least = losses(instance, reference.probability)
+            figures["excess_loss"] = losses(instance, claimed) - least
         variables = {
-            "reference_probability": self._label(reference, label=labels),
-            "difference": self._label(difference),
-            "verified": self._label(solved & (difference <= atol)),
-            "reference_converged": self._label(solved),
-            "solver": used,
+            "reference_probability": self._by_label(reference.probability),
+            **{name: self._label(figure) for name, figure in figures.items()},
+            "solver": reference.solver,
         }
         attrs = {"format_version": FORMAT_VERSION, "atol": float(atol)}
         return xr.Dataset(variables, attrs=attrs)
 
-    def log_probability_gradient(self, result: Any, y: Any) -> xr.DataArray:
+    def log_probability_gradient(self, result: Data, y: Data) -> xr.DataArray:
         """Differentiate log p of each sample's label in the classifiers' logits.
 
         With it, any differentiable base model can be trained through the coupling.
@@ -326,13 +350,15 @@ class CouplingProblem:
         xarray.DataArray
             ∂ log p_y / ∂ logit r by sample and classifier, with the classifiers in
             the order and direction of the predictions' columns. It is 0 for a
-            prediction that abstains or is clipped, and NaN for a sample that did
-            not converge.
+            prediction that abstains, is clipped or is left out with its label, and
+            NaN for a sample that did not converge. Linear constraints that bind are
+            held as equalities.
 
         Raises
         ------
         ValueError
             If a sample's label has probability zero. A pseudocount prevents that.
+            Also if a constraint that is not linear binds.
 
         Examples
         --------
@@ -345,33 +371,95 @@ class CouplingProblem:
         check_differentiable(statement.rule)
         p, outcomes = self._rows(result, "result"), read_outcomes(y, given)
         is_outcome = outcomes[:, None] == np.arange(p.shape[1])
-        solved = np.isfinite(p).all(axis=1)
-        if isinstance(result, xr.Dataset) and "status" in result:
-            status = self._rows(result.status.broadcast_like(result.label), "result")
-            solved &= status[:, 0] < Status.MAX_ITER
+        solved, instance = self._solved(result, p), statement.instance()
         with statement.naming_cells():
-            gradient, at_zero = backpropagate_samples(
-                statement.rule, statement.samples(), p, is_outcome
-            )
-        stuck = np.flatnonzero(solved & (at_zero | (p < 1e-290))[is_outcome])
+            gradient, at_zero = backpropagate(instance, p, is_outcome.astype(float))
+        stuck = np.flatnonzero(solved & (at_zero | (p < UNDERFLOW))[is_outcome])
         if stuck.size:
+            row, label = int(stuck[0]), outcomes[stuck[0]]
+            cure = "Use a pseudocount, as in AlphaDivergence(alpha, pseudocount=0.01)."
+            if not instance.masks(row, row + 1)[0, label]:
+                cure = "Make it one of that sample's candidates."
+            elif statement.rule.constraints is not None:
+                cure = f"If the constraints force that, loosen them. Otherwise: {cure}"
             raise ValueError(
-                f"At {given.describe_sample(stuck[0])} ({stuck.size} samples in all) "
-                f"the label {self.code.labels[outcomes[stuck[0]]]!r} has probability "
-                "zero, so its logarithm has no gradient. Use a pseudocount, as in "
-                "AlphaDivergence(alpha, pseudocount=0.01)."
+                f"At {given.describe_sample(row)} ({stuck.size} samples in all) the "
+                f"label {self.code.labels[label]!r} has probability zero, so its "
+                f"logarithm has no gradient. {cure}"
             )
         gradient[~solved] = np.nan
-        names = list(given.column_code.names)
+        names = xr.Variable("classifier", list(given.column_code.names))
         return self._label(gradient, classifier=names).rename("gradient")
 
-    def _rows(self, probability: Any, what: str) -> Any:
+    def standard_error(self, result: Data, counts: Data) -> xr.DataArray:
+        """Give the probabilities' standard errors, from the classifiers' trials.
+
+        Each prediction is taken to be a share of ``counts`` trials, which no other
+        classifier saw. Shared trials make these errors too small. With J = ∂p/∂logit r,
+        and ρ the predictions that p implies, the covariance is ::
+
+            J · diag(1 / (counts · ρ · (1 − ρ))) · Jᵀ,   with J taken at r = ρ
+
+        It covers the rules that :meth:`log_probability_gradient` does, and costs K
+        times as much.
+
+        Parameters
+        ----------
+        result : xarray.Dataset
+            This problem's solution.
+        counts : number, array_like, Series, frame or DataArray
+            The numbers of trials, shaped like ``weights``, or one for all.
+
+        Returns
+        -------
+        xarray.DataArray
+            By sample and label. It is 0 for a label that is no candidate, and NaN for
+            any other of probability zero, or in a sample that did not converge.
+            Linear constraints that bind are held as equalities.
+
+        Raises
+        ------
+        ValueError
+            If a constraint that is not linear binds.
+
+        Examples
+        --------
+        >>> import couplingopt as co
+        >>> problem = co.CouplingProblem([0.8], "ovo")
+        >>> problem.standard_error(problem.solve(), counts=100).values.round(3)
+        array([0.04, 0.04])
+        """
+        statement, given = self._statement, self._statement.given
+        check_differentiable(statement.rule)
+        p, shape = self._rows(result, "result"), given.table.data.shape
+        if not isinstance(counts, Real):
+            counts = read_weights(counts, given, "counts")
+        counts = np.broadcast_to(np.asarray(counts, float), shape).reshape(
+            -1, shape[-1]
+        )
+        with statement.naming_cells():
+            errors = standard_errors(
+                statement.instance(), p, self._solved(result, p), counts
+            )
+        return self._by_label(errors).rename("standard_error")
+
+    def _rows(self, probability: Data, what: str) -> Floats:
         given = self._statement.given
         return read_probability(probability, given, what).reshape(
             -1, self.code.n_labels
         )
 
-    def _label(self, rows: Any, **last: Any) -> xr.DataArray:
+    def _solved(self, result: Data, p: Floats) -> Mask:
+        solved = np.isfinite(p).all(axis=1)
+        if isinstance(result, xr.Dataset) and "status" in result:
+            status = self._rows(result.status.broadcast_like(result.label), "result")
+            solved &= status[:, 0] < Status.MAX_ITER
+        return solved
+
+    def _by_label(self, rows: Floats) -> xr.DataArray:
+        return self._label(rows, label=label_coord(self.code.labels))
+
+    def _label(self, rows: Floats | Mask, **last: xr.Variable) -> xr.DataArray:
         """Give flat rows the samples' dimensions and coordinates."""
         given = self._statement.given
         data = rows.reshape((*given.shape, *rows.shape[1:]))
@@ -382,16 +470,22 @@ class CouplingProblem:
         )
 
     # A pickle holds the constructor's arguments, and nothing private.
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Arguments:
         return self._statement.arguments()
 
-    def __setstate__(self, arguments: dict[str, Any]) -> None:
+    def __setstate__(self, arguments: Arguments) -> None:
         CouplingProblem.__init__(self, **arguments)
 
     def __repr__(self) -> str:
-        given = self._statement.given
-        return (
-            f"<CouplingProblem: rule {self._statement.rule.name!r}, "
-            f"{int(np.prod(given.shape))} samples, {self.code.n_classifiers} "
-            f"classifiers, {self.code.n_labels} labels>"
-        )
+        statement, code = self._statement, self.code
+        parts = [
+            f"rule {statement.rule.name!r}",
+            f"{math.prod(statement.given.shape)} samples",
+            f"{code.n_classifiers} classifiers",
+            f"{code.n_labels} labels",
+        ]
+        if statement.candidates is not None:
+            parts.append("candidates")
+        if statement.rule.constraints is not None:
+            parts.append(str(statement.rule.constraints))
+        return f"<CouplingProblem: {', '.join(parts)}>"

@@ -1,118 +1,149 @@
 """A problem as the user stated it, and the way from there to a labelled result."""
 
-import warnings
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from .._base.blocks import for_each_chunk
-from .._base.rows import is_lazy
-from .._base.status import Status
-from .._rules import resolve_rule
+from .._base.rows import Data, is_lazy
+from .._codes.code import Code
 from .._rules.base import Rule
-from .._rules.batch import Batch
-from .._solvers.chunks import CellError, Samples, chunk_size
+from .._rules.constraints import ConstraintsArgument
+from .._rules.stated import RuleArgument, state_rule
+from .._solvers.chunks import CellError, Samples
 from .._solvers.dispatch import check_rule
-from .._solvers.driver import Plan, make_plan, run_plan
 from .._solvers.outcome import Solution
-from ..exceptions import ConvergenceWarning
+from .candidates import Instance
 from .dataset import free_coords, result_dataset
-from .labelled import Input, read_input, read_probability, read_weights
+from .labelled import Input, read_candidates, read_input, read_probability, read_weights
 from .lazy import solve_lazily
+from .solving import CANDIDATES_CURE, Options, solve, warn_if_unconverged
+from .tables import Numbers
+
+
+class Arguments(TypedDict):
+    """What states a problem, and so what its pickle holds."""
+
+    predictions: Data
+    code: Code | str
+    rule: RuleArgument
+    weights: Data | None
+    logits: bool
+    candidates: Data | None
+    constraints: ConstraintsArgument | None
 
 
 @dataclass(frozen=True)
 class Statement:
-    """Predictions, code, rule and weights, whose shapes and names agree."""
+    """Predictions, code, rule, weights and candidates, whose shapes and names agree."""
 
     given: Input
-    rule_argument: Any
+    rule_argument: RuleArgument
     rule: Rule
-    weights: Any
+    weights: Numbers | None
     logits: bool
+    candidates: Numbers | None
 
     @classmethod
-    def read(
-        cls, predictions: Any, code: Any, rule: Any, weights: Any, logits: Any
-    ) -> "Statement":
+    def read(cls, arguments: Arguments) -> "Statement":
         """Check all but the values, which are checked as they are solved."""
-        definition, given = resolve_rule(rule), read_input(predictions, code)
-        if logits not in (True, False):
-            raise ValueError(f"logits must be True or False, not {logits!r}.")
-        check_rule(definition, given.column_code._structure, given.code.labels)
+        given = read_input(arguments["predictions"], arguments["code"])
+        weights, candidates = arguments["weights"], arguments["candidates"]
+        rule = state_rule(
+            arguments["rule"],
+            given.code,
+            constraints=arguments["constraints"],
+            columns=given.column_code,
+        )
+        check_options(rule, arguments["logits"], weights is not None)
+        structure = given.column_code._structure
+        check_rule(rule, structure, given.code.labels, must_identify=candidates is None)
         free_coords(given.dims, given.coords)
-        if weights is not None and not definition.takes_weights:
-            raise ValueError(
-                f"rule={definition.name!r} takes no weights. Leave them out, or use a "
-                "rule that does, such as 'kl' or 'quadratic'."
-            )
-        weights = None if weights is None else read_weights(weights, given)
-        return cls(given, rule, definition, weights, bool(logits))
+        return cls(
+            given,
+            arguments["rule"],
+            rule,
+            None if weights is None else read_weights(weights, given),
+            bool(arguments["logits"]),
+            None if candidates is None else read_candidates(candidates, given),
+        )
 
     @property
     def is_lazy(self) -> bool:
-        """Whether the predictions or the weights are dask arrays."""
-        return is_lazy(self.given.table.data) or is_lazy(self.weights)
+        """Whether any of the numbers are dask arrays."""
+        return any(map(is_lazy, (self.given.table.data, self.weights, self.candidates)))
 
     def checked_copy(self) -> "Statement":
         """Check the values in memory now, and detach them from the caller's arrays."""
         if not self.is_lazy:
-            samples = self.samples()
+            instance = self.instance()
             with self.naming_cells():
-                for_each_chunk(
-                    samples.batch, samples.size, chunk_size(samples.structure)
-                )
+                for start, stop in instance.blocks():
+                    instance.samples.batch(start, stop)
+                    instance.masks(start, stop)
         table = replace(self.given.table, data=self.given.table.data.copy())
-        weights = None if self.weights is None else self.weights.copy()
-        return replace(self, given=replace(self.given, table=table), weights=weights)
+        return replace(
+            self,
+            given=replace(self.given, table=table),
+            weights=None if self.weights is None else self.weights.copy(),
+            candidates=None if self.candidates is None else self.candidates.copy(),
+        )
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> Arguments:
         """Return arguments that state the same problem again."""
-        given = self.given
-        predictions = xr.DataArray(
-            given.table.data, given.coords, (*given.dims, "classifier")
-        ).assign_coords(classifier=list(given.column_code.names))
-        weights = self.weights
+        given, weights = self.given, self.weights
+        data, names = given.table.data, list(given.column_code.names)
+        index = given.table.indexes.get("sample")
+        if isinstance(index, pd.MultiIndex) and not (
+            given.coords.xindexes or is_lazy(data)
+        ):
+            predictions = pd.DataFrame(data, index, names)  # its levels stay an index
+        else:
+            predictions = xr.DataArray(data, given.coords, (*given.dims, "classifier"))
+            predictions = predictions.assign_coords(classifier=names)
         if weights is not None:
-            weights = predictions.copy(data=np.broadcast_to(weights, predictions.shape))
-        return {
-            "predictions": predictions,
-            "code": given.code,
-            "rule": self.rule_argument,
-            "weights": weights,
-            "logits": self.logits,
-        }
+            dims = (*given.dims, "classifier")[-weights.ndim :]
+            weights = xr.DataArray(weights, {"classifier": names}, dims)
+        constraints = self.rule.constraints
+        return Arguments(
+            predictions=predictions,
+            code=given.code,
+            rule=self.rule_argument,
+            weights=weights,
+            logits=self.logits,
+            candidates=self.candidates,
+            constraints=None if constraints is None else constraints.argument,
+        )
 
-    def samples(self) -> Samples:
-        """Return the samples in memory, computing them if they are lazy."""
-        values, structure = self.given.table.data, self.given.column_code._structure
-        return Samples(structure, np.asarray(values), self.logits, self.weights)
+    def instance(self, at: tuple[int, ...] | None = None) -> Instance:
+        """Return the samples, or the one at a position, computing any that are lazy."""
 
-    def one_sample(self, sample: Any) -> Batch:
-        """Return the sample at a flat or a multidimensional position."""
-        shape, values = self.given.shape, self.given.table.data
+        def selected(array: Numbers | None) -> Numbers | None:
+            if array is not None and at is not None:
+                array = np.broadcast_to(array, (*self.given.shape, array.shape[-1]))[at]
+            return None if array is None else np.asarray(array)
+
+        code, values = self.given.column_code, selected(self.given.table.data)
+        samples = Samples(code._structure, values, self.logits, selected(self.weights))
+        return Instance(code, self.rule, samples, selected(self.candidates))
+
+    def flat_position(self, sample: int | tuple[int, ...]) -> int:
+        """Check a flat or a multidimensional position, and return it flat."""
+        shape = self.given.shape
         try:
             if isinstance(sample, Integral):
-                row = range(int(np.prod(shape)))[int(sample)]
-            else:
-                row = int(np.ravel_multi_index(sample, shape))
+                return range(math.prod(shape))[int(sample)]
+            return int(np.ravel_multi_index(sample, shape))  # type: ignore[arg-type]
         except (IndexError, TypeError, ValueError):
             raise ValueError(
                 f"sample={sample!r} is not a position among samples of shape {shape}."
             ) from None
-        at = np.unravel_index(row, shape)
-        weights = self.weights
-        if weights is not None:
-            weights = np.broadcast_to(weights, values.shape)[at]
-        structure = self.given.column_code._structure
-        with self.naming_cells(row):
-            one = Samples(structure, np.asarray(values[at]), self.logits, weights)
-            return one.batch(0, 1)
 
     @contextmanager
     def naming_cells(self, first_row: int = 0) -> Iterator[None]:
@@ -121,56 +152,56 @@ class Statement:
             yield
         except CellError as error:
             sample = self.given.describe_sample(first_row + error.sample)
-            classifier = self.given.column_code.names[error.column]
+            classifier: object = self.given.column_code.names[error.column]
             if (columns := self.given.table.columns) and isinstance(columns[0], str):
                 classifier = columns[error.column]
             raise ValueError(error.describe(sample, classifier)) from None
 
-    def solve(
-        self,
-        solver: Any,
-        tol: Any,
-        max_iter: Any,
-        start: Any,
-        history: bool,
-        n_jobs: Any,
-    ) -> xr.Dataset:
+    def solve(self, options: Options, start: Data | None = None) -> xr.Dataset:
         """Solve now, or lazily if the input is lazy."""
-        given = self.given
-        plan = make_plan(
-            given.column_code, self.rule, solver, tol, max_iter, history, n_jobs
-        )
+        given, size = self.given, math.prod(self.given.shape)
+        plan = options.plan(given.column_code, self.rule, self.candidates is None)
+        plan = plan.for_samples(size)
         if start is not None:
             start = read_probability(start, given, "start")
             if (start < 0).any() or np.isinf(start).any():
                 raise ValueError("start must hold finite, non-negative probabilities.")
-        if self.is_lazy and history:
+        if self.is_lazy and options.history:
             raise ValueError(
                 "A history's length is unknown until the work is done, so it cannot be "
                 "lazy. Select some samples and call .compute() on them first."
             )
         if self.is_lazy:
             solution = solve_lazily(
-                plan, given.table.data, self.logits, self.weights, start, given.dims
+                plan,
+                options,
+                given.table.data,
+                self.logits,
+                given.dims,
+                weights=self.weights,
+                candidates=self.candidates,
+                start=start,
             )
-        else:
-            with self.naming_cells():
-                solution = run_plan(plan, self.samples(), start)
-            warn_if_unconverged(solution.status, plan, stacklevel=4)
-            solution = _with_shape(solution, given.shape)
+            return result_dataset(solution, plan, given.dims, given.coords)
+        with self.naming_cells():
+            solution, guesses = solve(self.instance(), plan, options, start)
+        warn_if_unconverged(solution.status, plan, stacklevel=4)
+        if guesses.count:
+            labels = [given.code.labels[label] for label in guesses.labels]
+            sample = given.describe_sample(guesses.first)
+            guesses.warn(size, sample, labels, CANDIDATES_CURE, 3)
+        solution = _with_shape(solution, given.shape)
         return result_dataset(solution, plan, given.dims, given.coords)
 
 
-def warn_if_unconverged(status: Any, plan: Plan, stacklevel: int) -> None:
-    """Give one warning for all the samples that stopped short."""
-    if count := np.count_nonzero(status == np.int8(Status.MAX_ITER)):
-        faster = "" if plan.solver.name == "newton" else ", or use solver='auto'"
-        warnings.warn(
-            f"{count} of {status.size} samples did not reach tol={plan.settings.tol:g} "
-            f"with solver={plan.solver.name!r} and max_iter={plan.settings.max_iter}; "
-            f"their status is MAX_ITER. Raise max_iter or tol{faster}.",
-            ConvergenceWarning,
-            stacklevel=stacklevel,
+def check_options(rule: Rule, logits: object, weighted: bool) -> None:
+    """Refuse weights for a rule that has no use for them, and a doubtful ``logits``."""
+    if logits not in (True, False):
+        raise ValueError(f"logits must be True or False, not {logits!r}.")
+    if weighted and not rule.takes_weights:
+        raise ValueError(
+            f"rule={rule.name!r} takes no weights. Leave them out, or use a rule that "
+            "does, such as 'kl' or 'quadratic'."
         )
 
 

@@ -1,46 +1,112 @@
-"""Reference answers, from code that the fast solvers do not use."""
+"""Judging a claimed answer: its loss, and a reference from code that shares nothing."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Mask
 from .._base.status import Status
-from .._codes.code import Code
-from .._rules.base import Formula, Rule
-from .._solvers.chunks import Samples, identified
-from .._solvers.driver import make_plan, run_plan
+from .._rules.base import Formula, Objective
+from .._solvers.chunks import Samples, chunk_size, identified
+from .._solvers.reference import agrees, reference_solver
+from .candidates import Instance
+from .solving import Options, solve_part
+
+# A probability this near to 0 counts as 0.
+NEGLIGIBLE = 1e-6
+
+
+class Reference(NamedTuple):
+    """The reference p (n, K), where its solve succeeded, and where the claim agrees."""
+
+    probability: Floats
+    solved: Mask
+    agrees: Mask
+    solver: str
+
+
+def losses(instance: Instance, p: Floats) -> Floats:
+    """Return the loss at (n, K) points; infinite where one gives mass to no candidate."""
+    rule = instance.rule
+    if not isinstance(rule, Objective):
+        return np.full(len(p), np.nan)
+    loss = np.zeros(len(p))
+    for part in instance.parts():
+        own = part.by_label(p).clip(0)
+        mass = own.sum(axis=1, keepdims=True)
+        if part.samples is not None and isinstance(part.rule, Objective):
+            own = np.where(mass > 0, own, 1) / np.where(mass > 0, mass, own.shape[1])
+            step = chunk_size(part.samples.structure)
+            for start in range(0, len(own), step):
+                rows = slice(start, min(start + step, len(own)))
+                batch = part.samples.batch(rows.start, rows.stop)
+                loss[part.rows[rows]] = part.rule.loss(batch, own[rows])
+        outside = p[part.rows].clip(0).sum(axis=1) - mass[:, 0]
+        loss[part.rows[outside > NEGLIGIBLE]] = np.inf
+    loss[np.isnan(p).any(axis=1)] = np.nan
+    return loss.clip(rule.least_loss)
 
 
 def reference_answer(
-    code: Code, rule: Rule, samples: Samples, claimed: Floats, solver: str
-) -> tuple[Floats, NDArray[np.bool_], str]:
-    """Return the reference p (n, K), where its solve succeeded, and the solver."""
+    instance: Instance, claimed: Floats, solver: str, atol: float
+) -> Reference:
+    """Solve every sample again, and compare the (n, K) claim with that."""
     if solver not in ("auto", "cvxpy", "scipy"):
         raise ValueError(
             f"verify needs an independent solver: 'auto', 'cvxpy' or 'scipy', not "
             f"{solver!r}."
         )
-    if isinstance(rule, Formula) and solver == "auto":
-        reference = _by_definition(rule, samples)
-        return reference, np.isfinite(reference).all(axis=1), "definition"
-    convex = rule.is_convex(code._structure)
-    if solver == "auto":
-        solver = "cvxpy" if convex else "scipy"
-    # Where there are several minima, descending from the claimed one too keeps SciPy
-    # from settling for a worse one. A wrong claim moves, or loses to another start.
-    start = None if convex else np.nan_to_num(claimed, nan=0).clip(0, 1)
-    solution = run_plan(make_plan(code, rule, solver), samples, start, also_search=True)
-    return solution.probability, solution.status < Status.MAX_ITER, solver
+    code, rule, n = instance.code, instance.rule, len(claimed)
+    by_definition = isinstance(rule, Formula) and solver == "auto"
+    if solver == "auto" and not by_definition:
+        solver = reference_solver(rule, code._structure)
+    options = Options(solver)
+    plan = options.plan(code, rule, must_identify=False).for_samples(n)
+    reference, solved = np.zeros(claimed.shape), np.ones(n, dtype=bool)
+    agreed = (np.abs(np.where(instance.masks(0, n), 0, claimed)) <= atol).all(axis=1)
+    for part in instance.parts():
+        own, samples, own_code = part.by_label(claimed), part.samples, part.layout.code
+        if samples is None or own_code is None:
+            part.put_by_label(reference, 1)
+            agreed[part.rows] &= np.abs(own[:, 0] - 1) <= atol
+            continue
+        if isinstance(part.rule, Formula):
+            p = _by_definition(part.rule, samples)
+            solved[part.rows] = np.isfinite(p).all(axis=1)
+        else:
+            # Where there are several minima, descending from the claimed one too keeps
+            # SciPy from settling for a worse one. A wrong claim moves, or loses.
+            convex = part.rule.is_convex(samples.structure)
+            start = None if convex else np.nan_to_num(own, nan=0).clip(0, 1)
+            solution = solve_part(
+                plan, options, own_code, part.rule, samples, start, also_search=True
+            )
+            p, solved[part.rows] = (
+                solution.probability,
+                solution.status < Status.MAX_ITER,
+            )
+        part.put_by_label(reference, p)
+        step = chunk_size(samples.structure)
+        for first in range(0, len(p), step):
+            rows = slice(first, min(first + step, len(p)))
+            batch = samples.batch(rows.start, rows.stop)
+            agreed[part.rows[rows]] &= agrees(
+                part.rule, batch, own[rows], p[rows], atol
+            )
+    return Reference(
+        reference, solved, agreed, "definition" if by_definition else solver
+    )
 
 
-def _by_definition(rule: Formula, samples: Samples) -> Any:
+def _by_definition(rule: Formula, samples: Samples) -> Floats:
     matrix = samples.structure.matrix
     reference = np.full((samples.size, matrix.shape[1]), np.nan)
+    if rule.confounded(samples.structure):
+        return reference
     for row in range(samples.size):
         batch = samples.batch(row, row + 1)
         if identified(rule, batch) is None:
-            shares = rule.reference(matrix, batch.r[0], batch.weights[0])
+            weights = batch.weights[0] / batch.weights[0].max()
+            shares = rule.reference(matrix, batch.r[0], weights)
             reference[row] = shares / shares.sum()
     return reference

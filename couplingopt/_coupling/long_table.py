@@ -1,0 +1,189 @@
+"""A long table of comparisons, checked and sorted by query and pair."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._base.arrays import Floats, Indices, Mask, Selection
+from .._base.frames import plain_names, to_pandas
+from .._base.messages import listing
+from .._base.precision import LARGEST_LOGIT
+from .._base.rows import Data
+from .layouts import places_among_equals, to_logits
+
+# How far outside [0, 1] single precision can leave a probability.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """Rows in order of ``cell``, which counts through every query's pairs in turn."""
+
+    queries: pd.Index | None
+    names: pd.Index  # every distinct label
+    sizes: Indices  # each query's number of labels
+    labels: Indices  # those labels, query after query, as places in ``names``
+    cell: Indices
+    ends: Indices  # (2, rows): the places of a and b among their query's labels
+    logits: Floats
+    weights: Floats | None
+
+    @cached_property
+    def starts(self) -> Indices:
+        """Where each query's rows start, and where the last one's end."""
+        bounds = np.r_[0, np.cumsum(self.sizes * (self.sizes - 1) // 2)]
+        return np.searchsorted(self.cell, bounds)
+
+    @cached_property
+    def first_label(self) -> Indices:
+        """Where each query's labels start."""
+        return np.cumsum(self.sizes) - self.sizes
+
+    def labels_of(self, queries: Indices) -> Indices:
+        """Return the labels of some queries of one size, a row for each."""
+        slots = np.arange(self.sizes[queries[0]])
+        return self.labels[self.first_label[queries, None] + slots]
+
+    def forward(self, rows: Selection) -> Floats:
+        """Return those rows' log-odds of the earlier label against the later."""
+        logits = self.logits[rows]
+        return np.where(self.ends[0, rows] < self.ends[1, rows], logits, -logits)
+
+    def merged(self) -> "Comparisons":
+        """Replace each pair's rows by their mean probability."""
+        first = np.flatnonzero(places_among_equals(self.cell) == 0)
+        odds = np.exp(self.forward(slice(None)).clip(-LARGEST_LOGIT, LARGEST_LOGIT))
+        shares = np.nan_to_num([odds / (1 + odds), 1 / (1 + odds)])
+        won, lost = np.add.reduceat(shares, first, axis=1)
+        with np.errstate(invalid="ignore"):  # a pair with no answer stays NaN
+            logits = np.log(won / lost)
+        ends = np.sort(self.ends[:, first], axis=0)
+        return replace(self, cell=self.cell[first], ends=ends, logits=logits)
+
+    def describe(self, query: int) -> str:
+        """Name a query for a message."""
+        if self.queries is None:
+            return "the only query"
+        return f"query {plain_names(self.queries[[query]])[0]!r}"
+
+
+def read_comparisons(
+    table: Data,
+    a: Hashable,
+    b: Hashable,
+    probability: Hashable,
+    by: Hashable | Sequence[Hashable] | None,
+    weight: Hashable | None,
+    logits: bool,
+) -> Comparisons:
+    """Check a table's columns, and number its queries, labels and pairs."""
+    frame = table.to_dataframe() if isinstance(table, xr.Dataset) else to_pandas(table)
+    if not isinstance(frame, pd.DataFrame):
+        raise ValueError(
+            f"table must be a frame with named columns, not {type(table).__name__}. "
+            "For an array of predictions, use couple."
+        )
+    query, queries = _queries(frame, by)
+    sides = [_column(frame, "a", a), _column(frame, "b", b)]
+    label, names = pd.factorize(pd.concat(sides, ignore_index=True))
+    label = label.reshape(2, -1)
+    for side, own in zip(sides, label, strict=True):
+        _refuse(side, own < 0, "Every row needs both of its labels.")
+    _refuse(sides[1], label[0] == label[1], f"So is {a!r}; drop such rows.")
+
+    values = _numbers(column := _column(frame, "probability", probability))
+    if not logits:
+        advice = (
+            "That is outside [0, 1]. For log-odds, pass logits=True; for percentages, "
+            "divide by 100."
+        )
+        _refuse(column, (values < -_ROUNDING) | (values > 1 + _ROUNDING), advice)
+        values = to_logits(values)
+    weights = None
+    if weight is not None:
+        weights = _numbers(column := _column(frame, "weight", weight))
+        advice = "Weights must be finite and non-negative; 0 makes a row abstain."
+        _refuse(column, ~((weights >= 0) & (weights < np.inf)), advice)
+
+    # An entry is a label within a query.
+    label += query * len(names)
+    entry, entries = pd.factorize(label.ravel(), size_hint=len(names))
+    del label
+    owner, named = np.divmod(entries, max(len(names), 1))
+    by_query, slot = np.argsort(owner, kind="stable"), np.empty(len(entries), np.int32)
+    slot[by_query] = places_among_equals(owner[by_query])
+    sizes, ends = np.bincount(owner), slot[entry].reshape(2, -1)
+    del entry
+
+    n_pairs, low = sizes * (sizes - 1) // 2, np.minimum(*ends)
+    cell = low * (2 * sizes[query] - low - 3) // 2 + np.maximum(*ends) - 1
+    cell += (np.cumsum(n_pairs) - n_pairs)[query]
+    if (cell[1:] < cell[:-1]).any():
+        order = np.argsort(cell, kind="stable")
+        cell, ends, values = cell[order], ends.take(order, axis=1), values[order]
+        weights = None if weights is None else weights[order]
+    return Comparisons(
+        queries, names, sizes, named[by_query], cell, ends, values, weights
+    )
+
+
+def _queries(
+    frame: pd.DataFrame, by: Hashable | Sequence[Hashable] | None
+) -> tuple[Indices, pd.Index | None]:
+    if by is None:
+        return np.zeros(len(frame), dtype=np.intp), None
+    several = isinstance(by, list) or (
+        isinstance(by, tuple) and by not in frame.columns
+    )
+    keys = [_column(frame, "by", name) for name in (by if several else [by])]  # type: ignore[union-attr]
+    if not keys:
+        return _queries(frame, None)
+    for key in keys:
+        _refuse(key, key.isna().to_numpy(), "Every row needs its query.")
+    query, distinct = pd.factorize(keys[0])
+    if len(keys) == 1:
+        return query, distinct
+    for key in keys[1:]:
+        own, distinct = pd.factorize(key)
+        query = pd.factorize(query * len(distinct) + own)[0]
+    first = np.unique(query, return_index=True)[1]
+    return query, pd.MultiIndex.from_arrays([key.iloc[first] for key in keys])
+
+
+def _column(frame: pd.DataFrame, argument: str, name: object) -> pd.Series:
+    if pd.api.types.is_hashable(name) and name is not None:
+        if name in frame.columns and isinstance(column := frame[name], pd.Series):
+            return column
+        if name not in frame.columns and name in frame.index.names:
+            return frame.index.get_level_values(name).to_series(frame.index)
+    shown = repr(name) if pd.api.types.is_hashable(name) else type(name).__name__
+    raise ValueError(
+        f"{argument} must name one column of the table, not {shown}. The columns are "
+        f"{listing(frame.columns)}."
+    )
+
+
+def _numbers(column: pd.Series) -> Floats:
+    if column.dtype.kind in "cmM":
+        _refuse(column, np.ones(len(column), dtype=bool), "That is not a real number.")
+    if column.dtype.kind not in "biuf":
+        numbers = pd.to_numeric(column.astype(object), errors="coerce")
+        _refuse(
+            column,
+            (numbers.isna() & column.notna()).to_numpy(),
+            "That is not a number.",
+        )
+        column = numbers
+    return column.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _refuse(column: pd.Series, bad: Mask, advice: str) -> None:
+    if bad.any():
+        cell = column.iloc[[bad.argmax()]]
+        row, value = plain_names(cell.index)[0], cell.tolist()[0]
+        shown = "missing" if cell.isna().all() else repr(value)
+        raise ValueError(f"In row {row!r}, {column.name!r} is {shown}. {advice}")
