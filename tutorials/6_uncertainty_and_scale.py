@@ -1,53 +1,91 @@
 # %% [markdown]
 # # Uncertainty and scale
 #
-# What if the predictions have more dimensions than samples and classifiers? `couple`
-# works along `classifier` and carries every other dimension through. That turns
-# posterior draws into intervals, and lets Dask take a raster that does not fit in
-# memory.
+# How sure can we be of coupled probabilities, and what if there are millions of them?
+# `couple` works along `classifier` and carries every other dimension through. That
+# lets us check an interval by simulation in one call, and lets Dask take a raster that
+# does not fit in memory.
 #
-# ## From posterior draws to intervals
+# ## From counts to intervals
 #
-# Tasters have compared three teas in pairs. With a uniform prior, each pair's
-# probability has a beta posterior. We draw from it in the `chain` and `draw` layout
-# that PyMC, Stan and ArviZ use.
+# Tasters have compared three teas in pairs. Each pair's share of wins is its
+# prediction, and its number of games is its weight. `standard_error` then says how far
+# the probabilities would move if the tasting were repeated. We build each interval on
+# the logit scale, which keeps it between 0 and 1.
 
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
+from scipy.special import expit, logit, softmax
 
 import couplingopt as co
 
+
+def intervals(wins, games, code):
+    """Return the probabilities, and the ends of their 95% intervals."""
+    # A small prior on the labels gives even one that never won an interval.
+    rule = co.AlphaDivergence(-1, pseudocount=0.25)
+    problem = co.CouplingProblem(wins / games, code, rule=rule, weights=games)
+    result = problem.solve()
+    p = result.probability
+    margin = 1.96 * problem.standard_error(result, games) / (p * (1 - p))
+    lower, upper = expit(logit(p) - margin), expit(logit(p) + margin)
+    return xr.Dataset({"probability": p, "lower": lower, "upper": upper})
+
+
+teas = co.Code.one_vs_one(["assam", "sencha", "oolong"])
+tasting = intervals(np.array([14, 11, 4]), np.array([20, 20, 10]), teas)
+print(tasting.drop_vars("rule").to_pandas().round(2))
+
+# %% [markdown]
+# Assam is probably ahead, but fifty comparisons leave its interval overlapping
+# oolong's. The probabilities alone would have hidden that.
+#
+# ## Do the intervals hold?
+#
+# A 95% interval should contain the truth in 95% of experiments. Here is a hard case:
+# 20 labels, and only five games for each pair. We simulate 100 such experiments.
+#
+# We also try a recipe that looks just as natural. It draws each pair's probability from
+# its own beta posterior, couples every draw, and takes quantiles.
+
+# %%
 rng = np.random.default_rng(0)
-code = co.Code.one_vs_one(["assam", "sencha", "oolong"])
-wins, losses = np.array([14, 11, 4]), np.array([6, 9, 6])
-draws = xr.DataArray(
-    rng.beta(1 + wins, 1 + losses, size=(4, 1000, 3)),
-    dims=("chain", "draw", "classifier"),
-    coords={"classifier": list(code.names)},
-)
-posterior = co.couple(draws, code, weights=wins + losses)
-print(dict(posterior.probability.sizes), "converged:", bool(posterior.converged.all()))
+code, games = co.Code.one_vs_one(20), np.full(190, 5)
+strength = rng.normal(size=(100, 20))
+truth = xr.DataArray(softmax(strength, axis=1), dims=("sample", "label"))
+wins = rng.binomial(games, expit(strength @ code.matrix.T))
+
+found = intervals(wins, games, code)
+
+draws = rng.beta(1 + wins, 1 + games - wins, size=(100, *wins.shape))
+draws = xr.DataArray(draws, dims=("draw", "sample", "classifier"))
+coupled = co.couple(draws, code, weights=games).probability
+low, high = coupled.quantile([0.025, 0.975], "draw")
+
+recipes = {"Standard errors": (found.lower, found.upper), "Beta draws": (low, high)}
+for name, (lower, upper) in recipes.items():
+    print(f"{name} cover {((lower <= truth) & (truth <= upper)).mean().item():.0%}")
 
 # %%
-p = posterior.probability
-print(p.quantile([0.025, 0.5, 0.975], ("chain", "draw")).to_pandas().round(2))
-print((p == p.max("label")).mean(("chain", "draw")).to_series().round(2))
-
-# %%
-for label in code.labels:
-    plt.hist(p.sel(label=label).values.ravel(), 40, alpha=0.6, label=label)
-plt.xlabel("Probability of being the favourite tea")
-plt.ylabel("Draws")
-plt.legend()
+figure, axes = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
+order = truth[0].argsort().values
+for ax, (name, (lower, upper)) in zip(axes, recipes.items(), strict=True):
+    ax.vlines(range(20), lower[0, order], upper[0, order], label="95% interval")
+    ax.plot(truth[0, order], "k.", label="Truth")
+    ax.set(title=name, xlabel="Labels, weakest first", xticks=[], yscale="log")
+axes[0].set_ylabel("Probability, in the first experiment")
+axes[0].legend()
 plt.show()
 
 # %% [markdown]
-# The first table is each tea's median and 95% interval; the second is the share of
-# draws in which it leads. Assam is probably ahead, but fifty comparisons leave its
-# interval overlapping oolong's. Coupling the posterior *means* would have given one
-# vector and hidden that.
+# The beta draws miss at both ends. A uniform prior adds two even games to every pair,
+# which is 38 games for each label beside its 95 real ones. That pulls all the labels
+# toward the middle. Put a prior on the labels instead, as the pseudocount does.
+#
+# Standard errors need each classifier to have had trials of its own. If one test set
+# scored all the classifiers, resample its rows and couple each resample instead.
 #
 # ## A chunked raster
 #

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -104,3 +105,43 @@ def test_a_code_is_fitted_to_labels_by_name():
     assert_array_equal(code.matrix, [[-1, 1, 0], [1, 0, -1]])
     with pytest.raises(ValueError, match="data's labels"):
         code_for_labels(code, list("abc"))
+
+
+@pytest.mark.parametrize("count", [10**9, 10**30, np.int64(10**9), range(10**9)])
+def test_an_absurd_number_of_labels_is_refused_at_once(count):
+    kinds = "one_vs_one", "one_vs_rest", "exhaustive", "random_dense", "random_sparse"
+    for kind in kinds:
+        with pytest.raises(ValueError, match="limit"):
+            getattr(co.Code, kind)(count)
+    with pytest.raises(ValueError, match="limit"):
+        co.Code([[1, -1]], count)
+
+
+def test_many_pairs_need_no_matrix_and_pickle_small():
+    tracemalloc.start()
+    code = co.Code.one_vs_one(300)
+    stored = pickle.dumps(code)
+    assert code.is_one_vs_one
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < code.matrix.nbytes / 2
+    assert len(stored) < 2000
+    # This is the call that the first release's pickles make.
+    old = co.Code(code.matrix, code.labels, code.names)
+    assert old == code == pickle.loads(stored)
+    assert hash(old) == hash(code)
+    assert pickle.dumps(old) == pickle.dumps(code) == stored
+
+
+@given(st.lists(st.permutations([0, 1, 2, 3]), min_size=1, max_size=7), st.booleans())
+def test_pairs_and_their_matrix_are_one_code(orders, named):
+    identity = np.eye(4, dtype=int)
+    matrix = [identity[a] - identity[b] for a, b, *_ in orders]
+    code = co.Code(matrix, names=[*"tuvwxyz"][: len(orders)] if named else None)
+    again = pickle.loads(pickle.dumps(code))
+    assert (again, again.names) == (code, code.names)
+    assert_array_equal(again.matrix, matrix)
+    assert not again.matrix.flags.writeable
+    sides = np.vstack([code.matrix > 0, code.matrix < 0])
+    for structure in (code._structure, again._structure):
+        assert_array_equal(structure.sides.toarray(), sides)

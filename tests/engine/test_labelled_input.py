@@ -159,7 +159,8 @@ def test_a_code_that_cannot_separate_its_labels_needs_a_pseudocount(code, named)
     with pytest.raises(ValueError, match=f"{named}.*pseudocount"):
         co.couple([0.3, 0.5], code)
     problem = co.CouplingProblem([0.3, 0.5], code, rule=co.AlphaDivergence(-1, 0.01))
-    assert problem.verify(problem.solve()).verified
+    with pytest.warns(co.IdentificationWarning, match="share of 'c', 'd' open"):
+        assert problem.verify(problem.solve()).verified
 
 
 def test_one_vs_rest_columns_may_be_the_labels():
@@ -336,3 +337,60 @@ def test_a_dimension_called_iteration_clashes_only_with_a_history():
     assert problem.solve().loss.dims == ("iteration",)
     with pytest.raises(ValueError, match="Rename"):
         problem.solve(history=True)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{}.{}", "{}_vs_{}", "p_{}_{}", "{}-{} prob", "('{}', '{}')", '{{"{}","{}"}}'],
+)
+def test_other_tools_names_are_matched_too(form, expected):
+    pairs = [("fig", "apple"), ("apple", "pear"), ("fig", "pear")]
+    frame = pd.DataFrame(1 - R[:, [2, 0, 1]], columns=[form.format(*p) for p in pairs])
+    for code in (CODE, "ovo"):
+        p = co.couple(frame, code).probability.sel(label=list(CODE.labels))
+        assert_allclose(p, expected, atol=1e-13)
+    with pytest.raises(ValueError, match="another layout"):
+        co.couple(frame, co.Code.one_vs_one(3))
+
+
+@pytest.mark.parametrize("columns", [["r12", "r13", "r23"], ["a.b", "a.c", "b.c"]])
+def test_other_tools_names_in_the_usual_order_keep_numbered_labels(columns, expected):
+    for code in (co.Code.one_vs_one(3), "ovo"):
+        p = co.couple(pd.DataFrame(R, columns=columns), code).probability
+        assert_array_equal(p.sel(label=[0, 1, 2]), expected)
+
+
+def test_other_tools_names_for_one_vs_rest():
+    frame = pd.DataFrame([[0.1, 0.7, 0.2]], columns=["c_vs_rest", "a.rest", "b v rest"])
+    result = co.couple(frame, co.Code.one_vs_rest([*"abc"]))
+    assert_allclose(result.probability, [[0.7, 0.2, 0.1]])
+
+
+@pytest.mark.parametrize(
+    "labels", [["A+", "B+", "O-"], ["n/a", "yes", "no"], ["sit", "walk", "run", "rest"]]
+)
+def test_ovo_finds_labels_that_look_like_grammar(labels):
+    code = co.Code.one_vs_one(labels)
+    r = noisy_predictions(code, 2)
+    result = co.couple(pd.DataFrame(r, columns=code.names), "ovo")
+    xr.testing.assert_allclose(result.drop_vars("sample"), co.couple(r, code))
+
+
+def test_a_label_that_is_misspelt_once_is_not_a_new_label():
+    columns = ["pear/apple", "pear/fig", "aple/fig"]
+    with pytest.raises(ValueError, match="Spell them alike"):
+        co.couple(pd.DataFrame(R, columns=columns), "ovo")
+
+
+def test_two_orders_that_disagree_can_be_averaged():
+    judged = np.array([[0, 0.9, 0.5], [0.3, 0, np.nan], [0.7, 0.3, 0]])
+    with pytest.raises(ValueError, match="average=True"):
+        co.pairs_from_matrix(judged)
+    assert_allclose(co.pairs_from_matrix(judged, average=True), [0.8, 0.4, 0.7])
+    assert_allclose(
+        co.pairs_from_matrix(np.triu(SQUARE), average=True), [0.9, 0.4, 0.7]
+    )
+    for same_side_wins in (np.zeros((3, 3)), np.ones((3, 3))):
+        assert_allclose(co.pairs_from_matrix(same_side_wins, average=True), 0.5)
+    with pytest.raises(ValueError, match="not both probabilities"):
+        co.pairs_from_matrix(SQUARE * 10, average=True)
