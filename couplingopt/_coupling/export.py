@@ -17,7 +17,7 @@ _LOG_OF_ZERO = -800.0
 
 
 def cvxpy_problem(instance: Instance) -> cvxpy.Problem:
-    """State the only sample's problem, with an entry in its variable for every label."""
+    """State the only sample's problem, in a variable that has every label."""
     import cvxpy as cp
 
     (part,) = instance.parts()

@@ -76,8 +76,8 @@ def standard_errors(
                 if (bad := (batch.w[:, 0] > 0) & ~(own_counts[rows] > 0)).any():
                     row, column = rows[bad.nonzero()[0][0]], bad.nonzero()[1][0]
                     fault = (
-                        f"is {own_counts[row, column]:g}. Every classifier that answers "
-                        "needs a positive number of trials."
+                        f"is {own_counts[row, column]:g}. Every classifier that "
+                        "answers needs a positive number of trials."
                     )
                     raise CellError(
                         "count", fault, part.rows[row], columns[row, column]
@@ -90,7 +90,7 @@ def standard_errors(
 
 
 def _delta(rule: Rule, batch: Batch, p: Floats, counts: Floats) -> Floats:
-    """Return the root of the diagonal of J·diag(1/(n·ρ·(1 − ρ)))·Jᵀ, with J at r = ρ."""
+    """Return the root of the diagonal of J·diag(1/(nρ(1 − ρ)))·Jᵀ, with J at r = ρ."""
     structure, (n, size) = batch.structure, p.shape
     p = p / p.sum(axis=1, keepdims=True)
     plus, minus = structure.side_sums(p).swapaxes(0, 1)

@@ -51,7 +51,7 @@ class Guesses:
         rows: Indices,
         labels: Indices,
     ) -> None:
-        """Count such samples, which are ``rows``, with ``labels``, of a larger problem."""
+        """Count such samples. ``rows`` and ``labels`` place them in the whole."""
         structure = samples.structure
         if not rule.prior(structure.n_labels).any():
             return

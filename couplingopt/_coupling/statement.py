@@ -100,9 +100,8 @@ class Statement:
         given, weights = self.given, self.weights
         data, names = given.table.data, list(given.column_code.names)
         index = given.table.indexes.get("sample")
-        if isinstance(index, pd.MultiIndex) and not (
-            given.coords.xindexes or is_lazy(data)
-        ):
+        stacked = isinstance(given.coords.indexes.get("sample"), pd.MultiIndex)
+        if isinstance(index, pd.MultiIndex) and not stacked and not is_lazy(data):
             predictions = pd.DataFrame(data, index, names)  # its levels stay an index
         else:
             predictions = xr.DataArray(data, given.coords, (*given.dims, "classifier"))

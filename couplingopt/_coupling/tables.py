@@ -43,7 +43,7 @@ def read_table(values: Data, last_dim: str, what: str, masked: float = np.nan) -
         return _from_xarray(values, last_dim, what, masked)
     index = row_index(values)
     if is_dask_frame(values) and values.ndim == 2:
-        _from_pandas(values.head(0, npartitions=1), what)  # refuses columns of dates
+        _from_pandas(values.partitions[0].compute(), what)  # names a column of text
         data = values.astype(float).to_dask_array(lengths=True)
         return with_rows(data, _names(values.columns), index)
     values = to_pandas(values)

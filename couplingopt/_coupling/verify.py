@@ -26,7 +26,7 @@ class Reference(NamedTuple):
 
 
 def losses(instance: Instance, p: Floats) -> Floats:
-    """Return the loss at (n, K) points; infinite where one gives mass to no candidate."""
+    """Return the loss at (n, K) points; infinite for mass outside the candidates."""
     rule = instance.rule
     if not isinstance(rule, Objective):
         return np.full(len(p), np.nan)

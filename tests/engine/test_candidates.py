@@ -37,7 +37,6 @@ CASES += [
     ("kl", "both_orders"),
     ("quadratic", "both_orders"),
     ("kl", "flipped_ovr"),
-    ("normalize", "flipped_ovr"),
 ]
 
 

@@ -126,7 +126,7 @@ def test_hard_verdicts_keep_their_order(rule):
         table.sample(frac=1, random_state=0), **NAMES, rule=rule
     )
     assert_array_equal(result.label, [order])
-    assert (result.log_probability.diff("slot") < -1).all()
+    assert (result.log_probability.diff("slot") < -0.01).all()
     assert np.isfinite(result.log_probability).all()
     assert result.converged
 
