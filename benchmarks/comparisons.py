@@ -87,14 +87,16 @@ def long_tables(n_queries, peer_queries):
 
 def candidates():
     rng, rows = np.random.default_rng(0), []
-    for name, code, rule, n in [
-        ("One-vs-one", co.Code.one_vs_one(26), "kl", 20_000),
-        ("One-vs-one", co.Code.one_vs_one(26), "quadratic", 20_000),
-        ("One-vs-rest", co.Code.one_vs_rest(26), "kl", 20_000),
-        ("Dense", co.Code.random_dense(26, random_state=0), "kl", 2_000),
+    for name, code, rule, kept, n in [
+        ("One-vs-one", co.Code.one_vs_one(26), "kl", 10, 20_000),
+        ("One-vs-one", co.Code.one_vs_one(26), "quadratic", 10, 20_000),
+        ("One-vs-rest", co.Code.one_vs_rest(26), "kl", 10, 20_000),
+        ("Dense", co.Code.random_dense(26, random_state=0), "kl", 6, 2_000),
+        ("Dense", co.Code.random_dense(26, random_state=0), "kl", 10, 2_000),
+        ("Sparse", co.Code.random_sparse(26, random_state=0), "quadratic", 10, 2_000),
     ]:
         r = rng.uniform(0.05, 0.95, (n, code.n_classifiers))
-        masks = rng.random((n, 26)).argsort(axis=1) < 10
+        masks = rng.random((n, 26)).argsort(axis=1) < kept
         solve = partial(co.couple, r, code, rule=rule)
         solve(candidates=masks), solve()
         times = best_times(
@@ -102,7 +104,8 @@ def candidates():
         )
         rows.append(
             {
-                "10 of 26 labels, others for each sample": name,
+                "Code on 26 labels": name,
+                "Candidates, others for each sample": kept,
                 "Rule": rule,
                 "µs a sample": 1e6 * times["own"] / n,
                 "Time / without candidates": times["own"] / times["none"],

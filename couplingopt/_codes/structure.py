@@ -1,6 +1,6 @@
 """What solvers need to know about a code's matrix, each part worked out once."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -171,7 +171,7 @@ class Structure:
     @cached_property
     def _jacobian(self) -> Floats:
         """Unit gradients of each row's odds, at a p that has no special symmetry."""
-        generic = np.random.default_rng(0).uniform(1, 2, (self.n_labels, 1))
+        generic = _generic_point(self.n_labels)
         plus, minus = self.matrix > 0, self.matrix < 0
         rows = plus / (plus @ generic) - minus / (minus @ generic)
         return rows / np.linalg.norm(rows, axis=1, keepdims=True)
@@ -179,6 +179,11 @@ class Structure:
     def _gram(self, answered: Mask) -> Floats:
         rows = self._jacobian[answered]
         return rows.T @ rows + 1 / self.n_labels  # the last term is Σp = 1
+
+
+@lru_cache(maxsize=32)
+def _generic_point(n_labels: int) -> Floats:
+    return np.random.default_rng(0).uniform(1, 2, (n_labels, 1))
 
 
 class PairStructure(Structure):

@@ -16,7 +16,7 @@ from .._solvers import numpy_seconds
 from .._solvers.chunks import Samples
 from .._solvers.outcome import Solution
 from .dataset import solution_dataset
-from .layouts import BLOCK_CELLS, equal_groups, places_among_equals, repeated_pairs
+from .layouts import equal_groups, pieces, places_among_equals, repeated_pairs
 from .long_table import Comparisons, read_comparisons
 from .solving import (
     Guesses,
@@ -159,8 +159,7 @@ def _groups(rows: Comparisons, shared: bool) -> Iterator[_Group]:
     kinds = (rows.sizes * (repeats.max() + 1) + repeats)[padded]
     for group in (np.flatnonzero(padded)[group] for group in equal_groups(kinds)):
         code = repeated_pairs(int(rows.sizes[group[0]]), int(repeats[group[0]]))
-        step = max(BLOCK_CELLS // 8 // code.n_classifiers, 8)
-        for queries in np.split(group, range(step, len(group), step)):
+        for queries in pieces(group, code):
             sample = np.repeat(np.arange(len(queries)), n_rows[queries])
             own = rows.starts[queries][sample] + places_among_equals(sample)
             pair = rows.cell[own] - first_cell[queries][sample]
@@ -180,25 +179,20 @@ def _best_first(rows: Comparisons, solution: Solution) -> dict[str, xr.Variable]
     which = rows.labels[np.where(is_label, rows.first_label[:, None] + order, 0)]
     names = storable("label", rows.names)
     if names.dtype.kind in "iu" and not is_label.all():
-        if (
-            np.abs(names.to_numpy().astype(float)).max() >= 2**53
-        ):  # NaN would round them
-            names = storable("label", rows.names.astype(str))
-    dims = "sample", "slot"
-    label = xr.Variable(dims, names.to_numpy()[which], names.attrs)
+        exact = np.abs(names.values.astype(float)).max() < 2**53
+        names = storable("label", rows.names.astype(float if exact else str))
+    label, dims = names.values[which], ("sample", "slot")
     if not is_label.all():
-        label = (
-            label.where(is_label, "")
-            if label.dtype == object
-            else label.where(is_label)
+        label = label.astype(float) if label.dtype == bool else label
+        label[~is_label] = {"O": "", "M": "NaT", "m": "NaT"}.get(
+            label.dtype.kind, np.nan
         )
-    label.encoding = names.encoding
 
     def ordered(values: Floats) -> xr.Variable:
         return xr.Variable(dims, np.take_along_axis(values, order, axis=1))
 
     return {
-        "label": label,
+        "label": xr.Variable(dims, label, names.attrs, names.encoding),
         "probability": ordered(solution.probability),
         "log_probability": ordered(solution.log_probability),
         "n_labels": xr.Variable("sample", rows.sizes.astype(np.int32)),

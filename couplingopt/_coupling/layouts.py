@@ -1,8 +1,8 @@
 """Each sample's code without the labels that it cannot have.
 
-Dropping labels drops the classifiers that are left with an empty side. On pairs and on
-one-vs-rest, what remains depends only on how many labels are left, so samples with
-different candidates are still solved together.
+Dropping labels drops the classifiers that are left with an empty side. What remains is
+often part of a standard code on that many labels. Samples with different candidates are
+then solved together on that code, in which the classifiers that they lack abstain.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,6 +22,8 @@ BLOCK_CELLS = 2**20
 # Past this size, a table of every pair's classifiers costs more than it saves.
 _MOST_TABLE_CELLS = 2**22
 _MOST_REPEATS = 8
+# Past this many labels, the exhaustive code costs more than a solve for each sample.
+_MOST_SPLIT_LABELS = 8
 # Stands for a classifier of a restricted code that the whole code does not have.
 ABSENT = -1
 
@@ -66,27 +68,43 @@ def arrangement(structure: Structure, symmetric: bool) -> Callable[[Mask], _Grou
 
     Only a ``symmetric`` rule lets labels stand in for one another.
     """
-    return (symmetric and _by_count(structure)) or partial(_by_pattern, structure)
+    lay_out: Callable[[Indices], _Groups] = partial(_own_codes, structure)
+    if symmetric and structure.is_one_vs_rest:
+        lay_out = partial(_as_one_vs_rest, structure)
+    elif symmetric and structure.is_pairwise:
+        if (table := _pair_table(structure)) is not None:
+            lay_out = partial(_as_pairs, structure, table)
+    elif symmetric and structure.is_full:
+        lay_out = partial(_as_splits, structure)
+
+    def arrange(masks: Mask) -> _Groups:
+        for group in equal_groups(masks.sum(axis=1)):
+            labels = masks[group].nonzero()[1].reshape(len(group), -1)
+            if labels.shape[1] == 1:
+                yield group, Layout(None, labels, np.empty((1, 0), dtype=np.intp))
+            else:
+                yield from ((group[rows], layout) for rows, layout in lay_out(labels))
+
+    return arrange
 
 
-def _lone(labels: Indices) -> Layout:
-    return Layout(None, labels, np.empty((1, 0), dtype=np.intp))
+# Each of these takes the (n, k) candidates of samples that have equally many.
 
 
-def _by_pattern(structure: Structure, masks: Mask) -> _Groups:
-    packed = np.packbits(masks, axis=1)
-    for rows in equal_groups(packed.view(f"V{packed.shape[1]}")[:, 0]):
-        yield rows, _without_labels(structure, masks[rows[0]])
+def _own_codes(structure: Structure, labels: Indices) -> _Groups:
+    keys = np.ascontiguousarray(labels).view(f"V{labels[0].nbytes}")[:, 0]
+    for rows in equal_groups(keys):
+        yield rows, _own_code(structure, labels[rows[0]])
 
 
-def _without_labels(structure: Structure, mask: Mask) -> Layout:
-    labels = np.flatnonzero(mask)
-    if (size := len(labels)) == 1:
-        return _lone(labels[None])
+def _own_code(structure: Structure, labels: Indices) -> Layout:
+    size = len(labels)
     if structure.is_pairwise:
-        columns = np.flatnonzero(mask[structure.pairs].all(axis=0))
-        places = mask.cumsum() - 1
-        kept: Structure = PairStructure(places[structure.pairs[:, columns]], size)
+        places = np.full(structure.n_labels, ABSENT)
+        places[labels] = np.arange(size)
+        pairs = places[structure.pairs]
+        columns = np.flatnonzero((pairs != ABSENT).all(axis=0))
+        kept: Structure = PairStructure(pairs[:, columns], size)
     else:
         matrix = structure.matrix[:, labels]
         columns = np.flatnonzero((matrix.max(axis=1) > 0) & (matrix.min(axis=1) < 0))
@@ -97,51 +115,25 @@ def _without_labels(structure: Structure, mask: Mask) -> Layout:
     return Layout(Code._of(kept, range(size)), labels[None], columns[None])
 
 
-class _ByCount:
-    """Lays out the samples of a pairwise or one-vs-rest code by their label counts."""
-
-    def __init__(self, structure: Structure, table: Indices, flipped: Mask) -> None:
-        # The table holds the row of each label, or the rows of each pair.
-        self.is_one_vs_rest, self.table = structure.is_one_vs_rest, table
-        self.flipped = flipped if flipped.any() else None
-
-    def __call__(self, masks: Mask) -> _Groups:
-        for group in equal_groups(masks.sum(axis=1)):
-            labels = masks[group].nonzero()[1].reshape(len(group), -1)
-            size = labels.shape[1]
-            if size == 1:
-                yield group, _lone(labels)
-            elif self.is_one_vs_rest:
-                yield (
-                    group,
-                    self._layout(_one_vs_rest(size), labels, self.table[labels]),
-                )
-            else:
-                yield from self._pairs(group, labels)
-
-    def _pairs(self, group: Indices, labels: Indices) -> _Groups:
-        size, repeats = labels.shape[1], len(self.table)
-        code, (first, second) = repeated_pairs(size, repeats), every_pair(size)
-        step = max(BLOCK_CELLS // code.n_classifiers, 8)
-        for start in range(0, len(group), step):
-            own = labels[start : start + step]
-            columns = np.hstack([*self.table[:, own[:, first], own[:, second]]])
-            yield group[start : start + step], self._layout(code, own, columns)
-
-    def _layout(self, code: Code, labels: Indices, columns: Indices) -> Layout:
-        flipped = None if self.flipped is None else self.flipped[columns]
-        return Layout(code, labels, columns, flipped)
+def pieces(rows: Indices, code: Code) -> list[Indices]:
+    """Cut samples into lots whose predictions on a code are few enough to copy."""
+    step = max(BLOCK_CELLS // 4 // code.n_classifiers, 8)
+    return np.split(rows, range(step, len(rows), step))
 
 
 _one_vs_rest = lru_cache(maxsize=64)(Code.one_vs_rest)
 
 
-def _by_count(structure: Structure) -> _ByCount | None:
-    if structure.is_one_vs_rest:
-        rows = np.argsort(structure.lone_label)
-        return _ByCount(structure, rows, ~structure.lone_is_positive)
-    if not structure.is_pairwise:
-        return None
+def _as_one_vs_rest(structure: Structure, labels: Indices) -> _Groups:
+    columns = np.argsort(structure.lone_label)[labels]
+    forward = structure.lone_is_positive
+    flipped = None if forward.all() else ~forward[columns]
+    code = _one_vs_rest(labels.shape[1])
+    yield np.arange(len(labels)), Layout(code, labels, columns, flipped)
+
+
+def _pair_table(structure: Structure) -> Indices | None:
+    """Return each pair's rows as (repeats, K, K), unless that is too large."""
     size, (low, high) = structure.n_labels, np.sort(structure.pairs, axis=0)
     order = np.argsort(keys := low * size + high, kind="stable")
     repeat = places_among_equals(keys[order])
@@ -150,7 +142,52 @@ def _by_count(structure: Structure) -> _ByCount | None:
         return None
     table = np.full((repeats, size, size), ABSENT)
     table[repeat, low[order], high[order]] = order
-    return _ByCount(structure, table, structure.pairs[0] != low)
+    return table
+
+
+def _as_pairs(structure: Structure, table: Indices, labels: Indices) -> _Groups:
+    size, backward = labels.shape[1], np.greater(*structure.pairs)
+    code, (first, second) = repeated_pairs(size, len(table)), every_pair(size)
+    for rows in pieces(np.arange(len(labels)), code):
+        own = labels[rows]
+        columns = np.hstack([*table[:, own[:, first], own[:, second]]])
+        yield (
+            rows,
+            Layout(code, own, columns, backward[columns] if backward.any() else None),
+        )
+
+
+@lru_cache(maxsize=64)
+def _repeated_splits(n_labels: int, repeats: int) -> Code:
+    return Code(np.tile(Code.exhaustive(n_labels).matrix, (repeats, 1)))
+
+
+def _as_splits(structure: Structure, labels: Indices) -> _Groups:
+    n, size = labels.shape
+    if size > _MOST_SPLIT_LABELS:
+        yield from _own_codes(structure, labels)
+        return
+    # Row s − 1 of the exhaustive code sets the first label against the bits of s.
+    against, n_splits = structure.matrix.T < 0, 2 ** (size - 1) - 1
+    backward = against[labels[:, 0]]
+    split = np.zeros(backward.shape, dtype=np.uint8)
+    for label in labels.T[1:]:
+        split = 2 * split + (against[label] != backward)
+    order = np.argsort(split, axis=1, kind="stable")
+    split = np.take_along_axis(split, order, axis=1).astype(np.intp)
+    keys = split + (n_splits + 1) * np.arange(n)[:, None]
+    repeat = places_among_equals(keys.ravel()).reshape(split.shape) * (split > 0)
+    for group in equal_groups(repeats := repeat.max(axis=1) + 1):
+        code = _repeated_splits(size, int(repeats[group[0]]))
+        for rows in pieces(group, code):
+            sample, place = split[rows].nonzero()
+            at = rows[sample], place
+            columns = np.full((len(rows), code.n_classifiers), ABSENT)
+            columns[sample, repeat[at] * n_splits + split[at] - 1] = order[at]
+            yield (
+                rows,
+                Layout(code, labels[rows], columns, backward[rows[:, None], columns]),
+            )
 
 
 def places_among_equals(ordered: Indices) -> Indices:

@@ -88,14 +88,21 @@ def read_comparisons(
             "For an array of predictions, use couple."
         )
     query, queries = _queries(frame, by)
-    sides = [_column(frame, "a", a), _column(frame, "b", b)]
+    # With each query's rows together, hashing its labels stays within the cache.
+    together = _sorting(query)
+    query = query[together]
+
+    def read(argument: str, name: Hashable) -> pd.Series:
+        return _column(frame, argument, name).iloc[together]
+
+    sides = [read("a", a), read("b", b)]
     label, names = pd.factorize(pd.concat(sides, ignore_index=True))
     label = label.reshape(2, -1)
     for side, own in zip(sides, label, strict=True):
         _refuse(side, own < 0, "Every row needs both of its labels.")
     _refuse(sides[1], label[0] == label[1], f"So is {a!r}; drop such rows.")
 
-    values = _numbers(column := _column(frame, "probability", probability))
+    values = _numbers(column := read("probability", probability))
     if not logits:
         advice = (
             "That is outside [0, 1]. For log-odds, pass logits=True; for percentages, "
@@ -105,7 +112,7 @@ def read_comparisons(
         values = to_logits(values)
     weights = None
     if weight is not None:
-        weights = _numbers(column := _column(frame, "weight", weight))
+        weights = _numbers(column := read("weight", weight))
         advice = "Weights must be finite and non-negative; 0 makes a row abstain."
         _refuse(column, ~((weights >= 0) & (weights < np.inf)), advice)
 
@@ -122,13 +129,23 @@ def read_comparisons(
     n_pairs, low = sizes * (sizes - 1) // 2, np.minimum(*ends)
     cell = low * (2 * sizes[query] - low - 3) // 2 + np.maximum(*ends) - 1
     cell += (np.cumsum(n_pairs) - n_pairs)[query]
-    if (cell[1:] < cell[:-1]).any():
-        order = np.argsort(cell, kind="stable")
-        cell, ends, values = cell[order], ends.take(order, axis=1), values[order]
-        weights = None if weights is None else weights[order]
+    order = _sorting(cell)
+    cell, ends, values = cell[order], ends[:, order], values[order]
+    weights = None if weights is None else weights[order]
     return Comparisons(
         queries, names, sizes, named[by_query], cell, ends, values, weights
     )
+
+
+def _sorting(keys: Indices) -> Selection:
+    """Return what sorts non-negative keys, with equal ones in their own order."""
+    if not (keys[1:] < keys[:-1]).any():
+        return slice(None)
+    shift = len(keys).bit_length()
+    if int(keys.max()).bit_length() + shift > 62:
+        return np.argsort(keys, kind="stable")
+    # NumPy sorts values several times as fast as it finds their stable order.
+    return np.sort(keys << shift | np.arange(len(keys))) & (1 << shift) - 1
 
 
 def _queries(

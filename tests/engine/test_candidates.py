@@ -81,6 +81,17 @@ def test_each_pattern_is_solved_on_the_code_without_the_rest(name, kind):
             assert status[row] == wanted.status
 
 
+def test_many_candidates_of_a_dense_code():
+    code = co.Code.random_dense(11, random_state=0)
+    masks = np.random.default_rng(0).permutation(11) < np.array([[7], [8], [9], [10]])
+    r = noisy_predictions(code, 4)
+    p = co.couple(r, code, rule="quadratic", candidates=masks).probability.values
+    for row, mask in enumerate(masks):
+        kept, own = without(code, mask)
+        wanted = co.couple(r[row, kept], own, rule="quadratic").probability
+        assert_allclose(p[row, mask], wanted, atol=1e-9)
+
+
 def test_a_label_that_only_the_pseudocount_decides():
     r, rule = [0.8, 0.7, np.nan, 0.6, np.nan, np.nan], co.AlphaDivergence(-1, 1e-4)
     with pytest.warns(
