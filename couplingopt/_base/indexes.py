@@ -131,7 +131,7 @@ def match_rows(
         and not repeated(own.names)
     ):
         own = own.reorder_levels(wanted.names)
-    if own.equals(wanted):
+    if _dtypes(own) == _dtypes(wanted) and own.equals(wanted):
         return None
     fault = f"They have {own.nlevels} and {wanted.nlevels} levels."
     if own.nlevels == wanted.nlevels:
@@ -148,6 +148,10 @@ def match_rows(
         f"The index of {what} does not match that of {whose}. {fault} Give both the "
         "same index, or pass a plain array to match by position."
     )
+
+
+def _dtypes(index: pd.Index) -> list[str]:
+    return [str(level.dtype) for level in getattr(index, "levels", [index])]
 
 
 def _comparable(index: pd.Index) -> pd.Index:

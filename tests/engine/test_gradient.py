@@ -11,6 +11,8 @@ from scipy.special import expit
 
 import couplingopt as co
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 SMOOTH = [p for p in DEFINED if p[0] not in ("markov", "pkpd", "vote", "normalize")]
 
 
