@@ -5,14 +5,16 @@ of frame to know, and every kind follows the same rules.
 """
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from .messages import decoded
 from .rows import Data, in_memory, is_dask_frame, library, wrapped
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def to_pandas(data: Data) -> Data:
@@ -22,7 +24,7 @@ def to_pandas(data: Data) -> Data:
     count as frames. Only where :func:`row_index` gives an index does the result's
     index mean anything.
     """
-    if isinstance(data, pd.DataFrame | pd.Series | xr.DataArray | xr.Dataset):
+    if isinstance(data, pd.DataFrame | pd.Series) or library(data) == "xarray":
         return data
     if isinstance(data, np.ndarray):
         return pd.DataFrame(np.atleast_1d(data)) if data.dtype.names else data
@@ -53,8 +55,9 @@ def row_index(data: Data) -> pd.Index | None:
     """Return the labels of the rows; None for a container that has only positions."""
     if isinstance(data, pd.DataFrame | pd.Series):
         return data.index
-    if isinstance(data, xr.DataArray):
-        return dimension_index(data.coords, data.dims[0]) if data.ndim else None
+    if library(data) == "xarray":
+        has_rows = hasattr(data, "coords") and getattr(data, "ndim", 0)
+        return dimension_index(data.coords, data.dims[0]) if has_rows else None
     if is_dask_frame(data):
         return data.index.compute()
     if isinstance(data, Mapping):
@@ -68,7 +71,7 @@ def row_index(data: Data) -> pd.Index | None:
     return None
 
 
-def dimension_index(coords: xr.Coordinates, dim: Hashable) -> pd.Index | None:
+def dimension_index(coords: "xr.Coordinates", dim: Hashable) -> pd.Index | None:
     """Return the labels along a dimension, whether or not xarray indexes them."""
     return coords[dim].to_index() if dim in coords else None
 

@@ -236,7 +236,7 @@ def _match_recognised(
 ) -> Match:
     rows = [place.row for place in found if place]
     absent = sorted(set(range(code.n_classifiers)) - set(rows))
-    faults = {
+    faults: dict[str, Columns] = {
         "not in the code": [c for c, at in zip(columns, found, strict=True) if not at],
         "missing": [code.names[row] for row in absent],
         "given twice": [code.names[row] for row in repeated(rows)],

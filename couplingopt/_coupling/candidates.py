@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._base.arrays import Floats, Indices, Mask
 from .._codes.code import Code
@@ -32,15 +32,20 @@ class Restricted(NamedTuple):
     rule: Rule
     samples: Samples | None
 
-    def by_label(self, whole: NDArray[np.generic]) -> Floats:
+    def by_label(self, whole: Floats) -> Floats:
         """Select these samples' candidates from an (n, K) array."""
         return whole[self.rows[:, None], self.layout.labels]
+
+    def possible(self) -> Indices:
+        """Return the (n or 1, k) candidates, less any that constraints force to 0."""
+        constraints, labels = self.rule.constraints, self.layout.labels
+        return labels if constraints is None else labels[:, constraints.linear.support]
 
     def by_classifier(self, whole: Floats) -> Floats:
         """Select these samples' classifiers from an (n, M) array."""
         return whole[self.rows[:, None], self.layout.columns]
 
-    def put_by_label(self, whole: NDArray[np.generic], own: object) -> None:
+    def put_by_label(self, whole: NDArray[np.generic], own: ArrayLike) -> None:
         """Store a number for each of these samples' candidates."""
         whole[self.rows[:, None], self.layout.labels] = own
 

@@ -1,6 +1,7 @@
 """Coupling a long table of comparisons, in which every query has its own labels."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,15 @@ import xarray as xr
 from .._backends.choice import choose_backend
 from .._base.arrays import Floats, Indices
 from .._base.indexes import index_coords, storable
+from .._base.messages import listing
 from .._base.rows import Data
 from .._codes.code import Code
-from .._rules.stated import RuleArgument
+from .._codes.names import Label
+from .._rules.alpha import AlphaDivergence
+from .._rules.base import Rule
+from .._rules.stated import RuleArgument, state_rule
 from .._solvers import numpy_seconds
 from .._solvers.chunks import Samples
-from .._solvers.outcome import Solution
 from .dataset import solution_dataset
 from .layouts import equal_groups, pieces, places_among_equals, repeated_pairs
 from .long_table import Comparisons, read_comparisons
@@ -64,7 +68,8 @@ def couple_comparisons(
     weight : column name, optional
         Each row's weight.
     rule : str, AlphaDivergence or ConvexRule, default "kl"
-        Any rule for pairs. ``"pkpd"`` takes the mean of a pair's rows.
+        Any rule for pairs. ``"pkpd"`` takes the mean of a pair's rows. A
+        pseudocount for each label must be a dict.
     logits, solver, tol, max_iter, n_jobs
         As for :func:`couple`.
 
@@ -105,30 +110,57 @@ def couple_comparisons(
         for size, count in zip(sizes.tolist(), counts.tolist(), strict=True)
     )
     plan = plan._replace(backend=choose_backend(seconds))
-    solution = unsolved(len(rows.sizes), int(sizes.max(initial=0)), logs=True)
-    guesses, shared = Guesses(), stated.is_symmetric and not _has_prior_by_label(rule)
+    solution = unsolved(len(rows.sizes), int(sizes.max(initial=0)))
+    log_p = solution.probability.copy()
+    guesses, shared = Guesses(), stated.is_symmetric and _prior_by_label(rule) is None
     for queries, code, samples in _groups(rows, shared):
         if stated.needs(code._structure):  # too few pairs for this rule
             continue
         labels = rows.labels_of(queries)
-        own_rule = stated if shared else _rule_for(rule, code, rows.names[labels[0]])
         try:
+            own_rule = (
+                stated if shared else _rule_for(rule, code, rows.names[labels[0]])
+            )
             own = solve_part(plan, options, code, own_rule, samples, logs=True)
         except ValueError as error:
             raise ValueError(f"At {rows.describe(queries[0])}: {error}") from None
         guesses.look(own_rule, samples, own.status, queries, labels)
         store_figures(solution, queries, own)
         solution.probability[queries, : code.n_labels] = own.probability
-        solution.log_probability[queries, : code.n_labels] = own.log_probability
+        log_p[queries, : code.n_labels] = own.log_probability
 
     warn_if_unconverged(solution.status, plan, stacklevel=3)
     if guesses.count:
         first, names = rows.describe(guesses.first), rows.names[guesses.labels].tolist()
         cure = "Add rows that compare them with the others."
         guesses.warn(len(rows.sizes), first, names, cure, 2)
-    variables = _best_first(rows, solution)
+    variables = _best_first(rows, solution.probability, log_p)
     return solution_dataset(
         variables, solution, plan, ("sample",), index_coords(rows.queries)
+    )
+
+
+def _prior_by_label(rule: RuleArgument) -> Mapping[Label, float] | None:
+    prior = rule.pseudocount if isinstance(rule, AlphaDivergence) else None
+    if isinstance(prior, tuple):
+        raise ValueError(
+            "A table's labels have no order, so give the pseudocounts by label, in a "
+            "dict."
+        )
+    return prior if isinstance(prior, Mapping) else None
+
+
+def _rule_for(rule: RuleArgument, code: Code, labels: Iterable[Label] | None) -> Rule:
+    """Tie a rule to one query's labels; without them, to any labels."""
+    prior = _prior_by_label(rule)
+    if prior is None or not isinstance(rule, AlphaDivergence):
+        return state_rule(rule, code)
+    if labels is None:
+        return state_rule(replace(rule, pseudocount=max(prior.values())), code)
+    if absent := [label for label in labels if label not in prior]:
+        raise ValueError(f"pseudocount lacks {listing(absent)}. Give every label one.")
+    return state_rule(
+        replace(rule, pseudocount=[prior[label] for label in labels]), code
     )
 
 
@@ -149,7 +181,7 @@ def _groups(rows: Comparisons, shared: bool) -> Iterator[_Group]:
     n_pairs, n_rows = rows.sizes * (rows.sizes - 1) // 2, np.diff(rows.starts)
     padded = shared & (repeats * n_pairs <= _MOST_CELLS_A_ROW * n_rows + _FREE_CELLS)
     for query in np.flatnonzero(~padded):
-        own = slice(rows.starts[query], rows.starts[query + 1])
+        own = np.arange(rows.starts[query], rows.starts[query + 1])
         code = Code._of_pairs(rows.ends[:, own], range(rows.sizes[query]))
         weights = None if rows.weights is None else rows.weights[None, own]
         samples = Samples(code._structure, rows.logits[None, own], True, weights)
@@ -172,9 +204,8 @@ def _groups(rows: Comparisons, shared: bool) -> Iterator[_Group]:
             yield _Group(queries, code, Samples(code._structure, values, True, weights))
 
 
-def _best_first(rows: Comparisons, solution: Solution) -> dict[str, xr.Variable]:
-    assert solution.log_probability is not None
-    order = np.argsort(-solution.log_probability, axis=1, kind="stable")  # NaN is last
+def _best_first(rows: Comparisons, p: Floats, log_p: Floats) -> dict[str, xr.Variable]:
+    order = np.argsort(-log_p, axis=1, kind="stable")  # NaN is last
     is_label = order < rows.sizes[:, None]
     which = rows.labels[np.where(is_label, rows.first_label[:, None] + order, 0)]
     names = storable("label", rows.names)
@@ -193,7 +224,7 @@ def _best_first(rows: Comparisons, solution: Solution) -> dict[str, xr.Variable]
 
     return {
         "label": xr.Variable(dims, label, names.attrs, names.encoding),
-        "probability": ordered(solution.probability),
-        "log_probability": ordered(solution.log_probability),
+        "probability": ordered(p),
+        "log_probability": ordered(log_p),
         "n_labels": xr.Variable("sample", rows.sizes.astype(np.int32)),
     }

@@ -73,6 +73,7 @@ def solution_dataset(
     }
     own_coords: dict[str, object] = {"rule": plan.rule.name}
     if solution.history is not None:
+        free_coords(dims, None, {"iteration"})
         for place, name in enumerate(("loss_history", "gap_history")):
             history = solution.history[..., place]
             variables[name] = xr.Variable((*dims, "iteration"), history)

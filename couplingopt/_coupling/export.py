@@ -21,7 +21,7 @@ def cvxpy_problem(instance: Instance) -> cvxpy.Problem:
     import cvxpy as cp
 
     (part,) = instance.parts()
-    size, kept = instance.code.n_labels, part.layout.labels[0]
+    size, kept = instance.code.n_labels, part.possible()[0]
     dropped = np.setdiff1d(np.arange(size), kept)
     if part.samples is None:
         # The whole problem says which variable to use, and refuses a formula.

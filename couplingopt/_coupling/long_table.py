@@ -35,7 +35,7 @@ class Comparisons:
     @cached_property
     def starts(self) -> Indices:
         """Where each query's rows start, and where the last one's end."""
-        bounds = np.r_[0, np.cumsum(self.sizes * (self.sizes - 1) // 2)]
+        bounds = np.cumsum(np.append(0, self.sizes * (self.sizes - 1) // 2))
         return np.searchsorted(self.cell, bounds)
 
     @cached_property

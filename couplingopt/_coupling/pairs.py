@@ -143,7 +143,8 @@ def _is_padding(own: Floats, other: Floats, average: bool) -> Mask:
     """Tell whether a triangle has no nonzero entry, while the other has something."""
     # Beside hard verdicts, zeros can be a judge for whom the second always wins.
     filled = (other > 0) & (other < 1) if average else ~np.isnan(other)
-    return ~np.nan_to_num(own).any(-1, keepdims=True) & filled.any(-1, keepdims=True)
+    blank = ~np.nan_to_num(own).any(-1, keepdims=True)
+    return np.asarray(blank & filled.any(-1, keepdims=True))
 
 
 def _merge_triangles(

@@ -413,8 +413,9 @@ class CouplingProblem:
         Returns
         -------
         xarray.DataArray
-            By sample and label. It is 0 for a label that is no candidate, and NaN for
-            any other of probability zero, or in a sample that did not converge.
+            By sample and label. It is 0 for a label that the candidates or constraints
+            rule out. It is NaN for any other label of probability zero, and in a sample
+            that did not converge.
             Linear constraints that bind are held as equalities.
 
         Raises
@@ -450,7 +451,7 @@ class CouplingProblem:
         )
 
     def _solved(self, result: Data, p: Floats) -> Mask:
-        solved = np.isfinite(p).all(axis=1)
+        solved = np.isfinite(p.sum(axis=1))
         if isinstance(result, xr.Dataset) and "status" in result:
             status = self._rows(result.status.broadcast_like(result.label), "result")
             solved &= status[:, 0] < Status.MAX_ITER

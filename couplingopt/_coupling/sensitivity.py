@@ -51,7 +51,9 @@ def standard_errors(
     A label on the boundary is held at zero, like one that is no candidate.
     """
     n, size = p.shape
-    allowed = instance.masks(0, n)
+    allowed = np.zeros(p.shape, dtype=bool)
+    for part in instance.parts():
+        allowed[part.rows[:, None], part.possible()] = True
     at_zero = backpropagate(instance, p, np.zeros(p.shape)).at_zero
     free = allowed & ~at_zero & (p > UNDERFLOW)
     solved = solved & free.any(axis=1)
@@ -74,7 +76,8 @@ def standard_errors(
                 kept = np.flatnonzero(solved[part.rows[start : start + step]])
                 rows, batch = start + kept, batch.take(kept)
                 if (bad := (batch.w[:, 0] > 0) & ~(own_counts[rows] > 0)).any():
-                    row, column = rows[bad.nonzero()[0][0]], bad.nonzero()[1][0]
+                    place, column = np.argwhere(bad)[0].tolist()
+                    row = rows[place]
                     fault = (
                         f"is {own_counts[row, column]:g}. Every classifier that "
                         "answers needs a positive number of trials."

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.arrays import Floats, Indices
 from .._base.messages import listing
@@ -47,7 +48,7 @@ class Guesses:
         self,
         rule: Rule,
         samples: Samples,
-        status: Indices,
+        status: NDArray[np.int8],
         rows: Indices,
         labels: Indices,
     ) -> None:
@@ -173,7 +174,7 @@ def _certain(n_samples: int, rule: Rule, history: bool) -> Solution:
     return solution
 
 
-def warn_if_unconverged(status: Indices, plan: Plan, stacklevel: int) -> None:
+def warn_if_unconverged(status: NDArray[np.int8], plan: Plan, stacklevel: int) -> None:
     """Give one warning for all the samples that stopped short."""
     if count := np.count_nonzero(status == np.int8(Status.MAX_ITER)):
         faster = "" if plan.solver.name == "newton" else ", or use solver='auto'"

@@ -123,7 +123,7 @@ class Statement:
     def instance(self, at: tuple[int, ...] | None = None) -> Instance:
         """Return the samples, or the one at a position, computing any that are lazy."""
 
-        def selected(array: Numbers | None) -> Numbers | None:
+        def selected(array: Numbers) -> Numbers:
             if array is not None and at is not None:
                 array = np.broadcast_to(array, (*self.given.shape, array.shape[-1]))[at]
             return None if array is None else np.asarray(array)

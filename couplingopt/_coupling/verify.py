@@ -63,7 +63,7 @@ def reference_answer(
     options = Options(solver)
     plan = options.plan(code, rule, must_identify=False).for_samples(n)
     reference, solved = np.zeros(claimed.shape), np.ones(n, dtype=bool)
-    agreed = (np.abs(np.where(instance.masks(0, n), 0, claimed)) <= atol).all(axis=1)
+    agreed = np.abs(np.where(instance.masks(0, n), 0, claimed)).max(axis=1) <= atol
     for part in instance.parts():
         own, samples, own_code = part.by_label(claimed), part.samples, part.layout.code
         if samples is None or own_code is None:

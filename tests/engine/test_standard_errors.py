@@ -68,7 +68,7 @@ def test_the_delta_method_by_finite_differences(rule, kind, options):
         ("alpha_0.3_mass", "sparse"),
     ],
 )
-def test_intervals_cover(rule, kind):
+def test_intervals_cover(rule, kind, numpy_backend):
     code, rng = CODES[kind], np.random.default_rng(0)
     p = softmax(np.linspace(0, 1, code.n_labels))
     counts = rng.integers(100, 400, code.n_classifiers)
@@ -113,7 +113,7 @@ def test_counts_are_needed_only_where_a_classifier_answers():
 
 
 @pytest.mark.parametrize(("n_labels", "n_games", "runs"), [(20, 5, 60), (3, 20, 500)])
-def test_the_tutorials_intervals_cover(n_labels, n_games, runs):
+def test_the_tutorials_intervals_cover(n_labels, n_games, runs, numpy_backend):
     path = Path(__file__).parents[2] / "tutorials" / "6_uncertainty_and_scale.py"
     script, names = ast.parse(path.read_text(encoding="utf-8")), {}
     kinds = ast.Import | ast.ImportFrom | ast.FunctionDef
