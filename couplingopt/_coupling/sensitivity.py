@@ -70,7 +70,7 @@ def standard_errors(
             own_p, own_counts = part.by_label(p), part.by_classifier(counts)
             columns = np.broadcast_to(part.layout.columns, own_counts.shape)
             own = np.full(own_p.shape, np.nan)
-            step = max(chunk_size(part.samples.structure) // own.shape[1], 1)
+            step = max(chunk_size(part.samples.structure) // len(own.T), 1)
             for start in range(0, len(own), step):
                 batch = part.samples.batch(start, min(start + step, len(own)))
                 kept = np.flatnonzero(solved[part.rows[start : start + step]])

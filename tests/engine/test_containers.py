@@ -125,7 +125,7 @@ def test_a_dask_frame_stays_lazy_and_keeps_its_index():
     assert result.probability.chunks
     assert_allclose(result.probability, co.couple(frame, "ovo").probability)
     assert result["sample"].values.tolist() == [*"wxyz"]
-    with pytest.raises(ValueError, match="'id'.*not numeric"):
+    with pytest.raises(ValueError, match=r"'id'.*not numeric"):
         co.couple(dd.from_pandas(frame.assign(id="x"), 2), "ovo")
 
 
