@@ -7,7 +7,7 @@ others held fixed, and updates the gradient in one batch of kernel rows.
 import numpy as np
 from scipy import sparse
 
-from .._backends.numba.svm_pairs import solve_block
+from .._backends.numba.svm_pairs import MAX_CHECKS, solve_block
 from .._backends.numba.svm_rows import Source
 from .._backends.numba.svm_smo import COEF, GRADIENT, HIGH, LOW, SIGN, Limits
 from .._base.arrays import Floats, Indices, Mask
@@ -19,6 +19,8 @@ from .workspace import new_workspace, source_of
 # A block is solved until its violation has fallen to this share of the pair's.
 _PROGRESS = 0.1
 _MOST_STEPS_PER_ROW = 200
+# Every row of a block is computed, moved or not, so costly rows come in small blocks.
+_COSTLY_BLOCK_ROWS = 512
 # Kernel values between two looks at Ctrl-C.
 _CHUNK_VALUES = 2**23
 
@@ -54,8 +56,12 @@ class PairKernel:
             return source_of(self._X), self._slot[rows]
         if self.n_features:
             return source_of(self._X, self._kernel), rows
-        X = self._X[rows]
-        return source_of(kernel_against(X, self._kernel)(X)), np.arange(len(rows))
+        self._keep(rows)
+        if (self._slot[rows] >= 0).all():
+            matrix = self._kept[np.ix_(self._slot[rows], rows)]
+        else:
+            matrix = kernel_against(X := self._X[rows], self._kernel)(X)
+        return source_of(matrix), np.arange(len(rows))
 
     def times(self, rows: Indices, coef: Floats, targets: Indices) -> Floats:
         """Return K[targets, rows] @ coef."""
@@ -108,6 +114,8 @@ def solve_by_blocks(
     coef, gradient = table[COEF], table[GRADIENT]
     every = np.arange(table.shape[1])
     trained = np.flatnonzero(table[LOW] < table[HIGH])
+    if not kernel.n_features:
+        size = min(size, _COSTLY_BLOCK_ROWS)
     work = new_workspace(size, kernel.n_features)
     steps = 0
 
@@ -125,38 +133,38 @@ def solve_by_blocks(
         gradient[active] -= kernel.times(block[moved], change, active)
         return taken if moved.any() else 0
 
-    def descend(active: Indices, enough: float) -> None:
-        """Bring the violation among a shrinking set of rows below ``enough``."""
+    def descend(active: Indices) -> None:
+        """Bring the violation among a shrinking set of rows below ``tol``."""
         nonlocal steps
         recent = active[:0]
         while steps < limits.max_iter:
             check_not_abandoned()
             rising, falling = _open_gradients(table, active)
             top, bottom = rising.max(), falling.min()
-            if not top - bottom >= enough:
+            if not top - bottom >= limits.tol:
                 return
-            urgency = np.maximum(rising - bottom, top - falling)
             block, recent = _choose(active, rising, falling, recent, size)
             if limits.shrinking:
-                active = active[urgency >= -_MARGIN * (top - bottom)]
+                active = active[(rising >= bottom) | (falling <= top)]
             taken = improve(block, max(limits.tol, _PROGRESS * (top - bottom)), active)
             if not taken:
                 return
             steps += taken
 
-    for checks in range(_MAX_ROUNDS):
+    # Shrinking may have left out a row that came to violate. A check fails for that
+    # reason ever less, and for rounding always about as much.
+    least, failures = np.inf, 0
+    while True:
         support = np.flatnonzero(coef)
         gradient[:] = table[SIGN] - kernel.times(support, coef[support], every)
-        before = steps
-        if checks < _MAX_ROUNDS - 1:
-            descend(trained, limits.tol)
+        rising, falling = _open_gradients(table, trained)
+        violation = rising.max() - falling.min()
+        failures = 0 if violation < least else failures + 1
+        least, before = min(least, violation), steps
+        if failures < 4 * MAX_CHECKS:
+            descend(trained)
         if steps == before:
-            break
-    return steps
-
-
-_MARGIN = 0.0
-_MAX_ROUNDS = 100
+            return steps
 
 
 def _open_gradients(table: Floats, rows: Indices) -> tuple[Floats, Floats]:

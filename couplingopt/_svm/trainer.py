@@ -30,7 +30,6 @@ from .workspace import new_table, new_workspace, source_of
 
 # Beyond this a fold could keep a trace of the held-out rows from a warm start.
 _LOOSEST_WARM_TOL = 1e-2
-_BLOCK_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -113,8 +112,8 @@ def _solve(job: Job, fits: _Fits) -> None:
     if not whole.all():
         # Too few pairs to go round: the threads share each pair's kernel rows instead.
         outer = n_threads if (~whole).sum() >= 2 * n_threads else 1
-        size = min(_BLOCK_ROWS, job.most_rows_at_once)
-        room = max(job.room // outer - 3 * size**2, 0)
+        size = job.most_rows_at_once
+        room = job.room * 9 // (10 * outer)  # the rest is for the blocks
         solve = partial(_solve_large, fits, size, room, n_threads // outer)
         spread(solve, pairs[~whole], outer)
 
