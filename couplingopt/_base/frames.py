@@ -33,9 +33,10 @@ def to_pandas(data: Data) -> Data:
         columns = {name: to_pandas(column) for name, column in data.items()}
         return pd.DataFrame(columns) if are_columns else pd.Series(columns)
     if isinstance(data, list | tuple):
-        if data and all(isinstance(row, Mapping | pd.Series) for row in data):
-            return pd.DataFrame([dict(row) for row in data])
-        return data
+        if not data or not all(map(_is_named_row, data)):
+            return data
+        rows = (row.to_series() if library(row) == "xarray" else row for row in data)
+        return pd.DataFrame([dict(row) for row in rows])
     if is_dask_frame(data):
         return data.compute()
     if library(data) == "pyarrow" and hasattr(data, "to_pandas"):
@@ -49,6 +50,12 @@ def to_pandas(data: Data) -> Data:
         if list(converted.columns) == [f"column_{j}" for j in numbers]:
             converted.columns = numbers
     return converted
+
+
+def _is_named_row(row: Data) -> bool:
+    if library(row) == "xarray":
+        return getattr(row, "ndim", 0) == 1 and row.dims[0] in row.coords
+    return isinstance(row, Mapping | pd.Series)
 
 
 def row_index(data: Data) -> pd.Index | None:

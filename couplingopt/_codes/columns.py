@@ -1,6 +1,7 @@
 """Matching the columns of predictions to the classifiers of a code."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -23,6 +24,8 @@ from .names import REST, Label, parse_names, read_name, spell, spellings
 from .structure import Sides, Structure, every_pair, structure_of
 
 Columns = Sequence[Label]
+
+_SERIAL = re.compile(r"\D*\d+")
 
 
 class _Place(NamedTuple):
@@ -205,7 +208,10 @@ def _recognise(code: Code, columns: Columns) -> list[_Place | None]:
     names = [untupled(name) for name in names]
     if code.is_pairwise and (pairs := known_pairs(names, column_of)):
         sides = (Sides((column_of[a],), (column_of[b],)) for a, b in pairs)
-        return [by_sides.get(pair) for pair in sides]
+        paired = [by_sides.get(pair) for pair in sides]
+        # A name such as svm10 is a serial number, unless all the others bear it out.
+        if (all(paired) and len(names) > 1) or not all(map(_SERIAL.fullmatch, names)):
+            return paired
     lone = [against_rest(name) for name in names]
     return [
         recognise(name if label is None else f"{label}/{REST}")

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._base.arrays import Floats, Indices, Mask
 from .._codes.code import Code
+from .._rules import RULES
 from .._rules.base import Rule
 from .._rules.batch import Batch
 from .._rules.constraints import Infeasible
-from .._solvers.chunks import CellError, Rows, Samples
+from .._solvers.chunks import CellError, Rows, Samples, chunk_size, identified
 from .layouts import ABSENT, BLOCK_CELLS, Layout, arrangement, to_logits
 
 
@@ -119,6 +120,20 @@ class Instance:
                 "or loosen the constraints."
             )
             raise SampleError("candidates", fault, sample, 0) from None
+
+
+def batches(samples: Samples) -> Iterator[tuple[slice, Batch]]:
+    """Yield the samples a batch at a time, each with its place."""
+    step = chunk_size(samples.structure)
+    for start in range(0, samples.size, step):
+        stop = min(start + step, samples.size)
+        yield slice(start, stop), samples.batch(start, stop)
+
+
+def data_decide(batch: Batch) -> Mask:
+    """Tell in which samples the predictions would determine p without a prior."""
+    known = False if batch.structure.confounded else identified(RULES["kl"], batch)
+    return np.broadcast_to(True if known is None else known, len(batch))
 
 
 def _gather(batch: Batch, rows: Indices, layout: Layout) -> Samples | None:

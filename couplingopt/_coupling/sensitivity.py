@@ -13,10 +13,12 @@ from .._rules.batch import Batch
 from .._solvers import numpy_seconds
 from .._solvers.chunks import CellError, Samples, chunk_size
 from .._solvers.gradient import backpropagate_samples
-from .candidates import Instance
+from .candidates import Instance, Restricted, batches, data_decide
 
 # Below this, floating point no longer holds a probability's digits.
 UNDERFLOW = 1e-290
+# Beside a prediction of 0 or 1, a probability this small is a zero that was clipped.
+_CLIPPED_ZERO = 1e-12
 
 
 def backpropagate(instance: Instance, p: Floats, cotangent: Floats) -> Adjoint:
@@ -36,11 +38,18 @@ def backpropagate(instance: Instance, p: Floats, cotangent: Floats) -> Adjoint:
                 )
                 part.put_by_logit(gradient, own.gradient)
                 part.put_by_label(at_zero, own.at_zero)
-    if not samples.logits:  # a part that is in logits cannot see what was clipped
-        for start, stop in instance.blocks():
-            r = samples.batch(start, stop).values
-            gradient[start:stop][(r < SMALLEST_PREDICTION) | (r >= 1)] = 0
+    gradient[_is_hard(instance)] = 0  # a part in logits cannot see what was clipped
     return Adjoint(gradient, at_zero)
+
+
+def _is_hard(instance: Instance) -> Mask:
+    """Tell which (n, M) predictions are probabilities of 0 or 1."""
+    samples = instance.samples
+    is_hard = np.zeros((samples.size, instance.code.n_classifiers), dtype=bool)
+    for start, stop in () if samples.logits else instance.blocks():
+        r = samples.batch(start, stop).values
+        is_hard[start:stop] = (r < SMALLEST_PREDICTION) | (r >= 1)
+    return is_hard
 
 
 def standard_errors(
@@ -55,40 +64,42 @@ def standard_errors(
     for part in instance.parts():
         allowed[part.rows[:, None], part.possible()] = True
     at_zero = backpropagate(instance, p, np.zeros(p.shape)).at_zero
-    free = allowed & ~at_zero & (p > UNDERFLOW)
-    solved = solved & free.any(axis=1)
+    least = np.where(_is_hard(instance).any(axis=1), _CLIPPED_ZERO, UNDERFLOW)
+    free = allowed & ~at_zero & (p > least[:, None])
+    # A label that is alone only by the estimate is as much on the boundary.
+    solved = solved & (free.sum(axis=1) >= allowed.sum(axis=1).clip(max=2))
     free[~solved] = allowed[~solved]
     if not free.all():
-        instance = replace(
-            instance, candidates=free.reshape(*instance.samples.shape, size)
-        )
+        shape = *instance.samples.shape, size
+        instance = replace(instance, candidates=free.reshape(shape))
     errors = np.zeros(p.shape)
     with using(choose_backend(numpy_seconds(instance.rule, instance.code, n * size))):
         for part in instance.parts():
-            if part.samples is None:
-                continue
-            own_p, own_counts = part.by_label(p), part.by_classifier(counts)
-            columns = np.broadcast_to(part.layout.columns, own_counts.shape)
-            own = np.full(own_p.shape, np.nan)
-            step = max(chunk_size(part.samples.structure) // len(own.T), 1)
-            for start in range(0, len(own), step):
-                batch = part.samples.batch(start, min(start + step, len(own)))
-                kept = np.flatnonzero(solved[part.rows[start : start + step]])
-                rows, batch = start + kept, batch.take(kept)
-                if (bad := (batch.w[:, 0] > 0) & ~(own_counts[rows] > 0)).any():
-                    place, column = np.argwhere(bad)[0].tolist()
-                    row = rows[place]
-                    fault = (
-                        f"is {own_counts[row, column]:g}. Every classifier that "
-                        "answers needs a positive number of trials."
-                    )
-                    raise CellError(
-                        "count", fault, part.rows[row], columns[row, column]
-                    )
-                if len(rows):
-                    own[rows] = _delta(part.rule, batch, own_p[rows], own_counts[rows])
-            part.put_by_label(errors, own)
+            part.put_by_label(errors, _errors_of(part, p, solved, counts))
     errors[(allowed & ~free) | ~solved[:, None]] = np.nan
+    return errors
+
+
+def _errors_of(part: Restricted, p: Floats, solved: Mask, counts: Floats) -> Floats:
+    p, counts = part.by_label(p), part.by_classifier(counts)
+    if part.samples is None:
+        return np.zeros(p.shape)
+    errors, columns = np.full(p.shape, np.nan), part.layout.columns
+    for block, batch in batches(part.samples):
+        # What the trials leave open has no error that they could measure.
+        kept = np.flatnonzero(solved[part.rows[block]] & data_decide(batch))
+        rows, batch = block.start + kept, batch.take(kept)
+        if (bad := (batch.w[:, 0] > 0) & ~(counts[rows] > 0)).any():
+            place, column = np.argwhere(bad)[0].tolist()
+            row = rows[place]
+            fault = (
+                f"is {counts[row, column]:g}. Every classifier that answers needs a "
+                "positive number of trials."
+            )
+            column = np.broadcast_to(columns, counts.shape)[row, column]
+            raise CellError("count", fault, part.rows[row], column)
+        if len(rows):
+            errors[rows] = _delta(part.rule, batch, p[rows], counts[rows])
     return errors
 
 

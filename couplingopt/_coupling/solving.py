@@ -12,14 +12,13 @@ from .._base.messages import listing
 from .._base.status import Status
 from .._codes.code import Code
 from .._codes.names import Label
-from .._rules import RULES
 from .._rules.base import Objective, Rule
-from .._solvers.chunks import Samples, chunk_size, identified
+from .._solvers.chunks import Samples
 from .._solvers.dispatch import Unidentified
 from .._solvers.driver import Plan, make_plan, run_plan
 from .._solvers.outcome import Solution
 from ..exceptions import ConvergenceWarning, IdentificationWarning
-from .candidates import Instance
+from .candidates import Instance, batches, data_decide
 
 
 class Options(NamedTuple):
@@ -56,22 +55,16 @@ class Guesses:
         structure = samples.structure
         if not rule.prior(structure.n_labels).any():
             return
-        step = chunk_size(structure)
-        for start in range(0, samples.size, step):
-            batch = samples.batch(start, min(start + step, samples.size))
-            known = False if structure.confounded else identified(RULES["kl"], batch)
-            if known is None:
-                continue
-            solved = status[start : start + step] != Status.UNIDENTIFIED
-            guessed = np.flatnonzero(solved & ~np.asarray(known))
-            if len(guessed) and (
-                not self.count or rows[start + guessed[0]] < self.first
-            ):
+        for block, batch in batches(samples):
+            solved = status[block] != Status.UNIDENTIFIED
+            guessed = np.flatnonzero(solved & ~data_decide(batch))
+            place = block.start + guessed.min(initial=len(batch))
+            if len(guessed) and (not self.count or rows[place] < self.first):
                 groups = structure.left_open(batch.w[guessed[0], 0] > 0)
                 if len(groups) > 1:
                     groups.remove(max(groups, key=len))
-                own = labels[min(start + guessed[0], len(labels) - 1)]
-                self.first = int(rows[start + guessed[0]])
+                own = labels[min(place, len(labels) - 1)]
+                self.first = int(rows[place])
                 self.labels = sorted(own[np.concatenate(groups)].tolist())
             self.count += len(guessed)
 

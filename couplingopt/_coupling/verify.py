@@ -7,9 +7,9 @@ import numpy as np
 from .._base.arrays import Floats, Mask
 from .._base.status import Status
 from .._rules.base import Formula, Objective
-from .._solvers.chunks import Samples, chunk_size, identified
+from .._solvers.chunks import Samples, identified
 from .._solvers.reference import agrees, reference_solver
-from .candidates import Instance
+from .candidates import Instance, batches
 from .solving import Options, solve_part
 
 # A probability this near to 0 counts as 0.
@@ -36,10 +36,7 @@ def losses(instance: Instance, p: Floats) -> Floats:
         mass = own.sum(axis=1, keepdims=True)
         if part.samples is not None and isinstance(part.rule, Objective):
             own = np.where(mass > 0, own, 1) / np.where(mass > 0, mass, own.shape[1])
-            step = chunk_size(part.samples.structure)
-            for start in range(0, len(own), step):
-                rows = slice(start, min(start + step, len(own)))
-                batch = part.samples.batch(rows.start, rows.stop)
+            for rows, batch in batches(part.samples):
                 loss[part.rows[rows]] = part.rule.loss(batch, own[rows])
         outside = p[part.rows].clip(0).sum(axis=1) - mass[:, 0]
         loss[part.rows[outside > NEGLIGIBLE]] = np.inf
@@ -86,10 +83,7 @@ def reference_answer(
                 solution.status < Status.MAX_ITER,
             )
         part.put_by_label(reference, p)
-        step = chunk_size(samples.structure)
-        for first in range(0, len(p), step):
-            rows = slice(first, min(first + step, len(p)))
-            batch = samples.batch(rows.start, rows.stop)
+        for rows, batch in batches(samples):
             agreed[part.rows[rows]] &= agrees(
                 part.rule, batch, own[rows], p[rows], atol
             )

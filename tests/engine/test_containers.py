@@ -43,6 +43,7 @@ FRAMES = {
     "records": lambda frame: frame.to_records(index=False),
     "dict": lambda frame: frame.to_dict("list"),
     "rows": lambda frame: frame.to_dict("records"),
+    "xarray_rows": lambda frame: [row.to_xarray() for _, row in frame.iterrows()],
 }
 each_frame = pytest.mark.parametrize("make", FRAMES.values(), ids=FRAMES)
 each_container = pytest.mark.parametrize(

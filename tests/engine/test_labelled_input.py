@@ -360,6 +360,17 @@ def test_other_tools_names_in_the_usual_order_keep_numbered_labels(columns, expe
         assert_array_equal(p.sel(label=[0, 1, 2]), expected)
 
 
+def test_a_serial_number_is_no_pair():
+    result = co.couple(pd.DataFrame({"svm10": [0.8]}), co.Code.one_vs_one(2))
+    assert_allclose(result.probability, [[0.8, 0.2]])
+
+
+@pytest.mark.parametrize("weight", [1e308, 1e-320])
+def test_formulas_are_verified_at_extreme_weights(weight):
+    problem = co.CouplingProblem(R, CODE, rule="markov", weights=[weight] * 3)
+    assert problem.verify(co.couple(R, CODE, rule="markov")).verified.all()
+
+
 def test_other_tools_names_for_one_vs_rest():
     frame = pd.DataFrame([[0.1, 0.7, 0.2]], columns=["c_vs_rest", "a.rest", "b v rest"])
     result = co.couple(frame, co.Code.one_vs_rest([*"abc"]))

@@ -99,6 +99,14 @@ def test_labels_at_zero_and_unsolved_samples():
     assert_allclose(error[0, [0, 2]], errors([0.9, 0.6], "ovr", 50)[1])
 
 
+def test_shares_that_the_trials_do_not_measure_have_no_error():
+    assert np.isnan(errors([1, 1, 0.5], "ovo", 10)[1]).all()
+    assert_allclose(errors([0.5, 1, 1], "ovo", 25)[1], [0.1, 0.1, np.nan])
+    with pytest.warns(co.IdentificationWarning):
+        found = errors([0.8, None, None], "ovo", 10, rule=co.AlphaDivergence(-1, 0.1))
+    assert np.isnan(found[1]).all()
+
+
 def test_counts_are_needed_only_where_a_classifier_answers():
     r = noisy_predictions(OVO, 2)
     counts = np.array([[9, 9, 9, 9, 9, 9], [9, 0, 9, 9, np.nan, 9]])
