@@ -2,15 +2,18 @@
 
 Run: python benchmarks/files.py [ROWS]
 
-Each read runs in a new process. Times are CPU seconds, and memory is the growth of
-the process's peak during the read.
+Each read runs in a new process, which has read a few rows before, so that nothing is
+imported meanwhile. Times are CPU seconds, and memory is the growth of the process's
+peak during the read. Each is the least of three processes.
 """
 
+import io
 import multiprocessing
 import sys
 import tempfile
 import threading
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +27,13 @@ import couplingopt as co
 def measure(reader, path, options):
     """Return the CPU seconds and the peak megabytes of one read."""
     read = pd.read_csv if reader == "pandas" else getattr(co, reader)
+    with open(path, "rb") as file:
+        read(io.BytesIO(b"".join(islice(file, 5))), **options)
     process, done = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]
 
     def watch():
-        while not done.wait(0.01):
+        while not done.wait(0.005):
             sizes.append(process.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -61,6 +66,11 @@ def cases(n_rows):
     games = pd.DataFrame({"winner": players[winner], "loser": players[loser]})
     yield "Games of 2,000 players", "read_games", games, {}
 
+    battles = games.set_axis(["model_a", "model_b"], axis=1)
+    battles["winner"] = random.choice(["model_a", "model_b", "tie"], n_rows)
+    battles["time"] = 1.7e9 + random.random(n_rows).cumsum().round(3)
+    yield "Arena battles, with a time", "read_games", battles, {}
+
 
 def main(n_rows=1_000_000):
     rows = []
@@ -72,10 +82,12 @@ def main(n_rows=1_000_000):
         path = Path(folder) / "table.csv"
         for description, reader, table, form in cases(n_rows):
             table.to_csv(path, index=False, float_format="%.15g", **form)
-            seconds, memory, n_read = pool.apply(measure, (reader, path, {}))
-            peer_seconds, peer_memory, _ = pool.apply(measure, ("pandas", path, form))
+            tasks = [(reader, path, {}), ("pandas", path, form)] * 3
+            runs = np.array(pool.starmap(measure, tasks, chunksize=1))
+            seconds, memory, n_read = runs[0::2].min(axis=0)
+            peer_seconds, peer_memory, _ = runs[1::2].min(axis=0)
             if n_read != n_rows:
-                raise SystemExit(f"Read {n_read} of {n_rows} rows.")
+                raise SystemExit(f"Read {n_read:.0f} of {n_rows} rows.")
             rows.append(
                 {
                     f"{n_rows:,} rows": description,

@@ -68,7 +68,7 @@ def _compare_flags(command: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="rows that share this, such as one subject's, are never split",
     )
-    _drop_flag(command)
+    _columns_flag(add, "--drop", "columns to leave out")
     add(
         "--max-rows",
         type=_within(int, 20, math.inf),
@@ -87,7 +87,7 @@ def _compare_flags(command: argparse.ArgumentParser) -> None:
         "-C",
         type=_within(float, 1e-6, 1e6),
         default=10.0,
-        help="the C of every support vector machine (default: %(default)s)",
+        help="the C of every SVM that does not tune its own (default: %(default)s)",
     )
     add(
         "--seed",
@@ -123,7 +123,11 @@ def _couple_flags(command: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, help="the rule is the alpha-divergence of this order")
     add("--pseudocount", type=float, default=0.0, help="keeps a divergence off zero")
     add("--mass-weighted", action="store_true", help="weight a divergence by mass")
-    add("--weights", metavar="FILE", help="classifiers' weights: one row, or one each")
+    add(
+        "--weights",
+        metavar="FILE",
+        help="classifiers' weights: one row, or one each; in a long table, a column",
+    )
     scale = command.add_mutually_exclusive_group().add_argument
     scale("--logits", action="store_true", help="the numbers are log-odds")
     scale("--percent", action="store_true", help="the numbers run from 0 to 100")
@@ -133,7 +137,7 @@ def _couple_flags(command: argparse.ArgumentParser) -> None:
         help="average the two triangles of a square table, which may then disagree",
     )
     add("--index", metavar="COLUMN", help="the column of row names")
-    _drop_flag(command)
+    _columns_flag(add, "--drop", "columns to leave out")
     _solver_flags(command, "newton, em, mm, cvxpy or scipy")
     add("--jobs", type=int, metavar="N", help="threads to use; -1 is all")
     add("--verify", action="store_true", help="check with an independent solver")
@@ -149,6 +153,12 @@ def _couple_flags(command: argparse.ArgumentParser) -> None:
         action="store_true",
         help="add the columns loss, gap, n_iter and status",
     )
+    long = command.add_argument_group("a long table, with a row for each comparison")
+    add = long.add_argument
+    add("--side-a", metavar="COLUMN", help="the first label")
+    add("--side-b", metavar="COLUMN", help="the second label")
+    add("--probability", metavar="COLUMN", help="that the first beats the second")
+    _columns_flag(add, "--by", "the query or sample that a row belongs to")
 
 
 def _rank_flags(command: argparse.ArgumentParser) -> None:
@@ -187,19 +197,45 @@ def _rank_flags(command: argparse.ArgumentParser) -> None:
     _solver_flags(command, "newton, mm, cvxpy or scipy")
     add("--plot", metavar="FILE", help="draw the strengths (.png, .pdf, .svg)")
     _exact_names_flag(command)
+    _inference_flags(command)
     columns = command.add_argument_group("columns, by name or by position from 1")
     for role, meaning in _ROLES.items():
         columns.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
 
 
-def _drop_flag(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--drop",
+def _inference_flags(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("the model, its errors and its scale")
+    add = group.add_argument
+    _columns_flag(
+        add, "--covariates", "numbers that favour the first side; X-Y is a difference"
+    )
+    add(
+        "--ties",
+        choices=["half", "davidson"],
+        default="half",
+        help="a draw is half a win each (the default), or has a probability of its own",
+    )
+    errors = group.add_mutually_exclusive_group().add_argument
+    errors("--robust", action="store_true", help="sandwich standard errors (HC0)")
+    errors("--cluster", metavar="COLUMN", help="the same, for rows that share this")
+    add("--scale", choices=["log", "elo"], help="add a leaderboard on this scale")
+    add("--ranks", action="store_true", help="add each player's best and worst rank")
+    add(
+        "--level",
+        type=_within(float, 0.5, 0.999999),
+        default=0.95,
+        help="the confidence level of every interval (default: %(default)s)",
+    )
+
+
+def _columns_flag(add: Callable[..., object], flag: str, meaning: str) -> None:
+    add(
+        flag,
         action="extend",
         type=_names,
         default=[],
         metavar="COLUMN,...",
-        help="columns to leave out",
+        help=meaning,
     )
 
 

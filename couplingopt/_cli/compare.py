@@ -4,18 +4,21 @@ import sys
 import time
 import warnings
 from argparse import Namespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.datasets import load_digits
 
+from .._backends.choice import choose_backend, using
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
 from .._coupling.problem import CouplingProblem
 from .._io.messages import counted, log
 from .._io.source import source_name
+from ..classifiers._svc_cv import CoupledSVCCV
 from .console import say, show_notes
 from .datasets import Dataset, load_dataset
 from .files import check_files, plot_file, stated_form
@@ -24,6 +27,7 @@ from .methods import BASELINE, build_methods, fit_method
 from .output import Column, standard_output, write_result
 
 _SMALLEST_PROBABILITY = 1e-15
+_NUMPY_SECONDS_PER_OUTPUT = 3e-5
 _N_VERIFIED = 5
 _CHECKED = ["difference", "verified", "reference_converged"]
 _N_PLOTTED = 3
@@ -37,7 +41,7 @@ _HEADINGS = {
 
 
 class _Trial(NamedTuple):
-    model: Any
+    model: BaseEstimator
     probability: NDArray[np.float64]
     fit_seconds: float
     predict_seconds: float
@@ -53,20 +57,23 @@ def run(arguments: Namespace) -> int:
         if not arguments.quiet:
             say(step)
 
-    announce("Loading the solvers, which the first run also compiles")
-    _warm_up(data, arguments)
-    methods = build_methods(data, arguments.C, arguments.seed)
-    show_notes()
-    trials = {}
-    for number, (name, model) in enumerate(methods.items(), 1):
-        announce(f"[{number}/{len(methods)}] {name}")
-        if (trial := _try(name, model, data)) is not None:
-            trials[name] = trial
+    # One back end for all, so that the warm-up compiles just what the methods use.
+    n_outputs = len(data.y_train) * (data.y_train.max() + 1)
+    with using(choose_backend(_NUMPY_SECONDS_PER_OUTPUT * n_outputs)):
+        announce("Loading the solvers, which the first run may also compile")
+        _warm_up(data, arguments)
+        methods = build_methods(data, arguments.C, arguments.seed)
         show_notes()
-    if not trials:
-        raise ValueError("no method could be fitted.")
-    announce("Checking against cvxpy")
-    verified, verdict = _certify(trials, data)
+        trials = {}
+        for number, (name, model) in enumerate(methods.items(), 1):
+            announce(f"[{number}/{len(methods)}] {name}")
+            if (trial := _try(name, model, data)) is not None:
+                trials[name] = trial
+            show_notes()
+        if not trials:
+            raise ValueError("no method could be fitted.")
+        announce("Checking against cvxpy")
+        verified, verdict = _certify(trials, data)
     show_notes()
 
     scores = {name: _scores(trial, data.y_test) for name, trial in trials.items()}
@@ -126,10 +133,14 @@ def _warm_up(data: Holdout, arguments: Namespace) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for model in build_methods(few, arguments.C, arguments.seed).values():
+            # A search runs the same code as one fit does.
+            single = {"penalty": 1e-3, "Cs": (1, 10), "gammas": (1,)}
+            own = single.keys() & model.get_params(deep=False).keys()
+            model.set_params(**{name: single[name] for name in own})
             model.fit(X, y).predict_proba(X)
 
 
-def _try(name: str, model: Any, data: Holdout) -> _Trial | None:
+def _try(name: str, model: BaseEstimator, data: Holdout) -> _Trial | None:
     """Time a method, and put its name on whatever goes wrong."""
     with warnings.catch_warnings(record=True) as caught:
         try:
@@ -165,6 +176,8 @@ def _certify(trials: dict[str, _Trial], data: Holdout) -> tuple[bool, str]:
     """Count the proofs of every method that minimises a loss, and re-solve a few."""
     statuses, checks = [], []
     for model in (t.model for t in trials.values() if hasattr(t.model, "couple")):
+        if isinstance(model, CoupledSVCCV):
+            continue  # a stack of couplings is not itself the optimum of one
         result = model.couple(data.X_test)
         if (result["status"] == Status.CLOSED_FORM).all():
             continue

@@ -21,6 +21,8 @@ _FLAGS = [
         (r"\bties=['\"](\w+)['\"]", r"--ties \1"),
         (r"For counts of wins, pass wins / .*", "For counts of wins, use rank."),
         (r"`home`", "--home"),
+        (r"If a label cannot occur there, rule it out with candidates=\.", ""),
+        (r"`exog`", "--covariates"),
         (r"Put the classifiers on the last axis, .*", "Check --code, or --drop some."),
         (r"\bCode\.from_names\(names, labels=\[\.\.\.\]\)", "--labels"),
         (r"\bcode=Code\.from_names\(columns\)", "no --code"),

@@ -5,16 +5,17 @@ import re
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from .._base.status import Status
 from .._codes.code import FIXED_KINDS, Code
+from .._coupling.comparisons import couple_comparisons
 from .._coupling.labelled import PAIR_COORDS, read_input
 from .._coupling.problem import CouplingProblem
 from .._io.classifier_columns import names_pairs
+from .._io.form import Row
 from .._io.formats import open_table
 from .._io.identifiers import are_default_names
 from .._io.messages import counted, listing, log, progress, quote
@@ -24,6 +25,7 @@ from .._rules import RULES
 from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
 from ..exceptions import ConvergenceWarning
 from .codes import label_order, load_code
+from .comparisons import LongTable, is_long, long_columns, names_comparisons, read_long
 from .files import check_files, second_file, stated_form
 from .output import Column, write_result
 
@@ -33,7 +35,7 @@ _PART_CELLS = 200_000
 _VERIFIED_AT_ONCE = 50
 _NUMBERED_SIDES = re.compile(r"[\d+]+/([\d+]+|rest)")
 
-_Problems = Callable[[Any], CouplingProblem]
+_Problems = Callable[[slice | np.ndarray], CouplingProblem]
 
 
 def run(arguments: Namespace) -> int:
@@ -41,17 +43,69 @@ def run(arguments: Namespace) -> int:
     check_files(arguments)
     rule = _rule(arguments)
     given = _code_from_file(arguments)
-    with open_table(arguments.file, stated_form(arguments), names_pairs) as table:
-        predictions = predictions_in(
-            table,
-            index=arguments.index,
-            drop=arguments.drop,
-            percent=arguments.percent,
-            expected=() if given is None else given.names,
-            probabilities=not arguments.logits,
-            may_be_square=arguments.code not in ("ovr", "exhaustive"),
-            average=arguments.average,
+    form = stated_form(arguments)
+    read: LongTable | xr.DataArray
+    with open_table(arguments.file, form, _is_header) as table:
+        if is_long(table, arguments):
+            read = read_long(table, arguments)
+        else:
+            read = predictions_in(
+                table,
+                index=arguments.index,
+                drop=arguments.drop,
+                percent=arguments.percent,
+                expected=() if given is None else given.names,
+                probabilities=not arguments.logits,
+                may_be_square=arguments.code not in ("ovr", "exhaustive"),
+                average=arguments.average,
+            )
+    if isinstance(read, LongTable):
+        return _couple_long(read, rule, arguments)
+    return _couple_wide(read, given, rule, arguments)
+
+
+def _is_header(row: Row) -> bool:
+    return names_pairs(row) or names_comparisons(row)
+
+
+def _couple_long(
+    table: LongTable, rule: str | AlphaDivergence, arguments: Namespace
+) -> int:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # reported once, in full
+        result = couple_comparisons(
+            table.rows,
+            a="a",
+            b="b",
+            probability="probability",
+            by=list(table.by) or None,
+            weight="weight" if "weight" in table.rows else None,
+            rule=rule,
+            logits=arguments.logits,
+            solver=arguments.solver,
+            tol=arguments.tol,
+            max_iter=arguments.max_iter,
+            n_jobs=arguments.jobs,
         )
+    titles = {name: title for name, title in table.by.items() if name in result.coords}
+    if not set(titles.values()) & {*result.variables, *result.dims}:
+        result = result.rename(titles)
+    _report(result, "sample", f"from {counted(len(table.rows), 'comparison')}")
+    columns, query = long_columns(result, table)
+    if arguments.diagnostics:
+        columns += [
+            Column(name, values[query]) for name, values in _diagnostics(result)
+        ]
+    write_result(arguments.output, columns, result, not arguments.quiet)
+    return int((result["status"] == Status.MAX_ITER).any())
+
+
+def _couple_wide(
+    predictions: xr.DataArray,
+    given: Code | None,
+    rule: str | AlphaDivergence,
+    arguments: Namespace,
+) -> int:
     weights = _weights(arguments.weights, predictions)
     try:
         code = given or _code(predictions, arguments.code, arguments.labels)
@@ -62,14 +116,14 @@ def run(arguments: Namespace) -> int:
         say_how = log.info if _lacks_names(predictions) else log.warning
         say_how(f"The columns are taken, in order, to be {listing(code.names, 6)}.")
 
-    def problem(rows: Any) -> CouplingProblem:
+    def problem(rows: slice | np.ndarray) -> CouplingProblem:
         part = weights if weights is None or weights.ndim == 1 else weights[rows]
         return CouplingProblem(
             predictions[rows], code, rule=rule, weights=part, logits=arguments.logits
         )
 
     result = _solve(problem, predictions.shape, arguments)
-    _report(result)
+    _report(result, "row", f"into {result.sizes['label']} labels")
     trusted = not (result["status"] == Status.MAX_ITER).any()
     if arguments.verify:
         trusted = _verify(problem, result, arguments) and trusted
@@ -78,7 +132,7 @@ def run(arguments: Namespace) -> int:
     return 0 if trusted else 1
 
 
-def _rule(arguments: Namespace) -> Any:
+def _rule(arguments: Namespace) -> str | AlphaDivergence:
     if arguments.alpha is not None and arguments.rule is not None:
         raise ValueError("--alpha and --rule each choose the rule. Give one of them.")
     name = arguments.rule or "kl"
@@ -194,12 +248,12 @@ def _joined(parts: list[xr.Dataset]) -> xr.Dataset:
     )
 
 
-def _report(result: xr.Dataset) -> None:
+def _report(result: xr.Dataset, unit: str, detail: str) -> None:
     status = result["status"].values
     counts = {kind: int((status == kind).sum()) for kind in Status}
     tally = ", ".join(f"{n:,} {kind.name}" for kind, n in counts.items() if n)
     log.info(
-        f"Coupled {counted(len(status), 'row')} into {result.sizes['label']} labels "
+        f"Coupled {counted(len(status), unit)} {detail} "
         f"by the rule {result['rule'].item()}{': ' * bool(tally)}{tally}."
     )
     trouble = {
@@ -209,7 +263,7 @@ def _report(result: xr.Dataset) -> None:
     for kind, cause in trouble.items():
         if counts[kind]:
             first = _sample_name(result, int((status == kind).argmax()))
-            log.warning(f"{counted(counts[kind], 'row')}, such as {first}: {cause}.")
+            log.warning(f"{counted(counts[kind], unit)}, such as {first}: {cause}.")
 
 
 def _sample_name(result: xr.Dataset, row: int) -> str:
@@ -258,10 +312,10 @@ def _columns(
     if "sample" in predictions.coords:
         names = predictions["sample"]
         columns.insert(0, Column(names.attrs["long_name"], names.values))
-    if diagnostics:
-        words = np.array([kind.name for kind in Status], dtype=object)
-        columns += [
-            Column(name, result[name].values) for name in ("loss", "gap", "n_iter")
-        ]
-        columns.append(Column("status", words[result["status"].values]))
-    return columns
+    return columns + _diagnostics(result) if diagnostics else columns
+
+
+def _diagnostics(result: xr.Dataset) -> list[Column]:
+    words = np.array([kind.name for kind in Status], dtype=object)
+    columns = [Column(name, result[name].values) for name in ("loss", "gap", "n_iter")]
+    return [*columns, Column("status", words[result["status"].values])]

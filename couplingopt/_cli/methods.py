@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
@@ -15,8 +16,9 @@ from .._io.messages import listing, log
 from ..classifiers._coupling import CouplingClassifier
 from ..classifiers._joint import JointCouplingClassifier
 from ..classifiers._svc import CoupledSVC
+from ..classifiers._svc_cv import CoupledSVCCV
 from ..classifiers._voting import VotingFeaturesClassifier
-from .holdout import Holdout
+from .holdout import Holdout, Rows
 
 BASELINE = "CalibratedClassifierCV (baseline)"
 _MOST_LABELS_FOR_ALL = 40
@@ -24,12 +26,14 @@ _N_FOLDS = 5
 _N_LANDMARKS = 500
 
 
-def build_methods(data: Holdout, C: float, seed: int) -> dict[str, Any]:
-    """Return unfitted models by name. Those that use an SVM use the same one."""
+def build_methods(data: Holdout, C: float, seed: int) -> dict[str, BaseEstimator]:
+    """Return unfitted models by name. All but the first SVM share one setting."""
     svm = SVC(C=C)
     seeded: dict[str, Any] = {"random_state": seed}
+    tuned = seeded | {"penalty": "auto"}
     calibrated = {"estimator": svm, "cv": _folds(data, seed), "ensemble": False}
     methods = {
+        "CoupledSVCCV": CoupledSVCCV(**seeded),
         "CoupledSVC": CoupledSVC(C=C, **seeded),
         "CoupledSVC, LIBSVM's recipe": CoupledSVC(C=C, calibration="sigmoid", **seeded),
         "Voting rule": CoupledSVC(C=C, rule="vote", calibration="sigmoid", **seeded),
@@ -43,14 +47,10 @@ def build_methods(data: Holdout, C: float, seed: int) -> dict[str, Any]:
         "CouplingClassifier, logistic pairs": CouplingClassifier(
             LogisticRegression(max_iter=1000), **seeded
         ),
-        "Separate training, logistic": JointCouplingClassifier(joint=False),
-        "Joint training, logistic": JointCouplingClassifier(),
-        # This penalty is the one that C stands for in an SVM.
+        "Separate training, logistic": JointCouplingClassifier(joint=False, **tuned),
+        "Joint training, logistic": JointCouplingClassifier(**tuned),
         "Joint training, RBF kernel": JointCouplingClassifier(
-            kernel="rbf",
-            penalty=1 / (C * len(data.y_train)),
-            n_components=_N_LANDMARKS,
-            **seeded,
+            kernel="rbf", n_components=_N_LANDMARKS, **tuned
         ),
         BASELINE: CalibratedClassifierCV(**calibrated),
     }
@@ -71,7 +71,7 @@ def build_methods(data: Holdout, C: float, seed: int) -> dict[str, Any]:
     return methods
 
 
-def fit_method(model: Any, data: Holdout) -> None:
+def fit_method(model: BaseEstimator, data: Holdout) -> None:
     """Fit a model, telling it the groups if it makes folds of its own."""
     grouped = data.groups is not None and has_fit_parameter(model, "groups")
     model.fit(
@@ -79,7 +79,7 @@ def fit_method(model: Any, data: Holdout) -> None:
     )
 
 
-def _folds(data: Holdout, seed: int) -> list[Any]:
+def _folds(data: Holdout, seed: int) -> list[tuple[Rows, Rows]]:
     """Return the baseline's folds: given a number, it would refuse a rare label."""
     n_folds = min(_N_FOLDS, np.bincount(data.y_train).max())
     splitter = StratifiedKFold

@@ -1,9 +1,9 @@
 """``couplingopt rank``: Bradley-Terry ratings from a file of games."""
 
 from argparse import Namespace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._io.cells import clean
 from .._io.fixtures import GameOptions
@@ -12,18 +12,70 @@ from .._io.messages import counted, listing, log, quote
 from .._io.roles import ROLES
 from .._io.source import source_name
 from ..models._bradley_terry import BradleyTerry
+from ..models._bradley_terry_results import BradleyTerryResults
 from .console import show_notes
 from .files import check_files, plot_file, stated_form
 from .output import Column, standard_output, write_result
 
 _MOST_PLOTTED = 50
+_RANKS = ["best_rank", "worst_rank"]
 
 
 def run(arguments: Namespace) -> int:
     """Rate the players of a file. The status is 1 if the fit did not converge."""
     check_files(arguments)
     games = load_games(arguments.file, stated_form(arguments), _options(arguments))
-    model = BradleyTerry(**games, pseudocount=arguments.pseudocount)
+    try:
+        results = _fit(games, arguments)
+    except ValueError as error:
+        raise ValueError(f"{source_name(arguments.file)}: {error}") from None
+
+    alpha, scale = 1 - arguments.level, arguments.scale or "log"
+    board = None
+    if arguments.scale or arguments.ranks:
+        board = results.leaderboard(scale, alpha)
+        board = board if arguments.ranks else board.drop(columns=_RANKS)
+    if arguments.output is None:
+        report = str(results.summary(alpha))
+        if board is not None:
+            report += f"\n\n{_layout(board, scale, arguments.level)}"
+        show_notes()
+        with standard_output() as out:
+            print(report, file=out)
+    else:
+        _write(results, board, arguments)
+    if arguments.plot is not None:
+        from ..plotting import plot_strengths
+
+        height = 1.4 + 0.24 * min(len(results.params), _MOST_PLOTTED)
+        with plot_file(arguments.plot, (6.5, height)) as ax:
+            shown = {"ranks": arguments.ranks, "max_players": _MOST_PLOTTED}
+            plot_strengths(results, scale=scale, alpha=alpha, ax=ax, **shown)
+    return 0 if results.converged else 1
+
+
+def _options(arguments: Namespace) -> GameOptions:
+    stated, separator = vars(arguments), arguments.team_separator
+    return GameOptions(
+        columns={role: stated[role] for role in ROLES if stated[role] is not None},
+        outcomes=dict(arguments.outcomes),
+        covariates=arguments.covariates,
+        cluster=arguments.cluster,
+        team_separator=None if separator.lower() == "none" else separator,
+        exact_names=arguments.exact_names,
+        skip_self_play=arguments.skip_self_play,
+    )
+
+
+def _fit(games: pd.DataFrame, arguments: Namespace) -> BradleyTerryResults:
+    exog = {name: games.pop(name) for name in dict.fromkeys(arguments.covariates)}
+    groups = games.pop(arguments.cluster) if arguments.cluster else None
+    model = BradleyTerry(
+        **games,
+        exog=exog or None,
+        ties=arguments.ties,
+        pseudocount=arguments.pseudocount,
+    )
     players = model.players
     reference = None if arguments.reference is None else clean(arguments.reference)
     if reference is not None and reference not in players:
@@ -33,61 +85,66 @@ def run(arguments: Namespace) -> int:
     log.info(
         f"Read {counted(len(games), 'row')} with {counted(len(players), 'player')}."
     )
-    try:
-        results = model.fit(
-            arguments.solver, reference, tol=arguments.tol, max_iter=arguments.max_iter
-        )
-    except ValueError as error:
-        raise ValueError(f"{source_name(arguments.file)}: {error}") from None
-
-    if arguments.output is None:
-        summary = results.summary()
-        show_notes()
-        with standard_output() as out:
-            print(summary, file=out)
-    else:
-        write_result(
-            arguments.output,
-            _columns(results),
-            results.to_xarray(),
-            not arguments.quiet,
-        )
-        if not np.isnan(results.home_advantage):
-            log.info(
-                f"The home advantage is {results.home_advantage:.6f} in log-odds, with "
-                f"standard error {results.home_advantage_se:.6f}."
-            )
-    if arguments.plot is not None:
-        from ..plotting import plot_strengths
-
-        height = 1.4 + 0.24 * min(len(players), _MOST_PLOTTED)
-        with plot_file(arguments.plot, (6.5, height)) as ax:
-            plot_strengths(results, max_players=_MOST_PLOTTED, ax=ax)
-    return 0 if results.converged else 1
-
-
-def _options(arguments: Namespace) -> GameOptions:
-    stated, separator = vars(arguments), arguments.team_separator
-    return GameOptions(
-        columns={role: stated[role] for role in ROLES if stated[role] is not None},
-        outcomes=dict(arguments.outcomes),
-        team_separator=None if separator.lower() == "none" else separator,
-        exact_names=arguments.exact_names,
-        skip_self_play=arguments.skip_self_play,
+    plain = "HC0" if arguments.robust else "nonrobust"
+    return model.fit(
+        arguments.solver,
+        reference,
+        tol=arguments.tol,
+        max_iter=arguments.max_iter,
+        cov_type=plain if groups is None else "cluster",
+        cov_kwds=None if groups is None else {"groups": groups},
     )
 
 
-def _columns(results: Any) -> list[Column]:
-    """Return the estimates, strongest player first."""
-    interval = results.conf_int()
-    columns = {
-        "player": results.params.index.astype(object),
-        "log_strength": results.params,
-        "log_strength_se": results.bse,
-        "lower_95": interval[0],
-        "upper_95": interval[1],
-        "strength": results.strength,
-        "strength_se": results.strength_se,
-    }
-    order = np.argsort(-results.params.to_numpy(), kind="stable")
-    return [Column(name, values.to_numpy()[order]) for name, values in columns.items()]
+def _layout(board: pd.DataFrame, scale: str, level: float) -> str:
+    digits = 0 if scale == "elo" else 4
+    title = f"Ratings on the {'Elo' if scale == 'elo' else 'log'} scale"
+    table = board.rename_axis(None).to_string(float_format=f"{{:.{digits}f}}".format)
+    return f"{title}, with {100 * level:g}% intervals\n{table}"
+
+
+def _write(
+    results: BradleyTerryResults, board: pd.DataFrame | None, arguments: Namespace
+) -> None:
+    """Write a row for each player, strongest first, and note the other estimates."""
+    lower, upper = (f"{end}_{100 * arguments.level:g}" for end in ("lower", "upper"))
+    interval = results.conf_int(1 - arguments.level)
+    table = pd.DataFrame(
+        {
+            "log_strength": results.params,
+            "log_strength_se": results.bse,
+            lower: interval[0],
+            upper: interval[1],
+            "strength": results.strength,
+            "strength_se": results.strength_se,
+        }
+    )
+    added = pd.DataFrame(index=table.index)
+    if board is not None:
+        elo = {"rating": "elo", "lower": f"elo_{lower}", "upper": f"elo_{upper}"}
+        board = board.rename(columns=elo) if arguments.scale == "elo" else board
+        added = board.drop(columns=list(elo), errors="ignore").reindex(table.index)
+    dataset = results.to_xarray().assign(
+        {name: ("player", values.to_numpy()) for name, values in added.items()}
+    )
+    table = table.join(added).sort_values(
+        "log_strength", ascending=False, kind="stable"
+    )
+    columns = [Column("player", table.index.to_numpy(object))]
+    columns += [Column(name, values.to_numpy()) for name, values in table.items()]
+    write_result(arguments.output, columns, dataset, not arguments.quiet)
+
+    others = [("home advantage", results.home_advantage, results.home_advantage_se)]
+    for name, effect in results.exog_params.items():
+        others.append((f"effect of {quote(name)}", effect, results.exog_bse[name]))
+    for name, effect, error in others:
+        if not np.isnan(effect):
+            log.info(
+                f"The {name} is {effect:.6g} in log-odds, with standard error "
+                f"{error:.6g}."
+            )
+    if not np.isnan(results.tie_parameter):
+        log.info(
+            f"The tie parameter is {results.tie_parameter:.6g}, with standard error "
+            f"{results.tie_parameter_se:.6g}."
+        )

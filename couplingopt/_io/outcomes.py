@@ -28,6 +28,7 @@ DRAW_WORDS = (
 _MEANINGS = {"a": 1.0, "b": -1.0, "draw": 0.0, "skip": nan}
 _POINTS = r"(1/2|\d{0,3}½|\d{1,3}(?:[.,]\d)?)"
 _SCORE = re.compile(rf"{_POINTS} ?[-–—−:] ?{_POINTS}( ?\(.*\)| [^\d]+)?")
+_LISTED_SCORE = re.compile(r"^\[(\d+), (\d+)\]$")  # as JSON and Parquet store one
 _WON = re.compile(r"^winner(?=.)|(?<=.)(?:wins?|won)$")
 
 
@@ -84,7 +85,7 @@ def winners(
             return nan
         if text == "0-0" and orientation(titles, ("white", "black")):
             return nan  # in chess, both forfeited
-        if score := _SCORE.fullmatch(text):
+        if score := _SCORE.fullmatch(_LISTED_SCORE.sub(r"\1-\2", text)):
             lead = _points(score[1]) - _points(score[2])
             return np.sign(lead) if lead or not score[3] else inf  # a shoot-out?
         return numbers.get(_code(text), words.get(keys[text], inf))

@@ -63,6 +63,10 @@ def read_json(file: File, form: Form) -> Table:
         if not re.match(r"\s*\{.*\}\s*(\n\s*\{|$)", text):
             raise _json_fault(text, 0) from None
         frame = _json_lines(text, 0)  # a lone record, or a very long first one
+    # The records may be wrapped, as in {"season": 2024, "matches": [{...}, ...]}.
+    nested = [name for name in frame if frame[name].map(type).eq(dict).all()]
+    if len(nested) == 1 and re.search(r":\s*\[\s*\{", text) and text.lstrip()[0] == "{":
+        frame = pd.DataFrame(frame[nested[0]].tolist())
     return table_of_frame(frame, form)
 
 

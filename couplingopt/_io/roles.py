@@ -44,8 +44,9 @@ _RARER_NAMES = {
     SCORES: "score{} {}score goals{} {}goals {}goal points{} {}points pts{} {}pts "
     "{}runs {}teamscore {}teamgoals {}teamgoal team{}score player{}score ft{}g {}g",
     ("winner",): "victor preference preferred verdict",
-    ("score",): "result outcome ftr res score ft finalscore",
+    ("score",): "result outcome ftr res score ft scoreft finalscore",
 }
+_PLACES = ("country", "city", "host", "venue", "location")
 _COUNT_LIKE = ("n", "games", "ngames", "times", "counts", "weight", "weights", "losses")
 
 
@@ -149,7 +150,8 @@ def _check_guesses(table: Table, roles: Roles, stated: Roles) -> None:
     if "loser" in roles:
         winners, losers = (set(table.head[roles[role]]) for role in ("winner", "loser"))
         words = set(map(name_key, winners))
-        if words and words <= {*keys, *DRAW_WORDS} - {""} and not winners & losers:
+        titles = bool(words) and words <= {*keys, *DRAW_WORDS} - {""}
+        if "loser" in stated and titles and not winners & losers:
             raise ValueError(
                 f"column {quote(table.title(roles['winner']))} says which column won, "
                 f"and names no player. Name the sides with {option('side_a')} and "
@@ -215,6 +217,8 @@ def warn_of_unread(table: Table, roles: Roles, used: set[int]) -> None:
                 f"{ignored}, yet it marks the games that neither side won. If they are "
                 f"draws, pass {option('draws', table.title(column))}."
             )
+        elif key in _PLACES:
+            continue  # a host country is a team's name too
         elif table.kinds[column] == "text" and 2 * others > len(cells):
             log.warning(f"{ignored}, yet it names players. A team is one cell, as a+b.")
 

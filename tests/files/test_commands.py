@@ -1,19 +1,22 @@
 """``couple`` and ``rank``, from the arguments to the files that they leave."""
 
+import doctest
 import errno
 import gzip
 import io
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import openpyxl
-import pandas as pd
 import pytest
 import xarray as xr
+from saved_files import frame as table
 
 import couplingopt as co
-from couplingopt._cli import couple, main, output
+from couplingopt._cli import couple, output
 from couplingopt._io import messages
 
 # Consistent with (.5, .3, .2), so that every exact rule must return that.
@@ -21,28 +24,6 @@ P = [0.5, 0.3, 0.2]
 R = f"0.625,{5 / 7},0.6"
 PAIRS = f"id,pear/äpple,pear/fig,äpple/fig\nfirst,{R}\n"
 GAMES = "side_a,side_b,wins_a,wins_b\nwren,lark,6,2\n"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command in an empty folder, having written the keywords as .csv files."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(messages, "_QUIET_SECONDS", float("inf"))
-
-    def run(command, **files):
-        for name, text in files.items():
-            (tmp_path / f"{name}.csv").write_text(text, encoding="utf-8")
-        try:
-            status = main(command.split())
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
-
-
-def table(text, **options):
-    return pd.read_csv(io.StringIO(text), **options)
 
 
 @pytest.mark.parametrize(
@@ -162,9 +143,10 @@ def test_stopping_short_keeps_the_result_and_says_so(run):
 
 def test_a_slow_file_shows_progress_unless_quiet(run, monkeypatch):
     monkeypatch.setattr(messages, "_QUIET_SECONDS", -1)
-    monkeypatch.setattr(couple, "_PART_CELLS", 30_000)
-    _, out, err = run("couple r.csv", r=PAIRS + f"next,{R}\n" * 20_000)
-    assert out.count("\n") == 20_002
+    monkeypatch.setattr(couple, "_PART_CELLS", 1500)
+    monkeypatch.setattr(output, "_BLOCK_CELLS", 2000)
+    _, out, err = run("couple r.csv", r=PAIRS + f"next,{R}\n" * 1500)
+    assert out.count("\n") == 1502
     assert all(f"{task}: " in err for task in ("Reading", "Coupling", "Writing"))
     assert run("couple r.csv -q")[1:] == (out, "")
 
@@ -267,3 +249,15 @@ def test_one_vs_rest_is_never_a_square_table(run):
     text = ",a,b\na,0.9,0.1\nb,0.3,0.7\n"
     _, out, _ = run("couple r.csv --code ovr", r=text)
     np.testing.assert_allclose(table(out, index_col=0), [[0.9, 0.1], [0.3, 0.7]])
+
+
+GUIDE = Path(__file__).parents[2] / "docs" / "command-line.md"
+SESSION = r"```console\n\$ cat (\w+)\.csv\n(.*?)\$ couplingopt (.*?)\n(.*?)```"
+
+
+def test_the_guide_s_sessions_print_what_they_show(run):
+    sessions = re.findall(SESSION, GUIDE.read_text("utf-8"), re.DOTALL)
+    assert len(sessions) == 3
+    for name, content, command, shown in sessions:
+        out = run(command, **{name: content})[1]
+        assert doctest.OutputChecker().check_output(shown, out, doctest.ELLIPSIS), out

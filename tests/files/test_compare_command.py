@@ -56,7 +56,12 @@ def test_every_method_is_ranked_and_checked(frame, tmp_path, capsys):
     assert sorted(table.index, key=lambda name: out.index(name + "  ")) == [
         *table.index
     ]
-    for name in ("CoupledSVC", "CouplingClassifier", "Voting rule", "Voting features"):
+    for name in (
+        "CoupledSVCCV",
+        "CouplingClassifier",
+        "Voting rule",
+        "Voting features",
+    ):
         assert name in out
         assert name in err
     assert "Certified optimal: 100.0%" in out

@@ -8,15 +8,16 @@ import lzma
 import os
 import re
 import threading
-import zipfile
+from functools import partial
 from itertools import combinations
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from saved_files import edited_sheet, workbook, zipped
+from saved_files import frame as as_frame
 
 import couplingopt as co
 from couplingopt._io import grid
@@ -34,24 +35,6 @@ HEADER, BODY = CLEAN.split("\n", 1)
 def read(content, **options):
     data = content.encode() if isinstance(content, str) else content
     return co.read_predictions(io.BytesIO(data), **options)
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(file := io.BytesIO())
-    return file.getvalue()
-
-
-def zipped(**members):
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return file.getvalue()
 
 
 def each_line(change, text=CLEAN):
@@ -114,6 +97,13 @@ SAME = {
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "zip": zipped(table=CLEAN),
+    "Parquet": as_frame(CLEAN).to_parquet(),
+    "Parquet with an index": as_frame(CLEAN, index_col=0)
+    .rename_axis(None)
+    .to_parquet(),
+    "JSON lines": as_frame(CLEAN).to_json(orient="records", lines=True),
+    "JSON records": as_frame(CLEAN).to_json(orient="records", indent=2),
+    "JSON columns": gzip.compress(as_frame(CLEAN).to_json().encode()),
     "xlsx": workbook(data=CELLS),
     "xlsx with a title": workbook(data=[["Report"], [], *CELLS, [], ["Source: lab"]]),
     "xlsx after notes": workbook(notes=[["a", "b", "c"]] * 9, data=CELLS),
@@ -329,13 +319,8 @@ def test_a_workbook_s_own_numbers_do_not_depend_on_how_its_texts_are_written():
 
 def test_a_formula_gives_its_saved_value():
     content = workbook(data=[NAMES, [0.1, 0.2, 0.3], [0.25, "=1-A3", 0.3]])
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    sheet = "xl/worksheets/sheet1.xml"
-    members[sheet] = re.sub(
-        rb"</f><v ?/>|</f><v></v>", b"</f><v>0.75</v>", members[sheet]
-    )
-    assert read(zipped(**members)).values[1].tolist() == [0.25, 0.75, 0.3]
+    saved = edited_sheet(content, partial(re.sub, rb"<v ?/>|<v></v>", b"<v>0.75</v>"))
+    assert read(saved).values[1].tolist() == [0.25, 0.75, 0.3]
 
 
 def test_row_names_keep_their_leading_zeros():
