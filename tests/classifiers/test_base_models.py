@@ -87,10 +87,11 @@ def test_a_class_weight_that_cannot_reach_its_class_is_reported():
         co.CouplingClassifier(SVC(class_weight={0: 1, 1: 1, 2: 9}), cv=2).fit(X, y)
 
 
-def test_a_model_without_routing_gets_its_weights(routing):
+def test_a_model_without_routing_gets_its_weights():
     base = AdaBoostClassifier(n_estimators=2, random_state=0)
     model = make_pipeline(co.CouplingClassifier(base, cv=2))
-    ours = model.fit(X, y, sample_weight=WEIGHT)[0].estimators_[2]
+    with config_context(enable_metadata_routing=True):
+        ours = model.fit(X, y, sample_weight=WEIGHT)[0].estimators_[2]
     bare = base.fit(X[50:], y[50:], sample_weight=WEIGHT[50:])
     assert_allclose(scores_of(ours, X), scores_of(bare, X))
 
