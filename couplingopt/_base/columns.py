@@ -35,6 +35,8 @@ def check_aligned(**columns: Data) -> pd.Index | None:
     labelled = ((argument, row_index(column)) for argument, column in columns.items())
     indexes = [(argument, index) for argument, index in labelled if index is not None]
     for position, (argument, index) in enumerate(indexes):
+        if position and index.equals(indexes[position - 1][1]):
+            continue
         for other, other_index in indexes[:position]:
             if (
                 len(index) == len(other_index)

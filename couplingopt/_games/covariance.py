@@ -42,7 +42,7 @@ class Covariance:
     """
 
     def __init__(self, point: Point, origin: Floats, units: list[Units] | None) -> None:
-        self._point, self._origin = point, origin
+        self._strength, self._origin = np.exp(point.log_strength), origin
         self._games = games = point.games
         # A sandwich does not assume the model, so it needs the observed curvature.
         self._system = GroundedSystem(
@@ -74,17 +74,19 @@ class Covariance:
 
         mixing = np.pad(games.mixing(), ((0, 0), (n_players, 0)))
         effects = np.einsum("ij,ji->i", mixing, self._grounded(mixing.T))
-        strength = np.exp(self._point.log_strength)
+        effects[(mixing != 0) @ self._is_unknown] = np.nan
         return {
             "params": relative_to(self._origin),
-            "strength": strength * relative_to(strength),
+            "strength": self._strength * relative_to(self._strength),
             "effects": _root(effects, effects) / games.units(),
         }
 
     def of(self, contrasts: Floats) -> Floats:
         """Return the covariance of ``contrasts @ params``."""
         columns = self._for_solvers(contrasts.T)
-        return columns.T @ self._grounded(columns)
+        covariance = columns.T @ self._grounded(columns)
+        covariance[columns[self._is_unknown].any(axis=0)] = np.nan
+        return covariance
 
     def matrix(self, size: int) -> Floats:
         """Return the covariance of the first ``size`` parameters."""

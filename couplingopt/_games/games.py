@@ -152,11 +152,12 @@ class Games(NamedTuple):
 def merge_rows(rows: Rows) -> Rows:
     """Add up the rows of each fixture, which must have no covariates."""
     a, b, ground = rows["a"], rows["b"], rows["ground"]
-    swap = (ground < 0) | ((ground == 0) & (a > b))
+    at_home = ground != 0
+    swap = np.where(at_home, ground < 0, a > b) if at_home.any() else a > b
     n_teams = len(rows["starts"]) - 1
     first = a + swap * (b - a)
-    pair = first.astype(np.int64) * n_teams + (a + b - first)
-    fixture, keys = pd.factorize(2 * pair + (ground != 0))
+    pair = first * np.int64(n_teams) + (a + b - first)
+    fixture, keys = pd.factorize(2 * pair + at_home)
     cells = 2 * fixture + swap
     totals = add_up(cells, rows["wins_a"], 2 * len(keys))
     totals += add_up(cells ^ 1, rows["wins_b"], 2 * len(keys))

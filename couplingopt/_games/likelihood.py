@@ -14,9 +14,9 @@ from .linear import Matrix
 from .ties import (
     Curvature,
     Outcomes,
-    odds_against_favourite,
     outcome_chances,
     outcome_curvature,
+    outcome_llf,
 )
 
 # A player with less influence than this is taken to have no strength at all.
@@ -174,14 +174,14 @@ class Point:
     @cached_property
     def llf(self) -> float:
         games, counts = self.games, self.likelihood.counts
+        if games.draws is not None:
+            won, lost = games.outright_wins()
+            return outcome_llf(
+                Outcomes(won, games.draws, lost), self.logit, self.params[-1]
+            )
         scratch = np.maximum(self.logit, 0)
         upsets = games.wins_b @ scratch
         upsets -= games.wins_a @ np.minimum(self.logit, 0, out=scratch)
-        if games.draws is not None:
-            log_nu = self.params[-1]
-            draw, upset = odds_against_favourite(self.logit, log_nu)
-            ties = log_nu * games.draws.sum()
-            return float(ties - counts @ np.log1p(draw + upset) - upsets)
         np.minimum(self.chance_a, self.chance_b, out=scratch)
         log_favourite = np.log1p(np.negative(scratch, out=scratch), out=scratch)
         return float(counts @ log_favourite - upsets)

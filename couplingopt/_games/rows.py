@@ -11,7 +11,6 @@ from scipy import sparse
 from .._base.arrays import Floats, Indices
 from .._base.columns import as_column, check_aligned, read_numbers, row_error
 from .._base.frames import dimension_index, plain_names, row_index, to_pandas
-from .._base.indexes import aligned
 from .._base.messages import listing, repeated
 from .._base.rows import Data, in_memory
 from .sides import Name, read_sides
@@ -79,6 +78,14 @@ def read_new_fixtures(
     return _read_fixtures(side_a, side_b, home, _Covariates(columns, True), {})
 
 
+def check_groups(rows: Rows, groups: Data) -> None:
+    """Hold the clusters' row labels to the same rule as the other columns'."""
+    if rows["index"] is not None:
+        is_pair = isinstance(groups, list | tuple) and len(groups) == 2
+        for column in groups if is_pair else [groups]:
+            check_aligned(games=pd.DataFrame(index=rows["index"]), groups=column)
+
+
 def count_games(rows: Rows) -> Floats:
     """Return the number of games in each row."""
     decided = rows["wins_a"] + rows["wins_b"]
@@ -113,14 +120,12 @@ def _read_fixtures(
     covariates: _Covariates,
     counts: dict[str, Data],
 ) -> Fixtures:
-    index = check_aligned(side_a=side_a, side_b=side_b, **counts, home=home)
-    others = [*counts.values(), home, *covariates.columns.values()]
-    players, starts, members, a, b = read_sides(side_a, side_b, others)
+    exog_columns = {f"exog {name!r}": x for name, x in covariates.columns.items()}
+    others = counts | {"home": home} | exog_columns
+    index = check_aligned(side_a=side_a, side_b=side_b, **others)
+    players, starts, members, a, b = read_sides(side_a, side_b, [*others.values()])
     exog = np.empty((len(a), len(covariates.columns)), order="F")
-    for at, (name, column) in enumerate(covariates.columns.items()):
-        argument = f"exog {name!r}"
-        index = row_index(column) if index is None else index
-        column = aligned(column, index, argument, "the games")
+    for at, (argument, column) in enumerate(exog_columns.items()):
         exog[:, at] = read_numbers(column, argument, len(a))
         for row in np.flatnonzero(np.isinf(exog[:, at]))[:1]:
             raise row_error(row, f"{argument} is infinite. Correct it or drop the row.")

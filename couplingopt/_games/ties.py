@@ -28,22 +28,34 @@ class Curvature(NamedTuple):
     tie: Floats | None = None
 
 
-def odds_against_favourite(logit: Floats, log_nu: float) -> tuple[Floats, Floats]:
-    """Return the chances of a draw and of an upset, over the favourite's chance."""
-    gap = np.abs(logit)
-    return np.exp(log_nu - gap / 2), np.exp(-gap)
-
-
 def outcome_chances(logit: Floats, log_nu: float) -> Outcomes:
     """Return the three chances, each to full relative accuracy."""
-    draw, upset = odds_against_favourite(logit, log_nu)
-    favourite = 1 / (1 + draw + upset)
+    gap = np.abs(logit)
+    draw_lead = log_nu - gap / 2  # a draw's log odds against the favourite's win
+    favourite, draw = (
+        np.exp(-np.maximum(draw_lead, 0)),
+        np.exp(np.minimum(draw_lead, 0)),
+    )
+    upset = np.exp(-gap)
+    total = favourite * (1 + upset) + draw
+    favourite /= total
     underdog, leads = upset * favourite, logit > 0
     return Outcomes(
         np.where(leads, favourite, underdog),
-        draw * favourite,
+        draw / total,
         np.where(leads, underdog, favourite),
     )
+
+
+def outcome_llf(counts: Outcomes, logit: Floats, log_nu: float) -> float:
+    """Return the log-likelihood as a sum of terms of one sign, so that none cancel."""
+    half = logit / 2
+    favourite = np.abs(half)
+    top = np.maximum(favourite, log_nu)
+    rest = np.log1p(np.exp(-np.abs(favourite - log_nu)) + np.exp(-favourite - top))
+    a, draw, b = counts
+    below_top = a @ (top - half) + draw @ (top - log_nu) + b @ (top + half)
+    return -float(below_top + (a + draw + b) @ rest)
 
 
 def outcome_curvature(weights: Outcomes, scale: Floats) -> Curvature:

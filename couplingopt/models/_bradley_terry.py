@@ -17,7 +17,7 @@ from .._base.stored import public
 from .._games.fitting import fit_games
 from .._games.games import Games, merge_rows, played_games
 from .._games.likelihood import Likelihood
-from .._games.rows import Rows, read_rows, without_rows
+from .._games.rows import Rows, check_groups, read_rows, without_rows
 from .._games.units import thinly_measured
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._bradley_terry_results import BradleyTerryResults
@@ -190,7 +190,8 @@ class BradleyTerry:
         likelihood = Likelihood(self._games, self.pseudocount)
         is_robust = str(cov_type).lower() != "nonrobust"
         rows = self._input(f"cov_type={cov_type!r}") if is_robust else self._rows
-        options = read_covariance(cov_type, cov_kwds, len(rows["a"]), rows["index"])
+        options = read_covariance(cov_type, cov_kwds, len(rows["a"]))
+        check_groups(rows, (cov_kwds or {}).get("groups"))
         players = likelihood.games.players
         if reference is not None and reference not in players:
             raise ValueError(

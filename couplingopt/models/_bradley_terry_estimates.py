@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from .._base.arrays import Floats, Mask
+from .._base.migrations import State
 from .._base.sandwich import CovarianceOptions, independent_units, inference_df
 from .._base.status import Status
 from .._games.boundary import above_boundary
@@ -27,6 +28,8 @@ SINGULAR = (
     "There are no standard errors: the information matrix is singular to working "
     "precision. Set a pseudocount, or raise it."
 )
+# Past this the covariance's factors are too large to keep between calls.
+_MOST_PLAYERS_CACHED = 2000
 
 
 class BradleyTerryEstimates:
@@ -61,6 +64,9 @@ class BradleyTerryEstimates:
         if reference is not None:
             in_origin = np.arange(len(in_origin)) == reference
         self._origin = in_origin / in_origin.sum()
+
+    def __getstate__(self) -> State:
+        return {name: value for name, value in vars(self).items() if name != "_factors"}
 
     @property
     def converged(self) -> bool:
@@ -203,6 +209,13 @@ class BradleyTerryEstimates:
         }
 
     def _covariance(self) -> Covariance:
+        covariance = self._factors
+        if len(self._origin) > _MOST_PLAYERS_CACHED:
+            del self._factors
+        return covariance
+
+    @cached_property
+    def _factors(self) -> Covariance:
         model, games, units = self.model, self.model._games, None
         is_robust = self.cov_type != "nonrobust"
         if is_robust and not games.exog_names:  # covariates keep the rows apart anyway

@@ -230,6 +230,7 @@ class BradleyTerryResults(BradleyTerryInference):
             self._kept_covariance = np.full((len(self._estimate),) * 2, np.nan)
         elif self.model.exog_names or self.cov_type != "nonrobust":
             self._kept_covariance = self._matrix(len(self._estimate))
+        vars(self).pop("_factors", None)
         self._options = {**self._options, "groups": None}
         self.model = self.model._without_input()
 

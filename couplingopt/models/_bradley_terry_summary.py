@@ -55,7 +55,8 @@ def summarise(results: "BradleyTerryResults", alpha: float) -> Summary:
     if results._has_ties:
         # The interval is that of log ν, so that it stays above zero.
         nu, error = results.tie_parameter, results.tie_parameter_se
-        factor = np.exp(results._quantile(alpha / 2) * error / nu)
+        with np.errstate(over="ignore"):
+            factor = np.exp(results._quantile(alpha / 2) * error / nu)
         table = pd.DataFrame([[nu, error, nu / factor, nu * factor]], ["ties"])
         summary.tables.append(_table(table, ["Davidson's nu", "std err", *limits]))
     notes = _notes(results) + results._doubts

@@ -193,6 +193,12 @@ def test_with_teams_a_covariate_that_separates_with_the_strengths():
         co.BradleyTerry(*rows, exog={"rest": [3, 2, 1, 0, 0]}).fit(n_starts=2)
 
 
+def test_with_teams_a_slow_escape_to_infinity_is_named():
+    columns = battles(213, 12, 5, nu=1.0, team=2, n_games=1)
+    with pytest.raises(ValueError, match="no finite estimate"):
+        co.BradleyTerry(**columns, ties="davidson").fit(n_starts=1)
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
@@ -253,10 +259,10 @@ def as_dask(frame):
         pd.DataFrame.to_xarray,
         lambda frame: frame.to_records(index=False),
         lambda frame: frame.to_dict("records"),
-        lambda frame: frame.convert_dtypes()[::-1],
+        lambda frame: frame.convert_dtypes(),
     ],
 )
-def test_covariates_of_any_kind_are_matched_by_name_and_index(form):
+def test_covariates_of_any_kind_are_matched_by_name(form):
     columns = battles(0, 60, 3)
     expected, exog = fit(columns), columns["exog"]
     columns["side_a"] = pd.Series(columns["side_a"])
@@ -296,7 +302,8 @@ def test_one_row_of_covariates_serves_every_fixture():
         (np.ma.array([[1], [2]], mask=[[0], [1]]), "row 1 .*missing"),
         (pd.Series(["1", "long"], name="u"), r"row 1 .*not a number \(long\)"),
         (pd.Series(pd.to_datetime(["2020", "2021"])), "row 0 .*not a number"),
-        (pd.Series([1, 2], index=[5, 6]), "index of exog 'x1' does not match"),
+        (pd.Series([1, 2], index=[1, 0]), "side_a and exog 'x1' .*different orders"),
+        (xr.DataArray([[1], [2]], [[1, 0], ["u"]]), "exog 'u' .*different orders"),
         (pd.DataFrame(np.eye(2), columns=["u", "u"]), "several columns named 'u'"),
         ([1, 2, 3], "each of the 2 rows"),
         ([[1, 2], [3]], "equally long"),

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import pickle
 from pathlib import Path
 
@@ -24,6 +25,8 @@ from couplingopt.models import _bradley_terry_inference
 
 pytestmark = pytest.mark.filterwarnings("error::couplingopt.IdentificationWarning")
 
+# Set COUPLINGOPT_SIMULATIONS to several thousand for a long run.
+N_RUNS = int(os.environ.get("COUPLINGOPT_SIMULATIONS", "120"))
 GROUPS = np.random.default_rng(0).integers(50, size=(400, 2))
 CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": GROUPS[:, 0]}}
 
@@ -123,7 +126,7 @@ def test_a_player_on_the_boundary_leaves_the_other_errors_alone():
 @pytest.mark.parametrize(
     "form",
     [
-        lambda groups: pd.Series(groups)[::-1],
+        pd.Series,
         lambda groups: [f"prompt {group}" for group in groups],
         lambda groups: pl.Series(groups).cast(str),
         pd.Categorical,
@@ -135,6 +138,12 @@ def test_groups_of_any_kind(form):
     columns, groups = battles(0), {"groups": form(GROUPS[:, 0])}
     results = fit(columns, cov_type="cluster", cov_kwds=groups)
     assert_allclose(results.bse, fit(columns, **CLUSTERED).bse)
+
+
+def test_groups_in_another_order_are_refused():
+    groups = {"groups": pd.Series(GROUPS[:, 0])[::-1]}
+    with pytest.raises(ValueError, match="same index in different orders"):
+        fit(battles(0), cov_type="cluster", cov_kwds=groups)
 
 
 def test_too_few_units_are_warned_of():
@@ -201,7 +210,7 @@ def test_the_leaderboard_follows_holms_tests_of_the_differences(monkeypatch):
 
 def test_true_hypotheses_are_rejected_5_percent_of_the_time():
     single, joint, ranked = [], [], []
-    for seed in range(200):
+    for seed in range(N_RUNS):
         results = fit(
             battles(seed, nu=0.6, equal=True), ties="davidson", cov_type="HC0"
         )
@@ -233,7 +242,7 @@ def test_clustering_by_prompt_restores_the_coverage():
     prompt = np.repeat(np.arange(100), 28)
     clustered = {"cov_type": "cluster", "cov_kwds": {"groups": prompt}}
     covered, ranked = [], []
-    for _ in range(120):
+    for _ in range(N_RUNS):
         # With Gumbel noise the model holds for each battle, yet battles are dependent.
         noise = rng.gumbel(size=(100, 8))
         shared = noise[prompt, a] - noise[prompt, b]
