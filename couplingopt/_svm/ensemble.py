@@ -1,28 +1,33 @@
 """Machines trained on the same rows, scored on one set of kernel values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
 
+from .._backends.choice import choose_backend, run_on
 from .._base.arrays import Floats, Indices
 from .._base.rows import take
-from .kernel import Basis, Rows, apply_kernel, check_finite, expand, spread_of
-from .scoring import Machine, sum_by_pair
+from .kernel import Rows, apply_kernel, check_finite, expand, spread_of
+from .scoring import (
+    Machine,
+    PairSums,
+    in_one_pass,
+    scoring_seconds,
+    suits_one_pass,
+    sum_by_pair,
+)
 
 KERNELS_WITH_GAMMA = ("rbf", "poly", "sigmoid")
 
 
-class Ensemble(Basis):
+class Ensemble(PairSums):
     """S machines on the union of their support vectors; ``gamma`` is the largest.
 
     ``gammas`` is (S,), ``dual_coef`` (S, K − 1, vectors) and ``intercept`` (S, M).
     """
 
     gammas: Floats
-    n_support: Indices
-    dual_coef: Floats
-    intercept: Floats
 
 
 def join(machines: Sequence[Machine], X: Rows, y: Indices) -> Ensemble:
@@ -54,26 +59,33 @@ def join(machines: Sequence[Machine], X: Rows, y: Indices) -> Ensemble:
     return ensemble
 
 
-def map_scores(
-    ensemble: Ensemble, X: Rows, finish: Callable[[Floats], Floats]
-) -> Floats:
-    """Apply ``finish`` to the scores (S, rows, M) of each block of checked rows."""
-    raw = ensemble["kernel"] in KERNELS_WITH_GAMMA
-    counts, (n_machines, n_pairs) = ensemble["n_support"], ensemble["intercept"].shape
+def ensemble_scores(ensemble: Ensemble, X: Rows) -> Floats:
+    """Return the one-vs-one scores (n, S, M) of checked rows."""
+    raw, gammas = ensemble["kernel"] in KERNELS_WITH_GAMMA, ensemble["gammas"]
 
     def combine(argument: Floats) -> Floats:
-        n_vectors, n_rows = argument.shape
-        scores, start = np.empty((n_machines, n_rows, n_pairs)), 0
-        for gamma, same in groupby(ensemble["gammas"].tolist()):
-            size = len(list(same))
-            own, start = slice(start, start + size), start + size
-            values = argument
+        sums, start = [], 0
+        for gamma, same in groupby(gammas.tolist()):
+            stop, values = start + len(list(same)), argument
             if raw:
                 values = apply_kernel({**ensemble, "gamma": gamma}, argument)
-            dual_coef = ensemble["dual_coef"][own].reshape(-1, n_vectors)
-            sums = sum_by_pair(dual_coef, counts, values)
-            scores[own] = sums.reshape(n_rows, size, n_pairs).transpose(1, 0, 2)
-        scores += ensemble["intercept"][:, None]
-        return finish(check_finite(scores))
+            dual_coef = ensemble["dual_coef"][start:stop]
+            dual_coef = dual_coef.reshape((stop - start) * dual_coef.shape[1], -1)
+            sums.append(sum_by_pair(dual_coef, ensemble["n_support"], values))
+            start = stop
+        return np.concatenate(sums, axis=1)
 
-    return expand(ensemble, X, combine, raw=raw)
+    def by_products() -> Floats:
+        return expand(ensemble, X, combine, raw=raw)
+
+    if suits_one_pass(ensemble):
+        sums = run_on(
+            choose_backend(scoring_seconds(ensemble, X.shape[0] * len(gammas))),
+            numpy=by_products,
+            numba=lambda: in_one_pass(ensemble, gammas, X),
+        )
+    else:
+        sums = by_products()
+    scores = sums.reshape(-1, *ensemble["intercept"].shape)
+    scores += ensemble["intercept"]
+    return check_finite(scores)

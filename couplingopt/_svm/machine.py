@@ -113,7 +113,7 @@ def training_seconds(X: Rows, n_fits: int) -> float:
         length = 8 * X.nnz / n_rows
     elif isinstance(X, np.ndarray) and X.shape != (n_rows, n_rows):  # no kernel matrix
         length = X.size / n_rows
-    return n_fits * (1e-3 + (4e-9 + 1e-10 * length) * n_rows**2)
+    return n_fits * (1e-3 + (6e-9 + 2e-10 * length) * n_rows**2)
 
 
 def _check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,10 +5,11 @@ with two labels too.
 """
 
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NotRequired
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._backends.choice import choose_backend, run_on
@@ -28,10 +29,12 @@ from .kernel import (
 
 # On so few features, matrix products spend most of their time on memory.
 MAX_FEATURES_IN_ONE_PASS = 48
+# NumPy sums this many terms in the time that it takes to begin a matrix product.
+_TERMS_PER_CALL = 1000
 
 
-class Machine(Basis):
-    """One-vs-one SVMs in LIBSVM's layout, as arrays and builtins.
+class PairSums(Basis):
+    """One-vs-one scores in LIBSVM's layout, as arrays and builtins.
 
     The support vectors are sorted by label, ``n_support`` of each. ``dual_coef`` has
     one row for each of a vector's other labels, in order. ``coef`` is kept for a
@@ -41,12 +44,17 @@ class Machine(Basis):
     n_support: np.ndarray
     dual_coef: Floats
     intercept: Floats
-    n_iter: np.ndarray
-    fit_status: int
     coef: NotRequired[Rows]
 
 
-def pairwise_scores(machine: Machine, X: Rows) -> Floats:
+class Machine(PairSums):
+    """Trained one-vs-one SVMs, with ``SVC``'s ``n_iter_`` and ``fit_status_``."""
+
+    n_iter: np.ndarray
+    fit_status: int
+
+
+def pairwise_scores(machine: PairSums, X: Rows) -> Floats:
     """Return the one-vs-one scores (n, M) of checked rows."""
 
     def by_products() -> Floats:
@@ -55,11 +63,11 @@ def pairwise_scores(machine: Machine, X: Rows) -> Floats:
 
     if "coef" in machine:
         scores = dense(X @ machine["coef"].T)
-    elif machine["kernel"] == "rbf" and X.shape[1] <= MAX_FEATURES_IN_ONE_PASS:
+    elif suits_one_pass(machine):
         scores = run_on(
             choose_backend(scoring_seconds(machine, count_rows(X))),
             numpy=by_products,
-            numba=lambda: _in_one_pass(machine, X),
+            numba=lambda: in_one_pass(machine, [machine["gamma"]], X),
         )
     else:
         scores = by_products()
@@ -67,7 +75,7 @@ def pairwise_scores(machine: Machine, X: Rows) -> Floats:
     return check_finite(scores)
 
 
-def scoring_seconds(machine: Machine, n_rows: int) -> float:
+def scoring_seconds(machine: PairSums, n_rows: int) -> float:
     """Estimate the NumPy time, of scoring that many rows, that compiling can save."""
     if machine["kernel"] != "rbf":
         return 0.0
@@ -78,15 +86,13 @@ def weighted_sum(kernel: Kernel, vectors: Rows, coef: Floats, X: Rows) -> Floats
     """Return k(X, vectors) @ coef."""
     if kernel["kernel"] == "linear":
         return X @ (coef @ vectors)
-    machine: Machine = {
+    machine: PairSums = {
         **kernel,
         "support": np.arange(len(coef)),
         "vectors": vectors,
         "n_support": np.array([len(coef), 0]),
         "dual_coef": coef[None],
         "intercept": np.zeros(1),
-        "n_iter": np.zeros(1),
-        "fit_status": 0,
     }
     return pairwise_scores(machine, X)[:, 0]
 
@@ -99,13 +105,14 @@ def sum_by_pair(dual_coef: Floats, counts: np.ndarray, values: Floats) -> Floats
     n_labels, n_rows = len(counts), values.shape[1]
     if n_labels == 2:
         return values.T @ dual_coef.T
-    # Each label's support vectors serve its K - 1 pairs, in one product.
-    parts = np.empty((n_labels, len(dual_coef), n_rows))
-    start = 0
-    for label, count in enumerate(counts.tolist()):
-        stop = start + count
-        np.matmul(dual_coef[:, start:stop], values[start:stop], parts[label])
-        start = stop
+    edges = [0, *accumulate(sizes := counts.tolist())]
+    if n_rows == 1 and dual_coef.size <= _TERMS_PER_CALL * n_labels and all(sizes):
+        parts = np.add.reduceat(values * dual_coef.T, edges[:-1])
+    else:
+        # Each label's support vectors serve its K - 1 pairs, in one product.
+        parts = np.empty((n_labels, len(dual_coef), n_rows))
+        for label, (start, stop) in enumerate(pairwise(edges)):
+            np.matmul(dual_coef[:, start:stop], values[start:stop], parts[label])
     parts = parts.reshape(-1, n_rows)
     first, second = pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
     return (parts.take(first, 0) + parts.take(second, 0)).T
@@ -120,7 +127,7 @@ def pair_slots(n_labels: int, n_machines: int = 1) -> tuple[Indices, Indices]:
     return slots[first, :, second - 1].T.ravel(), slots[second, :, first].T.ravel()
 
 
-def linear_coef(machine: Machine) -> Rows:
+def linear_coef(machine: PairSums) -> Rows:
     """Return the feature weights (M, features) of a linear kernel's pairs.
 
     They are sparse if the support vectors are. The result may be the machine's own.
@@ -144,17 +151,26 @@ def linear_coef(machine: Machine) -> Rows:
     return as_sparse(parts[first] + parts[second])
 
 
-def _in_one_pass(machine: Machine, X: Rows) -> Floats:
+def suits_one_pass(basis: Basis) -> bool:
+    """Return whether :func:`in_one_pass` is the fastest way to score on this basis."""
+    is_gaussian = basis["kernel"] == "rbf"
+    return is_gaussian and basis["vectors"].shape[1] <= MAX_FEATURES_IN_ONE_PASS
+
+
+def in_one_pass(machines: PairSums, gammas: ArrayLike, X: Rows) -> Floats:
+    """Return the sums (n, S·M) of one Gaussian machine or several, by compiled code."""
     from .._backends.numba.rbf import gaussian_pair_scores
 
-    vectors, dual_coef = frozen(dense(machine["vectors"])), frozen(machine["dual_coef"])
-    edges = np.cumsum([0, *machine["n_support"]])
-    scores = np.empty((X.shape[0], len(machine["intercept"])))
+    vectors, gammas = frozen(dense(machines["vectors"])), frozen(gammas)
+    edges = np.cumsum([0, *machines["n_support"]])
+    shape = len(gammas), len(edges) - 2, len(vectors)
+    dual_coef = frozen(machines["dual_coef"]).reshape(shape)
+    scores = np.empty((X.shape[0], machines["intercept"].size))
 
     def fill(start: int, stop: int) -> None:
         rows = frozen(dense(X[start:stop]))
         gaussian_pair_scores(
-            rows, vectors, machine["gamma"], dual_coef, edges, scores[start:stop]
+            rows, vectors, gammas, dual_coef, edges, scores[start:stop]
         )
 
     step = max(MIN_BLOCK_ROWS, 16 * BLOCK_VALUES // max(edges[-1], 1))

@@ -14,23 +14,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._backends.choice import choose_backend, using
 from .._base.arrays import Floats
-from .._base.rows import Data, in_memory
+from .._base.blocks import for_each_chunk
+from .._base.rows import Data, count_rows, in_memory, take
 from .._base.stored import public
 from .._codes.code import Code
-from .._learning.blend import normalise_logs
 from .._learning.blend_fit import HeldOutLoss
 from .._learning.calibration import (
     Calibrated,
     choose_rule,
-    final_log_probability,
     fit_calibration_out_of_fold,
 )
 from .._learning.folds import Fold, Seed, Splits
 from .._learning.held_out import HeldOut
-from .._learning.stacking import fit_stack
+from .._learning.stacking import fit_stack, merge, stacked_log_probability
 from .._learning.training_set import TrainingSet, check_square, read_training_set
 from .._solvers.direct import direct_probability
-from .._svm.ensemble import KERNELS_WITH_GAMMA, join, map_scores
+from .._svm.ensemble import KERNELS_WITH_GAMMA, ensemble_scores, join
 from .._svm.machine import (
     Machine,
     check_rows,
@@ -45,6 +44,11 @@ from ._predictions import CoupledPredictions
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_BLOCK_LOGITS = 2**18
+# Only compiled code lets a stack keep up with a single SVC, so it is chosen for work
+# this many times smaller than usual. One row never uses it.
+_HASTE = 30
 
 
 class _Setting(NamedTuple):
@@ -279,6 +283,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         self._slopes = np.array([member.calibrated.slope for member in members])
         self._intercepts = np.array([member.calibrated.intercept for member in members])
         self._calibrations = [member.calibrated.calibration for member in members]
+        self._stack = merge(self._calibrations, self._weights)
         self._machine = with_vectors(best.machine, data.X)
         self._slope, self._intercept, self._calibration = best.calibrated
 
@@ -293,32 +298,30 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
     _predict = BlockPredictions._predict
 
     def _log_probability(self, X: Data) -> Floats:
-        checked = check_rows(X, self._ensemble["kernel"], self)
-        return map_scores(self._ensemble, checked, self._stack)
+        rows = check_rows(X, self._ensemble["kernel"], self)
+        log_p = np.empty((count_rows(rows), self.code_.n_labels))
 
-    def _stack(self, scores: Floats) -> Floats:
-        """Return the stack's log p from its members' scores (S, n, M)."""
-        n_members, n_rows, n_pairs = scores.shape
-        scores *= self._slopes[:, None]
-        scores += self._intercepts[:, None]
-        logits = scores.reshape(-1, n_pairs)
-        coupled = direct_probability(logits, self.code_, self.rule_)
-        if coupled is None:
-            coupled = self._solve(logits).probability
-        members = zip(
-            coupled.reshape(n_members, n_rows, -1),
-            scores,
-            self._calibrations,
-            strict=True,
-        )
-        log_p = [final_log_probability(p, z, self.code_, c) for p, z, c in members]
-        return normalise_logs(np.einsum("s,snk->nk", self._weights, log_p))
+        def fill(start: int, stop: int) -> None:
+            logits = ensemble_scores(self._ensemble, take(rows, slice(start, stop)))
+            logits *= self._slopes
+            logits += self._intercepts
+            logits = logits.reshape(-1, self.code_.n_classifiers)
+            coupled = direct_probability(logits, self.code_, self.rule_)
+            if coupled is None:
+                coupled = self._solve(logits).probability
+            log_p[start:stop] = stacked_log_probability(
+                self._stack, coupled, logits, self.code_
+            )
+
+        for_each_chunk(fill, len(log_p), max(8, _BLOCK_LOGITS // self._slopes.size))
+        return log_p
 
     def _scoring_seconds(self, n_rows: int) -> float:
-        return scoring_seconds(self._machine, n_rows * len(self._weights))
+        return scoring_seconds(self._machine, n_rows)
 
     def _coupling_seconds(self, n_rows: int) -> float:
-        return super()._coupling_seconds(n_rows * len(self._weights))
+        n_rows *= _HASTE * len(self._weights)
+        return super()._coupling_seconds(n_rows) + self._scoring_seconds(n_rows)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,6 +9,8 @@ from .lanes import WIDTH, LaneArray, Lanes, empty, fill, full, read_column, writ
 
 # Any smaller, and the products that follow turn subnormal and slow.
 _LOWEST_EXPONENT = -400.0
+# This many vectors' distances and kernel values stay in the fastest cache.
+_TILE = 128
 
 
 @kernel
@@ -49,6 +51,7 @@ def _add_to_pairs(
     start: int,
     size: int,
     pairs: LaneArray,
+    offset: int,
 ) -> None:
     """Add one label's weighted kernel values to its pairs, four pairs at a time."""
     last = len(dual_coef) - 1
@@ -64,34 +67,41 @@ def _add_to_pairs(
         totals = a, b, c, d
         for row in range(i, m + 1):
             low, high = (row, label) if row < label else (label, row + 1)
-            pairs[low * (2 * last + 1 - low) // 2 + high - 1] += totals[row - i]
+            pair = low * (2 * last + 1 - low) // 2 + high - 1
+            pairs[offset + pair] += totals[row - i]
 
 
 @kernel
 def gaussian_pair_scores(
     X: np.ndarray,
     vectors: np.ndarray,
-    gamma: float,
+    gammas: np.ndarray,
     dual_coef: np.ndarray,
     edges: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Fill ``scores`` (n, pairs) in one pass, without storing a kernel matrix.
+    """Fill ``scores`` (n, S·pairs) in one pass, without storing a kernel matrix.
 
-    Label k's vectors run from ``edges[k]`` to ``edges[k + 1]``, and ``dual_coef`` has
-    LIBSVM's layout: one row for each of the other labels.
+    S machines share the vectors; label k's run from ``edges[k]`` to ``edges[k + 1]``.
+    ``dual_coef[s]`` has LIBSVM's layout: one row for each of the other labels.
     """
-    n_features, n_labels = X.shape[1], len(edges) - 1
-    x, values = empty(n_features), empty(len(vectors) + 3)
-    pairs = empty(scores.shape[1])
+    n_features, n_pairs = X.shape[1], scores.shape[1] // len(gammas)
+    x, pairs = empty(n_features), empty(scores.shape[1])
+    squares, values = empty(_TILE + 3), empty(_TILE)
     for first in range(0, len(X), WIDTH):
         for feature in range(n_features):
             x[feature] = read_column(X, first, feature)
         fill(pairs, scores.shape[1], 0.0)
-        for label in range(n_labels):
-            start, size = edges[label], edges[label + 1] - edges[label]
-            _distances(x, vectors[start : start + size], values)
-            for i in range(size):
-                values[i] = exp(max(-gamma * values[i], _LOWEST_EXPONENT))
-            _add_to_pairs(values, dual_coef, label, start, size, pairs)
+        for label in range(len(edges) - 1):
+            for start in range(edges[label], edges[label + 1], _TILE):
+                size = min(_TILE, edges[label + 1] - start)
+                _distances(x, vectors[start : start + size], squares)
+                for s in range(len(gammas)):
+                    gamma = gammas[s]
+                    if s == 0 or gamma != gammas[s - 1]:
+                        for i in range(size):
+                            values[i] = exp(max(-gamma * squares[i], _LOWEST_EXPONENT))
+                    _add_to_pairs(
+                        values, dual_coef[s], label, start, size, pairs, s * n_pairs
+                    )
         write_rows(pairs, scores, first)
