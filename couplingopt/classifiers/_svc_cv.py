@@ -100,6 +100,8 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
     cv_results_ : Dataset
         Over ``C`` and the multiples ``gamma``, both ascending: each setting's
         out-of-fold ``log_loss`` and ``accuracy``, and its ``weight`` in the stack.
+    n_iter_ : ndarray of shape (n_pairs,)
+        The solver's steps at that setting, from its warm start.
     classes_, code_, rule_, class_weight_, n_features_in_, feature_names_in_
         As in :class:`CoupledSVC`.
 
@@ -211,6 +213,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         self._record_features(X)
         self._keep(data, settings, weights, settings[best])
         self.C_, self.gamma_ = grid[best][1], self._machine["gamma"]
+        self.n_iter_ = self._machine["n_iter"]
         self._grid = {"C": Cs, "gamma": multiples}
         self._results = {"log_loss": log_loss, "accuracy": accuracy, "weight": weights}
         return self

@@ -142,7 +142,7 @@ def solve_pairs(
                 start = (earlier[b - 1], earlier[a])
                 _place(table, spans, weights[fit], Cs[c], start, warm)
                 _recompute_gradient(work, n)
-                steps = np.intp(0)
+                steps = int(np.intp(0))  # a literal would compile minimise twice
                 for _ in range(MAX_CHECKS):
                     before = steps
                     steps = minimise(source, work, n, limits, steps, stop)
@@ -165,7 +165,7 @@ def solve_block(
 ) -> int:
     """Improve the n coefficients in the table, the rest of a large pair held fixed."""
     open_rows(source, work.cache, n, work.features, work.table[DIAGONAL])
-    return minimise(source, work, n, limits, np.intp(0), stop)
+    return minimise(source, work, n, limits, int(np.intp(0)), stop)
 
 
 @kernel

@@ -210,7 +210,7 @@ def minimise(
         if size:
             tol = max(tol, _PROGRESS * (top - bottom))
         active, rows, count = (part, part_cache, size) if size else (table, cache, n)
-        i = j = np.intp(-1)
+        i = j = int(np.intp(-1))  # a literal would compile _steps twice
         while not stop[0]:
             lacking, left, i, j = _steps(
                 active, rows.values, rows.start, count, tol, left, i, j
