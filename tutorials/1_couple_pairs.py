@@ -7,7 +7,6 @@
 # A column `pear/apple` holds the probability of pear, given pear or apple.
 
 # %%
-import cvxpy as cp
 import matplotlib.pyplot as plt
 import pandas as pd
 import xarray as xr
@@ -81,21 +80,15 @@ plt.show()
 # ## Add a constraint of your own
 #
 # Suppose we know that this fruit is at least twice as likely to be a fig as an apple.
-# `to_cvxpy` gives one sample's problem, and with the quadratic rule its variable is
-# the probability vector itself.
+# `constraints` is a function of the probabilities `p`, which it indexes by label.
 
 # %%
-quadratic = co.CouplingProblem(pairs, "ovo", rule="quadratic")
-free = quadratic.to_cvxpy(sample=1)
-p = free.var_dict["probability"]
-labels = quadratic.code.labels
-
-answers = {}
-known = [p[labels.index("fig")] >= 2 * p[labels.index("apple")]]
-for name, extra in {"free": [], "constrained": known}.items():
-    loss = cp.Problem(free.objective, free.constraints + extra).solve()
-    answers[name] = [*p.value, loss]
-print(pd.DataFrame(answers, index=[*labels, "loss"]).T.round(4))
+constrained = co.couple(
+    pairs, "ovo", constraints=lambda p: [p["fig"] >= 2 * p["apple"]]
+)
+both = xr.concat([result, constrained], pd.Index(["free", "constrained"], name="case"))
+print(both.probability.sel(sample="cyclic").to_pandas().round(3))
+print(both.loss.sel(sample="cyclic").to_series().round(3))
 
 # %% [markdown]
 # Fig now has exactly twice apple's probability. The loss rose, by as much as the
