@@ -23,7 +23,7 @@ from .._codes.code import FIXED_KINDS, Code
 from .._codes.names import label_array, label_coord
 from .._coupling.labelled import read_input
 from .._learning.feature_map import FeatureMap, Features, check_features
-from .._learning.softmax import SoftmaxLoss, log_probability
+from .._learning.softmax import MAX_HESSIAN_SIZE, SoftmaxLoss, log_probability
 from .._learning.softmax_fit import fit_softmax
 from .._learning.voting import read_decision_values
 from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
@@ -221,7 +221,7 @@ class VotingFeatureLogit(LikelihoodModel):
         loss = self._loss()
         options = read_covariance(cov_type, cov_kwds, len(loss.target), self._row_index)
         identify = Identification.of(self._design, loss)
-        if options["cov_type"] != "nonrobust":
+        if options["cov_type"] != "nonrobust" and loss.n_params <= MAX_HESSIAN_SIZE:
             n_free = loss.n_params - identify.constraints().shape[1]
             check_units(options, self._repeats(), n_free)
         fit = fit_softmax(
