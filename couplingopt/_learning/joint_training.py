@@ -16,7 +16,7 @@ from scipy import optimize
 
 from .._base.arrays import Floats
 from .._codes.code import Code
-from .._rules import resolve_rule
+from .._rules.stated import state_rule
 from .._solvers.gradient import check_differentiable
 from .boundary import RuleLike
 from .joint_losses import CoupledLoss, LogitLoss, binary_loss
@@ -234,7 +234,7 @@ class Trainer:
 
 def check_trainable(rule: RuleLike, code: Code) -> None:
     """Refuse a rule whose answer is not a continuous function with a gradient."""
-    definition = resolve_rule(rule)
+    definition = state_rule(rule, code)
     check_differentiable(definition, code._structure)
     if not definition.is_convex(code._structure):
         choices = "AlphaDivergence(alpha, pseudocount=0.01, mass_weighted=True)"

@@ -83,6 +83,7 @@ def test_separate_training_is_logistic_regression_on_each_classifiers_rows(code)
         (HALVES, co.AlphaDivergence(0.3)),
         ("sparse", co.AlphaDivergence(-1.0, pseudocount=0.01, mass_weighted=True)),
         ("ovo", "kl"),
+        ("ovr", co.AlphaDivergence(-1.0, {0: 0.1, 1: 0.02, 2: 0.3, 3: 0.05})),
         ("ovo", "quadratic"),
         ("ovo", "log_odds"),
         ("ovo", co.AlphaDivergence(0.0, mass_weighted=True)),
