@@ -63,7 +63,7 @@ def row_index(data: Data) -> pd.Index | None:
     if isinstance(data, pd.DataFrame | pd.Series):
         return data.index
     if library(data) == "xarray":
-        has_rows = hasattr(data, "coords") and getattr(data, "ndim", 0)
+        has_rows = hasattr(data, "coords") and getattr(data, "ndim", 0) > 0
         return dimension_index(data.coords, data.dims[0]) if has_rows else None
     if is_dask_frame(data):
         return data.index.compute()
