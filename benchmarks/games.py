@@ -2,8 +2,9 @@
 
 Run: python benchmarks/games.py [--cpu-time] [--million] [--arena-rank PYTHON]
 
-``--million`` makes the arena a million battles, on which GLM needs minutes and about
-10 GB. arena-rank pins its own dependencies, so it needs an environment of its own:
+``--million`` makes the arena a million battles, on which GLM needs minutes and several
+copies of a 1.6 GB design. arena-rank pins its dependencies, so it needs an environment
+of its own:
 
     python -m venv arena && arena/bin/pip install arena-rank
     python benchmarks/games.py --arena-rank arena/bin/python

@@ -96,13 +96,11 @@ def fit_games(
         if not likelihood.pseudocount:
             doubts.append(check_maximum(point, step.on_boundary))
         doubts.append(_rival_maxima(point, [r.point for r in tied if r.is_final]))
-    elif games.has_teams and not (
-        converged or games.is_plain or likelihood.pseudocount
-    ):
-        if n_iter >= default_max_iter:  # effects can creep to infinity along a curve
-            check_maximum(point, step.on_boundary)
     elif converged:
         converged = _is_resolved(point)
+    elif games.has_teams and not games.is_plain and not likelihood.pseudocount:
+        if n_iter >= default_max_iter:  # effects can creep to infinity along a curve
+            check_maximum(point, step.on_boundary)
     status = Status.LOCAL if games.has_teams else Status.OPTIMAL
     if not converged or (status == Status.OPTIMAL and np.isnan(gap)):
         status = Status.MAX_ITER

@@ -68,8 +68,9 @@ def read_hypothesis(
 
     given: Any = r_matrix
     values: Any = None
-    if isinstance(given, tuple) and len(given) == 2 and not isinstance(given[0], str):
-        given, values = given
+    if isinstance(given, tuple):
+        is_pair = len(given) == 2 and pd.api.types.is_list_like(given[0])
+        given, values = given if is_pair else (list(given), None)
     if isinstance(given, pd.Series | pd.DataFrame):
         given = _by_name(given, names, aliases or {})
     try:

@@ -30,7 +30,9 @@ def test_weighted_sandwiches_equal_those_of_repeated_rows(cov_type, keywords):
     rows = np.repeat(np.arange(200), repeats)
     repeated = {k: v[rows] if k == "groups" else v for k, v in keywords.items()}
     peer = sm.Logit(Y[rows], X.values[rows])
-    peer = peer.fit(disp=0, cov_type=cov_type, cov_kwds=repeated or None)
+    peer = peer.fit(
+        disp=0, cov_type=cov_type, **{"cov_kwds": repeated} if repeated else {}
+    )
     scores = sm.Logit(Y, X.values).score_obs(peer.params)
 
     options = sandwich.read_covariance(cov_type, keywords, 200)
@@ -99,6 +101,7 @@ def test_a_convention_removes_restrictions_and_refuses_others():
     joint = run(contrasts.wald_test, np.eye(3))
     assert (joint.statistic, joint.df_denom) == (pytest.approx(14), 2)
     assert run(contrasts.t_test, pd.Series({"w": -1, "u": 1})).effect == 4
+    assert run(contrasts.t_test, ("u = v", "u = w")).effect.tolist() == [-1, 4]
     with pytest.raises(ValueError, match="contradict"):
         run(contrasts.wald_test, (np.eye(3), 1))
     for test in contrasts.t_test, contrasts.wald_test:
