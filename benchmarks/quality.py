@@ -261,7 +261,7 @@ def main():
     parser.add_argument("data", nargs="?", help="default: COUPLINGOPT_DATA")
     parser.add_argument("--table", choices=["svc", *BASE_MODELS, "hard"], default="svc")
     parser.add_argument("--seeds", type=int, default=3, help="splits of each set")
-    parser.add_argument("--only", default="", help="text in the methods' names")
+    parser.add_argument("--skip", help="leave out the methods with this in their name")
     arguments = parser.parse_args()
 
     folder, table = data_folder(arguments.data), arguments.table
@@ -275,9 +275,9 @@ def main():
                 raise SystemExit("This scikit-learn has no SVC(probability=True).")
             report_hard_conditions(unseen_sets(folder), arguments.seeds)
             return
-        every = svc_methods() if table == "svc" else code_methods(table)
-        reference = next(iter(every))
-        methods = {n: every[n] for n in every if arguments.only in n or n == reference}
+        methods = svc_methods() if table == "svc" else code_methods(table)
+        if arguments.skip:
+            methods = {n: methods[n] for n in methods if arguments.skip not in n}
         datasets = protocol_sets(folder)
         report(methods, datasets, *measure(methods, datasets, arguments.seeds))
 

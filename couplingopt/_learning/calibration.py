@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from .._backends.choice import choose_backend, using
+from .._backends.choice import Backend, choose_backend, using
 from .._base.arrays import Floats
 from .._base.blocks import count_threads, for_each_chunk
 from .._codes.code import Code
@@ -78,8 +78,7 @@ def fit_calibration(
     n_jobs: int | None = None,
 ) -> Calibrated:
     """Fit the steps that ``method`` names. ``n_rows`` is the training set's size."""
-    passes = _JOINT_PASSES if method == "joint" else 1
-    with using(choose_backend(passes * numpy_seconds(rule, code, len(held_out.y)))):
+    with using(_backend_for(held_out, code, rule, method)):
         return _fit(held_out, code, rule, method, n_rows, n_jobs)[0]
 
 
@@ -93,14 +92,19 @@ def fit_calibration_out_of_fold(
     n_jobs: int | None = None,
 ) -> tuple[Calibrated, Floats]:
     """Return :func:`fit_calibration`'s result, and its log p (n, K) on ``held_out``."""
-    passes = _JOINT_PASSES if method == "joint" else 1
-    with using(choose_backend(passes * numpy_seconds(rule, code, len(held_out.y)))):
+    with using(_backend_for(held_out, code, rule, method)):
         fitted, terms = _fit(held_out, code, rule, method, n_rows, n_jobs)
         if terms is None:
             terms = _terms(held_out, code, rule, fitted, blended=False, n_jobs=n_jobs)
-    return fitted, mix_terms(
-        fitted.calibration["blend"] or {"weights": np.ones(1)}, terms
-    )
+    blend = fitted.calibration["blend"] or {"weights": np.ones(1)}
+    return fitted, mix_terms(blend, terms)
+
+
+def _backend_for(
+    held_out: HeldOut, code: Code, rule: RuleLike, method: str | None
+) -> Backend:
+    passes = _JOINT_PASSES if method == "joint" else 1
+    return choose_backend(passes * numpy_seconds(rule, code, len(held_out.y)))
 
 
 def _fit(
