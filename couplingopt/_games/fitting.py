@@ -92,15 +92,15 @@ def fit_games(
     point, step, n_iter, is_final = min(tied, key=lambda run: run.step.error)
 
     converged, gap = step.error <= tol, duality_gap(point, step)
+    is_unrestrained = not (games.is_plain or likelihood.pseudocount)
     if games.has_teams and is_final:
         if not likelihood.pseudocount:
             doubts.append(check_maximum(point, step.on_boundary))
         doubts.append(_rival_maxima(point, [r.point for r in tied if r.is_final]))
     elif converged:
         converged = _is_resolved(point)
-    elif games.has_teams and not games.is_plain and not likelihood.pseudocount:
-        if n_iter >= default_max_iter:  # effects can creep to infinity along a curve
-            check_maximum(point, step.on_boundary)
+    elif games.has_teams and is_unrestrained and n_iter >= default_max_iter:
+        check_maximum(point, step.on_boundary)  # an effect can creep to infinity
     status = Status.LOCAL if games.has_teams else Status.OPTIMAL
     if not converged or (status == Status.OPTIMAL and np.isnan(gap)):
         status = Status.MAX_ITER
