@@ -80,8 +80,8 @@ class Identification:
         mean = np.r_[1.0, loss.weight @ loss.features][None]
         at_mean = sparse.kron(sparse.eye_array(loss.n_labels), mean, format="csr")
         return cls(
-            sparse.block_diag(blocks, format="csr"),
-            sparse.block_diag(lengths, format="csr"),
+            _block_diagonal(blocks),
+            _block_diagonal(lengths),
             counted,
             np.eye(n_bins)[cells.bin] if design.structure == "local" else None,
             at_mean @ loss.tying.matrix,
@@ -161,6 +161,11 @@ def _shared_moves(design: VotingDesign) -> Floats:
     if design.code.is_full:  # then a function of |f| adds the same to every label
         return np.eye(n_bins) + np.eye(n_bins)[::-1]
     return np.ones((n_bins, 1))
+
+
+def _block_diagonal(blocks: list[Floats]) -> sparse.csr_array:
+    first, *rest = blocks  # one sparse array makes the result one too
+    return sparse.block_diag([sparse.coo_array(first), *rest], format="csr")
 
 
 def _least_squares(columns: Floats, counted: np.ndarray) -> Floats:

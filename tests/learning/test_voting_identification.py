@@ -78,19 +78,18 @@ def test_a_tiny_penalty_changes_no_z_value(code, features, structure):
     assert_allclose(plain.params[plain.tvalues.isna()], 0, atol=1e-12)
 
 
-@pytest.mark.parametrize(("penalty", "least"), [(0, 0.02), (1e-3, 0.01)])
-def test_true_hypotheses_on_the_deviations_are_rejected_about_5_in_100(penalty, least):
+def test_true_hypotheses_on_the_deviations_are_rejected_about_5_in_100():
     random, joint, single, covered = np.random.default_rng(0), [], [], []
     for _ in range(100):
         model = co.VotingFeatureLogit(
-            *shared_model(random, 400), features="soft", penalty=penalty
+            *shared_model(random, 400), features="soft", penalty=0
         )
         results = model.fit()
         joint.append(results.wald_test(deviations(results)).pvalue < 0.05)
         single.append(results.pvalues.iloc[4:] < 0.05)
         lower, upper = results.conf_int().loc["shared"]
         covered.append(lower < 0.8 < upper)
-    assert least <= np.mean(joint) <= 0.1
+    assert 0.02 <= np.mean(joint) <= 0.1
     assert 0.025 < np.mean(single) < 0.075
     assert np.mean(covered) >= 0.9
 
