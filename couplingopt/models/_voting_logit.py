@@ -30,7 +30,8 @@ from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
 from .._learning.voting_identification import Identification
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._voting_input import as_table, common_index, read_frequencies, read_labels
-from ._voting_logit_results import FitEnding, Probabilities, VotingFeatureLogitResults
+from ._voting_logit_results import Probabilities, VotingFeatureLogitResults
+from ._voting_tests import FitEnding
 
 _SMALLEST_PENALTY = 1e-12
 
