@@ -13,24 +13,24 @@ _HOMES = {
     "Code": "._codes.code",
     "ConvergenceWarning": ".exceptions",
     "ConvexRule": "._rules.convex",
-    "CoupledSVCCV": ".classifiers._svc_cv",
-    "NuSVC": ".classifiers._drop_in",
-    "SVC": ".classifiers._drop_in",
-    "couple_comparisons": "._coupling.comparisons",
-    "to_onnx": "._onnx",
     "CoupledSVC": ".classifiers._svc",
+    "CoupledSVCCV": ".classifiers._svc_cv",
     "CouplingClassifier": ".classifiers._coupling",
     "CouplingProblem": "._coupling.problem",
     "IdentificationWarning": ".exceptions",
     "JointCouplingClassifier": ".classifiers._joint",
+    "NuSVC": ".classifiers._drop_in",
+    "SVC": ".classifiers._drop_in",
     "Status": "._base.status",
     "VotingFeatureLogit": ".models._voting_logit",
     "VotingFeatureLogitResults": ".models._voting_logit_results",
     "VotingFeaturesClassifier": ".classifiers._voting",
     "couple": "._coupling.problem",
+    "couple_comparisons": "._coupling.comparisons",
     "pairs_from_matrix": "._coupling.pairs",
     "read_games": "._io.games",
     "read_predictions": "._io.predictions",
+    "to_onnx": "._onnx",
     "voting_features": "._learning.voting",
 }
 
@@ -41,7 +41,9 @@ __all__ = [
     "BradleyTerryResults",
     "Code",
     "ConvergenceWarning",
+    "ConvexRule",
     "CoupledSVC",
+    "CoupledSVCCV",
     "CouplingClassifier",
     "CouplingProblem",
     "IdentificationWarning",
@@ -52,6 +54,7 @@ __all__ = [
     "VotingFeatureLogitResults",
     "VotingFeaturesClassifier",
     "couple",
+    "couple_comparisons",
     "pairs_from_matrix",
     "read_games",
     "read_predictions",
@@ -62,6 +65,7 @@ __all__ = [
 if _TYPE_CHECKING:
     from ._base.status import Status
     from ._codes.code import Code
+    from ._coupling.comparisons import couple_comparisons
     from ._coupling.pairs import pairs_from_matrix
     from ._coupling.problem import CouplingProblem, couple
     from ._io.games import read_games
@@ -69,10 +73,12 @@ if _TYPE_CHECKING:
     from ._learning.voting import voting_features
     from ._onnx import to_onnx
     from ._rules.alpha import AlphaDivergence
+    from ._rules.convex import ConvexRule
     from .classifiers._coupling import CouplingClassifier
     from .classifiers._drop_in import SVC, NuSVC
     from .classifiers._joint import JointCouplingClassifier
     from .classifiers._svc import CoupledSVC
+    from .classifiers._svc_cv import CoupledSVCCV
     from .classifiers._voting import VotingFeaturesClassifier
     from .exceptions import ConvergenceWarning, IdentificationWarning
     from .models._bradley_terry import BradleyTerry

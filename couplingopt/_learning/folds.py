@@ -13,7 +13,6 @@ from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_random_state
 
 from .._base.arrays import Indices
-from .held_out import HeldOut as HeldOut
 
 Splits: TypeAlias = int | BaseCrossValidator | Iterable[Sequence[ArrayLike]] | None
 Seed = int | np.random.RandomState | None

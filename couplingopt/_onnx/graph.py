@@ -23,16 +23,19 @@ class Graph:
     nodes: list[NodeProto] = field(default_factory=list)
     constants: list[TensorProto] = field(default_factory=list)
     n_bytes: int = 0
-    _by_value: dict[tuple[object, ...], Tensor] = field(default_factory=dict)
+    _known: dict[tuple[object, ...], Tensor] = field(default_factory=dict)
 
     def apply(self, operator: str, *operands: Operand, **attributes: object) -> Tensor:
-        """Add a node, and return its output."""
+        """Return a node's output, and add the node unless the graph has it."""
         inputs = [self.tensor(operand).name for operand in operands]
-        name = f"couplingopt_{operator}_{len(self.nodes)}"
-        node = helper.make_node(operator, inputs, [name], name)
-        node.attribute.extend(helper.make_attribute(*a) for a in attributes.items())
-        self.nodes.append(node)
-        return Tensor(self, name)
+        key = operator, *inputs, repr(attributes)
+        if key not in self._known:
+            name = f"couplingopt_{operator}_{len(self.nodes)}"
+            node = helper.make_node(operator, inputs, [name], name)
+            node.attribute.extend(helper.make_attribute(*a) for a in attributes.items())
+            self.nodes.append(node)
+            self._known[key] = Tensor(self, name)
+        return self._known[key]
 
     def tensor(self, value: Operand) -> Tensor:
         """Return a tensor as it is, and store anything else as a constant, once."""
@@ -43,12 +46,12 @@ class Graph:
             array = array.astype(np.int64)
         content = repr(array.tolist()) if array.dtype == object else array.tobytes()
         key = array.dtype.str, array.shape, content
-        if key not in self._by_value:
+        if key not in self._known:
             name = f"couplingopt_constant_{len(self.constants)}"
             self.constants.append(numpy_helper.from_array(array, name))
             self.n_bytes += array.nbytes
-            self._by_value[key] = Tensor(self, name)
-        return self._by_value[key]
+            self._known[key] = Tensor(self, name)
+        return self._known[key]
 
     def concatenate(self, parts: list[Tensor]) -> Tensor:
         """Join along the last axis."""

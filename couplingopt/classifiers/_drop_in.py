@@ -3,13 +3,16 @@
 ``probability`` is never passed on to scikit-learn, which drops it in 1.11.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from sklearn import svm
 
 from .._base.stored import public
+from .._learning.folds import Splits
+from .._learning.training_set import ClassWeight
 from .._rules import RuleLike
+from .._svm.kernel import Rows
 from .._svm.machine import SVC_PARAMETERS
 from ._drop_in_base import DropInBase
 
@@ -71,7 +74,7 @@ class SVC(DropInBase, svm.SVC):
         self,
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: str | Callable[[Rows, Rows], Rows] = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -79,7 +82,7 @@ class SVC(DropInBase, svm.SVC):
         probability: bool = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         verbose: int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
@@ -87,7 +90,7 @@ class SVC(DropInBase, svm.SVC):
         random_state: int | np.random.RandomState | None = None,
         rule: RuleLike = "auto",
         calibration: str = "auto",
-        cv: Any = 5,
+        cv: Splits = 5,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
@@ -149,7 +152,7 @@ class NuSVC(DropInBase, svm.NuSVC):
         self,
         *,
         nu: float = 0.5,
-        kernel: Any = "rbf",
+        kernel: str | Callable[[Rows, Rows], Rows] = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -157,7 +160,7 @@ class NuSVC(DropInBase, svm.NuSVC):
         probability: bool = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         verbose: int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
@@ -165,7 +168,7 @@ class NuSVC(DropInBase, svm.NuSVC):
         random_state: int | np.random.RandomState | None = None,
         rule: RuleLike = "auto",
         calibration: str = "auto",
-        cv: Any = 5,
+        cv: Splits = 5,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(

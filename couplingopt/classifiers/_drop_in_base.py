@@ -1,6 +1,6 @@
 """scikit-learn's behaviour for a set of one-vs-one SVMs: the machines' votes decide."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.arguments import check_choice
 from .._base.arrays import Floats
 from .._base.rows import Data, in_memory
-from .._learning.folds import HeldOut
-from .._learning.training_set import TrainingSet, read_training_set
+from .._learning.held_out import HeldOut
+from .._learning.training_set import ClassWeight, TrainingSet, read_training_set
 from .._svm.kernel import resolve_gamma
 from .._svm.machine import check_rows
 from ._support_vectors import SupportVectorCoupling
@@ -40,7 +40,7 @@ class DropInBase(SupportVectorCoupling):
     """The methods of ``SVC`` and ``NuSVC``, with coupled probabilities on request."""
 
     probability: bool | str
-    class_weight: Any
+    class_weight: ClassWeight
     decision_function_shape: str
     break_ties: bool
     # The arguments that shape the machines.

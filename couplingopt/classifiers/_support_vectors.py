@@ -1,5 +1,6 @@
 """What the classifiers that hold one set of one-vs-one SVMs have in common."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,13 +8,17 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._backends.choice import choose_backend, using
 from .._base.arrays import Floats
 from .._base.rows import Data
 from .._codes.code import Code
 from .._learning.calibration import choose_rule
-from .._learning.folds import HeldOut
+from .._learning.folds import Splits
+from .._learning.held_out import HeldOut
 from .._learning.training_set import TrainingSet, check_square
 from .._rules import RuleLike
+from .._solvers import numpy_seconds
+from .._svm.kernel import Rows
 from .._svm.machine import (
     Machine,
     check_rows,
@@ -21,6 +26,7 @@ from .._svm.machine import (
     linear_coef,
     pairwise_scores,
     scoring_seconds,
+    training_seconds,
 )
 from ._calibrated import CalibratedCoupling
 
@@ -28,9 +34,9 @@ from ._calibrated import CalibratedCoupling
 class SupportVectorCoupling(CalibratedCoupling):
     """The machines, their calibration, and scikit-learn's attributes for them."""
 
-    kernel: Any
+    kernel: str | Callable[[Rows, Rows], Rows]
     rule: RuleLike
-    cv: Any
+    cv: Splits
     random_state: int | np.random.RandomState | None
     _machine: Machine
 
@@ -63,14 +69,17 @@ class SupportVectorCoupling(CalibratedCoupling):
         if self.kernel == "precomputed":
             check_square(data.X)
         code = Code.one_vs_one(data.labels)
+        folds, seconds = [], 0.0
         if calibrate:
             rule = self._choose_rule(code)
             folds = data.folds(self.cv, self.random_state, code.n_classifiers)
-        machine, held_out = fit_pairwise_svm(
-            parameters, data, folds if calibrate else [], n_jobs=self.n_jobs
-        )
-        if calibrate:
-            self._calibrate(data, code, rule, self._evidence(held_out))
+            seconds = numpy_seconds(rule, code, len(data.rows))
+        with using(choose_backend(seconds + training_seconds(data.X, 1 + len(folds)))):
+            machine, held_out = fit_pairwise_svm(
+                parameters, data, folds, n_jobs=self.n_jobs
+            )
+            if calibrate:
+                self._calibrate(data, code, rule, self._evidence(held_out))
         self.classes_, self.code_ = data.classes, code
         self.class_weight_ = data.class_weight
         self._record_features(X)

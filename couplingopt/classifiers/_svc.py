@@ -1,14 +1,17 @@
 """The support vector classifier whose probabilities decide."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._base.rows import Data, in_memory
 from .._base.stored import public
-from .._learning.training_set import read_training_set
+from .._learning.folds import Splits
+from .._learning.training_set import ClassWeight, read_training_set
 from .._rules import RuleLike
+from .._svm.kernel import Rows
 from .._svm.machine import SVC_PARAMETERS, check_rows
 from ._support_vectors import SupportVectorCoupling
 
@@ -40,7 +43,7 @@ class CoupledSVC(SupportVectorCoupling, BaseEstimator):
         between releases.
     cv : int, splitter or list of (train, test), default=5
         The calibration's folds. An integer gives shuffled, stratified folds that
-        keep each of ``groups`` whole.
+        keep each of ``groups``, and the copies of a row, together.
     n_jobs : int, optional
         Threads for fitting and predicting. -1 uses all cores.
     random_state : int or RandomState, optional
@@ -84,19 +87,19 @@ class CoupledSVC(SupportVectorCoupling, BaseEstimator):
         self,
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: str | Callable[[Rows, Rows], Rows] = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         verbose: int = False,
         max_iter: int = -1,
         rule: RuleLike = "auto",
         calibration: str = "auto",
-        cv: Any = 5,
+        cv: Splits = 5,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:

@@ -80,6 +80,23 @@ def test_any_svm_and_calibration(make, kernel, calibration, classes, dtype, seed
     assert {node.domain for node in graph.graph.node} == {""}
 
 
+@pytest.mark.parametrize(
+    ("kernel", "combine", "n_classes"),
+    [
+        ("rbf", "stack", 3),
+        ("rbf", "best", 2),
+        ("linear", "stack", 3),
+        ("poly", "stack", 2),
+    ],
+)
+def test_a_tuned_stack(kernel, combine, n_classes):
+    rows = StandardScaler().fit_transform(X)
+    model = co.CoupledSVCCV(Cs=(1, 10), gammas=(0.5, 2), kernel=kernel, combine=combine)
+    model.fit(rows[::2], y[::2] % n_classes)
+    assert ((model.cv_results_.weight > 0).sum() > 1) == (combine == "stack")
+    assert_exports(model, rows[1::2], atol=1e-9)
+
+
 def test_small_probabilities_keep_their_digits():
     rows, digits = load_digits(return_X_y=True)
     model = co.CoupledSVC(C=10).fit(rows[:400], digits[:400])
