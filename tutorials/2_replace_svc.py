@@ -2,13 +2,14 @@
 # # Replacing `SVC(probability=True)`
 #
 # scikit-learn 1.11 removes `SVC(probability=True)`. What should take its place, and
-# can the new probabilities be trusted? We change one line, then check the result on
+# can the new probabilities be trusted? We change the import, then check the result on
 # handwritten digits that the model has not seen.
 
 # %%
 import warnings
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits
@@ -27,23 +28,23 @@ X_train, X_test, y_train, y_test = train_test_split(
 # %% [markdown]
 # ## Before and after
 #
-# `CoupledSVC` takes `SVC`'s arguments and trains the same machines. Where scikit-learn
-# no longer has the old model, `calibration="sigmoid"` follows its recipe and stands in
-# for it. We also try the replacement that scikit-learn's own warning suggests.
+# `co.SVC` takes the arguments of scikit-learn's `SVC` and trains the same machines.
+# Where scikit-learn lacks the old model, `calibration="sigmoid"` follows its recipe and
+# stands in for it. We also try the replacement that scikit-learn suggests.
 
 # %%
 if "probability" in SVC().get_params():
     warnings.filterwarnings("ignore", ".*`probability` parameter", FutureWarning)
     before = SVC(C=10, probability=True, random_state=0)
 else:
-    before = co.CoupledSVC(C=10, calibration="sigmoid")
+    before = co.SVC(C=10, probability=True, calibration="sigmoid")
 
-after = co.CoupledSVC(C=10)
+after = co.SVC(C=10, probability=True)
 
 models = {
     "SVC(probability=True)": before,
     "CalibratedClassifierCV": CalibratedClassifierCV(SVC(C=10), ensemble=False),
-    "CoupledSVC": after,
+    "co.SVC": after,
 }
 probabilities = {
     name: model.fit(X_train, y_train).predict_proba(X_test)
@@ -72,7 +73,7 @@ print(pd.DataFrame(scores).T.round(3))
 
 # %%
 figure, axes = plt.subplots(1, 2, figsize=(9, 4.8), layout="constrained")
-for ax, name in zip(axes, ["SVC(probability=True)", "CoupledSVC"], strict=True):
+for ax, name in zip(axes, ["SVC(probability=True)", "co.SVC"], strict=True):
     plot_reliability(y_test, probabilities[name], ax=ax)
     ax.set(title=name, xlim=(0.48, 1.02), ylim=(0.48, 1.02))
 plt.show()
@@ -89,7 +90,7 @@ plt.show()
 # probability. A sigmoid fitted to a hundred rows rightly keeps about 2% of doubt. But
 # every digit has nine rivals, and coupling adds those nine doubts up.
 #
-# `CoupledSVC` therefore calibrates once more *after* coupling, on out-of-fold scores.
+# `co.SVC` therefore calibrates once more *after* coupling, on out-of-fold scores.
 # `couple` shows both stages.
 
 # %%
@@ -105,7 +106,8 @@ print("True digit:", y_test[0])
 
 # %%
 for calibration in ["sigmoid", "temperature", "auto"]:
-    model = co.CoupledSVC(C=10, calibration=calibration).fit(X_train, y_train)
+    model = co.SVC(C=10, probability=True, calibration=calibration)
+    model.fit(X_train, y_train)
     loss = log_loss(y_test, model.predict_proba(X_test))
     print(f"{calibration:12} log loss {loss:.3f}  temperature {model.temperature_:.2f}")
 
@@ -113,21 +115,38 @@ for calibration in ["sigmoid", "temperature", "auto"]:
 # A temperature below 1 sharpens the probabilities. The default, `"auto"`, also blends
 # in the pairs' soft votes, which helps on most data sets, though not on every split.
 #
-# ## What else changes
+# ## What stays the same
 #
-# `SVC.predict` counts votes, so it can contradict its own `predict_proba`.
-# `CoupledSVC.predict` is always the most probable class. The machines underneath are
-# the same, and their raw scores have a method of their own.
+# Nothing but the probabilities has changed. The labels and the scores are
+# scikit-learn's.
 
 # %%
-svc = SVC(C=10, decision_function_shape="ovo").fit(X_train, y_train)
-difference = after.pairwise_decision_function(X_test) - svc.decision_function(X_test)
+svc = SVC(C=10).fit(X_train, y_train)
+difference = after.decision_function(X_test) - svc.decision_function(X_test)
 changed = after.predict(X_test) != svc.predict(X_test)
-print(f"Largest difference in the raw scores: {abs(difference).max():.0e}")
-print(f"Predicted labels that changed: {changed.sum()} of {changed.size}")
+print(f"Median difference in the scores: {np.median(abs(difference)):.0e}")
+print(f"Labels that changed: {changed.sum()} of {changed.size}")
 
 # %% [markdown]
-# If you chose a threshold on the old probabilities, choose it again: 0.9 now means
+# Those labels come from the pairs' votes, so a few contradict `predict_proba`, as they
+# do in scikit-learn. `co.CoupledSVC` always predicts the most probable class instead.
+#
+# ## Let it tune itself
+#
+# We guessed `C=10`, and left the kernel's width `gamma` alone. The usual next step is a
+# grid search, which keeps one setting and discards the rest. `CoupledSVCCV` fits the
+# same grid, and *stacks* it: each setting gets a weight in the final probabilities.
+
+# %%
+tuned = co.CoupledSVCCV().fit(X_train, y_train)
+print(f"log loss {log_loss(y_test, tuned.predict_proba(X_test)):.3f}")
+print(f"best single setting: C={tuned.C_:g}, gamma={tuned.gamma_:.2g}")
+print(tuned.cv_results_.weight.to_pandas().round(2))
+
+# %% [markdown]
+# The table holds the weights. Its columns are multiples of `gamma="scale"`.
+#
+# If you chose a threshold on the old probabilities, choose it again: 0.9 should mean
 # right about nine times in ten. And if your rows come in groups, such as several images
-# from one writer, pass `fit(X, y, groups=writer)`, so that the calibration is measured
-# on writers that the machines have not seen.
+# from one writer, pass `fit(X, y, groups=writer)`. The calibration is then measured on
+# writers that the machines have not seen.
