@@ -1,7 +1,7 @@
 """Ikeda's logistic and kernel logistic classifiers, trained through the coupling."""
 
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import ClassVar, Self
 
 import numpy as np
@@ -26,7 +26,12 @@ from .._learning.joint_training import (
     check_trainable,
 )
 from .._learning.softmax_penalty import PenaltyPath, no_path
-from .._learning.training_set import TrainingSet, check_square, read_training_set
+from .._learning.training_set import (
+    ClassWeight,
+    TrainingSet,
+    check_square,
+    read_training_set,
+)
 from .._solvers import Solution
 from .._svm.features import choose_landmarks, kernel_expansion, orthonormal_basis
 from .._svm.kernel import Basis, Rows, resolve_gamma
@@ -152,7 +157,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         rule: RuleLike = "reverse_kl",
         joint: bool = True,
         n_components: int = 1500,
-        class_weight: dict[Hashable, float] | str | None = None,
+        class_weight: ClassWeight = None,
         tol: float = 1e-6,
         max_iter: int = 2000,
         random_state: Seed = None,

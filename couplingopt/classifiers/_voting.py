@@ -1,7 +1,6 @@
 """One-vs-one models whose votes are weighted by a softmax."""
 
 import warnings
-from collections.abc import Hashable
 from typing import ClassVar, Self, TypedDict
 
 import numpy as np
@@ -21,7 +20,12 @@ from .._learning.held_out import HeldOut
 from .._learning.softmax import log_probability
 from .._learning.softmax_fit import SoftmaxFit, fit_softmax
 from .._learning.softmax_penalty import choose_penalty, no_path, row_counts
-from .._learning.training_set import TrainingSet, check_square, read_training_set
+from .._learning.training_set import (
+    ClassWeight,
+    TrainingSet,
+    check_square,
+    read_training_set,
+)
 from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
 from .._svm.machine import (
     SVC_PARAMETERS,
@@ -127,7 +131,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         structure: str = "local",
         penalty: float | str = "auto",
         cv: Splits = 5,
-        class_weight: dict[Hashable, float] | str | None = None,
+        class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
