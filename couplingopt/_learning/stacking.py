@@ -66,7 +66,7 @@ def fit_stack(loss: HeldOutLoss, log_p: Floats) -> Floats:
 
     def evaluate(weights: Floats) -> tuple[float, Floats]:
         value, residual = loss((weights @ flat).reshape(shape))
-        return value + _PRECISION * (weights @ weights) / 2, residual
+        return value + _PRECISION * float(weights @ weights) / 2, residual
 
     weights = np.full(n_models, 1 / n_models)
     value, residual = evaluate(weights)

@@ -68,7 +68,7 @@ def ensemble_scores(ensemble: Ensemble, X: Rows) -> Floats:
         for gamma, same in groupby(gammas.tolist()):
             stop, values = start + len(list(same)), argument
             if raw:
-                values = apply_kernel({**ensemble, "gamma": gamma}, argument)
+                values = apply_kernel(ensemble, argument, gamma)
             dual_coef = ensemble["dual_coef"][start:stop]
             dual_coef = dual_coef.reshape((stop - start) * dual_coef.shape[1], -1)
             sums.append(sum_by_pair(dual_coef, ensemble["n_support"], values))

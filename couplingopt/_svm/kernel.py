@@ -6,10 +6,10 @@ from typing import Any, NotRequired, TypeAlias, TypedDict
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.utils import gen_batches
 
 from .._backends.choice import choose_backend, run_on
 from .._base.arrays import Floats
-from .._base.blocks import for_each_chunk
 from .._base.rows import count_rows, take
 
 # Checked rows: an array, a CSR matrix, or whatever a callable kernel takes.
@@ -98,7 +98,7 @@ def kernel_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
     if callable(function := kernel["kernel"]):
         return lambda X: dense(function(X, vectors)).T
     argument = argument_against(vectors, kernel)
-    return lambda X: apply_kernel(kernel, argument(X), overwrite=True)
+    return lambda X: apply_kernel(kernel, argument(X), kernel["gamma"], overwrite=True)
 
 
 def argument_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
@@ -134,10 +134,10 @@ def argument_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
 
 
 def apply_kernel(
-    kernel: Kernel, argument: Floats, *, overwrite: bool = False
+    kernel: Kernel, argument: Floats, gamma: float, *, overwrite: bool = False
 ) -> Floats:
-    """Return the kernel's values from its argument."""
-    name, gamma = kernel["kernel"], kernel["gamma"]
+    """Return the kernel's values from its argument, at any gamma that this serves."""
+    name = kernel["kernel"]
     if name == "linear":
         return argument
     argument = np.ascontiguousarray(argument)
@@ -168,15 +168,11 @@ def kernel_matrices(
     kept = np.empty((n, n)) if len(gammas) > 1 and 2 * n * n <= room else matrix
     step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // n)
 
-    def fill(start: int, stop: int) -> None:
-        if number == 0 or kept is matrix:
-            kept[start:stop] = argument(X[start:stop]).T
-        matrix[start:stop] = apply_kernel(
-            {**kernel, "gamma": gammas[number]}, kept[start:stop]
-        )
-
-    for number in range(len(gammas)):  # noqa: B007
-        for_each_chunk(fill, n, step)
+    for number, gamma in enumerate(gammas):
+        for block in gen_batches(n, step):
+            if number == 0 or kept is matrix:
+                kept[block] = argument(X[block]).T
+            matrix[block] = apply_kernel(kernel, kept[block], gamma)
         yield matrix
 
 

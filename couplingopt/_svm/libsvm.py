@@ -53,11 +53,13 @@ def _train_one(job: Job, C: float, kernel: Kernel, matrix: Floats | None) -> Tra
         scores[job.span(fold)] = held_out
 
     def shift(fold: int) -> Floats:
-        anchors, machine = anchor_rows(job.y, job.folds[fold].train), machines[fold]
+        anchors = anchor_rows(job.y, job.folds[fold].train)
+        machine = machines[fold].copy()
         if in_folds["kernel"] != "precomputed":
-            machine = {**machine, "vectors": X[machine["support"]]}
-        level = _level({**final, "kernel": in_folds["kernel"]}, X, job.y, anchors)
-        return level - _level(machine, X, job.y, anchors)
+            machine["vectors"] = X[machine["support"]]
+        whole = final.copy()
+        whole["kernel"] = in_folds["kernel"]
+        return _level(whole, X, job.y, anchors) - _level(machine, X, job.y, anchors)
 
     return Trained(final, scores, shift)
 

@@ -122,8 +122,8 @@ def sum_by_pair(dual_coef: Floats, counts: np.ndarray, values: Floats) -> Floats
 def pair_slots(n_labels: int, n_machines: int = 1) -> tuple[Indices, Indices]:
     """Return where each pair's two labels hold it, in a flat (K, S, K − 1) table."""
     first, second = np.triu_indices(n_labels, 1)
-    slots = np.arange(n_labels * n_machines * (n_labels - 1))
-    slots = slots.reshape(n_labels, n_machines, -1)
+    shape = n_labels, n_machines, n_labels - 1
+    slots = np.arange(np.prod(shape)).reshape(shape)
     return slots[first, :, second - 1].T.ravel(), slots[second, :, first].T.ravel()
 
 

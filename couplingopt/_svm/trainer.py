@@ -150,7 +150,8 @@ def _solve_large(
         for c, fit in np.ndindex(fits.coef.shape[:2]):
             earlier = fits.coef[c - 1, fit] if c else fits.coef[c, 0]
             start, warm = (earlier[b - 1], earlier[a]), fits.limits.warm and c + fit > 0
-            svm_pairs.place(table, spans, fits.weights[fit], fits.Cs[c], start, warm)
+            C = float(fits.Cs[c])
+            svm_pairs.place(table, spans, fits.weights[fit], C, start, warm)
             report = fits.reports[c, fit, pair]
             report[STEPS] = solve_by_blocks(
                 kernel, table[:, :n], size, fits.limits, stop

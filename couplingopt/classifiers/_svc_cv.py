@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import product
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -128,7 +128,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         kernel: str | Callable[[Data, Data], Data] = "rbf",
         combine: str = "stack",
         cv: Splits = 5,
-        class_weight: Mapping[object, float] | str | None = None,
+        class_weight: dict[object, float] | Literal["balanced"] | None = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,

@@ -41,8 +41,8 @@ def test_scores_are_libsvms(kernel, n_features, backend):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_many_labels_store_no_feature_weights(form):
-    X = form(np.random.default_rng(0).normal(size=(80, 200)))
-    y = np.arange(80) // 2
+    X = form(np.random.default_rng(0).normal(size=(68, 60)))
+    y = np.arange(68) // 2
     machine, _ = by_libsvm(X, y, kernel="linear")
     peer = SVC(kernel="linear", decision_function_shape="ovo").fit(X, y)
     assert len(pickle.dumps(machine)) < 1.5 * len(pickle.dumps(peer))

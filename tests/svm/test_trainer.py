@@ -163,6 +163,21 @@ def test_a_large_offset_changes_nothing(n_features):
     assert_allclose(moved.scores, plain.scores, atol=1e-5)
 
 
+def test_an_infinite_C_gives_the_hard_margin():
+    _, ours = fit(*rows(60), cv=3, C=np.inf, tol=1e-7)
+    _, peer = fit(*rows(60), cv=3, C=np.inf, tol=1e-7, backend="numpy")
+    assert_allclose(ours.scores, peer.scores, atol=1e-3)
+
+
+def test_one_far_row_does_not_end_the_fit_early():
+    X, y = rows(n_labels=2)
+    expected, _ = fit(X, y, kernel="linear", tol=1e-6)
+    X, y = np.vstack([X, 1e8 * expected["coef"]]), np.r_[y, 0]
+    machine, _ = fit(X, y, kernel="linear", tol=1e-6)
+    assert machine["fit_status"] == 0
+    assert_allclose(machine["coef"], expected["coef"], atol=1e-4)
+
+
 def test_a_fold_may_repeat_rows():
     X, y = rows()
     train = np.sort(np.random.default_rng(0).integers(100, size=100))

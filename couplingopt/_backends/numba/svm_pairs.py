@@ -48,7 +48,7 @@ def _place(
     for i in range(padded(n)):
         sign = 1.0 if i < n_first else -1.0 if i < n else 0.0
         row = first + i if i < n_first else second + i - n_first
-        bound = sign * C * weights[row] if i < n else 0.0
+        bound = sign * C * weights[row] if i < n and weights[row] > 0.0 else 0.0
         coef = start[int(i >= n_first)][row] if warm and i < n else 0.0
         if bound == 0.0:
             excess, coef = excess - coef, 0.0

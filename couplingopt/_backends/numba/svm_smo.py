@@ -66,7 +66,7 @@ def extremes(table: np.ndarray, n: int) -> tuple[float, float, float]:
     """Mark the open moves. Return the two G of the violation, and G's rounding."""
     width = table.shape[1]
     top = bottom = full(-np.inf)
-    coef = diagonal = full(0.0)
+    term = full(0.0)
     for k in range(0, padded(n), WIDTH):
         a, g = load(table, COEF * width + k), load(table, GRADIENT * width + k)
         rise = where(a < load(table, HIGH * width + k), 0.0, -np.inf)
@@ -74,10 +74,9 @@ def extremes(table: np.ndarray, n: int) -> tuple[float, float, float]:
         store(table, RISE * width + k, rise)
         store(table, FALL * width + k, fall)
         top, bottom = max(top, g + rise), max(bottom, -(g + fall))
-        coef = max(coef, abs(a))
-        diagonal = max(diagonal, abs(load(table, DIAGONAL * width + k)))
+        term = max(term, abs(a * load(table, DIAGONAL * width + k)))
     high, low = largest(top), -largest(bottom)
-    size = max(1.0 + largest(coef) * largest(diagonal), abs(high))
+    size = max(1.0 + largest(term), abs(high))
     return high, low, 4 * _EPSILON * size
 
 
