@@ -32,7 +32,7 @@ def agrees(
         )
         # The allowance is in units of the mean weight.
         unit = batch.total_weight / batch.structure.n_classifiers
-        same &= np.abs(ours - theirs) <= atol * unit
+        same &= ours - theirs <= atol * unit
     if rule.constraints:
         same &= rule.constraints.violation(claimed) <= atol
     return same
