@@ -118,7 +118,7 @@ def log_multipliers(
 
     Here c is the log of the ratio of a row's positive terms to its negative ones.
     """
-    rows = np.vstack([linear.rows, -linear.rows[linear.is_equality]])
+    rows = linear.inequalities
     if not len(rows):
         return np.zeros(len(p)), 0.0
     above, below = rows.clip(0) * p, (-rows).clip(0) * p

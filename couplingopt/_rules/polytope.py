@@ -19,6 +19,7 @@ LP_OPTIONS = {
 }
 # Constraints that miss each other by more than this do not do so by rounding.
 _ROUNDED_APART = 1e-14
+_LEAST_CEILING = 1e-140
 
 
 class Infeasible(ValueError):
@@ -73,6 +74,11 @@ class Polytope:
         """Turn the rows' (n, R) values into the amounts by which they are broken."""
         return np.where(self.is_equality, np.abs(values), values)
 
+    @property
+    def inequalities(self) -> Floats:
+        """The rows, with each equality in both directions."""
+        return np.vstack([self.rows, -self.rows[self.is_equality]])
+
     @cached_property
     def sole_label(self) -> Mask:
         """Whether each row has just one positive entry, and one negative: (2, R)."""
@@ -116,8 +122,10 @@ class Polytope:
         one_signed = (rows >= 0).all(axis=1) | (rows <= 0).all(axis=1)
         if one_signed.any():
             return self._interior_on(~rows[one_signed].any(axis=0))
-        # The solver ignores tiny entries, so balance each row's two signs.
-        balanced = rows / np.sqrt(-rows.max(axis=1) * rows.min(axis=1))[:, None]
+        # The solver ignores tiny entries, so measure each label against its ceiling.
+        ceilings = _ceilings(self.inequalities)
+        balanced = rows * ceilings
+        balanced /= np.abs(balanced).max(axis=1, keepdims=True)
         is_tight = is_equality
         if (centre := _deepest_point(balanced, is_tight)) is None:
             can_be_positive, is_tight = _find_slack(balanced, is_equality)
@@ -126,12 +134,12 @@ class Polytope:
             centre = _deepest_point(balanced, is_tight)
         if centre is None:
             raise Infeasible
-        tight = rows[is_tight] * centre
+        tight = balanced[is_tight] * centre
         centre *= 1 - np.linalg.lstsq(tight, tight.sum(axis=1), rcond=1e-12)[0]
-        miss = np.abs(rows[is_tight] @ centre).max(initial=0.0)
+        miss = np.abs(balanced[is_tight] @ centre).max(initial=0.0)
         if miss > _ROUNDED_APART or not centre.sum() > 0.5:
             raise Infeasible
-        return Interior(centre / centre.sum(), is_tight)
+        return Interior(centre * ceilings / (centre @ ceilings), is_tight)
 
     def _interior_on(self, kept: Mask) -> Interior:
         if not kept.any():
@@ -139,6 +147,18 @@ class Polytope:
         centre = np.zeros(self.n_labels)
         centre[kept] = self.on(np.flatnonzero(kept)).interior.centre
         return Interior(centre, np.abs(self.rows @ centre) <= _ROUNDED_APART)
+
+
+def _ceilings(rows: Floats) -> Floats:
+    """Return upper bounds on p, passed along chains of inequalities such as ratios."""
+    ceilings, (row, label) = np.ones(rows.shape[1]), np.nonzero(rows > 0)
+    for _ in range(len(ceilings)):
+        room, lower = (-rows).clip(0) @ ceilings, ceilings.copy()
+        np.minimum.at(lower, label, room[row] / rows[row, label])
+        if (lower >= 0.9 * ceilings).all():
+            break
+        ceilings = lower.clip(_LEAST_CEILING)
+    return ceilings
 
 
 def _deepest_point(rows: Floats, is_tight: Mask) -> Floats | None:

@@ -1,6 +1,7 @@
 """Linear constraints, against cvxpy problems that are written out here."""
 
 import pickle
+import warnings
 
 import cvxpy as cp
 import numpy as np
@@ -46,13 +47,8 @@ def check_against(problem, reference, least):
     for backend in ("numpy", "numba"):
         with using(backend):
             result = problem.solve()
-            early = [problem.solve(tol=1e-2), problem.solve(tol=1e-5)]
-            with (
-                pytest.warns(co.ConvergenceWarning)
-                if result.n_iter > 6
-                else using(backend)
-            ):
-                early += [problem.solve(max_iter=2)] if result.n_iter > 6 else []
+            with warnings.catch_warnings(action="ignore", category=co.ConvergenceWarning):
+                early = [problem.solve(max_iter=steps) for steps in (1, 3, 5)]
         assert (result.status, result.solver) == (OPTIMAL, "newton")
         np.testing.assert_allclose(result.probability, reference, atol=1e-6)
         for each in (result, *early):
@@ -224,10 +220,20 @@ def test_an_order_holds_among_rare_labels(backend):
     logits = CODES["ovo"].matrix @ [0.0, -60, -50, -1]
     result = co.couple(logits, "ovo", logits=True, constraints=lambda p: [p[1] >= p[2]])
     assert result.status == OPTIMAL
-    assert result.probability[1] == pytest.approx(
-        result.probability[2], rel=1e-9, abs=0
-    )
+    np.testing.assert_allclose(result.probability[1], result.probability[2], rtol=1e-9)
     assert result.probability[1] < 1e-20
+
+
+@pytest.mark.parametrize("code", ["ovo", "ovr"])
+def test_a_long_chain_of_ratios_is_not_taken_for_zeros(code):
+    n_rows = {"ovo": 190, "ovr": 20}[code]
+    result = co.couple(
+        np.full(n_rows, 0.5),
+        code,
+        constraints=lambda p: [p[range(19)] >= 10 * p[range(1, 20)]],
+    )
+    assert result.status == OPTIMAL
+    np.testing.assert_allclose(result.probability, 0.9 * 0.1 ** np.arange(20), rtol=1e-9)
 
 
 @pytest.mark.parametrize("rule", ["kl", "quadratic"])

@@ -101,15 +101,10 @@ def test_verify_accepts_any_minimiser_that_is_feasible():
     assert problem.verify(claims).verified.values.tolist() == [True, False, False]
 
 
-def test_without_subgradients_no_gap_is_claimed():
-    class Opaque(cp.abs):
-        def _grad(self, values):
-            return [None]
-
-        def copy(self, args=None, id_objects=None):
-            return cp.abs(*(args or self.args))
-
-    rule = co.ConvexRule(lambda *a: Opaque(residual(*a)))
+def test_without_subgradients_no_gap_is_claimed(monkeypatch):
+    nothing = property(lambda self: dict.fromkeys(self.variables()))
+    monkeypatch.setattr(cp.abs, "grad", nothing)
+    rule = co.ConvexRule(absolute)
     result = co.couple([0.9, 0.4, 0.7], "ovo", rule=rule)
     assert result.status == co.Status.LOCAL
     assert np.isnan(result.gap)
