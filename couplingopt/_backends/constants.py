@@ -36,6 +36,7 @@ START_DEPTH = 0.9  # a start lies at most this share of the way to the boundary
 # constraint is cheap, and the multipliers converge as fast as Newton's method does.
 # Against cycles among the active rows, it grows with the iterations and falls slowly.
 LEAST_PENALTY, MOST_PENALTY, PENALTY_KEPT = 0.1, 1e7, 0.5
+FIRST_PENALTY = 30.0  # a weak one would merge the basins that the starts should find
 SHORT_STEP = 0.3  # in log p; Newton's multipliers can be trusted after such a step
 WIDEST_CONSTRAINED_STEP = 8.0
 # How far a converged sample may break a constraint, relative to its terms on pairs.

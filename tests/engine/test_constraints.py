@@ -47,7 +47,9 @@ def check_against(problem, reference, least):
     for backend in ("numpy", "numba"):
         with using(backend):
             result = problem.solve()
-            with warnings.catch_warnings(action="ignore", category=co.ConvergenceWarning):
+            with warnings.catch_warnings(
+                action="ignore", category=co.ConvergenceWarning
+            ):
                 early = [problem.solve(max_iter=steps) for steps in (1, 3, 5)]
         assert (result.status, result.solver) == (OPTIMAL, "newton")
         np.testing.assert_allclose(result.probability, reference, atol=1e-6)
@@ -233,7 +235,9 @@ def test_a_long_chain_of_ratios_is_not_taken_for_zeros(code):
         constraints=lambda p: [p[range(19)] >= 10 * p[range(1, 20)]],
     )
     assert result.status == OPTIMAL
-    np.testing.assert_allclose(result.probability, 0.9 * 0.1 ** np.arange(20), rtol=1e-9)
+    np.testing.assert_allclose(
+        result.probability, 0.9 * 0.1 ** np.arange(20), rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize("rule", ["kl", "quadratic"])

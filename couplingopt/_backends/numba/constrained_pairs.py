@@ -13,6 +13,7 @@ import numpy as np
 from ..._base.precision import EPSILON, ROUNDING
 from ..constants import (
     BREACH,
+    FIRST_PENALTY,
     LEAST_PENALTY,
     MOST_HALVINGS,
     MOST_PENALTY,
@@ -209,7 +210,7 @@ def solve_constrained_pairs(
         scale = read_rows(values, logits, weights, first, data) + total_of(prior)
         for label in range(n_labels):
             theta[label] = read_column(log_start, first, label)
-        spread, penalty = 1.0 + _level(theta, n_labels), LEAST_PENALTY * scale
+        spread, penalty = 1.0 + _level(theta, n_labels), FIRST_PENALTY * scale
         start_report(n_labels, best, figures)
         fill(rows.multiplier, n_limits, 0.0)
         loss, running = evaluate(problem, data, theta, terms), scale > 0.0

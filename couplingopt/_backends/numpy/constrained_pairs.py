@@ -18,6 +18,7 @@ from ..._rules.constrained import Constrained
 from ..._rules.polytope import Polytope
 from ..constants import (
     BREACH,
+    FIRST_PENALTY,
     LEAST_PENALTY,
     MOST_PENALTY,
     PENALTY_KEPT,
@@ -82,7 +83,7 @@ def solve(
     )
     point = problem.evaluate(data, theta - theta.max(axis=1, keepdims=True))
     multiplier = np.zeros((len(batch), len(rows.is_equality)))
-    dual = _Dual(multiplier, LEAST_PENALTY * data.scale[:, None])
+    dual = _Dual(multiplier, FIRST_PENALTY * data.scale[:, None])
 
     for iteration in range(settings.max_iter + 1):
         loss, scale, (c, shares) = point.loss, data.scale, rows.evaluate(point.theta)
