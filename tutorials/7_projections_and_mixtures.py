@@ -135,6 +135,7 @@ for ax, alpha in zip(axes, (-1, 1), strict=True):
     ax.semilogy(result.gap_history, label="gap")
     ax.semilogy(excess.where(excess > 1e-14), label="loss above its minimum")
     ax.set(title=f"α = {alpha}", xlabel="step")
+    ax.locator_params(axis="x", integer=True)
 axes[0].legend()
 plt.show()
 

@@ -70,7 +70,7 @@ def count_statuses(result):
     return pd.Series([co.Status(s).name for s in result.status.values]).value_counts()
 
 
-print(count_statuses(co.couple(pairs, code, constraints=known)).to_dict())
+print(count_statuses(co.couple(pairs[3:6], code, constraints=known)).to_dict())
 
 # %% [markdown]
 # The default rule stays convex under an order, but not under this bound. Where the
@@ -141,7 +141,7 @@ rules = ["kl", "quadratic", co.ConvexRule(absolute, name="absolute")]
 answers = [co.couple(faulty, code, rule=rule) for rule in rules]
 table = pd.DataFrame({a.rule.item(): a.probability[0] for a in answers}, index=grades)
 
-ax = table.plot.bar(rot=0, figsize=(7, 3.2), ylabel="probability")
+ax = table.plot.bar(rot=0, figsize=(7, 3.2), ylabel="probability", ylim=(0, 0.37))
 ax.plot(truth, "k_", markersize=55, label="truth")
 ax.legend(ncols=4, markerscale=0.3)
 plt.show()

@@ -1,6 +1,5 @@
 """What is computed: each rule's definition, convexity and cvxpy form."""
 
-from .._base.messages import listing
 from .alpha import NAMED_ALPHAS, AlphaDivergence, Divergence
 from .base import Rule
 from .convex import ConvexRule
@@ -24,19 +23,4 @@ RULES: dict[str, Rule] = {
     )
 }
 
-
 RuleLike = str | AlphaDivergence | ConvexRule | Rule
-
-
-def resolve_rule(rule: RuleLike) -> Rule:
-    """Return the definition of a rule that needs no labels; see ``state_rule``."""
-    if isinstance(rule, Rule):
-        return rule
-    if isinstance(rule, AlphaDivergence):
-        return Divergence(rule)
-    if isinstance(rule, str) and rule in RULES:
-        return RULES[rule]
-    raise ValueError(
-        f"Unknown rule {rule!r}. Use one of {listing(RULES, len(RULES))}, "
-        "AlphaDivergence(alpha) or ConvexRule(function)."
-    )

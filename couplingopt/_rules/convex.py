@@ -19,6 +19,7 @@ from .batch import Batch
 from .bounds import MOST_ROUNDS, NEARBY, LowerBound
 from .constraints import Constraints
 from .curved import jacobian, value_of
+from .statements import with_subgradients
 
 if TYPE_CHECKING:
     import cvxpy
@@ -188,7 +189,7 @@ class SampleLoss:
             )
         if any(all(v is not q for q in self.sums) for v in terms.variables()):
             raise ValueError(f"{start} may use no variables but plus and minus.")
-        return cp.vec(terms, order="F")
+        return cp.vec(with_subgradients(terms), order="F")
 
     @np.errstate(all="ignore")
     def _terms_at(self, sums: Floats) -> Floats:

@@ -5,8 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from .._base.arrays import Indices, Mask
+from .._base.messages import listing
 from .._codes.code import Code
-from . import resolve_rule
+from . import RULES
 from .alpha import AlphaDivergence, Divergence
 from .base import Objective, Rule
 from .constrained import Constrained
@@ -26,14 +27,7 @@ def state_rule(
 
     ``columns`` is the code in the order and direction of the predictions' columns.
     """
-    if isinstance(rule, AlphaDivergence):
-        definition: Rule = Divergence(rule, code.labels)
-    elif isinstance(rule, ConvexRule):
-        definition = OwnLoss(
-            rule, *_find_rows(code if columns is None else columns, code)
-        )
-    else:
-        definition = resolve_rule(rule)
+    definition = _define(rule, code, code if columns is None else columns)
     if constraints is None:
         return definition
     if not isinstance(definition, Objective):
@@ -45,6 +39,21 @@ def state_rule(
     read = read_constraints(constraints, code.labels)
     says_something = read.curved or len(read.linear.rows)
     return Constrained(definition, read) if says_something else definition
+
+
+def _define(rule: RuleArgument | Rule, code: Code, columns: Code) -> Rule:
+    if isinstance(rule, str) and rule in RULES:
+        return RULES[rule]
+    if isinstance(rule, Rule):
+        return rule
+    if isinstance(rule, AlphaDivergence):
+        return Divergence(rule, code.labels)
+    if isinstance(rule, ConvexRule):
+        return OwnLoss(rule, *_find_rows(columns, code))
+    raise ValueError(
+        f"Unknown rule {rule!r}. Use one of {listing(RULES, len(RULES))}, "
+        "AlphaDivergence(alpha) or ConvexRule(function)."
+    )
 
 
 def _find_rows(columns: Code, code: Code) -> tuple[Indices, Mask]:

@@ -98,7 +98,7 @@ def call_constraints(
             linear.append(expression)
             is_equality += [equal] * expression.size
         else:
-            convex.append(cp.vec(expression, order="F"))
+            convex.append(cp.vec(with_subgradients(expression), order="F"))
     rows = _corner_values(linear, variable)
     equalities = np.array(is_equality, dtype=bool)
     # p ≤ inf says nothing.
@@ -107,6 +107,18 @@ def call_constraints(
         raise ValueError("A constraint holds NaN or infinity. Use finite numbers.")
     domains = [[d for d in each.domain if not _is_assured(d)] for each in convex]
     return Statements(rows[~vacuous], equalities[~vacuous], variable, convex, domains)
+
+
+def with_subgradients(expression: cvxpy.Expression) -> cvxpy.Expression:
+    """Restate each maximum norm, for which cvxpy has no subgradient."""
+    import cvxpy as cp
+
+    if cp.norm_inf not in expression.atoms():
+        return expression
+    restated = expression.copy([with_subgradients(each) for each in expression.args])
+    if not isinstance(restated, cp.norm_inf):
+        return restated
+    return cp.max(cp.abs(restated.args[0]), restated.axis, restated.keepdims)
 
 
 def _is_assured(limit: cvxpy.Constraint) -> bool:

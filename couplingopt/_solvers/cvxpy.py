@@ -59,6 +59,14 @@ def sample_problem(rule: Rule, sample: Batch) -> cvxpy.Problem:
     return cp.Problem(objective, form.constraints)
 
 
+def _lacks_tangents(rule: Objective, p: Floats, gap: Floats) -> bool:
+    """Tell whether a proof failed for want of cvxpy's subgradients."""
+    if not rule.is_smooth and np.isinf(gap[0]):
+        return True
+    curved = rule.constraints and rule.constraints.curved
+    return bool(curved and np.isnan(curved.tangents(p[0])).any())
+
+
 class _Attempt(NamedTuple):
     """One conic solve: p (1, K), its iterations, and if it met its own tolerance."""
 
@@ -117,7 +125,7 @@ class CvxpySolver:
             if np.abs(best.p - witness.probability).max() <= tol / 10:
                 break
         loss, gap, converged = verdict
-        if best.accurate and not rule.is_smooth and np.isinf(gap[0]):
+        if best.accurate and not converged[0] and _lacks_tangents(rule, best.p, gap):
             gap, converged = nothing, np.ones(1, dtype=bool)  # solved, yet not proven
         return Outcome(best.p, loss, gap, np.array([best.n_iter]), converged)
 

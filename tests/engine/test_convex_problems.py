@@ -104,10 +104,13 @@ def test_verify_accepts_any_minimiser_that_is_feasible():
 def test_without_subgradients_no_gap_is_claimed(monkeypatch):
     nothing = property(lambda self: dict.fromkeys(self.variables()))
     monkeypatch.setattr(cp.abs, "grad", nothing)
-    rule = co.ConvexRule(absolute)
-    result = co.couple([0.9, 0.4, 0.7], "ovo", rule=rule)
-    assert result.status == co.Status.LOCAL
-    assert np.isnan(result.gap)
+    for options in (
+        {"rule": co.ConvexRule(absolute)},
+        {"rule": "quadratic", "constraints": lambda p: cp.abs(p[0] - 0.2) <= 0.1},
+    ):
+        result = co.couple([0.9, 0.4, 0.7], "ovo", **options)
+        assert result.status == co.Status.LOCAL
+        assert np.isnan(result.gap)
 
 
 def test_the_function_sees_the_code_s_rows_whatever_the_columns():
@@ -157,7 +160,7 @@ def test_curved_constraints_beat_every_feasible_point_of_a_grid(rule, status):
 def test_a_constraint_with_kinks_equals_its_linear_form():
     r, options = noisy_predictions(OVO, 2, spread=2), {"rule": "quadratic"}
     problem = co.CouplingProblem(
-        r, OVO, constraints=lambda p: [cp.max(p[:]) <= 0.28], **options
+        r, OVO, constraints=lambda p: [cp.norm(p[:], "inf") <= 0.28], **options
     )
     result = problem.solve()
     linear = co.couple(r, OVO, constraints=lambda p: [p[:] <= 0.28], **options)
