@@ -124,6 +124,9 @@ class OwnLoss(Objective):
             gap = min(gap, value - bound)
             if point is None or gap <= enough:
                 break
+            gain = value - loss.value(p + 0.1 * (point - p))
+            if gain > 0.01 * gap and not constraints.curved:
+                break  # p is far from the best, and its gap near the truth
             nearby = p + NEARBY * (point - p)
             model.add(loss.tangents(nearby))
             model.add_constraints_at(nearby)

@@ -116,6 +116,9 @@ class CvxpySolver:
             is_close = trusted or (not is_plain and own.gap[0] <= 1e-3 * tol)
             if is_close and own.converged[0]:
                 break
+            if trusted and _lacks_tangents(rule, best.p, own.gap):
+                verdict = Verdict(own.loss, nothing, np.ones(1, dtype=bool))
+                break
             if not rule.is_smooth:
                 continue
             # A conic solver's tiniest entries are noise, which ruins the gap of a good
@@ -125,8 +128,6 @@ class CvxpySolver:
             if np.abs(best.p - witness.probability).max() <= tol / 10:
                 break
         loss, gap, converged = verdict
-        if best.accurate and not converged[0] and _lacks_tangents(rule, best.p, gap):
-            gap, converged = nothing, np.ones(1, dtype=bool)  # solved, yet not proven
         return Outcome(best.p, loss, gap, np.array([best.n_iter]), converged)
 
     def _solve(
