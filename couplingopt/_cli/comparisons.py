@@ -18,8 +18,10 @@ from .output import Column
 
 _PROBABILITIES = ("probability", "prob", "p", "pa", "proba", "pawins", "probawins", "r")
 _LOG_ODDS = ("logit", "logits", "logodds")
-_QUERIES = ("query", "queryid", "qid", "question", "questionid", "prompt", "promptid")
-_QUERIES += ("by", "sample", "sampleid", "topic")
+_QUERIES = (
+    *("queryid", "qid", "query", "questionid", "question", "promptid", "prompt"),
+    *("by", "sampleid", "sample", "topic"),
+)
 _WIDE_FLAGS = ("code", "code_rows", "labels", "index", "average")
 
 

@@ -236,8 +236,13 @@ def _solve(
     with progress("Coupling", not arguments.quiet) as report, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # reported once, in full
         for start in range(0, max(n_rows, 1), step):
-            part = problem(slice(start, start + step))
-            parts.append(part.solve(*options, n_jobs=arguments.jobs))
+            with warnings.catch_warnings(record=True) as caught:
+                part = problem(slice(start, start + step))
+                parts.append(part.solve(*options, n_jobs=arguments.jobs))
+            # A warning counts samples within its part.
+            within = f"From data row {start + 1:,} on: " * (step < n_rows)
+            for warning in caught:
+                log.warning(f"{within}{warning.message}")
             report((start + step) / max(n_rows, 1))
     return _joined(parts)
 

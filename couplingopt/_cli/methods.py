@@ -30,7 +30,7 @@ def build_methods(data: Holdout, C: float, seed: int) -> dict[str, BaseEstimator
     """Return unfitted models by name. All but the first SVM share one setting."""
     svm = SVC(C=C)
     seeded: dict[str, Any] = {"random_state": seed}
-    tuned = seeded | {"penalty": "auto"}
+    tuned: dict[str, Any] = seeded | {"penalty": "auto"}
     calibrated = {"estimator": svm, "cv": _folds(data, seed), "ensemble": False}
     methods = {
         "CoupledSVCCV": CoupledSVCCV(**seeded),

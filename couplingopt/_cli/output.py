@@ -171,11 +171,16 @@ def _write_workbook(path: Path, columns: Sequence[Column], shown: bool) -> None:
         cell.data_type = "s"  # openpyxl takes a leading = for a formula
         return cell
 
-    sheet.append([as_text(name) for name, _ in columns])
-    for rows in _blocks(columns, as_text, shown):
-        for row in rows:
-            # A workbook has no infinite numbers.
-            sheet.append([as_text(v) if v in (np.inf, -np.inf) else v for v in row])
+    try:
+        sheet.append([as_text(name) for name, _ in columns])
+        for rows in _blocks(columns, as_text, shown):
+            for row in rows:
+                # A workbook has no infinite numbers.
+                sheet.append([as_text(v) if v in (np.inf, -np.inf) else v for v in row])
+    except OSError:
+        with suppress(OSError):  # or its temporary file would fail again on exit
+            sheet.close()
+        raise
     # A zip file that fails half way complains again when it is collected.
     book.save(content := io.BytesIO())
     path.write_bytes(content.getbuffer())

@@ -46,8 +46,9 @@ def last_bytes(cells: pa.BinaryArray) -> NDArray[np.uint8]:
     return _bytes(cells).take(offsets[1:] - 1) * (offsets[1:] > offsets[:-1])
 
 
-def cleaned(cells: pa.BinaryArray) -> pa.StringArray:
+def cleaned(cells: pa.Array) -> pa.StringArray:
     """Return the clean text of each cell."""
+    cells = cells.cast(pa.binary())
     data = _bytes(cells)
     if data.min() <= ord("'") or data.max() > ord("~"):
         untidy = pc.match_substring_regex(cells, _UNTIDY)
@@ -79,7 +80,7 @@ class Texts(NamedTuple):
 
     def map(self, function: Callable[[str], object], dtype: type) -> np.ndarray:
         """Return a function's value for each row."""
-        return np.fromiter(map(function, self.values), dtype).take(self.codes)
+        return np.fromiter(map(function, self.values), dtype)[self.codes]
 
     def refuse(self, wrong: NDArray[np.bool_], cause: str) -> None:
         """Fail on the first wrong row, with its cell in place of {} in the cause."""

@@ -14,7 +14,7 @@ HeaderTest = Callable[[Row], bool]
 
 MAX_BYTES = 20 * 10**9
 # A compressed file may unpack to this many bytes, plus a ratio that gzip cannot reach.
-FREE_BYTES, MAX_RATIO = 200 * 10**6, 1100
+FREE_BYTES, MAX_RATIO = 100 * 10**6, 1100
 SHEET_ROWS = 2**20
 MAX_LINE = 10**7
 MAX_COLUMNS = 100_000

@@ -25,7 +25,9 @@ _UNREAD = {
     rb"%PDF-\d": "a PDF file",
     rb"\s*<(\?xml|!doctype|!DOCTYPE|html|table)": "HTML or XML",
 }
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:|\s*\[\s*\[')
+_JSON = re.compile(
+    r'(?:(?:#|//|```).*\n)*+\s*(\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:|\s*\[\s*\['
+)
 _PGN = re.compile(r'(?:\s*[%;].*\n)*+\s*\[\w+ +".*"\]\s*\[\w+ +"')
 _ARFF = re.compile(r"(?:\s*%[^\r\n]*)*+\s*@relation\s", re.IGNORECASE)
 _LIBSVM_LINE = re.compile(r"[-+.,\deE]+(\s+qid:\d+)?(\s+\d+:[-+.\w]+)*+\s*")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from .cells import clean, decoded
 from .columns import cleaned
-from .form import Form
+from .form import Form, Row
 from .grid import HEAD_ROWS, check_cells
 from .source import File, damaged
 from .table import Block, Table
@@ -165,7 +165,7 @@ def _table(schema: pa.Schema, n_rows: int, batches: _Batches, form: Form) -> Tab
                 yield Block(rows, cells, done / max(n_rows, done))
 
     first = next(blocks([], range(len(paths)), size=HEAD_ROWS), None)
-    head = [
+    head: list[Row] = [
         cleaned(first.cells[j]).to_pylist() if first else [] for j in range(len(paths))
     ]
     names = [clean(_PANDAS_INDEX.sub("", ".".join(path))) for path in paths]

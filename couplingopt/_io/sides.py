@@ -45,14 +45,12 @@ class Sides:
     ) -> None:
         self._pair = pair
         texts = {text for column in (*pair, *others) for text in column.values}
-        teams = {text: _team(text, separator) for text in texts}
+        self.teams = teams = {text: _team(text, separator) for text in texts}
         players = {name for side in pair for t in side.values for name in teams[t]}
         names = {name for team in teams.values() for name in team}
-        spelling = zero_decimal_spellings(names, players)
-        self.teams = {
-            text: tuple(spelling.get(name, name) for name in team)
-            for text, team in teams.items()
-        }
+        if spelling := zero_decimal_spellings(names, players):
+            for text, team in teams.items():
+                teams[text] = tuple(spelling.get(name, name) for name in team)
         self.players = {spelling.get(name, name) for name in players}
         number: dict[frozenset[str], int] = {}
         self._number_of = {

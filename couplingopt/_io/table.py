@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .cells import clean, name_key, proven_mark, readings
-from .columns import NumberParser, Texts, why_no_number
+from .columns import NumberParser, Texts, raw_cells, why_no_number
 from .form import Form, Row
 from .layout import kind_of
 from .messages import counted, listing, log, progress, quote
@@ -151,6 +151,8 @@ class Table:
         values = bytearray()  # grows in place, where joining blocks would need a copy
         cells: dict[int, list[pa.Array]] = {column: [] for column in texts}
         others: dict[int, dict[int, str]] = {column: {} for column in numbers}
+        # Texts that come up again are kept once a block; row names seldom do.
+        recur = {j for j in texts if len(set(self.head[j])) < len(self.head[j])}
         points = {parser.point for parser in parsers}
         point, n_rows = points.pop() if len(points) == 1 else None, 0
         with progress("Reading", self._form.progress) as report:
@@ -164,12 +166,16 @@ class Table:
                     others[column][n_rows + row] = text
                 values += part.data
                 for column, found in cells.items():
-                    found.append(block.cells[column])
+                    own = block.cells[column]
+                    found.append(own.dictionary_encode() if column in recur else own)
                 n_rows += len(block.rows)
                 report(block.share_read)
         return Columns(
             np.frombuffer(values).reshape(n_rows, len(numbers)),
-            {j: pa.chunked_array(found, pa.binary()) for j, found in cells.items()},
+            {
+                j: pa.chunked_array(found or [raw_cells([])])
+                for j, found in cells.items()
+            },
             others,
         )
 
