@@ -155,12 +155,20 @@ def merge_rows(rows: Rows) -> Rows:
     at_home = ground != 0
     swap = np.where(at_home, ground < 0, a > b) if at_home.any() else a > b
     n_teams = len(rows["starts"]) - 1
-    first = a + swap * (b - a)
-    pair = first * np.int64(n_teams) + (a + b - first)
-    fixture, keys = pd.factorize(2 * pair + at_home)
-    cells = 2 * fixture + swap
+    # In place, since new arrays of this size cost more than the arithmetic.
+    key = (b - a).astype(np.int64, copy=False)
+    key *= swap
+    key *= n_teams - 1
+    key += a * np.int64(n_teams)
+    key += b  # first team · n_teams + second team
+    key *= 2
+    key += at_home
+    fixture, keys = pd.factorize(key, size_hint=min(len(a), n_teams**2))
+    cells = np.multiply(fixture, 2, out=key)
+    cells += swap
     totals = add_up(cells, rows["wins_a"], 2 * len(keys))
-    totals += add_up(cells ^ 1, rows["wins_b"], 2 * len(keys))
+    cells ^= 1
+    totals += add_up(cells, rows["wins_b"], 2 * len(keys))
     a, b = np.divmod(keys >> 1, n_teams)
     draws = rows["draws"]
     return {

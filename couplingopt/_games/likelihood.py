@@ -81,15 +81,20 @@ class Likelihood:
 
         ``share`` is each member's part of their team's strength.
         """
+        _, entry, sign = self._lineups
+        rows, columns = self._jacobian_cells
+        values = np.ones(len(rows))
+        values[: len(entry)] = sign * share[entry]
+        return self.matrix(values, rows, columns, len(self.games.a))
+
+    @cached_property
+    def _jacobian_cells(self) -> tuple[Indices, Indices]:
+        """The row and the column of each appearance, then of each game at home."""
         games = self.games
-        fixture, entry, sign = self._lineups
+        fixture, entry, _ = self._lineups
         (hosted,) = np.nonzero(games.at_home)
-        return self.matrix(
-            np.r_[sign * share[entry], np.ones(len(hosted))],
-            np.r_[fixture, hosted],
-            np.r_[games.members[entry], np.full(len(hosted), games.n_players)],
-            len(games.a),
-        )
+        home = np.full(len(hosted), games.n_players)
+        return np.r_[fixture, hosted], np.r_[games.members[entry], home]
 
     @cached_property
     def _singles_layout(self) -> tuple[Indices, Indices, Indices]:

@@ -141,6 +141,8 @@ def _factorize(*parts: Sequence) -> tuple[Indices, list]:
 def _distinct_teams(columns: tuple[list, list]) -> tuple[Indices, list[tuple]]:
     """Return the team of each side, and the teams as tuples."""
     codes, sides = _factorize(*columns)
+    if all(type(side) is str for side in sides):  # singles, already distinct
+        return codes, list(zip(sides))
     recodes, teams = _factorize(
         [tuple(side) if isinstance(side, _TEAMS) else (side,) for side in sides]
     )
