@@ -57,21 +57,21 @@ def measure(model, X, y, seed):
 
 
 def print_comparison(datasets, n_seeds):
+    models = [TunedPeer(), co.CoupledSVCCV(), co.CoupledSVCCV(combine="best")]
+    models.append(co.CoupledSVCCV(kernel=("rbf", "laplacian")))
     rows, ratios = [], []
     for name, (X, y) in datasets.items():
-        peer, stack, best = (
+        peer, stack, best, both = (
             np.mean([measure(model, X, y, seed) for seed in range(n_seeds)], axis=0)
-            for model in (
-                TunedPeer(),
-                co.CoupledSVCCV(),
-                co.CoupledSVCCV(combine="best"),
-            )
+            for model in models
         )
-        ratios.append([stack[0] / peer[0], best[0] / peer[0], *peer[2:] / stack[2:]])
+        losses = [each[0] / peer[0] for each in (stack, best, both)]
+        ratios.append([*losses, *peer[2:] / stack[2:], *peer[2:] / both[2:]])
         rows.append([name, *ratios[-1], f"{stack[1]:.3f} ({peer[1]:.3f})"])
     rows.append(["Geometric mean", *np.exp(np.log(ratios).mean(axis=0)), ""])
-    columns = ["Data", "Log loss ratio", 'The same, `"best"`', "`fit`, times faster"]
-    columns += ["`predict_proba`, times faster", "Accuracy (peer)"]
+    columns = ["Data", "Log loss ratio", '`"best"`', "Two kernels"]
+    columns += ["`fit`, times faster", "`predict_proba`"]
+    columns += ["Two kernels: `fit`", "Two kernels: `predict_proba`", "Accuracy (peer)"]
     print_table([dict(zip(columns, row, strict=True)) for row in rows])
 
 

@@ -1,6 +1,6 @@
 """Machines trained on the same rows, scored on one set of kernel values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -18,15 +18,17 @@ from .scoring import (
     sum_by_pair,
 )
 
-KERNELS_WITH_GAMMA = ("rbf", "poly", "sigmoid")
+KERNELS_WITH_GAMMA = ("rbf", "laplacian", "poly", "sigmoid")
 
 
 class Ensemble(PairSums):
-    """S machines on the union of their support vectors; ``gamma`` is the largest.
+    """S machines on the union of their support vectors.
 
-    ``gammas`` is (S,), ``dual_coef`` (S, K − 1, vectors) and ``intercept`` (S, M).
+    ``kernels`` and ``gammas`` are (S,), ``dual_coef`` (S, K − 1, vectors) and
+    ``intercept`` (S, M). ``kernel`` is the first one's, and ``gamma`` the largest.
     """
 
+    kernels: list[str | Callable[[Rows, Rows], Rows]]
     gammas: Floats
 
 
@@ -49,18 +51,34 @@ def join(machines: Sequence[Machine], X: Rows, y: Indices) -> Ensemble:
         "coef0": first["coef0"],
         "support": support,
         "vectors": np.empty((0, 0)) if name == "precomputed" else take(X, support),
+        "kernels": [machine["kernel"] for machine in machines],
         "gammas": gammas,
         "n_support": np.bincount(y[support], minlength=n_labels),
         "dual_coef": dual_coef,
         "intercept": np.array([machine["intercept"] for machine in machines]),
     }
-    if name == "rbf":
+    if "rbf" in ensemble["kernels"]:
         ensemble["spread"] = spread_of(ensemble["vectors"])
     return ensemble
 
 
 def ensemble_scores(ensemble: Ensemble, X: Rows) -> Floats:
     """Return the one-vs-one scores (n, S, M) of checked rows."""
+    parts, start = [], 0
+    for kernel, same in groupby(ensemble["kernels"]):
+        own, part = slice(start, start := start + len(list(same))), ensemble.copy()
+        part["kernel"], part["gammas"] = kernel, ensemble["gammas"][own]
+        part["dual_coef"] = ensemble["dual_coef"][own]
+        part["intercept"] = ensemble["intercept"][own]
+        parts.append(_sums(part, X))
+    sums = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    scores = sums.reshape(-1, *ensemble["intercept"].shape)
+    scores += ensemble["intercept"]
+    return check_finite(scores)
+
+
+def _sums(ensemble: Ensemble, X: Rows) -> Floats:
+    """Return the scores (n, S·M), less their intercepts, of one kernel's machines."""
     raw, gammas = ensemble["kernel"] in KERNELS_WITH_GAMMA, ensemble["gammas"]
 
     def combine(argument: Floats) -> Floats:
@@ -78,14 +96,10 @@ def ensemble_scores(ensemble: Ensemble, X: Rows) -> Floats:
     def by_products() -> Floats:
         return expand(ensemble, X, combine, raw=raw)
 
-    if suits_one_pass(ensemble):
-        sums = run_on(
-            choose_backend(scoring_seconds(ensemble, X.shape[0] * len(gammas))),
-            numpy=by_products,
-            numba=lambda: in_one_pass(ensemble, gammas, X),
-        )
-    else:
-        sums = by_products()
-    scores = sums.reshape(-1, *ensemble["intercept"].shape)
-    scores += ensemble["intercept"]
-    return check_finite(scores)
+    if not suits_one_pass(ensemble):
+        return by_products()
+    return run_on(
+        choose_backend(scoring_seconds(ensemble, X.shape[0] * len(gammas))),
+        numpy=by_products,
+        numba=lambda: in_one_pass(ensemble, gammas, X),
+    )

@@ -1,4 +1,4 @@
-"""LIBSVM's kernels as matrix products, and sums over a set of vectors."""
+"""LIBSVM's kernels and the Laplacian, and sums over a set of vectors."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NotRequired, TypeAlias, TypedDict
@@ -6,6 +6,7 @@ from typing import Any, NotRequired, TypeAlias, TypedDict
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import manhattan_distances
 from sklearn.utils import gen_batches
 
 from .._backends.choice import choose_backend, run_on
@@ -104,11 +105,13 @@ def kernel_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
 def argument_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
     """Return the same function for the kernel's *argument*.
 
-    That is ‖v − x‖² for the Gaussian kernel and v·x for the others. It serves any
-    gamma up to the kernel's own.
+    That is ‖v − x‖² for the Gaussian kernel, Σ|v − x| for the Laplacian and v·x for the
+    others. It serves any gamma up to the kernel's own.
     """
     if type(vectors) is not np.ndarray and is_dense_enough(vectors):
         vectors = dense(vectors)
+    if kernel["kernel"] == "laplacian":
+        return lambda X: _absolute_distances(vectors, X)
     if kernel["kernel"] != "rbf":
         return lambda X: _products(vectors, X)
     centre, distances = kernel.get("spread") or spread_of(vectors)
@@ -142,8 +145,8 @@ def apply_kernel(
         return argument
     argument = np.ascontiguousarray(argument)
     values = argument if overwrite else np.empty_like(argument)
-    if name == "rbf":
-        _gaussian(argument, gamma, values)
+    if name in ("rbf", "laplacian"):
+        _decay(argument, gamma, values)
         return values
     np.multiply(argument, gamma, out=values)
     values += kernel["coef0"]
@@ -200,7 +203,7 @@ def spread_of(vectors: Rows) -> tuple[Floats | None, Floats]:
     return centre, _squared_norms(vectors - centre)
 
 
-def _gaussian(distances: Floats, gamma: float, values: Floats) -> None:
+def _decay(distances: Floats, gamma: float, values: Floats) -> None:
     def in_numpy() -> None:
         np.multiply(distances, -gamma, out=values)
         # An exponent is positive only by rounding.
@@ -214,6 +217,12 @@ def _gaussian(distances: Floats, gamma: float, values: Floats) -> None:
 
     backend = choose_backend(_SECONDS_PER_VALUE * values.size)
     run_on(backend, numpy=in_numpy, numba=compiled)
+
+
+def _absolute_distances(vectors: Rows, X: Rows) -> Floats:
+    if isinstance(vectors, np.ndarray):
+        return cdist(vectors, dense(X), "cityblock")
+    return manhattan_distances(vectors, X)
 
 
 def _squared_distances(vectors: Rows, X: Rows) -> Floats:

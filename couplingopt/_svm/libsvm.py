@@ -23,7 +23,7 @@ def train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Tr
     """Yield the result of each setting, gamma by gamma."""
     matrices = (
         kernel_matrices(job.X, job.kernel, gammas, job.room // 2)
-        if job.shares_matrix and len(job.folds) > 1
+        if (job.shares_matrix and len(job.folds) > 1) or _needs_matrix(job)
         else repeat(None)
     )
     for gamma, matrix in zip(gammas, matrices, strict=False):
@@ -38,7 +38,8 @@ def _train_one(job: Job, C: float, kernel: Kernel, matrix: Floats | None) -> Tra
     def fit(fold: Fold | None) -> tuple[Machine, Floats | None]:
         if fold is None:
             rows = np.flatnonzero(job.y >= 0)
-            return _fit(job, C, kernel, job.X, rows, job.nu), None
+            whole = (in_folds, X) if _needs_matrix(job) else (kernel, job.X)
+            return _fit(job, C, *whole, rows, job.nu), None
         machine = _fit(job, C, in_folds, X, fold.train, _feasible_nu(job, fold.train))
         # The vectors can be taken again if they are needed.
         return {**machine, "vectors": None}, pairwise_scores(machine, X[fold.test])
@@ -62,6 +63,10 @@ def _train_one(job: Job, C: float, kernel: Kernel, matrix: Floats | None) -> Tra
         return _level(whole, X, job.y, anchors) - _level(machine, X, job.y, anchors)
 
     return Trained(final, scores, shift)
+
+
+def _needs_matrix(job: Job) -> bool:
+    return job.kernel["kernel"] == "laplacian"  # LIBSVM has no such kernel
 
 
 def _feasible_nu(job: Job, train: Indices) -> float | None:

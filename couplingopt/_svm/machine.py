@@ -65,8 +65,8 @@ def fit_pairwise_svm(
     ``NuSVC``. ``data`` carries the class weights, and its ``X`` has been through
     :func:`check_rows`.
     """
-    Cs = [parameters.get("C", 1.0)]
-    return next(fit_grid(parameters, data, folds, Cs, [1.0], n_jobs=n_jobs))
+    settings = _check_parameters(parameters)
+    return next(_fit(settings, data, folds, [settings["C"]], [1.0], n_jobs))
 
 
 def fit_grid(
@@ -80,9 +80,26 @@ def fit_grid(
 ) -> Iterator[tuple[Machine, HeldOut]]:
     """Yield :func:`fit_pairwise_svm`'s result for each multiple of gamma, and each C.
 
-    ``Cs`` ascend, and vary fastest.
+    ``Cs`` ascend, and vary fastest. The kernel may also be "laplacian".
     """
-    settings = _check_parameters(parameters)
+    if parameters.get("kernel") != "laplacian":
+        settings = _check_parameters(parameters)
+    else:
+        settings = _check_parameters({**parameters, "kernel": "rbf"})
+        # On normal data the mean exponent is then −2, as the Gaussian's is at "scale".
+        scale = np.pi * resolve_gamma("scale", _weighty_rows(data)) / data.X.shape[1]
+        settings |= {"kernel": "laplacian", "gamma": scale**0.5}
+    return _fit(settings, data, folds, Cs, multiples, n_jobs)
+
+
+def _fit(
+    settings: Mapping[str, Any],
+    data: TrainingSet,
+    folds: list[Fold],
+    Cs: Sequence[float],
+    multiples: Sequence[float],
+    n_jobs: int | None,
+) -> Iterator[tuple[Machine, HeldOut]]:
     job = _make_job(settings, data, folds, n_jobs)
     gammas = [multiple * job.kernel["gamma"] for multiple in multiples]
     backend = choose_backend(
@@ -90,16 +107,11 @@ def fit_grid(
     )
     results = _train(job, Cs, gammas, backend if _suits_trainer(job) else "numpy")
     code = Code.one_vs_one(data.labels) if folds else None
-    tilted = [tilted_columns(code, data.y, data.weight, f.train) for f in folds if code]
     for gamma, _ in product(gammas, Cs):
         with using(backend):
             trained = next(results)
-            for number, (fold, columns) in enumerate(zip(folds, tilted, strict=True)):
-                if code and columns.any():
-                    scores = trained.scores[job.span(number)]
-                    sides = code.matrix.T[data.y[fold.test]]
-                    if (chosen := columns & narrow_columns(scores, sides)).any():
-                        scores += np.where(chosen, trained.shift(number), 0.0)
+            if code is not None:
+                _level_folds(job, code, trained)
         _warn_if_unconverged(job, trained)
         machine = trained.machine
         machine["kernel"], machine["gamma"] = settings["kernel"], gamma
@@ -129,6 +141,10 @@ def _check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return vars(model)
 
 
+def _weighty_rows(data: TrainingSet) -> Rows:
+    return data.X if (data.y >= 0).all() else data.X[data.rows]
+
+
 def _make_job(
     settings: Mapping[str, Any],
     data: TrainingSet,
@@ -145,10 +161,7 @@ def _make_job(
             )
     elif name != "precomputed":
         # The folds use the final model's gamma, not one of their own.
-        rows = data.rows
-        gamma = resolve_gamma(
-            settings["gamma"], X if len(rows) == len(data.y) else X[rows]
-        )
+        gamma = resolve_gamma(settings["gamma"], _weighty_rows(data))
     kernel = Kernel(
         kernel=name, gamma=gamma, degree=settings["degree"], coef0=settings["coef0"]
     )
@@ -187,6 +200,17 @@ def _train(
     yield from run_on(
         backend, numpy=lambda: libsvm.train(job, Cs, gammas), numba=compiled
     )
+
+
+def _level_folds(job: Job, code: Code, trained: Trained) -> None:
+    """Move the folds' scores to the machine's level, for the pairs that need it."""
+    for number, fold in enumerate(job.folds):
+        chosen = tilted_columns(code, job.y, job.weight, fold.train)
+        if chosen.any():
+            scores = trained.scores[job.span(number)]
+            chosen &= narrow_columns(scores, code.matrix.T[job.y[fold.test]])
+            if chosen.any():
+                scores += np.where(chosen, trained.shift(number), 0.0)
 
 
 def _warn_if_unconverged(job: Job, trained: Trained) -> None:

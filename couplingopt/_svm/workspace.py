@@ -15,6 +15,7 @@ _KINDS: dict[object, int] = {
     "linear": svm_rows.LINEAR,
     "poly": svm_rows.POLYNOMIAL,
     "rbf": svm_rows.GAUSSIAN,
+    "laplacian": svm_rows.LAPLACIAN,
     "sigmoid": svm_rows.SIGMOID,
 }
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from itertools import product
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, product
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,6 +45,8 @@ from ._predictions import CoupledPredictions
 if TYPE_CHECKING:
     import xarray as xr
 
+_Kernel: TypeAlias = str | Callable[[Data, Data], Data]
+
 _BLOCK_LOGITS = 2**18
 # Only compiled code lets a stack keep up with a single SVC, so it is chosen for work
 # this many times smaller than usual. One row never uses it.
@@ -74,8 +76,10 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
     gammas : sequence of float, default=(1/16, 1/4, 1, 4)
         The values of ``gamma`` to try, as multiples of ``gamma="scale"``. A kernel
         that has no gamma is tried once for each ``C``.
-    kernel : str or callable, default="rbf"
-        As in :class:`sklearn.svm.SVC`.
+    kernel : str, callable or sequence of str, default="rbf"
+        As in :class:`sklearn.svm.SVC`, or ``"laplacian"``. A sequence of kernels that
+        have a gamma tries the grid with each. ``("rbf", "laplacian")`` tends to give
+        the best probabilities.
     combine : {"stack", "best"}, default="stack"
         ``"best"`` keeps only the setting with the least out-of-fold log loss.
     cv : int, splitter or list of (train, test), default=5
@@ -97,9 +101,12 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         The setting with the least out-of-fold log loss. ``gamma_`` is absolute, ready
         for ``SVC``. :meth:`pairwise_decision_function` and :meth:`predict_binary`
         describe this setting.
+    kernel_ : str or callable
+        That setting's kernel.
     cv_results_ : Dataset
         Over ``C`` and the multiples ``gamma``, both ascending: each setting's
-        out-of-fold ``log_loss`` and ``accuracy``, and its ``weight`` in the stack.
+        out-of-fold ``log_loss`` and ``accuracy``, and its ``weight`` in the stack. A
+        sequence of kernels adds a first dimension, ``kernel``.
     n_iter_ : ndarray of shape (n_pairs,)
         The solver's steps at that setting, from its warm start.
     classes_, code_, rule_, class_weight_, n_features_in_, feature_names_in_
@@ -125,7 +132,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         *,
         Cs: ArrayLike = (1, 10, 100, 1000),
         gammas: ArrayLike = (1 / 16, 1 / 4, 1, 4),
-        kernel: str | Callable[[Data, Data], Data] = "rbf",
+        kernel: _Kernel | Sequence[str] = "rbf",
         combine: str = "stack",
         cv: Splits = 5,
         class_weight: dict[object, float] | Literal["balanced"] | None = None,
@@ -183,20 +190,23 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
                 f"combine must be 'stack' or 'best'; got {self.combine!r}."
             )
         Cs, multiples = _check_grid(self.Cs, "Cs"), _check_grid(self.gammas, "gammas")
-        if self.kernel not in KERNELS_WITH_GAMMA:
+        kernels = _check_kernels(self.kernel)
+        if kernels[0] not in KERNELS_WITH_GAMMA:
             multiples = [1.0]
         X = in_memory(X)
-        rows = check_rows(X, self.kernel, self)
+        rows = check_rows(X, kernels[0], self)
         data = read_training_set(rows, y, sample_weight, groups, self.class_weight)
-        if self.kernel == "precomputed":
+        if kernels == ["precomputed"]:
             check_square(rows)
         code = Code.one_vs_one(data.labels)
         folds = data.folds(self.cv, self.random_state, code.n_classifiers)
-        grid = list(product(multiples, Cs))
+        grid = list(product(multiples, Cs)) * len(kernels)
 
         seconds = training_seconds(rows, len(grid) * (1 + len(folds)))
         with using(choose_backend(seconds)):
-            settings = list(self._fit_settings(data, code, folds, Cs, multiples))
+            settings = list(
+                self._fit_settings(data, code, folds, kernels, Cs, multiples)
+            )
         log_p = np.array([setting.log_p for setting in settings])
         held_out = data.held_out(np.empty((log_p.shape[1], 0)), folds)
         log_loss, accuracy = _out_of_fold_scores(held_out, log_p)
@@ -213,8 +223,10 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         self._record_features(X)
         self._keep(data, settings, weights, settings[best])
         self.C_, self.gamma_ = grid[best][1], self._machine["gamma"]
-        self.n_iter_ = self._machine["n_iter"]
-        self._grid = {"C": Cs, "gamma": multiples}
+        self.kernel_, self.n_iter_ = self._machine["kernel"], self._machine["n_iter"]
+        self._grid: dict[str, list[Any]] = {"gamma": multiples, "C": Cs}
+        if isinstance(self.kernel, list | tuple):
+            self._grid = {"kernel": kernels} | self._grid
         self._results = {"log_loss": log_loss, "accuracy": accuracy, "weight": weights}
         return self
 
@@ -224,11 +236,17 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         import xarray as xr
 
         check_is_fitted(self)
+        shape = [len(values) for values in self._grid.values()]
         tables = {
-            name: (("C", "gamma"), values.reshape(-1, len(self._grid["C"])).T.copy())
+            name: (list(self._grid), values.reshape(shape).copy())
             for name, values in self._results.items()
         }
-        return xr.Dataset(tables, coords=self._grid)
+        coords = {
+            name: self._grid[name]
+            for name in ("kernel", "C", "gamma")
+            if name in self._grid
+        }
+        return xr.Dataset(coords=coords).assign(tables).transpose(*coords)
 
     def couple(self, X: Data) -> xr.Dataset:
         """Return the probabilities, labelled, with the best setting's certificates.
@@ -253,16 +271,27 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         data: TrainingSet,
         code: Code,
         folds: list[Fold],
+        kernels: list[_Kernel],
         Cs: list[float],
         multiples: list[float],
     ) -> Iterator[_Setting]:
-        names = ("kernel", "degree", "coef0", "tol", "cache_size", "max_iter")
+        names = ("degree", "coef0", "tol", "cache_size", "max_iter")
         parameters = {name: getattr(self, name) for name in names}
-        fits = fit_grid(parameters, data, folds, Cs, multiples, n_jobs=self.n_jobs)
+        fits: Iterator[tuple[Machine, HeldOut]] = chain.from_iterable(
+            fit_grid(
+                parameters | {"kernel": kernel},
+                data,
+                folds,
+                Cs,
+                multiples,
+                n_jobs=self.n_jobs,
+            )
+            for kernel in kernels
+        )
         if self.verbose:
             from tqdm.auto import tqdm
 
-            total = len(Cs) * len(multiples)
+            total = len(kernels) * len(Cs) * len(multiples)
             fits = iter(tqdm(fits, total=total, desc="Fitting", unit="setting"))
         rule = choose_rule("auto", code, "auto")
         for machine, held_out in fits:
@@ -320,7 +349,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         return log_p
 
     def _scoring_seconds(self, n_rows: int) -> float:
-        return scoring_seconds(self._machine, n_rows)
+        return scoring_seconds(self._ensemble, n_rows)
 
     def _coupling_seconds(self, n_rows: int) -> float:
         n_rows *= _HASTE * len(self._weights)
@@ -331,6 +360,22 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
+
+
+def _check_kernels(kernel: _Kernel | Sequence[str]) -> list[_Kernel]:
+    """Return the distinct kernels. One alone is left for the trainer to check."""
+    if isinstance(kernel, str) or callable(kernel):
+        return [kernel]
+    if not (
+        isinstance(kernel, list | tuple)
+        and kernel
+        and all(name in KERNELS_WITH_GAMMA for name in kernel)
+    ):
+        raise ValueError(
+            "kernel must be a name, a function, or a tuple of some of "
+            f"{KERNELS_WITH_GAMMA}; got {kernel!r}."
+        )
+    return list(dict.fromkeys(kernel))
 
 
 def _check_grid(values: ArrayLike, name: str) -> list[float]:

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
 from scipy.special import log_softmax, softmax
 from sklearn.datasets import make_classification
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import couplingopt as co
@@ -55,6 +55,24 @@ def test_is_the_stack_of_separate_models(n_labels, n_features, kernel, form, bac
     assert_allclose(model.predict_proba(form(new)), softmax(total, axis=1), atol=1e-4)
     assert_allclose(model.predict_proba(new[:1]), softmax(total[:1], axis=1), atol=1e-4)
     assert_array_equal(model.couple(new)["probability"], model.predict_proba(new))
+
+
+@pytest.mark.parametrize("n_empty", [0, 100])
+def test_two_kernels_are_stacked(n_empty, backend):
+    X, y = rows()
+    X = np.pad(X, [(0, 0), (0, n_empty)])
+    given, d = sparse.csr_array(X) if n_empty else X, X.shape[1]
+    common = {"tol": 1e-8, "cv": 3}
+    model = co.CoupledSVCCV(Cs=[5], gammas=[1], kernel=("laplacian", "rbf"), **common)
+    weight = model.fit(given, y).cv_results_["weight"]
+    gram = laplacian_kernel(X, gamma=np.sqrt(np.pi) / (d * X.std()))
+    first = co.CoupledSVC(C=5, kernel="precomputed", **common).fit(gram, y)
+    second = co.CoupledSVC(C=5, **common).fit(X, y)
+    log_p = [first.predict_log_proba(gram), second.predict_log_proba(X)]
+    expected = softmax(np.tensordot(weight.values.ravel(), log_p, 1), axis=1)
+    assert weight.dims == ("kernel", "C", "gamma")
+    assert (weight > 0).all()
+    assert_allclose(model.predict_proba(given), expected, atol=1e-4)
 
 
 def test_best_is_one_model():
@@ -117,7 +135,15 @@ def test_one_row_a_class_takes_the_default_setting():
 
 
 @pytest.mark.parametrize(
-    "bad", [{"Cs": 10}, {"Cs": []}, {"Cs": [0]}, {"gammas": ["scale"]}, {"combine": 1}]
+    "bad",
+    [
+        {"Cs": 10},
+        {"Cs": []},
+        {"Cs": [0]},
+        {"gammas": ["scale"]},
+        {"combine": 1},
+        {"kernel": ("rbf", "linear")},
+    ],
 )
 def test_bad_settings_are_named(bad):
     with pytest.raises(ValueError, match=f"{next(iter(bad))} must be"):

@@ -205,6 +205,19 @@ def test_warm_starts_give_the_separate_fits(n_features, cache_size):
         assert_allclose(held_out.scores, expected.scores, atol=1e-4)
 
 
+def test_the_laplacian_kernel_by_blocks():
+    data = read_training_set(*rows(300, 2))
+    parameters = {"kernel": "laplacian", "tol": 1e-7, "cache_size": TINY_CACHE}
+    scores = []
+    for backend in ("numba", "numpy"):
+        with using(backend):
+            _, held_out = next(
+                fit_grid(parameters, data, data.folds(2, 0, 1), [3], [1])
+            )
+        scores.append(held_out.scores)
+    assert_allclose(*scores, atol=1e-4)
+
+
 def test_threads_change_nothing():
     X, y = rows(300, 4)
     (one, first), (two, second) = (fit(X, y, cv=3, n_jobs=n) for n in (1, 2))
@@ -240,7 +253,8 @@ def test_an_overflowing_kernel_is_refused(cache_size):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"C": -1}, {"tol": 0}, {"max_iter": -5}, {"kernel": "x"}, {"degree": 1.5}]
+    "bad",
+    [{"C": -1}, {"tol": 0}, {"max_iter": -5}, {"kernel": "laplacian"}, {"degree": 1.5}],
 )
 def test_bad_parameters_get_scikit_learns_error(bad):
     with pytest.raises(ValueError, match=f"'{next(iter(bad))}' parameter"):

@@ -9,7 +9,8 @@ from .elementary import exp, expm1
 from .lane_memory import load, store
 from .lanes import WIDTH, Lanes, full
 
-GRAM, LINEAR, POLYNOMIAL, GAUSSIAN, SIGMOID = range(5)
+# The kinds of source. The last two are functions of a distance.
+GRAM, LINEAR, POLYNOMIAL, SIGMOID, GAUSSIAN, LAPLACIAN = range(6)
 # Rows are padded to whole strides: two sets of lanes that never wait for each other.
 STRIDE = 2 * WIDTH
 # Any smaller, and the products that follow turn subnormal and slow.
@@ -64,8 +65,8 @@ def reserve(cache: Cache, i: int, n: int) -> int:
 
 @inlined
 def _apply(source: Source, x: Lanes) -> Lanes:
-    """Return the kernel, from a squared distance or an inner product."""
-    if source.kind == GAUSSIAN:
+    """Return the kernel, from its distance or inner product."""
+    if source.kind >= GAUSSIAN:
         return exp(max(-source.gamma * x, _LOWEST_EXPONENT))
     if source.kind == LINEAR:
         return x
@@ -97,7 +98,7 @@ def open_rows(
             value = matrix[np.uintp(row), np.uintp(feature)]
             features[np.uintp(start + STRIDE * feature)] = value
             total += value * value
-        diagonal[i] = 0.0 if source.kind == GAUSSIAN else total
+        diagonal[i] = 0.0 if source.kind >= GAUSSIAN else total
     if source.kind != GRAM:
         for k in range(0, padded(n), WIDTH):
             store(diagonal, k, _apply(source, load(diagonal, k)))
@@ -119,6 +120,11 @@ def fetch(source: Source, cache: Cache, n: int, features: np.ndarray, i: int) ->
                 x = own[np.uintp(feature)]
                 u, v = load(features, at) - x, load(features, at + WIDTH) - x
                 a, b, at = a + u * u, b + v * v, at + STRIDE
+        elif source.kind == LAPLACIAN:
+            for feature in range(n_features):
+                x = own[np.uintp(feature)]
+                u, v = load(features, at) - x, load(features, at + WIDTH) - x
+                a, b, at = a + abs(u), b + abs(v), at + STRIDE
         else:
             for feature in range(n_features):
                 x = own[np.uintp(feature)]
