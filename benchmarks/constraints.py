@@ -1,6 +1,7 @@
 """Coupling under linear constraints, beside a parametrised cvxpy loop, on one thread.
 
-Run ``python benchmarks/constraints.py``.
+Run ``python benchmarks/constraints.py``. The differences in p are Clarabel's error at
+its default tolerance.
 """
 
 import cvxpy as cp

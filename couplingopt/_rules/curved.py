@@ -57,9 +57,10 @@ class Curved:
 
     @property
     def _stated(self) -> Statements:
-        if self._statements is None:
-            self._statements = call_constraints(self.function, self._labels)
-        return self._statements
+        with CVXPY_LOCK:
+            if self._statements is None:
+                self._statements = call_constraints(self.function, self._labels)
+            return self._statements
 
     def on(self, labels: Indices) -> Self:
         """Return the constraints on these labels, all the others being zero."""
