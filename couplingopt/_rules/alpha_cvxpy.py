@@ -40,6 +40,7 @@ def simplex_form(structure: Structure, s: float, has_prior: Mask) -> CvxpyForm:
     p = cp.Variable(structure.n_labels, name="probability", nonneg=True)
     constraints = [cp.sum(p) == 1]
     q = structure.sides @ p
+    mass: Floats | cp.Expression
     mass = np.ones(2 * n_rows) if full else cp.hstack([q[:n_rows] + q[n_rows:]] * 2)
     straight = q if s == 0 else mass
     # Constraints can empty a side, whose cone would then have no interior.

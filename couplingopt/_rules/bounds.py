@@ -12,7 +12,7 @@ from scipy import optimize, sparse
 
 from .._base.arrays import Floats
 from .constraints import Constraints
-from .polytope import LP_OPTIONS, Polytope
+from .polytope import LP_OPTIONS, Polytope, log_ratios
 
 # Tangents are taken this far from p: past a solver's error, so that they see both
 # sides of a kink, yet so near that they lose only its square on a smooth loss.
@@ -121,9 +121,7 @@ def log_multipliers(
     rows = linear.inequalities
     if not len(rows):
         return np.zeros(len(p)), 0.0
-    above, below = rows.clip(0) * p, (-rows).clip(0) * p
-    upper, lower = above.sum(axis=1), below.sum(axis=1)
-    slopes, c = above / upper[:, None] - below / lower[:, None], np.log(upper / lower)
+    c, slopes = log_ratios(rows, p)
     by_log = p * (gradient - gradient @ p)
     multipliers = optimize.lsq_linear(
         np.vstack([slopes.T, np.diag(c)]),

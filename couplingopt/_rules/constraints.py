@@ -85,10 +85,6 @@ class Constraints:
         """Tell at which points a constraint that is not linear has no slack."""
         return self._most_curved(p) >= -_NO_SLACK
 
-    def binds(self, p: Floats) -> Mask:
-        """Tell at which points some constraint has no slack."""
-        return self.active(p).any(axis=1) | self.curved_bind(p)
-
     def _most_curved(self, p: Floats) -> Floats:
         if self.curved is None:
             return np.full(len(p), -np.inf)

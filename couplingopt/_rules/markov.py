@@ -1,7 +1,5 @@
 """Wu, Lin and Weng's first method."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,7 +39,9 @@ class Markov(Formula):
         return np.abs(np.linalg.svd(balance).Vh[-1])
 
 
-def _censor(rates: Floats, add: Any, multiply: Any, divide: Any) -> Floats:
+def _censor(
+    rates: Floats, add: np.ufunc, multiply: np.ufunc, divide: np.ufunc
+) -> Floats:
     """Remove states one by one, without a subtraction (Grassmann, Taksar, Heyman)."""
     for k in range(rates.shape[1] - 1, 0, -1):
         leaving = rates[:, k, None, :k]

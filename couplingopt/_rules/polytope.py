@@ -149,6 +149,13 @@ class Polytope:
         return Interior(centre, np.abs(self.rows @ centre) <= _ROUNDED_APART)
 
 
+def log_ratios(rows: Floats, p: Floats) -> tuple[Floats, Floats]:
+    """Return each row's log(positive terms / negative terms), and slopes in log p."""
+    above, below = rows.clip(0) * p, (-rows).clip(0) * p
+    upper, lower = above.sum(axis=1), below.sum(axis=1)
+    return np.log(upper / lower), above / upper[:, None] - below / lower[:, None]
+
+
 def _ceilings(rows: Floats) -> Floats:
     """Return upper bounds on p, passed along chains of inequalities such as ratios."""
     ceilings, (row, label) = np.ones(rows.shape[1]), np.nonzero(rows > 0)

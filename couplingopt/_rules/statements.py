@@ -112,8 +112,9 @@ def call_constraints(
 def with_subgradients(expression: cvxpy.Expression) -> cvxpy.Expression:
     """Restate each maximum norm, for which cvxpy has no subgradient."""
     import cvxpy as cp
+    from cvxpy.atoms.atom import Atom
 
-    if cp.norm_inf not in expression.atoms():
+    if not isinstance(expression, Atom) or cp.norm_inf not in expression.atoms():
         return expression
     restated = expression.copy([with_subgradients(each) for each in expression.args])
     if not isinstance(restated, cp.norm_inf):

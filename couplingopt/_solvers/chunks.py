@@ -1,10 +1,9 @@
 """Cutting the samples into checked batches."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._base.arrays import row_of_ones
 from .._codes.structure import Structure
@@ -22,7 +21,7 @@ class CellError(ValueError):
         super().__init__(what, fault, sample, column)
         self.what, self.fault, self.sample, self.column = what, fault, sample, column
 
-    def describe(self, sample: str, classifier: Any) -> str:
+    def describe(self, sample: str, classifier: object) -> str:
         """Return the message, with these names for the place."""
         return f"The {self.what} at {sample}, classifier {classifier!r} {self.fault}"
 
@@ -33,7 +32,7 @@ class CellError(ValueError):
 class Rows:
     """An array (..., M) read as rows, a few at a time, and never copied whole."""
 
-    def __init__(self, array: NDArray[Any], shape: tuple[int, ...]) -> None:
+    def __init__(self, array: NDArray[np.generic], shape: tuple[int, ...]) -> None:
         width = array.shape[-1]
         self.is_shared = array.size == width and math.prod(shape) != 1
         self._shape = shape
@@ -61,7 +60,11 @@ class Samples:
     """All the samples of a problem, as a source of batches."""
 
     def __init__(
-        self, structure: Structure, values: NDArray[Any], logits: bool, weights: Any
+        self,
+        structure: Structure,
+        values: NDArray[np.number],
+        logits: bool,
+        weights: ArrayLike | None,
     ) -> None:
         self.structure, self.logits = structure, bool(logits)
         self.shape = values.shape[:-1]

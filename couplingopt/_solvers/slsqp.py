@@ -10,7 +10,7 @@ from scipy.special import softmax
 from .._base.arrays import Floats
 from .._rules.batch import Batch
 from .._rules.constrained import Constrained
-from .._rules.polytope import Polytope
+from .._rules.polytope import Polytope, log_ratios
 
 _MOST_RESTARTS = 8
 _LEAST_PROBABILITY = 1e-14
@@ -81,12 +81,9 @@ class _Task:
 
     def _rows(self, rows: Floats, x: Floats) -> tuple[Floats, Floats]:
         """Return linear rows' values and slopes; in logs, as the log of a ratio."""
-        if not self.in_logs:
-            return rows @ x, rows
-        p = self.probability(x)
-        above, below = rows.clip(0) * p, (-rows).clip(0) * p
-        upper, lower = above.sum(axis=1), below.sum(axis=1)
-        return np.log(upper / lower), above / upper[:, None] - below / lower[:, None]
+        if self.in_logs:
+            return log_ratios(rows, self.probability(x))
+        return rows @ x, rows
 
     def _values(self, x: Floats) -> Floats:
         values = self._rows(self.loose.rows, x)[0]

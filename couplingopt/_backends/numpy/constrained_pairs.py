@@ -103,7 +103,7 @@ def solve(
         spread = 1.0 + np.ptp(point.theta, axis=1)
         gap, convex = _dual_gap(rows, c, force, multiplier, reach, scale)
         gap = np.where(reach <= 1.0, np.abs(descent) + gap, np.inf)
-        breach = np.where(rows.is_equality, np.abs(c), c).max(axis=1)
+        breach = np.where(rows.is_equality, np.abs(c), c).max(axis=1, initial=0.0)
         converged = (breach <= BREACH * spread) & (
             gap + ROUNDING * (scale + loss)
             <= gap_target(tol, scale, structure.n_classifiers, loss)
