@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._codes.dialects import find_pairs, lone_pair
 from .._io.cells import is_number, name_key
 from .._io.form import Row
-from .._io.identifiers import without_zero_decimals
+from .._io.identifiers import are_default_names, without_zero_decimals
 from .._io.messages import log, option, quote
 from .._io.predictions import check_range, read_scaled
 from .._io.roles import SIDES, usual_roles
@@ -53,10 +54,16 @@ def is_long(table: Table, arguments: Namespace) -> bool:
     usual = _usual(table.names)
     if arguments.code is not None or not set(SIDES) <= set(usual):
         return False
+    numeric = [
+        name
+        for name, kind in zip(table.names, table.kinds, strict=True)
+        if kind == "number"
+    ]
+    if any("/" in name for name in numeric) or find_pairs(dict(enumerate(numeric))):
+        return False  # the sides only describe each sample
+    wide = are_default_names(numeric) or any(map(lone_pair, numeric))
     named = table.kinds[usual["side_a"]] == "text"
-    return names_comparisons(table.names) or (
-        named and not any("/" in n for n in table.names)
-    )
+    return names_comparisons(table.names) or (named and not wide)
 
 
 def read_long(table: Table, arguments: Namespace) -> LongTable:

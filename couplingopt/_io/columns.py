@@ -181,7 +181,5 @@ def why_no_number(text: str) -> str:
             "Open the file in a spreadsheet and save it again."
         )
     kind = "a spreadsheet error" if text.startswith("#") else "not a number"
-    return (
-        f"{quote(text)} is {kind}. Correct it, or if it stands for no value, name it "
-        f"with {option('missing')}."
-    )
+    flag = option("missing", [text] if len(text) <= 40 else ...)
+    return f"{quote(text)} is {kind}. Correct it, or if it means no value, pass {flag}."

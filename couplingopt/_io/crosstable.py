@@ -82,7 +82,8 @@ def read_crosstable(
                 odd = sorted(set(names) ^ {down[row] for row in rows}) or down
                 raise ValueError(
                     "a square table names each player once down and once across, "
-                    f"unlike {listing(odd)}. Correct or remove those rows and columns."
+                    f"unlike {listing(odd)}. Spell them alike, or add what is lacking, "
+                    "with zeros."
                 )
         names = [down[row] for row in rows]
     if len(rows) != len(columns):
@@ -91,6 +92,11 @@ def read_crosstable(
     wins = read.numbers[rows]
     for j, column in enumerate(columns):
         for row, text in read.others[column].items():
+            if re.fullmatch(r"\d+ ?[-–:] ?\d+", text):
+                raise ValueError(
+                    f"{table.where(row, column)}: a square table holds numbers of wins. "
+                    "List scores a game to a row, under side_a, side_b, score."
+                )
             if row in rows and not (row == rows[j] and _CROSSED_OUT.fullmatch(text)):
                 raise ValueError(f"{table.where(row, column)}: {why_no_number(text)}")
     for wrong, cause in (

@@ -38,7 +38,7 @@ _PLAIN_NAMES = {
 # These are tried only if the plain names do not make a file of games.
 _RARER_NAMES = {
     SIDES: "{}name name{} {}teamname team{}name player{}name {}model model{}name "
-    "system{} item{} doc{} candidate{} option{} fighter{} team{}id player{}id {}teamid "
+    "p{} system{} item{} doc{} candidate{} option{} fighter{} team{}id player{}id {}teamid "
     "{}id id{}",
     WINS: "winnermodel{} winner{} winnerteam{} winnerplayer{} model{}wins {}win {}won",
     SCORES: "score{} {}score goals{} {}goals {}goal points{} {}points pts{} {}pts "
@@ -196,6 +196,14 @@ def warn_of_unread(table: Table, roles: Roles, used: set[int]) -> None:
             "The numbers count games won. If they are scores, name their columns with "
             f"{option('score_a')} and {option('score_b')}."
         )
+    elif "winner" in roles and "loser" not in roles:
+        scores = (table.head[j] for j in _usual(keys, SCORES)[1])
+        results = zip(table.head[roles["winner"]], *scores, strict=False)
+        if any(is_missing(won) and any(map(is_number, own)) for won, *own in results):
+            log.warning(
+                "Some games have scores but no winner. To count them, as draws if they "
+                f"are level, name {option('score_a')} and {option('score_b')}."
+            )
     pair = ("winner", "loser") if "loser" in roles else SIDES
     rows = list(zip(*(table.head[roles[role]] for role in pair), strict=False))
     players = {name for row in rows for name in row if not is_missing(name)}

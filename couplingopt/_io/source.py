@@ -232,6 +232,6 @@ def _is_utf8(chunk: bytes) -> bool:
     word = _UNDECODED_WORD.findall(nearby)[0]
     log.warning(
         f"The file is not UTF-8, so {quote(clean(word))} was read as Windows-1252. If "
-        f"that is garbled, state another {option('encoding')}."
+        f"that is garbled, state another, as in {option('encoding', 'cp1250')}."
     )
     return False

@@ -143,6 +143,12 @@ def test_a_fault_in_a_long_table_is_named(run, content, flags, message):
     assert message in run(f"couple t.csv {flags}", t=content)[2]
 
 
+@pytest.mark.parametrize("names", ["H/D,H/A,D/A", "H.D,H.A,D.A", "V1,V2,V3"])
+def test_sides_beside_predictions_make_no_long_table(run, names):
+    _, out, _ = run("couple t.csv", t=f"home,away,{names}\nx,y,0.625,{5 / 7},0.6\n")
+    np.testing.assert_allclose(frame(out).iloc[:, -3:], [[0.5, 0.3, 0.2]], atol=1e-6)
+
+
 def test_two_orders_that_disagree_can_be_averaged(run):
     text = ",a,b\na,,0.9\nb,0.3,\n"
     assert "--average" in run("couple t.csv", t=text)[2]

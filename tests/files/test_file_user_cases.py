@@ -161,6 +161,11 @@ def test_advice_leads_to_the_right_answer(run, lead, content, advised, flags):
     [
         (GOALS, "--wins-a home_score --wins-b away_score", "For scores, use --score-a"),
         (ONE_HOT.replace("winner_tie", "z"), "", "pass --draws z"),
+        (
+            games("a,b,winner,score_a,score_b", "a,1,0", "b,0,1", ",2,2"),
+            "",
+            "--score-a",
+        ),
         (READ["colours by custom"], "", "'white' is taken to mean that side a won"),
         (",a,b\na,,0.6\nb,0.4,\n", "", "look like shares"),
     ],
@@ -179,6 +184,7 @@ def test_a_doubtful_reading_is_warned_of(run, content, flags, warning):
         (GOALS, "--outcomes 1=a", "Name that column with --winner"),
         (ARENA, "--outcomes tie=x", "must mean one of 'a', 'b', 'draw', 'skip'"),
         (",a,b,c\na,0,1,\nb,1,0,2\nc,1,1,0", "", "row 2, column 'c': the count is"),
+        (",a,b\na,,2-1\nb,0-0,\n", "", "List scores a game to a row"),
         (",a,b,c\na,0,1,1\nb,1,0,2\nd,1,1,0", "", "unlike 'c', 'd'"),
         (READ["JSON lines"] + '{"model_a": "Wr', "", "line 5: the JSON is wrong"),
     ],
