@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .cells import clean, decoded, is_missing, readings
 from .messages import option, quote
 
-_PLAIN_NUMBER = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
+_PLAIN_NUMBER = r"^-?\d*POINT\d+([eE][+-]?\d{1,3})?$"
 _UNTIDY = r"[^ -~]|^[ ']|  | $"
 
 
@@ -36,13 +36,10 @@ def _bytes(cells: pa.BinaryArray) -> NDArray[np.uint8]:
     return np.frombuffer(cells.buffers()[2] or b"?", np.uint8)
 
 
-def _offsets(cells: pa.BinaryArray) -> NDArray[np.int32]:
-    return np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :][: len(cells) + 1]
-
-
 def last_bytes(cells: pa.BinaryArray) -> NDArray[np.uint8]:
     """Return each cell's last byte, or 0: a far quicker test than any pattern."""
-    offsets = _offsets(cells)
+    offsets = np.frombuffer(cells.buffers()[1], np.int32)
+    offsets = offsets[cells.offset :][: len(cells) + 1]
     return _bytes(cells).take(offsets[1:] - 1) * (offsets[1:] > offsets[:-1])
 
 
@@ -137,23 +134,11 @@ class NumberParser(NamedTuple):
 
     def _plain(self, cells: pa.BinaryArray) -> pa.DoubleArray:
         """Return the cells that are plain numbers, and nulls for the others."""
+        point = f"[{self.point}]?" if self.point in ".," else ""
         cells = trimmed(cells)
-        data = _bytes(cells)
-        if not self.trust_points:  # a point becomes a slash, which no number has
-            data = data + (data == ord(".")).view(np.uint8)
-        if self.mark == ",":  # and a comma becomes a point
-            data = data + 2 * (data == ord(",")).view(np.uint8)
-
-        def only(kept: np.ndarray | None) -> pa.BinaryArray:
-            valid = None if kept is None else pa.array(kept).buffers()[1]
-            buffers = [valid, pa.py_buffer(_offsets(cells)), pa.py_buffer(data)]
-            return pa.Array.from_buffers(pa.binary(), len(cells), buffers)
-
-        try:  # few cells but numbers end in a digit
-            return only(last_bytes(cells) - ord("0") < 10).cast(pa.float64())
-        except pa.ArrowInvalid:
-            sure = pc.match_substring_regex(only(None), _PLAIN_NUMBER)
-            return only(np.asarray(sure)).cast(pa.float64())
+        plain = pc.match_substring_regex(cells, _PLAIN_NUMBER.replace("POINT", point))
+        cells = pc.replace_substring(pc.if_else(plain, cells, None), ",", ".")
+        return cells.cast(pa.float64())
 
     def _parse_one(self, text: str) -> float | None:
         if is_missing(text) or text in self.missing:

@@ -94,8 +94,8 @@ def read_crosstable(
         for row, text in read.others[column].items():
             if re.fullmatch(r"\d+ ?[-–:] ?\d+", text):
                 raise ValueError(
-                    f"{table.where(row, column)}: a square table holds numbers of wins. "
-                    "List scores a game to a row, under side_a, side_b, score."
+                    f"{table.where(row, column)}: a square table holds numbers of "
+                    "wins. List scores a game to a row, under side_a, side_b, score."
                 )
             if row in rows and not (row == rows[j] and _CROSSED_OUT.fullmatch(text)):
                 raise ValueError(f"{table.where(row, column)}: {why_no_number(text)}")

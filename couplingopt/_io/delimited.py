@@ -35,7 +35,7 @@ class Delimited:
         start, sample = bytearray(), list[str]()
         for chunk in self._chunks:
             start += chunk
-            sample += filter(str.strip, _lines(chunk))
+            sample += filter(str.strip, _lines(chunk.lstrip(b"\r\n")))
             if len(sample) >= _SAMPLE_LINES or len(start) > MAX_LINE:
                 break
         del sample[_SAMPLE_LINES:]

@@ -38,8 +38,8 @@ _PLAIN_NAMES = {
 # These are tried only if the plain names do not make a file of games.
 _RARER_NAMES = {
     SIDES: "{}name name{} {}teamname team{}name player{}name {}model model{}name "
-    "p{} system{} item{} doc{} candidate{} option{} fighter{} team{}id player{}id {}teamid "
-    "{}id id{}",
+    "p{} system{} item{} doc{} candidate{} option{} fighter{} team{}id player{}id "
+    "{}teamid {}id id{}",
     WINS: "winnermodel{} winner{} winnerteam{} winnerplayer{} model{}wins {}win {}won",
     SCORES: "score{} {}score goals{} {}goals {}goal points{} {}points pts{} {}pts "
     "{}runs {}teamscore {}teamgoals {}teamgoal team{}score player{}score ft{}g {}g",
