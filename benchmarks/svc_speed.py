@@ -29,6 +29,7 @@ from timing import best_times, data_folder, load_dataset, print_table
 import couplingopt as co
 
 warnings.filterwarnings("ignore", ".*`prob", FutureWarning)
+warnings.filterwarnings("ignore", "random_state does not influence oneDAL")
 WITH_PROBABILITY = {"C": 10, "probability": True, "random_state": 0}
 cpu_times = partial(best_times, clock=time.process_time)
 
