@@ -37,9 +37,8 @@ def probability_floor(rule: RuleLike, code: Code, n_rows: int) -> float:
     ``rule`` has been through :func:`with_pseudocount`.
     """
     if isinstance(rule, AlphaDivergence):
-        inside = (
-            _is_simple(code) or counts_by_label(rule.pseudocount, code.labels).all()
-        )
+        counts = counts_by_label(rule.pseudocount, code.labels)
+        inside = _is_simple(code) or bool(counts.all())
     else:
         inside = rule in _ALWAYS_POSITIVE or (rule == "quadratic" and code.is_pairwise)
     return ROUNDING_FLOOR if inside else sample_floor(code, n_rows)
