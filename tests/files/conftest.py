@@ -7,7 +7,7 @@ from couplingopt._io import messages
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch, capsys, numpy_backend):
     """Run a command in an empty folder, having written the keywords as .csv files."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(messages, "_QUIET_SECONDS", float("inf"))
