@@ -12,13 +12,16 @@ Features: TypeAlias = "Floats | sparse.csr_array"
 
 # Wider inputs are only rescaled: decorrelating them would cost more than it saves.
 _MAX_DECORRELATED = 300
+# Sparse inputs of up to 8 MB as dense ones gain nothing from staying sparse.
+_SMALL_VALUES = 2**20
 
 
 @dataclass(frozen=True)
 class Centred:
     """Features less their ``centre``, with their second moments.
 
-    Sparse features keep a centre of zero, and wide ones have no ``covariance``.
+    Wide features have no ``covariance``. Nor do large sparse ones, whose columns keep
+    a centre of zero unless they are mostly filled.
     """
 
     features: Features
@@ -29,19 +32,20 @@ class Centred:
     @classmethod
     def of(cls, features: Features, share: Floats) -> Self:
         """Centre the features, under row weights that sum to one."""
-        covariance = None
+        n_rows, n_columns = features.shape
+        covariance, is_narrow = None, n_columns <= _MAX_DECORRELATED
+        if is_narrow and n_rows * n_columns <= _SMALL_VALUES:
+            features = features.toarray() if sparse.issparse(features) else features
         if sparse.issparse(features):
-            centre = np.zeros(features.shape[1])
-            variance = sparse.csr_array(features).power(2).T @ share
+            features, centre = _centre_filled(sparse.csr_array(features), share)
+            variance = features.power(2).T @ share
         else:
-            # A constant column must become exactly zero, or its rounding is scaled up.
-            varies = np.ptp(features, axis=0) > 0
-            centre = np.where(varies, share @ features, features[0])
+            centre = _centre(features, share)
             features = features - centre
             variance = np.einsum("n,nd,nd->d", share, features, features)
         if not np.isfinite(variance).all():
             raise ValueError("X holds values too large to square: scale the features.")
-        if not sparse.issparse(features) and len(centre) <= _MAX_DECORRELATED:
+        if is_narrow and not sparse.issparse(features):
             covariance = (features.T * share) @ features
         return cls(features, centre, variance, covariance)
 
@@ -55,3 +59,21 @@ class Centred:
         np.fill_diagonal(covariance, diagonal * (1 + 1e-8))
         factor = linalg.cholesky(covariance)
         return linalg.solve_triangular(factor, np.eye(len(diagonal)))
+
+
+def _centre(features: Floats, share: Floats) -> Floats:
+    # A constant column must become exactly zero, or its rounding is scaled up.
+    return np.where(np.ptp(features, axis=0) > 0, share @ features, features[0])
+
+
+def _centre_filled(
+    features: sparse.csr_array, share: Floats
+) -> tuple[sparse.csr_array, Floats]:
+    """Centre the mostly filled columns: only their means can outweigh their spread."""
+    centre = np.zeros(features.shape[1])
+    is_filled = np.bincount(features.indices, minlength=len(centre)) > len(share) / 2
+    if not is_filled.any():
+        return features, centre
+    centre[is_filled] = _centre(features[:, is_filled].toarray(), share)
+    every_row = sparse.csr_array(np.ones((len(share), 1)))
+    return features - every_row @ sparse.csr_array(centre[None]), centre

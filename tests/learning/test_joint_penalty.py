@@ -70,6 +70,15 @@ def test_units_do_not_matter():
     assert_allclose(scaled.predict_proba(1e5 * X), plain.predict_proba(X), atol=1e-3)
 
 
+@pytest.mark.parametrize(("n_empty", "rtol"), [(0, 1e-6), (400, 1e-2)])
+def test_sparse_rows_far_from_the_origin_get_the_dense_penalty(n_empty, rtol):
+    X, y = load_iris(return_X_y=True)
+    X = np.c_[X + 1e4, np.full(150, 0.1), np.zeros((150, n_empty))]
+    dense, stored = auto().fit(X, y), auto().fit(sparse.csr_array(X), y)
+    assert stored.penalty_ == pytest.approx(dense.penalty_, rel=rtol)
+    assert_allclose(stored.predict_proba(X), dense.predict_proba(X), atol=1e-2)
+
+
 def test_a_huge_useless_feature_does_not_end_the_search():
     noise = 1e6 * np.random.default_rng(0).normal(size=(150, 3))
     X, y = load_iris(return_X_y=True)
