@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 
 import couplingopt as co
 from couplingopt.plotting import plot_decision_regions
@@ -147,6 +146,13 @@ show_regions({f"Figure 6: {name}": model for name, model in kernel.items()})
 
 # %%
 X_new, y_new = draw(seed=100, per_class=1000)
+
+
+def held_out_loss(model):
+    """The log loss on the fresh points: the mean of −log p(true class)."""
+    return -np.log(model.predict_proba(X_new)[np.arange(len(y_new)), y_new - 1]).mean()
+
+
 records = []
 for seed in range(20):
     sample = draw(seed)
@@ -157,8 +163,7 @@ for seed in range(20):
     }
     models["multinomial regression"] = LogisticRegression(C=1e9).fit(*sample)
     for name, model in models.items():
-        held_out = log_loss(y_new, model.predict_proba(X_new))
-        records.append((name, getattr(model, "loss_", np.nan), held_out))
+        records.append((name, getattr(model, "loss_", np.nan), held_out_loss(model)))
 
 runs = pd.DataFrame(records, columns=["model", "training", "held out"])
 table = runs.groupby("model", sort=False).agg(
@@ -166,9 +171,7 @@ table = runs.groupby("model", sort=False).agg(
 )
 table.insert(0, "memo", [0.6137, 0.4964, 0.5602, 0.5509, np.nan])
 print(table.round(4).to_string(na_rep=""))
-print(
-    f"\nThe true probabilities: {log_loss(y_new, Optimal().predict_proba(X_new)):.4f}"
-)
+print(f"\nThe true probabilities: {held_out_loss(Optimal()):.4f}")
 
 # %% [markdown]
 # Lower is better. Each of the memo's figures is within about one standard deviation
@@ -186,9 +189,7 @@ print(
 
 # %%
 for name, model in fit_both(X, y, KERNEL | {"penalty": "auto"}).items():
-    before, after = (
-        log_loss(y_new, each.predict_proba(X_new)) for each in (kernel[name], model)
-    )
+    before, after = held_out_loss(kernel[name]), held_out_loss(model)
     print(
         f"{name:8}: penalty {model.penalty_:.0e}, log loss {before:.3f} → {after:.3f}"
     )
@@ -218,7 +219,7 @@ for alpha in ALPHAS:
 losses = pd.DataFrame(
     {
         alpha: {
-            name: log_loss(y_new, model.predict_proba(X_new))
+            name: held_out_loss(model)
             for name, model in fit_both(
                 X, y, {"rule": co.AlphaDivergence(alpha), "penalty": 0.001}
             ).items()
