@@ -1,5 +1,6 @@
 """What a voting model keeps of each binary classifier's score."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -53,9 +54,10 @@ class FeatureMap:
         """Describe the map. A callable is judged by its values on these scores."""
         if isinstance(features, str):
             return cls(features, _COMPLEMENTS[features])
+        own = encode(values, features)
+        _check_row_by_row(features, values, own[..., 0])
         if not both_sides:
             return cls(features, 0.0)
-        own = encode(values, features)
         total = own + encode(-values, features)
         is_constant = np.ptp(total) <= 1e-12 * np.abs(own).max()
         return cls(features, float(total.flat[0]) if is_constant else None)
@@ -100,6 +102,24 @@ def encode(values: Floats, features: Features) -> Floats:
     encoded[..., 1] = 1 - won - encoded[..., 0]
     encoded[..., 2] = won - encoded[..., 3]
     return encoded
+
+
+def _check_row_by_row(
+    function: Callable[[Floats], ArrayLike], values: Floats, features: Floats
+) -> None:
+    """Warn if the first rows' features change when the later rows are replaced."""
+    half = len(values) // 2
+    scores = np.where(np.isnan(values), 0.0, values)
+    scores[half:] = 0.0
+    with np.errstate(all="ignore"):
+        again = np.asarray(function(scores), dtype=float)
+    if not np.allclose(again[:half], features[:half], 0, 1e-6 * np.abs(features).max()):
+        warnings.warn(
+            "features gives a row different values beside different rows, so a "
+            "prediction will depend on what else is predicted with it. Use fixed "
+            "numbers in place of the scores' own mean, spread or ranks.",
+            stacklevel=5,
+        )
 
 
 def _call(function: Callable[[Floats], ArrayLike], scores: Floats) -> Floats:

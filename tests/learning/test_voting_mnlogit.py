@@ -206,6 +206,23 @@ def test_a_callables_units_do_not_change_a_z_value(scale):
     assert_allclose(scaled.wald_test(every).statistic, plain.wald_test(every).statistic)
 
 
+@pytest.mark.parametrize("structure", ["local", "full"])
+@pytest.mark.parametrize(
+    "function",
+    [lambda f: f - f.mean(axis=0), lambda f: f / f.std(), lambda f: f.argsort(axis=0)],
+    ids=["centred", "scaled", "sorted"],
+)
+def test_a_callable_that_mixes_rows_is_warned_of(function, structure):
+    with pytest.warns(UserWarning, match="different rows") as caught:
+        co.VotingFeatureLogit(Y, SCORES, features=function, structure=structure)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_callable_may_mix_a_rows_own_scores():
+    co.VotingFeatureLogit(Y, SCORES, features=lambda f: f / abs(f).sum(1)[:, None])
+
+
 def test_saving_without_the_data_keeps_the_errors_and_the_summary():
     repeats = 1 + np.arange(6000) % 2
     model = co.VotingFeatureLogit(
