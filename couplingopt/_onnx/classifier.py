@@ -102,6 +102,7 @@ def _stacked_log_probability(X: Tensor, model: CoupledSVCCV) -> Tensor:
             "support": ensemble["support"],
             "vectors": ensemble["vectors"],
             "n_support": ensemble["n_support"],
+            "kernel": ensemble["kernels"][member],
             "gamma": ensemble["gammas"][member],
             "dual_coef": ensemble["dual_coef"][member],
             "intercept": ensemble["intercept"][member],

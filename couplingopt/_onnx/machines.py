@@ -12,6 +12,7 @@ from .graph import Tensor
 
 # Expanding γ‖v − x‖² into terms larger than this loses more than 1e-7 to rounding.
 _LARGEST_TERM = 1e9
+_BLOCK_FEATURES = 8
 
 
 def pairwise_scores(X: Tensor, machine: Machine) -> Tensor:
@@ -59,10 +60,24 @@ def _kernel_values(X: Tensor, machine: Machine) -> Tensor:
     gamma = float(machine["gamma"])
     if name == "rbf":
         return (_squared_distances(X, vectors, gamma) * -gamma).apply("Exp")
+    if name == "laplacian":
+        return (_summed_differences(X, vectors, power=1) * -gamma).apply("Exp")
     affine = X @ vectors.T * gamma + float(machine["coef0"])
     if name == "sigmoid":
         return affine.apply("Tanh")
-    return affine.apply("Pow", float(machine["degree"]))
+    if name == "poly":
+        return affine.apply("Pow", float(machine["degree"]))
+    raise ValueError(f"kernel={name!r} cannot be exported. Use another kernel.")
+
+
+def _summed_differences(X: Tensor, vectors: Floats, *, power: int) -> Tensor:
+    """Return Σ|x − v|ᵖᵒʷᵉʳ, over a few features at a time to bound the memory."""
+    sums = []
+    for start in range(0, vectors.shape[1], _BLOCK_FEATURES):
+        block = slice(start, start + _BLOCK_FEATURES)
+        differences = X[:, block].unsqueeze(1) - vectors[:, block]
+        sums.append(differences.apply("Abs").apply("Pow", float(power)).sum())
+    return sum(sums[1:], sums[0])
 
 
 def _squared_distances(X: Tensor, vectors: Floats, gamma: float) -> Tensor:
@@ -70,8 +85,7 @@ def _squared_distances(X: Tensor, vectors: Floats, gamma: float) -> Tensor:
     centred = vectors - centre
     norms = (centred**2).sum(axis=1)
     if gamma * norms.max(initial=0) > _LARGEST_TERM:
-        differences = X.unsqueeze(1) - vectors
-        return (differences * differences).sum()
+        return _summed_differences(X, vectors, power=2)
     # Expanding about the centre keeps a common offset from cancelling the digits.
     X -= centre
     expanded = (X * X).sum(keepdims=True) + X @ (-2 * centred.T) + norms

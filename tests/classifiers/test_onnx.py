@@ -87,10 +87,11 @@ def test_any_svm_and_calibration(make, kernel, calibration, classes, dtype, seed
         ("rbf", "best", 2),
         ("linear", "stack", 3),
         ("poly", "stack", 2),
+        (("rbf", "laplacian", "poly"), "stack", 3),
     ],
 )
 def test_a_tuned_stack(kernel, combine, n_classes):
-    rows = StandardScaler().fit_transform(X)
+    rows = StandardScaler().fit_transform(np.hstack([X, X**2, np.log(X)]))
     model = co.CoupledSVCCV(Cs=(1, 10), gammas=(0.5, 2), kernel=kernel, combine=combine)
     model.fit(rows[::2], y[::2] % n_classes)
     assert ((model.cv_results_.weight > 0).sum() > 1) == (combine == "stack")
