@@ -40,7 +40,7 @@ __all__ = [
     "with_vectors",
 ]
 
-SVC_PARAMETERS = (
+SVC_PARAMETERS: tuple[str, ...] = (
     *("C", "kernel", "degree", "gamma", "coef0"),
     *("shrinking", "tol", "cache_size", "verbose", "max_iter"),
 )
