@@ -46,13 +46,14 @@ def read_table(values: Data, last_dim: str, what: str, masked: float = np.nan) -
         _from_pandas(values.partitions[0].compute(), what)  # names a column of text
         data = values.astype(float).to_dask_array(lengths=True)
         return with_rows(data, _names(values.columns), index)
+    # Not told by the index's type: pandas makes a range of a dict's keys 2, 1, 0.
+    is_named = index is not None or isinstance(values, Mapping)
     values = to_pandas(values)
     if isinstance(values, pd.DataFrame):
         return with_rows(_from_pandas(values, what), _names(values.columns), index)
     if isinstance(values, pd.Series):
         data = _from_pandas(values.to_frame().T, what)[0]
-        numbered = index is None and isinstance(values.index, pd.RangeIndex)
-        return Table(data, None if numbered else _names(values.index), ())
+        return Table(data, _names(values.index) if is_named else None, ())
     data = as_numbers(values, what, masked)
     if data.ndim == 0:
         raise ValueError(f"{what} needs one value per {last_dim}, on its last axis.")

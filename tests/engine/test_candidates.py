@@ -305,3 +305,11 @@ def test_candidates_that_the_constraints_rule_out_name_their_sample():
             candidates=MASKS[:2],
             constraints=lambda p: [p["a"] >= 0.1],
         )
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [2, 0, 1]])
+@pytest.mark.parametrize("keys", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])
+def test_a_dict_with_whole_numbers_as_keys_is_matched_by_label(labels, keys):
+    code, candidates = co.Code.one_vs_one(labels), {key: key != 2 for key in keys}
+    result = co.couple([0.8, 0.7, 0.6], code, candidates=candidates)
+    assert result.probability.sel(label=2) == 0
