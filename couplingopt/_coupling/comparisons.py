@@ -135,8 +135,9 @@ def couple_comparisons(
         cure = "Add rows that compare them with the others."
         guesses.warn(len(rows.sizes), first, names, cure, 2)
     variables = _best_first(rows, solution.probability, log_p)
+    own_coords = xr.Coordinates({"rule": stated.name})
     return solution_dataset(
-        variables, solution, plan, ("sample",), index_coords(rows.queries)
+        variables, own_coords, solution, plan, ("sample",), index_coords(rows.queries)
     )
 
 

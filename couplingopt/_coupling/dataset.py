@@ -1,6 +1,7 @@
 """The result of a coupling: one schema for every rule."""
 
 from collections.abc import Container, Hashable, Mapping
+from functools import lru_cache
 
 import numpy as np
 import xarray as xr
@@ -8,7 +9,7 @@ import xarray as xr
 from .. import __version__
 from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION
-from .._codes.names import label_coord
+from .._codes.names import Label, label_coord
 from .._solvers.driver import Plan
 from .._solvers.outcome import Solution
 
@@ -48,15 +49,20 @@ def result_dataset(
     coords: xr.Coordinates | None = None,
 ) -> xr.Dataset:
     """Label a solution whose arrays, in memory or lazy, already have these ``dims``."""
-    variables = {
-        "probability": xr.Variable((*dims, "label"), solution.probability),
-        "label": label_coord(plan.code.labels),
-    }
-    return solution_dataset(variables, solution, plan, dims, coords)
+    answer = {"probability": xr.Variable((*dims, "label"), solution.probability)}
+    own_coords = _own_coords(plan.rule.name, *plan.code.labels)
+    return solution_dataset(answer, own_coords, solution, plan, dims, coords)
+
+
+# Indexing the labels takes longer than solving a sample.
+@lru_cache(maxsize=8, typed=True)
+def _own_coords(rule: str, *labels: Label) -> xr.Coordinates:
+    return xr.Coordinates({"label": label_coord(labels), "rule": rule})
 
 
 def solution_dataset(
     answer: Mapping[str, xr.Variable],
+    own_coords: xr.Coordinates,
     solution: Solution,
     plan: Plan,
     dims: tuple[Hashable, ...],
@@ -71,13 +77,12 @@ def solution_dataset(
         "status": xr.Variable(dims, solution.status, status_attrs()),
         "converged": xr.Variable(dims, solution.status < np.int8(Status.MAX_ITER)),
     }
-    own_coords: dict[str, object] = {"rule": plan.rule.name}
     if solution.history is not None:
         free_coords(dims, None, {"iteration"})
         for place, name in enumerate(("loss_history", "gap_history")):
             history = solution.history[..., place]
             variables[name] = xr.Variable((*dims, "iteration"), history)
-        own_coords["iteration"] = np.arange(solution.history.shape[-2])
+        own_coords = own_coords.assign(iteration=np.arange(history.shape[-1]))
     for name in variables.keys() & _LONG_NAMES.keys():
         variables[name].attrs["long_name"] = _LONG_NAMES[name]
     variables["solver"] = xr.Variable((), plan.solver.name)
