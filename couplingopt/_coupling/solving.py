@@ -14,7 +14,7 @@ from .._codes.code import Code
 from .._codes.names import Label
 from .._rules.base import Objective, Rule
 from .._solvers.chunks import Samples
-from .._solvers.dispatch import Unidentified
+from .._solvers.dispatch import Unidentified, default_solver
 from .._solvers.driver import Plan, make_plan, run_plan
 from .._solvers.outcome import Solution
 from ..exceptions import ConvergenceWarning, IdentificationWarning
@@ -170,7 +170,8 @@ def _certain(n_samples: int, rule: Rule, history: bool) -> Solution:
 def warn_if_unconverged(status: NDArray[np.int8], plan: Plan, stacklevel: int) -> None:
     """Give one warning for all the samples that stopped short."""
     if count := np.count_nonzero(status == np.int8(Status.MAX_ITER)):
-        faster = "" if plan.solver.name == "newton" else ", or use solver='auto'"
+        is_default = plan.solver.name == default_solver(plan.rule, plan.code._structure)
+        faster = "" if is_default else ", or use solver='auto'"
         warnings.warn(
             f"{count} of {status.size} samples did not reach tol={plan.settings.tol:g} "
             f"with solver={plan.solver.name!r} and max_iter={plan.settings.max_iter}; "

@@ -66,6 +66,14 @@ class Rule(ABC):
         """Return the rule to use once the weights are divided by 2 ** ``exponent``."""
         return self
 
+    def term_size(self, batch: Batch) -> Floats:
+        """Return roughly how much each sample's unweighted terms vary with p."""
+        return np.ones(len(batch))
+
+    def with_terms_divided(self, exponent: int) -> Self:
+        """Divide the terms by 2 ** ``exponent``. Only a rule of unknown size must."""
+        return self
+
     def needs(self, structure: Structure) -> str | None:
         """Name the kind of code that the rule needs, if this is not one."""
         return None

@@ -84,8 +84,16 @@ class Constrained(Objective):
 
     def in_units_of(self, exponent: int) -> Self:
         rule = copy.copy(self)
-        rule.free = self.free.in_units_of(exponent)
+        rule.free, rule._reductions = self.free.in_units_of(exponent), {}
         rule.pseudocount = rule.free.pseudocount
+        return rule
+
+    def term_size(self, batch: Batch) -> Floats:
+        return self.free.term_size(batch)
+
+    def with_terms_divided(self, exponent: int) -> Self:
+        rule = copy.copy(self)
+        rule.free, rule._reductions = self.free.with_terms_divided(exponent), {}
         return rule
 
     def prior(self, n_labels: int) -> Floats:

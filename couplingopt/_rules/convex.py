@@ -89,6 +89,7 @@ class OwnLoss(Objective):
 
     has_unique_minimiser = False
     is_smooth = is_symmetric = False
+    unit = 1.0  # what the user's terms are divided by
 
     def __init__(self, settings: ConvexRule, places: Indices, flipped: Mask) -> None:
         self.function, self.name = settings.function, settings.name
@@ -100,6 +101,15 @@ class OwnLoss(Objective):
     def restrict(self, labels: Indices, rows: Indices) -> Self:
         rule = copy.copy(self)
         rule.places, rule.flipped = self.places[rows], self.flipped[rows]
+        return rule
+
+    def term_size(self, batch: Batch) -> Floats:
+        samples = (batch.take([i]) for i in range(len(batch)))
+        return np.array([SampleLoss(self, sample).variation() for sample in samples])
+
+    def with_terms_divided(self, exponent: int) -> Self:
+        rule = copy.copy(self)
+        rule.unit = self.unit * 2.0**exponent
         return rule
 
     def loss(self, batch: Batch, p: NDArray[np.inexact]) -> Floats:
@@ -168,7 +178,8 @@ class SampleLoss:
         self.sums = [
             cp.Variable(n_rows, name, nonneg=True) for name in ("plus", "minus")
         ]
-        self.terms = self._checked(rule.function(r, *self.sums), rule.name)
+        terms = self._checked(rule.function(r, *self.sums), rule.name)
+        self.terms = terms if rule.unit == 1 else terms / rule.unit
 
     def _checked(self, terms: object, name: str) -> cvxpy.Expression:
         import cvxpy as cp
@@ -211,6 +222,14 @@ class SampleLoss:
         points = self.sides @ p.clip(0), self.sides.mean(axis=2)
         sizes = np.abs([self._terms_at(sums) for sums in points])
         return float(self.weights @ np.where(np.isfinite(sizes), sizes, 0).sum(axis=0))
+
+    def variation(self) -> float:
+        """Return how much a typical term changes with its two sums; 1 if unknown."""
+        points = np.array([(0.9, 0.1), (0.1, 0.9), (0.5, 0.5), (0.1, 0.1)])
+        ones = np.ones(len(self.weights))
+        terms = np.array([self._terms_at(np.outer(point, ones)) for point in points])
+        ranges = np.ptp(terms[:, np.isfinite(terms).all(axis=0)], axis=0)
+        return float(np.median(ranges[ranges > 0])) if ranges.any() else 1.0
 
     @np.errstate(all="ignore")
     def _tangents_at(self, sums: Floats) -> Floats:

@@ -25,7 +25,7 @@ def minimise(
     lowest, bound, n_iter = loss.value(best), -np.inf, 0
     model.add(loss.tangents(best))
     # The reference must be well inside the tolerance that it is to check.
-    enough = 1e-2 * settings.tol * min(loss.weights.mean(), loss.size(best), 1.0)
+    enough = 1e-2 * settings.tol * min(loss.weights.mean(), loss.size(best))
     while n_iter < min(settings.max_iter, _MOST_ROUNDS):
         found, point = model.lowest()
         bound, n_iter = max(bound, found), n_iter + 1

@@ -170,6 +170,11 @@ def check_rule(
         )
 
 
+def is_declared(rule: Rule) -> bool:
+    """Tell whether the user wrote the loss, or constraints on it."""
+    return isinstance(rule, Objective) and bool(rule.constraints or not rule.is_smooth)
+
+
 def default_solver(rule: Rule, structure: Structure) -> str:
     """Name the solver that ``"auto"`` stands for."""
     if rule.constraints and rule.constraints.curved:
@@ -179,8 +184,7 @@ def default_solver(rule: Rule, structure: Structure) -> str:
         return "newton"
     if not isinstance(rule, Objective):
         return "closed_form"
-    is_declared = rule.constraints or not rule.is_smooth
-    return "cvxpy" if is_declared and rule.is_convex(structure) else "scipy"
+    return "cvxpy" if is_declared(rule) and rule.is_convex(structure) else "scipy"
 
 
 def choose_solver(name: object, rule: Rule, structure: Structure) -> Solver:

@@ -22,9 +22,9 @@ from .._rules.constrained import Constrained
 from .._rules.stated import state_rule
 from .chunks import Rows, Samples, chunk_size, identified
 from .constrained import solve_constrained
-from .dispatch import Solver, check_rule, choose_solver, make_settings
+from .dispatch import Solver, check_rule, choose_solver, is_declared, make_settings
 from .outcome import Solution, certify
-from .scaling import Part, moderated
+from .scaling import Part, moderated, normalised
 from .starts import count_starts, search
 
 
@@ -134,6 +134,7 @@ def run_plan(
     solve, histories = plan.solver.make(), []
     starts = None if start is None else Rows(start, samples.shape)
     searching = plan.success == Status.LOCAL and (start is None or also_search)
+    by_tangents = plan.solver.is_reference and is_declared(plan.rule)
 
     def work(first: int, stop: int) -> None:
         batch, block = samples.batch(first, stop), slice(first, stop)
@@ -149,7 +150,7 @@ def run_plan(
                 return
             batch, places = batch.take(known), first + np.flatnonzero(known)
             log_start = None if log_start is None else log_start[known]
-        for part in moderated(plan.rule, batch):
+        for part in (normalised if by_tangents else moderated)(plan.rule, batch):
             own_start = None if log_start is None else log_start[part.rows]
             outcome = _solve_part(plan, solve, part, own_start, searching)
             where = places if part.batch is batch else np.r_[places][part.rows]

@@ -7,6 +7,7 @@ from .._codes.structure import Structure
 from .._rules.base import Objective, Rule
 from .._rules.batch import Batch
 from .dispatch import default_solver
+from .scaling import normalised
 
 
 def reference_solver(rule: Rule, structure: Structure) -> str:
@@ -22,17 +23,17 @@ def agrees(
     if rule.has_unique_minimiser:
         same = np.abs(claimed - reference).max(axis=1) <= atol
     else:
-        assert isinstance(rule, Objective)
         total = claimed.sum(axis=1)
         same = (np.abs(total - 1) <= atol) & (claimed.min(axis=1) >= -atol)
         p = np.where(same[:, None], claimed.clip(0), reference)
-        ours, theirs = (
-            rule.loss(batch, q / q.sum(axis=1, keepdims=True)).real
-            for q in (p, reference)
-        )
-        # The allowance is in units of the mean weight.
-        unit = batch.total_weight / batch.structure.n_classifiers
-        same &= ours - theirs <= atol * unit
+        for rows, scaled, some, _ in normalised(rule, batch):
+            assert isinstance(scaled, Objective)
+            ours, theirs = (
+                scaled.loss(some, q / q.sum(axis=1, keepdims=True)).real
+                for q in (p[rows], reference[rows])
+            )
+            mean_weight = some.total_weight / some.structure.n_classifiers
+            same[rows] &= ours - theirs <= atol * mean_weight
     if rule.constraints:
         same &= rule.constraints.violation(claimed) <= atol
     return same

@@ -197,3 +197,24 @@ def test_curved_constraints_work_in_threads_and_pickle_by_reference():
     result = pickle.loads(pickle.dumps(problem)).solve().compute(num_workers=2)
     eager = co.couple(r, OVO, rule="quadratic", constraints=ball)
     np.testing.assert_allclose(result.probability, eager.probability, atol=1e-10)
+
+
+@pytest.mark.parametrize(("factor", "weight"), [(1e-8, 1), (1, 1e6), (1e8, 1e-3)])
+def test_the_units_of_a_loss_and_its_weights_change_nothing(factor, weight):
+    r, weights = noisy_predictions(OVO, 1), np.full(OVO.n_classifiers, weight)
+    rule = co.ConvexRule(lambda *sides: factor * squared(*sides))
+    problem = co.CouplingProblem(r, OVO, rule=rule, weights=weights)
+    result, expected = problem.solve(), co.couple(r, OVO, rule="quadratic")
+    assert result.status.item() == co.Status.OPTIMAL
+    np.testing.assert_allclose(result.probability, expected.probability, atol=1e-7)
+    np.testing.assert_allclose(result.loss, factor * weight * expected.loss)
+    assert problem.verify(result).verified.item()
+    assert not problem.verify(np.full(4, 0.25)).verified.item()
+
+
+def test_a_curved_constraint_is_verified_with_counts_as_weights():
+    r, weights = noisy_predictions(OVO, 1), np.full(OVO.n_classifiers, 1e6)
+    problem = co.CouplingProblem(
+        r, OVO, rule="quadratic", weights=weights, constraints=ball
+    )
+    assert problem.verify(problem.solve()).verified.item()
