@@ -52,6 +52,11 @@ class Tying:
         return (self.matrix @ params).reshape(self.n_labels, -1).T
 
     @cached_property
+    def transpose(self) -> sparse.csr_array:
+        """The map that takes a gradient from the coefficients to the parameters."""
+        return self.matrix.T.tocsr()
+
+    @cached_property
     def by_label(self) -> list[LabelMap]:
         """What each label's score is made of."""
         height = self.matrix.shape[0] // self.n_labels
@@ -104,8 +109,10 @@ class SoftmaxLoss:
     def units(self) -> np.ndarray:
         """The rough size of each parameter's features: 1 if it is from 1/4 to 4."""
         largest = np.maximum(self.features.max(axis=0), -self.features.min(axis=0))
-        by_cell = np.tile(np.r_[0.0, largest], self.n_labels)[:, None]
-        size = abs(self.tying.matrix).multiply(by_cell).max(axis=0).toarray().ravel()
+        by_cell = np.tile(np.r_[0.0, largest], self.n_labels)
+        matrix, size = self.tying.matrix, np.zeros(self.n_params)
+        entries = np.abs(matrix.data) * np.repeat(by_cell, np.diff(matrix.indptr))
+        np.maximum.at(size, matrix.indices, entries)
         return 16.0 ** np.round(np.log2(np.where(size > 0, size, 1.0)) / 4)
 
     def scores(self, params: np.ndarray) -> np.ndarray:
@@ -187,7 +194,7 @@ class SoftmaxLoss:
     def _to_params(self, by_score: np.ndarray) -> np.ndarray:
         by_score *= self.weight[:, None]
         stacked = np.column_stack([by_score.sum(axis=0), by_score.T @ self.features])
-        return stacked.ravel() @ self.tying.matrix
+        return self.tying.transpose @ stacked.ravel()
 
 
 def _check_size(size: int) -> None:
