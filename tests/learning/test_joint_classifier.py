@@ -51,6 +51,7 @@ def test_the_memos_training_figures(settings, means, deviations):
     assert (losses[:, 1] < losses[:, 0]).all()
 
 
+@pytest.mark.usefixtures("numpy_backend")
 @pytest.mark.parametrize("code", ["ovr", "ovo", "exhaustive", "sparse"])
 def test_separate_training_is_logistic_regression_on_each_classifiers_rows(code):
     X, y = figure_1(0)
@@ -67,6 +68,7 @@ def test_separate_training_is_logistic_regression_on_each_classifiers_rows(code)
         assert_allclose(outputs[:, row], peer.predict_proba(X)[:, 1], atol=1e-5)
 
 
+@pytest.mark.usefixtures("numpy_backend")
 @pytest.mark.parametrize(
     ("code", "rule"),
     [
@@ -108,6 +110,16 @@ def test_joint_fit_is_a_stationary_point_of_equation_9(code, rule):
         assert abs(objective(point + step) - objective(point - step)) < 5e-8
     separate = co.JointCouplingClassifier(joint=False, **settings).fit(X, y)
     assert model.loss_ < separate.loss_
+
+
+@pytest.mark.parametrize("rule", ["reverse_kl", "kl"], ids=["closed form", "adjoint"])
+def test_both_back_ends_train_the_same_model(rule, monkeypatch):
+    fits = []
+    for backend in "numpy", "numba":
+        monkeypatch.setenv("COUPLINGOPT_BACKEND", backend)
+        model = co.JointCouplingClassifier(rule=rule, penalty=0.01, tol=1e-7)
+        fits.append(model.fit(*figure_1(1)).coef_)
+    assert_allclose(*fits, atol=1e-4)
 
 
 def test_joint_fit_matches_a_search_that_shares_no_code_with_it():

@@ -28,6 +28,7 @@ def loss(model, X, y):
     return log_loss(y, model.predict_proba(X))
 
 
+@pytest.mark.usefixtures("numpy_backend")
 @pytest.mark.parametrize(
     "settings",
     [

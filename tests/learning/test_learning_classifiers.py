@@ -50,7 +50,7 @@ def folds_cannot_repeat_rows(estimator):
 
 @pytest.mark.filterwarnings("ignore:The classes .* could not be held out")
 @parametrize_with_checks(
-    [MODELS["logistic"], MODELS["votes"]],
+    [MODELS["logistic"], co.VotingFeaturesClassifier(cv=2)],
     expected_failed_checks=folds_cannot_repeat_rows,
 )
 def test_scikit_learns_checks(estimator, check):
