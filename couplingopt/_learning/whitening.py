@@ -34,11 +34,13 @@ class Centred:
         """Centre the features, under row weights that sum to one."""
         n_rows, n_columns = features.shape
         covariance, is_narrow = None, n_columns <= _MAX_DECORRELATED
-        if is_narrow and n_rows * n_columns <= _SMALL_VALUES:
-            features = features.toarray() if sparse.issparse(features) else features
+        is_small = is_narrow and n_rows * n_columns <= _SMALL_VALUES
+        if is_small and sparse.issparse(features):
+            features = sparse.csr_array(features).toarray()
         if sparse.issparse(features):
             features, centre = _centre_filled(sparse.csr_array(features), share)
-            variance = features.power(2).T @ share
+            # power() would sort the caller's indices, which may be read-only.
+            variance = features.multiply(features).T @ share
         else:
             centre = _centre(features, share)
             features = features - centre

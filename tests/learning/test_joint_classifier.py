@@ -173,6 +173,17 @@ def test_each_way_to_give_a_kernel_fits_the_same_model():
     )
 
 
+def test_wide_read_only_sparse_rows_may_have_unsorted_indices():
+    rows = sparse.random_array((60, 400), density=0.05, format="csr", random_state=0)
+    rows = sparse.csr_array((rows.data, 399 - rows.indices, rows.indptr), rows.shape)
+    rows.data.flags.writeable = rows.indices.flags.writeable = False
+    stored, dense = (
+        co.JointCouplingClassifier().fit(X, np.arange(60) % 3).predict_proba(X)
+        for X in (rows, rows.toarray())
+    )
+    assert_allclose(stored, dense, atol=1e-3)
+
+
 def test_nystrom_features_approach_the_exact_kernel():
     X, y = figure_1(6, per_label=100)
     exact, coarse, fine = (
