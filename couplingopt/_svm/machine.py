@@ -58,15 +58,25 @@ def fit_pairwise_svm(
     folds: list[Fold],
     *,
     n_jobs: int | None = None,
+    same_optimum: bool = False,
 ) -> tuple[Machine, HeldOut]:
     """Return the machine trained on all the data, and the folds' scores.
 
     ``parameters`` are any of ``SVC_PARAMETERS``, with ``nu`` in place of ``C`` for
     ``NuSVC``. ``data`` carries the class weights, and its ``X`` has been through
-    :func:`check_rows`.
+    :func:`check_rows`. With ``same_optimum``, a kernel that allows several local optima
+    gets the machine that scikit-learn finds.
     """
     settings = _check_parameters(parameters)
-    return next(_fit(settings, data, folds, [settings["C"]], [1.0], n_jobs))
+
+    def fit(folds: list[Fold]) -> tuple[Machine, HeldOut]:
+        return next(_fit(settings, data, folds, [settings["C"]], [1.0], n_jobs))
+
+    if not (same_optimum and _is_indefinite(settings)):
+        return fit(folds)
+    with using("numpy"):
+        machine, held_out = fit([])
+    return machine, fit(folds)[1] if folds else held_out
 
 
 def fit_grid(
@@ -139,6 +149,11 @@ def _check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
         if type(error).__name__ == "InvalidParameterError":
             raise
     return vars(model)
+
+
+def _is_indefinite(settings: Mapping[str, Any]) -> bool:
+    kernel = settings["kernel"]
+    return kernel == "sigmoid" or (kernel == "poly" and settings["coef0"] < 0)
 
 
 def _weighty_rows(data: TrainingSet) -> Rows:

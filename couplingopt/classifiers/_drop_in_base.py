@@ -80,7 +80,7 @@ class DropInBase(SupportVectorCoupling):
             # scikit-learn's scale counts the rows without weight too.
             parameters["gamma"] = resolve_gamma("scale", data.X)
         calibrate = _wants_probability(self)
-        self._fit_machines(X, data, parameters, calibrate=calibrate)
+        self._fit_machines(X, data, parameters, calibrate=calibrate, same_optimum=True)
         self.class_weight_ = class_weight
         if not calibrate:
             for name in _CALIBRATED_STATE:
@@ -161,6 +161,11 @@ class DropInBase(SupportVectorCoupling):
         check_is_fitted(self)
         return -getattr(self, "sigmoid_intercept_", np.empty(0))
 
+    @property
+    def _gamma(self) -> float:
+        # Scripts read this, as scikit-learn shows what "scale" came to nowhere else.
+        return self._machine["gamma"]
+
     def _check_settings(self) -> None:
         shapes = ("ovr", "ovo")
         check_choice("decision_function_shape", self.decision_function_shape, shapes)
@@ -185,7 +190,7 @@ class DropInBase(SupportVectorCoupling):
         )
         # A class weight multiplies C, so without one it has no effect.
         if "C" in self._machine_parameters:
-            by_class = dict(zip(data.classes.tolist(), factors, strict=True))
+            by_class = dict(zip(data.classes.tolist(), factors.tolist(), strict=True))
             data = read_training_set(
                 rows, data.targets, sample_weight, groups, by_class
             )

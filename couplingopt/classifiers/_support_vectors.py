@@ -50,7 +50,7 @@ class SupportVectorCoupling(CalibratedCoupling):
         return self._machine["n_support"]
 
     @property
-    def coef_(self) -> Any:
+    def coef_(self) -> Rows:
         """Each pair's feature weights, if the kernel is linear."""
         check_is_fitted(self)
         if self._machine["kernel"] != "linear":
@@ -64,6 +64,7 @@ class SupportVectorCoupling(CalibratedCoupling):
         parameters: dict[str, Any],
         *,
         calibrate: bool = True,
+        same_optimum: bool = False,
     ) -> None:
         """Train on ``data``, which holds the checked form of the user's ``X``."""
         if self.kernel == "precomputed":
@@ -76,7 +77,7 @@ class SupportVectorCoupling(CalibratedCoupling):
             seconds = numpy_seconds(rule, code, len(data.rows))
         with using(choose_backend(seconds + training_seconds(data.X, 1 + len(folds)))):
             machine, held_out = fit_pairwise_svm(
-                parameters, data, folds, n_jobs=self.n_jobs
+                parameters, data, folds, n_jobs=self.n_jobs, same_optimum=same_optimum
             )
             if calibrate:
                 self._calibrate(data, code, rule, self._evidence(held_out))
@@ -109,7 +110,7 @@ class SupportVectorCoupling(CalibratedCoupling):
         """Return the held-out rows, weighted as the calibration should count them."""
         return held_out
 
-    def _as_in_svc(self, values: Any) -> Any:
+    def _as_in_svc(self, values: Rows) -> Rows:
         return -values if self.code_.n_labels == 2 else values
 
     def _scores(self, X: Data) -> Floats:

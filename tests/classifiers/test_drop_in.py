@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 
 import couplingopt as co
+from couplingopt._backends.choice import using
 
 IRIS = load_iris(return_X_y=True)
 CLASSES = pytest.mark.parametrize("name", ["SVC", "NuSVC"])
@@ -100,6 +101,37 @@ def test_only_the_probabilities_differ(
     assert_array_equal(ours.support_, np.asarray(kept)[theirs.support_])
     if probability:
         assert_allclose(ours.predict_proba(new).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("cache_size", [0.05, 200])  # by blocks, and whole
+@pytest.mark.parametrize("form", [np.float32, sparse.csr_array])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"gamma": "auto", "C": 1e4},
+        {"C": 1e-3, "class_weight": "balanced"},
+        {"kernel": "linear", "C": 0.1},
+        {"kernel": "poly", "coef0": 1.0, "degree": 2},
+        {"kernel": "poly", "coef0": -1.0},
+        {"kernel": "sigmoid", "gamma": 1.0, "C": 10},
+    ],
+    ids=str,
+)
+def test_our_own_trainer_keeps_the_promise(arguments, form, cache_size):
+    X, y = make_classification(400, 8, n_informative=5, n_classes=3, random_state=0)
+    X, new, y = form(X[:340]), form(X[340:]), y[:340]
+    weight = np.random.default_rng(0).choice([0, 0.7, 1.3, 2.9], len(y))
+    arguments = arguments | {"tol": 1e-7, "decision_function_shape": "ovo"}
+    theirs = svm.SVC(**arguments).fit(X, y, weight)
+    ours = co.SVC(**arguments, cache_size=cache_size, probability=True, cv=2, n_jobs=2)
+    with using("numba"):
+        ours.fit(X, y, weight)
+    assert_same_model(ours, theirs, new, atol=2e-3)
+    assert_array_equal(ours.support_, np.flatnonzero(weight)[theirs.support_])
+
+
+def test_the_gamma_that_scale_came_to_is_where_scripts_look():
+    assert co.SVC().fit(*IRIS)._gamma == pytest.approx(1 / (4 * IRIS[0].var()))
 
 
 @CLASSES
