@@ -116,7 +116,7 @@ class NumberParser(NamedTuple):
         """Return the numbers, and by position the texts that are not one number."""
         others = {}
         plain = self._plain(cells) if cells.type == pa.binary() else cells
-        values = plain.to_numpy(zero_copy_only=False, writable=True)
+        values = plain.to_numpy(zero_copy_only=False, writable=plain is not cells)
         if plain.null_count and plain is not cells:
             places = np.flatnonzero(np.isnan(values))
             odd = cells.take(places).dictionary_encode()
@@ -129,7 +129,9 @@ class NumberParser(NamedTuple):
                 for place, code in np.c_[places, codes][failed].tolist()
             }
         for word in self.missing:
-            values[np.isin(values, list(readings(word).values()))] = math.nan
+            values = np.where(
+                np.isin(values, [*readings(word).values()]), np.nan, values
+            )
         return values, others
 
     def _plain(self, cells: pa.BinaryArray) -> pa.DoubleArray:

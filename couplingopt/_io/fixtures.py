@@ -8,15 +8,8 @@ from numpy.typing import NDArray
 
 from .cells import is_missing, name_key
 from .messages import log, option, quote
-from .outcomes import home_sides, stated_signs, winners
-from .roles import (
-    SCORES,
-    SIDES,
-    WINS,
-    Roles,
-    find_roles,
-    warn_of_unread,
-)
+from .outcomes import Signs, home_sides, stated_signs, winners
+from .roles import SCORES, SIDES, WINS, Roles, find_roles, warn_of_unread
 from .sides import Sides
 from .table import Table
 
@@ -110,7 +103,7 @@ class Fixtures:
         self._table.refuse(wrong, self._roles[role], cause)
 
     def results(self, missing: Sequence[str]) -> dict[str, np.ndarray]:
-        """Return each row's wins and draws, which are NaN if it has no result."""
+        """Return each row's wins and draws, with NaN wins if it has no result."""
         roles = self._roles
         if self._options.outcomes and not (
             "side_a" in roles and {"winner", "score"} & {*roles}
@@ -135,10 +128,11 @@ class Fixtures:
             cause = f"{drawn[wrong.argmax()]:g} is not 0 or 1, yet the row is one game."
             self._refuse(wrong, "draws", cause)
             signs[drawn == 1] = 0
-        counts = {"wins_a": signs.clip(0), "wins_b": signs.clip(0)}
-        counts["wins_b"] -= signs
-        if "draws" in roles or not signs.all():
-            counts["draws"] = 1 - np.abs(signs)
+        outcomes = {"wins_a": 1, "wins_b": -1, "draws": 0}
+        if "draws" not in roles and signs.all():
+            del outcomes["draws"]
+        counts = {name: (signs == own).astype(float) for name, own in outcomes.items()}
+        counts["wins_a"][np.isnan(signs)] = np.nan
         if "count" not in roles:
             return counts
         times = self._count("count")
@@ -147,11 +141,11 @@ class Fixtures:
         log.info(f"Column {quote(title)} counts each row's games.")
         return {name: times * values for name, values in counts.items()}
 
-    def _signs(self, missing: Sequence[str]) -> _Numbers:
+    def _signs(self, missing: Sequence[str]) -> Signs:
         """Return +1 where side a won a row's game, -1 where b did, and 0 for a draw."""
         roles = self._roles
         if "loser" in roles:
-            return np.ones(self._n_rows)
+            return np.ones(self._n_rows, np.float32)
         if "score_a" not in roles:
             column = self._texts[roles["winner" if "winner" in roles else "score"]]
             stated = stated_signs(self._options.outcomes)
@@ -162,7 +156,7 @@ class Fixtures:
             self._refuse(np.isnan(own) > np.isnan(other), role, "the score is missing.")
         first, second = (quote(self._table.title(roles[role])) for role in SCORES)
         log.info(f"Each row is one game, won by the higher of {first} and {second}.")
-        return np.sign(scores[0] / 2 - scores[1] / 2)
+        return np.sign(scores[0] / 2 - scores[1] / 2).astype(np.float32)
 
     def home(self) -> dict[str, np.ndarray]:
         """Return the sign of the side at home, if the file says."""

@@ -11,11 +11,7 @@ from .fixtures import Fixtures, GameOptions
 from .form import Form, Source
 from .formats import open_table
 from .messages import counted, log, quote
-from .roles import (
-    ROLES,
-    SIDES,
-    is_games_header,
-)
+from .roles import ROLES, SIDES, is_games_header
 from .sides import Sides
 
 

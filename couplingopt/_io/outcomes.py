@@ -15,6 +15,8 @@ from .columns import Texts
 from .messages import listing, log, option, quote
 from .sides import Sides
 
+Signs = NDArray[np.float32]
+
 # What tells the two sides' columns apart, as in player1 and player2.
 ENDS = (
     *(("a", "b"), ("1", "2"), ("home", "away"), ("white", "black")),
@@ -65,7 +67,7 @@ def winners(
     titles: Sequence[str],
     stated: Mapping[str | float, float],
     missing: Sequence[str],
-) -> NDArray[np.float64]:
+) -> Signs:
     """Return who won: a cell names a side, is a word or a code, or is a score."""
     texts = [t for t in column.values if not (is_missing(t) or t in (*missing, "*"))]
     keys = {text: _WON.sub("", name_key(text)) for text in texts}
@@ -92,7 +94,7 @@ def winners(
 
     signs = _signs(column, sides, meaning)
     if stated:
-        explained = column.map(lambda text: stated.get(_code(text), inf), float)
+        explained = column.map(lambda text: stated.get(_code(text), inf), np.float32)
         signs = np.where(np.isinf(explained), signs, explained)
     if (unknown := np.isinf(signs)).any():
         example = {"first": "a", "second": "b", "level": "draw", "void": "skip"}
@@ -164,7 +166,7 @@ def home_sides(column: Texts, sides: Sides, titles: Sequence[str]) -> NDArray[np
             return number if number in (-1, 0, 1) else inf
         return 0.0 if is_missing(text) else words.get(name_key(text), inf)
 
-    signs = column.map(meaning, float)
+    signs = column.map(meaning, np.float32)
     # Where all are +1, 0 and -1, a player who happens to be called 1 is not meant.
     if np.isinf(signs).any() or not any(map(readings, column.values)):
         signs = _signs(column, sides, meaning)
@@ -173,9 +175,7 @@ def home_sides(column: Texts, sides: Sides, titles: Sequence[str]) -> NDArray[np
     return signs.astype(np.int64)
 
 
-def _signs(
-    column: Texts, sides: Sides, meaning: Callable[[str], float]
-) -> NDArray[np.float64]:
+def _signs(column: Texts, sides: Sides, meaning: Callable[[str], float]) -> Signs:
     """Return the side that each cell names, or else its meaning; inf if it has none."""
     names = set(map(name_key, sides.players)) - {""}
 
@@ -185,5 +185,8 @@ def _signs(
         is_score = _SCORE.fullmatch(text) and text not in sides.players
         return inf if is_name and not is_score else meaning(text)
 
-    named = sides.named_by(column)
-    return np.where(named, named, column.map(unless_a_name, float))
+    signs = column.map(unless_a_name, np.float32)
+    if any(sides.players.issuperset(sides.teams[text]) for text in column.values):
+        named = sides.named_by(column)
+        signs = np.where(named, named, signs)
+    return signs

@@ -58,11 +58,16 @@ class Sides:
             for text, team in self.teams.items()
         }
         self._members = np.fromiter(number, object, len(number))
-        self._a, self._b = (side.map(self._number_of.get, np.int32) for side in pair)
+        self._a, self._b = map(self._numbers, pair)
+
+    def _numbers(self, column: Texts) -> NDArray[np.unsignedinteger]:
+        """Return the number of each row's team, in as few bytes as will hold it."""
+        smallest = np.min_scalar_type(len(self._members)).type
+        return column.map(self._number_of.get, smallest)
 
     def named_by(self, column: Texts) -> NDArray[np.int8]:
         """Return +1 where a cell names side a, -1 where it names side b, and else 0."""
-        named = column.map(self._number_of.get, np.int32)
+        named = self._numbers(column)
         return np.where(named == self._b, np.int8(-1), named == self._a)
 
     def columns(self) -> dict[str, pd.Series]:
@@ -81,12 +86,13 @@ class Sides:
         cure = f"If it is one name, pass {option('team_separator', None)}."
         counts: Counter[str] = Counter()
         for side in self._pair:
-            times = np.bincount(side.codes).tolist()
+            times = np.zeros(len(side.values), int)
+            np.add.at(times, side.codes, 1)  # bincount would copy the codes
             for code, text in enumerate(side.values):
                 team, cause = self.teams[text], None
                 if not text:
                     cause = "the side is empty."
-                elif any(player in missing for player in team):
+                elif not {*team}.isdisjoint(missing):
                     cause = "{} has a missing name."
                 elif not all(team):
                     cause = "{} lacks a player. " + cure
@@ -95,7 +101,7 @@ class Sides:
                 if cause:
                     side.refuse(side.codes == code, cause)
                 for player in team:
-                    counts[player] += times[code]
+                    counts[player] += int(times[code])
         for name in sorted(self.players):
             if is_missing(name) or name.lower() in ("draw", "drawn", "tie", "tied"):
                 log.warning(f"{quote(name)} is taken to be a player's name.")

@@ -153,6 +153,7 @@ class File:
         rest, at_end = b"", False
         while not at_end:
             piece = self.stream.read(max(self.chunk_size, len(rest)))
+            piece += self.stream.readline(2**12)  # whole lines need no second copy
             self._check_size(self.stream.tell())
             at_end = not piece
             data = rest + (piece if is_kept else decoder.decode(piece, at_end).encode())

@@ -148,7 +148,7 @@ class Table:
         numbers are likely to be whole. In the ``percent`` columns, 12% is read as 12.
         """
         parsers = self._parsers(numbers, counts, percent)
-        values = bytearray()  # grows in place, where joining blocks would need a copy
+        values = np.empty((0, len(numbers)))
         cells: dict[int, list[pa.Array]] = {column: [] for column in texts}
         others: dict[int, dict[int, str]] = {column: {} for column in numbers}
         # Texts that come up again are kept once a block; row names seldom do.
@@ -158,26 +158,26 @@ class Table:
         with progress("Reading", self._form.progress) as report:
             for block in self._body(numbers, texts, point):
                 self._rows.append(block.rows)
-                part, odd = _parse(block, numbers, parsers)
+                if (end := n_rows + len(block.rows)) > len(values):
+                    # Room that is never written takes no memory, so it can be ample.
+                    growth = 1.5 / block.share_read if block.share_read > 0.02 else 2
+                    earlier = values[:n_rows]
+                    values = np.empty((int(growth * end), len(numbers)))
+                    values[:n_rows] = earlier
+                odd = _parse(block, numbers, parsers, out=values[n_rows:end])
                 for (row, column), text in sorted(odd.items()):
                     if not lenient or readings(text):
                         cell = self.where(n_rows + row, column)
                         raise ValueError(f"{cell}: {why_no_number(text)}")
                     others[column][n_rows + row] = text
-                values += part.data
                 for column, found in cells.items():
                     own = block.cells[column]
                     found.append(own.dictionary_encode() if column in recur else own)
-                n_rows += len(block.rows)
+                n_rows = end
                 report(block.share_read)
-        return Columns(
-            np.frombuffer(values).reshape(n_rows, len(numbers)),
-            {
-                j: pa.chunked_array(found or [raw_cells([])])
-                for j, found in cells.items()
-            },
-            others,
-        )
+        values.resize((n_rows, len(numbers)), refcheck=False)
+        whole = {j: pa.chunked_array(cells[j] or [raw_cells([])]) for j in texts}
+        return Columns(values, whole, others)
 
     def _parsers(
         self, columns: Sequence[int], counts: bool, percent: Collection[int]
@@ -207,11 +207,13 @@ def place(row_number: int, column: int | None, names: Row) -> str:
 
 
 def _parse(
-    block: Block, columns: Sequence[int], parsers: list[NumberParser]
-) -> tuple[NDArray[np.float64], dict[tuple[int, int], str]]:
-    """Return a block's numbers, and its other texts by row and column."""
+    block: Block,
+    columns: Sequence[int],
+    parsers: list[NumberParser],
+    out: NDArray[np.float64],
+) -> dict[tuple[int, int], str]:
+    """Write a block's numbers out, and return its other texts by row and column."""
     n_rows = len(block.rows)
-    part = np.empty((n_rows, len(columns)))
     others: dict[tuple[int, int], str] = {}
     # Columns that are written alike are parsed as one, or a wide table would be slow.
     alike = defaultdict(list)
@@ -221,6 +223,6 @@ def _parse(
         cells = pa.concat_arrays([block.cells[columns[j]] for j in group])
         values, odd = parser.parse(cells)
         whole = len(group) == len(columns)
-        part[:, slice(None) if whole else group] = values.reshape(-1, n_rows).T
+        out[:, slice(None) if whole else group] = values.reshape(-1, n_rows).T
         others |= {(i % n_rows, columns[group[i // n_rows]]): odd[i] for i in odd}
-    return part, others
+    return others
