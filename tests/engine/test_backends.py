@@ -250,3 +250,15 @@ def test_one_line_of_the_table_gives_a_rule_both(monkeypatch, backend):
 def test_a_refusal_names_what_the_solver_needs_and_what_the_rule_offers():
     with pytest.raises(ValueError, match=r"needs a loss to.*offers a closed form"):
         co.couple([0.9, 0.4, 0.7], "ovo", rule="vote", solver="newton")
+
+
+@pytest.mark.parametrize("spread", [1, 25])
+def test_many_labels_with_a_missing_pair_keep_their_weak_links(spread, numpy_backend):
+    """The two likeliest labels are compared only through the others."""
+    theta = -spread * np.random.default_rng(0).uniform(1, 1.5, 40)
+    theta[:2] = 0, -1
+    code = co.Code.one_vs_one(40)
+    z = code.matrix @ theta
+    z[0] = np.nan
+    p = co.couple(z, code, rule="quadratic", logits=True).probability
+    assert_allclose(p, np.exp(theta) / np.exp(theta).sum(), rtol=1e-10)

@@ -3,11 +3,16 @@
 Two likely labels may then be linked only through an unlikely one, by less than the
 rounding error in Q. So Q stays a sum of squares, one for each pair and a leak for each
 label, while the labels are eliminated; no pivot involves a subtraction.
+
+That is slow on many labels, where a Cholesky solve is tried first, and kept if its
+condition shows that no link was lost.
 """
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from ..._base.arrays import Floats, Indices
+from ..._base.precision import EPSILON
 from ..._codes.structure import Structure
 from ..._rules.batch import Batch
 from ..._rules.quadratic import Quadratic
@@ -15,6 +20,10 @@ from ..constants import LEAST_LEAK
 from ..interface import Outcome, Settings
 from .common import per_structure, quiet, scatter_add
 from .pairwise_quadratic import certified, weighted_sides
+
+_CHOLESKY_LABELS = 32
+# For each label; equally likely labels with every pair have a condition of about 2.
+_MOST_CONDITION = 30.0
 
 
 class _Squares:
@@ -76,6 +85,38 @@ def _rounds(structure: Structure) -> list[Indices]:
     return groups
 
 
+def _by_squares(structure: Structure, factor: Floats) -> Floats:
+    """Return a multiple of p, given each row's factors (n, 2, M) on its two ends."""
+    ends, size = structure.pairs, structure.n_labels
+    squares = _Squares(scatter_add(LEAST_LEAK * factor * factor, ends.ravel(), size))
+    for rows in _rounds(structure):
+        high = ends[:, rows].argmax(axis=0)
+        i, j = ends[high, rows], ends[1 - high, rows]
+        squares.merge(i, j, factor[:, high, rows], factor[:, 1 - high, rows])
+    return squares.minimiser()
+
+
+def _by_cholesky(structure: Structure, factor: Floats) -> Floats | None:
+    """Return one sample's p, unless the rounding errors in Q could move it."""
+    ends, size = structure.pairs, structure.n_labels
+    links = np.bincount(ends[0] * size + ends[1], factor[0] * factor[1], size * size)
+    matrix = -(links.reshape(size, size) + links.reshape(size, size).T)
+    diagonal = np.bincount(ends.ravel(), (factor * factor).ravel(), size)
+    # Consistent predictions make Q singular.
+    np.fill_diagonal(matrix, diagonal * (1.0 + (size + 4) * EPSILON))
+    _, p, failed = dposv(matrix, np.ones(size))
+    if failed:
+        return None
+    p = p / p.sum()
+    # With the likeliest label held still, solve for the effect on the others of a
+    # relative error in Q's entries, and of the error that it leaves in the loss.
+    rest = np.arange(size) != p.argmax()
+    errors = diagonal * p + diagonal @ (p * p)
+    _, moves, failed = dposv(matrix[np.ix_(rest, rest)], errors[rest])
+    is_accurate = not failed and (moves <= _MOST_CONDITION * size * p[rest]).all()
+    return p if is_accurate else None
+
+
 @quiet
 def solve(
     rule: Quadratic, batch: Batch, log_start: Floats | None, settings: Settings
@@ -86,12 +127,12 @@ def solve(
     # The residual of a row is the difference of its two ends' factor·p.
     factor = np.ascontiguousarray(sides[:, ::-1])
     unit = factor / np.reshape(np.sqrt(scale), (-1, 1, 1))
-    squares = _Squares(scatter_add(LEAST_LEAK * unit * unit, ends.ravel(), size))
-    for rows in _rounds(structure):
-        high = ends[:, rows].argmax(axis=0)
-        i, j = ends[high, rows], ends[1 - high, rows]
-        squares.merge(i, j, unit[:, high, rows], unit[:, 1 - high, rows])
-    p = squares.minimiser()
+    p = np.full((len(batch), size), np.nan)
+    for sample in range(len(batch) if size >= _CHOLESKY_LABELS else 0):
+        if (easy := _by_cholesky(structure, unit[sample])) is not None:
+            p[sample] = easy
+    if (hard := np.isnan(p[:, 0])).any():
+        p[hard] = _by_squares(structure, unit[hard])
     p /= p.sum(axis=1, keepdims=True)
     crossed = factor * p.take(ends, axis=1)
     residual = crossed - crossed[:, ::-1]
