@@ -91,18 +91,16 @@ def read_comparisons(
     # With each query's rows together, hashing its labels stays within the cache.
     together = _sorting(query)
     query = query[together]
-
-    def read(argument: str, name: Hashable) -> pd.Series:
-        return _column(frame, argument, name).iloc[together]
-
-    sides = [read("a", a), read("b", b)]
-    label, names = pd.factorize(pd.concat(sides, ignore_index=True))
+    sides = [_column(frame, "a", a), _column(frame, "b", b)]
+    gathered = (side.reset_index(drop=True).iloc[together] for side in sides)
+    label, names = pd.factorize(pd.concat(gathered, ignore_index=True))
     label = label.reshape(2, -1)
     for side, own in zip(sides, label, strict=True):
-        _refuse(side, own < 0, "Every row needs both of its labels.")
-    _refuse(sides[1], label[0] == label[1], f"So is {a!r}; drop such rows.")
+        _refuse(side, own < 0, "Every row needs both of its labels.", together)
+    advice = f"So is {a!r}; drop such rows."
+    _refuse(sides[1], label[0] == label[1], advice, together)
 
-    values = _numbers(column := read("probability", probability))
+    values = _numbers(column := _column(frame, "probability", probability))
     if not logits:
         advice = (
             "That is outside [0, 1]. For log-odds, pass logits=True; for percentages, "
@@ -112,7 +110,7 @@ def read_comparisons(
         values = to_logits(values)
     weights = None
     if weight is not None:
-        weights = _numbers(column := read("weight", weight))
+        weights = _numbers(column := _column(frame, "weight", weight))
         advice = "Weights must be finite and non-negative; 0 makes a row abstain."
         _refuse(column, ~((weights >= 0) & (weights < np.inf)), advice)
 
@@ -130,8 +128,9 @@ def read_comparisons(
     cell = low * (2 * sizes[query] - low - 3) // 2 + np.maximum(*ends) - 1
     cell += (np.cumsum(n_pairs) - n_pairs)[query]
     order = _sorting(cell)
-    cell, ends, values = cell[order], ends[:, order], values[order]
-    weights = None if weights is None else weights[order]
+    cell, values = cell[order], values[together][order]
+    ends = ends if isinstance(order, slice) else ends.take(order, axis=1)
+    weights = None if weights is None else weights[together][order]
     return Comparisons(
         queries, names, sizes, named[by_query], cell, ends, values, weights
     )
@@ -141,8 +140,15 @@ def _sorting(keys: Indices) -> Selection:
     """Return what sorts non-negative keys, with equal ones in their own order."""
     if not (keys[1:] < keys[:-1]).any():
         return slice(None)
-    shift = len(keys).bit_length()
-    if int(keys.max()).bit_length() + shift > 62:
+    shift, largest = len(keys).bit_length(), int(keys.max())
+    if largest < 2**16:  # NumPy sorts these by radix
+        return np.argsort(keys.astype(np.uint16), kind="stable")
+    if largest < 4 * len(keys):  # distinct keys need only be put in their places
+        places = np.full(largest + 1, -1)
+        places[keys] = np.arange(len(keys))
+        if len(order := places[places >= 0]) == len(keys):
+            return order
+    if largest.bit_length() + shift > 62:
         return np.argsort(keys, kind="stable")
     # NumPy sorts values several times as fast as it finds their stable order.
     return np.sort(keys << shift | np.arange(len(keys))) & (1 << shift) - 1
@@ -198,9 +204,12 @@ def _numbers(column: pd.Series) -> Floats:
     return column.to_numpy(dtype=float, na_value=np.nan)
 
 
-def _refuse(column: pd.Series, bad: Mask, advice: str) -> None:
+def _refuse(
+    column: pd.Series, bad: Mask, advice: str, order: Selection = slice(None)
+) -> None:
+    """Name the first bad row, if any. ``bad`` runs through the rows in ``order``."""
     if bad.any():
-        cell = column.iloc[[bad.argmax()]]
+        cell = column.iloc[[np.arange(len(column))[order][bad].min()]]
         row, value = plain_names(cell.index)[0], cell.tolist()[0]
         shown = "missing" if cell.isna().all() else repr(value)
         raise ValueError(f"In row {row!r}, {column.name!r} is {shown}. {advice}")
