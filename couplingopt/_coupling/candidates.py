@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from .._base.arrays import Floats, Indices, Mask
 from .._codes.code import Code
 from .._rules import RULES
-from .._rules.base import Rule
+from .._rules.base import Objective, Rule
 from .._rules.batch import Batch
-from .._rules.constraints import Infeasible
+from .._rules.constrained import Constrained
+from .._rules.constraints import Constraints, Infeasible
 from .._solvers.chunks import CellError, Rows, Samples, chunk_size, identified
 from .layouts import ABSENT, BLOCK_CELLS, Layout, arrangement, to_logits
 
@@ -130,9 +131,15 @@ def batches(samples: Samples) -> Iterator[tuple[slice, Batch]]:
         yield slice(start, stop), samples.batch(start, stop)
 
 
-def data_decide(batch: Batch) -> Mask:
-    """Tell in which samples the predictions would determine p without a prior."""
-    known = False if batch.structure.confounded else identified(RULES["kl"], batch)
+def data_decide(batch: Batch, constraints: Constraints | None = None) -> Mask:
+    """Tell in which samples the predictions would determine p without a prior.
+
+    They need not speak of a label that the constraints force to zero.
+    """
+    plain = RULES["kl"]
+    assert isinstance(plain, Objective)
+    rule = plain if constraints is None else Constrained(plain, constraints)
+    known = False if rule.confounded(batch.structure) else identified(rule, batch)
     return np.broadcast_to(True if known is None else known, len(batch))
 
 

@@ -1,6 +1,6 @@
 """A problem's arguments, matched by name to its samples, classifiers and labels."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -179,9 +179,15 @@ def _find_labels(names: list[Label], labels: tuple[Label, ...]) -> list[int]:
     return [known.get(name, known.get(decoded(name), -1)) for name in names]
 
 
+def with_all_coords(result: xr.Dataset) -> xr.Dataset:
+    """Restore the coordinates that a file could not mark, for a space in their name."""
+    return result.set_coords([name for name in result.data_vars if " " in str(name)])
+
+
 def read_probability(probability: Data, given: Input, what: str) -> Floats:
     """Return one vector per sample, in the order of the code's labels."""
     if isinstance(probability, xr.Dataset):
+        probability = with_all_coords(probability)
         # A classifier's Dataset keeps the solver's own answer under the longer name.
         probability = probability.get("coupled_probability", probability["probability"])
     data = np.asarray(read_by_label(probability, given, what), float)
@@ -209,7 +215,9 @@ def read_outcomes(y: Data, given: Input) -> Indices:
         labelled = xr.DataArray(columns, y.coords, (*y.dims, "_last"))
         table = read_table(labelled, "_last", "y")
     elif isinstance(values, pd.Series):
-        table = with_rows(columns, None, row_index(y))
+        table = with_rows(
+            columns, None, row_index(values if isinstance(y, Mapping) else y)
+        )
     else:
         table = Table(columns, None, ())
     aligned = align_samples(table, given.table, "y")

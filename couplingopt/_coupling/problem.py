@@ -18,10 +18,11 @@ from .._codes.names import label_coord
 from .._rules.constraints import ConstraintsArgument
 from .._rules.stated import RuleArgument
 from .._solvers.gradient import check_differentiable
+from .candidates import Instance
 from .dataset import free_coords
 from .export import cvxpy_problem
-from .labelled import read_outcomes, read_probability, read_weights
-from .sensitivity import UNDERFLOW, backpropagate, standard_errors
+from .labelled import read_outcomes, read_probability, read_weights, with_all_coords
+from .sensitivity import UNDERFLOW, backpropagate, refined, standard_errors
 from .solving import Options
 from .statement import Arguments, Statement
 from .verify import NEGLIGIBLE, losses, reference_answer
@@ -369,9 +370,9 @@ class CouplingProblem:
         """
         statement, given = self._statement, self._statement.given
         check_differentiable(statement.rule)
-        p, outcomes = self._rows(result, "result"), read_outcomes(y, given)
+        outcomes, instance = read_outcomes(y, given), statement.instance()
+        p, solved = self._optimum(result, instance)
         is_outcome = outcomes[:, None] == np.arange(p.shape[1])
-        solved, instance = self._solved(result, p), statement.instance()
         with statement.naming_cells():
             gradient, at_zero = backpropagate(instance, p, is_outcome.astype(float))
         stuck = np.flatnonzero(solved & (at_zero | (p < UNDERFLOW))[is_outcome])
@@ -432,16 +433,15 @@ class CouplingProblem:
         """
         statement, given = self._statement, self._statement.given
         check_differentiable(statement.rule)
-        p, shape = self._rows(result, "result"), given.table.data.shape
+        instance, shape = statement.instance(), given.table.data.shape
+        p, solved = self._optimum(result, instance)
         if not isinstance(counts, Real):
             counts = read_weights(counts, given, "counts")
         counts = np.broadcast_to(np.asarray(counts, float), shape).reshape(
             -1, shape[-1]
         )
         with statement.naming_cells():
-            errors = standard_errors(
-                statement.instance(), p, self._solved(result, p), counts
-            )
+            errors = standard_errors(instance, p, solved, counts)
         return self._by_label(errors).rename("standard_error")
 
     def _rows(self, probability: Data, what: str) -> Floats:
@@ -450,12 +450,16 @@ class CouplingProblem:
             -1, self.code.n_labels
         )
 
-    def _solved(self, result: Data, p: Floats) -> Mask:
+    def _optimum(self, result: Data, instance: Instance) -> tuple[Floats, Mask]:
+        """Return the p at which to differentiate, and which samples have one."""
+        p, tol = self._rows(result, "result"), math.inf
         solved = np.isfinite(p.sum(axis=1))
         if isinstance(result, xr.Dataset) and "status" in result:
-            status = self._rows(result.status.broadcast_like(result.label), "result")
-            solved &= status[:, 0] < Status.MAX_ITER
-        return solved
+            status = with_all_coords(result).status.broadcast_like(result.label)
+            solved &= self._rows(status, "result")[:, 0] < Status.MAX_ITER
+            tol = result.attrs.get("tol", tol)
+        with self._statement.naming_cells():
+            return refined(instance, p, tol), solved
 
     def _by_label(self, rows: Floats) -> xr.DataArray:
         return self._label(rows, label=label_coord(self.code.labels))

@@ -8,17 +8,40 @@ from .._backends.choice import choose_backend, using
 from .._backends.interface import Adjoint
 from .._base.arrays import Floats, Mask
 from .._base.precision import SMALLEST_PREDICTION
+from .._base.status import Status
 from .._rules.base import Rule
 from .._rules.batch import Batch
 from .._solvers import numpy_seconds
 from .._solvers.chunks import CellError, Samples, chunk_size
 from .._solvers.gradient import backpropagate_samples
 from .candidates import Instance, Restricted, batches, data_decide
+from .solving import Options, solve
 
 # Below this, floating point no longer holds a probability's digits.
 UNDERFLOW = 1e-290
 # Beside a prediction of 0 or 1, a probability this small is a zero that was clipped.
 _CLIPPED_ZERO = 1e-12
+_NEAR = 1e-2
+
+
+def refined(instance: Instance, p: Floats, tol: float) -> Floats:
+    """Solve on from p, which met ``tol``, until it shows which constraints bind."""
+    rule, options = instance.rule, Options()
+    if rule.constraints is None or rule.constraints.curved:
+        return p
+    plan = options.plan(instance.code, rule, must_identify=False).for_samples(len(p))
+    if tol <= plan.settings.tol or plan.solver.is_reference:
+        return p
+    start = p.reshape(*instance.samples.shape, p.shape[1])
+    exact = solve(instance, plan, options, start)[0]
+    # A local minimum must not give way to another.
+    is_near = np.abs(exact.probability - p).max(axis=1) <= _NEAR
+    is_same = (exact.status == Status.OPTIMAL) | (
+        exact.status == Status.LOCAL
+    ) & is_near
+    return np.where(
+        (is_same & np.isfinite(p.sum(axis=1)))[:, None], exact.probability, p
+    )
 
 
 def backpropagate(instance: Instance, p: Floats, cotangent: Floats) -> Adjoint:

@@ -57,15 +57,18 @@ class Guesses:
             return
         for block, batch in batches(samples):
             solved = status[block] != Status.UNIDENTIFIED
-            guessed = np.flatnonzero(solved & ~data_decide(batch))
+            guessed = np.flatnonzero(solved & ~data_decide(batch, rule.constraints))
             place = block.start + guessed.min(initial=len(batch))
             if len(guessed) and (not self.count or rows[place] < self.first):
                 groups = structure.left_open(batch.w[guessed[0], 0] > 0)
+                if rule.constraints is not None:
+                    possible = rule.constraints.linear.support
+                    groups = [[j for j in group if j in possible] for group in groups]
                 if len(groups) > 1:
                     groups.remove(max(groups, key=len))
                 own = labels[min(place, len(labels) - 1)]
                 self.first = int(rows[place])
-                self.labels = sorted(own[np.concatenate(groups)].tolist())
+                self.labels = sorted(int(own[j]) for group in groups for j in group)
             self.count += len(guessed)
 
     def warn(

@@ -313,3 +313,13 @@ def test_a_dict_with_whole_numbers_as_keys_is_matched_by_label(labels, keys):
     code, candidates = co.Code.one_vs_one(labels), {key: key != 2 for key in keys}
     result = co.couple([0.8, 0.7, 0.6], code, candidates=candidates)
     assert result.probability.sel(label=2) == 0
+
+
+def test_a_label_forced_to_zero_is_not_left_to_the_pseudocount():
+    rule, r = co.AlphaDivergence(-1, pseudocount=0.1), [0.8, 0.7, None, 0.6, None, None]
+    with warnings.catch_warnings(action="error"):
+        co.couple(r, OVO, rule=rule, constraints=lambda p: [p["d"] == 0])
+    with pytest.warns(co.IdentificationWarning, match="share of 'c' open"):
+        co.couple(
+            [0.8, *[None] * 5], OVO, rule=rule, constraints=lambda p: [p["d"] == 0]
+        )

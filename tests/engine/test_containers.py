@@ -253,3 +253,22 @@ def test_rows_follow_an_index_only_where_both_have_one():
     assert aligned(y, index, "y", "X").tolist() == [3, 1, 2]
     assert aligned(y, None, "y", "X").tolist() == [1, 2, 3]
     assert aligned(pl.Series([1, 2, 3]), index, "y", "X").to_list() == [1, 2, 3]
+
+
+def test_labels_in_a_dict_are_matched_to_the_rows_by_key():
+    frame = pd.DataFrame({"a/b": [0.8, 0.3, 0.6]})
+    problem = co.CouplingProblem(frame, "ovo")
+    gradient = problem.log_probability_gradient(
+        problem.solve(), {2: "b", 1: "a", 0: "a"}
+    )
+    np.testing.assert_allclose(gradient[:, 0], [0.2, 0.7, -0.6])
+
+
+@pytest.mark.filterwarnings("ignore:coordinate .* has a space")
+def test_a_level_with_a_space_in_its_name_still_matches_after_a_file(tmp_path):
+    index = pd.MultiIndex.from_arrays([["x", "y"], [1, 1]], names=["user id", "day"])
+    problem = co.CouplingProblem(pd.DataFrame({"a/b": [0.8, 0.5]}, index), "ovo")
+    problem.solve().to_netcdf(tmp_path / "result.nc")
+    reversed_result = xr.load_dataset(tmp_path / "result.nc").isel(sample=[1, 0])
+    errors = problem.standard_error(reversed_result, 100)
+    np.testing.assert_allclose(errors[:, 0], [0.04, 0.05])

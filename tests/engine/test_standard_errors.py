@@ -133,3 +133,16 @@ def test_the_tutorials_intervals_cover(n_labels, n_games, runs, numpy_backend):
     wins = rng.binomial(games, expit(implied_logits(code, truth)))
     found = names["intervals"](wins, games, code)
     assert 0.93 < ((found.lower <= truth) & (truth <= found.upper)).mean() < 0.975
+
+
+@pytest.mark.parametrize("rule", ["kl", "quadratic"])
+def test_a_rough_answer_still_honours_the_constraint_that_binds(rule):
+    problem = co.CouplingProblem(
+        [0.8, 0.7, 0.6], "ovo", rule=rule, constraints=lambda p: [p[0] <= 0.5]
+    )
+    exact, rough = problem.solve(), problem.solve(tol=1e-4)
+    errors = problem.standard_error(rough, 50)
+    assert errors[0] < 1e-12
+    np.testing.assert_allclose(errors[1:], problem.standard_error(exact, 50)[1:])
+    gradients = (problem.log_probability_gradient(each, 1) for each in (rough, exact))
+    np.testing.assert_allclose(*gradients, atol=1e-9)
