@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # An expression holds its variable's value, so threads must take turns with it.
 CVXPY_LOCK = RLock()
+# cvxpy gives an entropy or a root no slope at all if one of its entries is 0.
+_NEARLY_ZERO = 1e-200
 
 
 def value_of(expression: cvxpy.Expression) -> Floats:
@@ -95,6 +97,7 @@ class Curved:
         """
         with CVXPY_LOCK:
             values, variable = self.values(p), self._stated.variable
+            self._move_to(p, _NEARLY_ZERO)
             slopes = np.vstack([jacobian(f, variable) for f in self._stated.convex])
         slopes = slopes[:, self._places]
         return slopes + (values - slopes @ p)[:, None]
@@ -111,7 +114,7 @@ class Curved:
             return centre
         return centre + share * optimize.brentq(worst, 0, 1, disp=False) * (p - centre)
 
-    def _move_to(self, p: Floats) -> None:
-        whole = np.zeros(len(self._labels))
+    def _move_to(self, p: Floats, others: float = 0.0) -> None:
+        whole = np.full(len(self._labels), others)
         whole[self._places] = p.clip(0)
         self._stated.variable.value = whole

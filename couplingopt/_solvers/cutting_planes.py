@@ -14,6 +14,8 @@ from .._rules.convex import OwnLoss, SampleLoss
 from .outcome import certify
 
 _MOST_ROUNDS = 300
+# After this many rounds without a gain, the linear programs resolve no more.
+_PATIENCE = 10
 
 
 def minimise(
@@ -26,10 +28,14 @@ def minimise(
     model.add(loss.tangents(best))
     # The reference must be well inside the tolerance that it is to check.
     enough = 1e-2 * settings.tol * min(loss.weights.mean(), loss.size(best))
+    allowed = 0.1 * settings.tol * min(loss.weights.mean(), 1.0)
+    gaps = [np.inf] * _PATIENCE
     while n_iter < min(settings.max_iter, _MOST_ROUNDS):
         found, point = model.lowest()
         bound, n_iter = max(bound, found), n_iter + 1
-        if point is None or lowest - bound <= enough:
+        gaps.append(lowest - bound)
+        has_stalled = allowed > gaps[-1] > 0.9 * gaps[-1 - _PATIENCE]
+        if point is None or gaps[-1] <= enough or has_stalled:
             break
         # The lowest point jumps about the boundary, where a tangent can be too steep
         # to use. So tangents are taken part of the way there.

@@ -27,6 +27,7 @@ CONVEX_CHOICES = (
     "every code, and rule='kl' on one-vs-one, where it stays so under orders, ratios "
     "and lower bounds on single labels"
 )
+_SLIGHT_BREACH = 1e-5
 
 
 def sample_problem(rule: Rule, sample: Batch) -> cvxpy.Problem:
@@ -151,8 +152,12 @@ class CvxpySolver:
         in_logs = form.variable.name() == "log_strength"
         p = softmax(value) if in_logs else value.clip(1e-16)
         p = p[None].clip(1e-280) / p.sum()
-        if rule.constraints and not rule.constraints.violation(p)[0] <= FEASIBILITY:
-            return failed
+        if constraints := rule.constraints:
+            # A root of a label at zero magnifies the solver's error.
+            if FEASIBILITY < (breach := constraints.violation(p)[0]) <= _SLIGHT_BREACH:
+                p = constraints.toward(p, 1 - 1e-10)
+            elif not breach <= FEASIBILITY:
+                return failed
         return _Attempt(
             p, problem.solver_stats.num_iters or 0, problem.status == cp.OPTIMAL
         )

@@ -148,6 +148,10 @@ def check_rule(
 ) -> None:
     """Refuse a rule that is not defined on the code, or a code too weak for it."""
     if needed := rule.needs(structure):
+        if rule.constraints:
+            raise Unidentified(
+                f"The code needs {needed}. Add one, or loosen the constraints."
+            )
         others = [name for name, other in RULES.items() if not other.needs(structure)]
         raise ValueError(
             f"rule={rule.name!r} needs {needed}. For this code use one of "

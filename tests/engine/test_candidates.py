@@ -323,3 +323,16 @@ def test_a_label_forced_to_zero_is_not_left_to_the_pseudocount():
         co.couple(
             [0.8, *[None] * 5], OVO, rule=rule, constraints=lambda p: [p["d"] == 0]
         )
+
+
+def test_candidates_and_a_forced_zero_can_leave_one_sample_unidentified():
+    problem = co.CouplingProblem(
+        [[0.6, 0.7, 0.8, 0.5]] * 2,
+        co.Code.from_names(["a/b", "b/c", "c/d", "d/a"]),
+        candidates=[[1, 1, 1, 1], [1, 1, 1, 0]],
+        constraints=lambda p: [p["b"] == 0],
+    )
+    result = problem.solve()
+    assert_array_equal(result.status, [co.Status.OPTIMAL, co.Status.UNIDENTIFIED])
+    assert_array_equal(problem.verify(result).verified, [True, False])
+    assert_array_equal(problem.standard_error(result, 10).isnull()[:, 0], [0, 1])

@@ -218,3 +218,28 @@ def test_a_curved_constraint_is_verified_with_counts_as_weights():
         r, OVO, rule="quadratic", weights=weights, constraints=ball
     )
     assert problem.verify(problem.solve()).verified.item()
+
+
+def test_a_bound_on_the_entropy_is_proven_among_candidates():
+    def spread_out(p):
+        return [cp.sum(cp.entr(p[:])) >= 1.09]
+
+    options = {"rule": "quadratic", "constraints": spread_out}
+    r, candidates = [0.8, 0.7, 0.9, 0.6, 0.2, 0.4], [True, True, True, False]
+    problem = co.CouplingProblem(r, OVO, candidates=candidates, **options)
+    result, alone = problem.solve(), co.couple([0.8, 0.7, 0.6], "ovo", **options)
+    assert result.status == co.Status.OPTIMAL
+    np.testing.assert_allclose(result.probability[:3], alone.probability, atol=1e-6)
+    assert problem.verify(result).verified
+
+
+def test_a_root_of_a_label_that_is_no_candidate_does_no_harm():
+    def even(p):
+        return [cp.sum(cp.sqrt(p[:])) >= 1.73]
+
+    options = {"rule": "quadratic", "constraints": even}
+    r, candidates = [0.8, 0.7, 0.9, 0.6, 0.2, 0.4], [True, True, True, False]
+    result = co.couple(r, OVO, candidates=candidates, **options)
+    alone = co.couple([0.8, 0.7, 0.6], "ovo", **options)
+    assert result.status == co.Status.OPTIMAL
+    np.testing.assert_allclose(result.probability[:3], alone.probability, atol=1e-5)
