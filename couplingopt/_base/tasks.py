@@ -1,11 +1,13 @@
 """Independent fits, run through joblib and open to Ctrl-C."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextvars import copy_context
+from itertools import starmap
 from typing import Any
 
+from joblib import effective_n_jobs
 from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -19,11 +21,16 @@ def run_tasks(
     prefer: str | None = None,
 ) -> Iterator[Any]:
     """Yield ``function(*each)`` in order, with a progress bar if ``verbose``."""
-    try:
-        parallel = Parallel(n_jobs=n_jobs, prefer=prefer, return_as="generator")
-    except ValueError:  # the active backend can only return everything at once
-        parallel = Parallel(n_jobs=n_jobs, prefer=prefer)
-    results = parallel(delayed(function)(*each) for each in arguments)
+    results: Iterable[Any]
+    if effective_n_jobs(n_jobs) == 1:
+        # scikit-learn's Parallel resets the warning filters, under other threads too.
+        results = starmap(function, arguments)
+    else:
+        try:
+            parallel = Parallel(n_jobs=n_jobs, prefer=prefer, return_as="generator")
+        except ValueError:  # the active backend can only return everything at once
+            parallel = Parallel(n_jobs=n_jobs, prefer=prefer)
+        results = parallel(delayed(function)(*each) for each in arguments)
     if verbose:
         from tqdm.auto import tqdm
 
