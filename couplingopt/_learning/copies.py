@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import chdtri
 
 from .._base.arrays import Floats, Indices, Mask
 from .._base.rows import Data
@@ -24,6 +25,9 @@ _DEPENDENCE = 20
 # A list of a few values: hardly a row is alone, and each recurs this often on average.
 _RECURRENCES = 5
 _FEW = 0.1
+# Oversampling spreads its draws more unevenly than the test allows only this often.
+_RARELY = 1e-4
+_FEWEST_ORIGINALS = 5
 _BLOCK_VALUES = 2**18
 
 
@@ -46,6 +50,7 @@ def find_copies(X: Data, y: Indices) -> Indices | None:
     copied = _could_be_copied(counts, mixed)
     if has_features and copied.any():
         copied &= ~_likely_by_chance(table[rows[first]], counts)
+    copied |= _oversampled(kind, y[rows])[y[rows[first]]] & (counts > 1)
     if not copied.any():
         return None
     original = np.arange(len(y))
@@ -63,6 +68,24 @@ def _could_be_copied(counts: Indices, mixed: Mask) -> Mask:
     drawn_afresh = mixed.sum() > _FEW * repeated.sum()
     few_values = recurrences >= _RECURRENCES and repeated.mean() > 1 - _FEW
     return repeated & ~(mixed | drawn_afresh | few_values)
+
+
+def _oversampled(kind: Indices, y: Indices) -> Mask:
+    """Tell which labels were filled up to another's size by drawing their own rows.
+
+    That shows even where the features have few values: the other label hardly repeats
+    a row, and these repeat each of theirs about equally often, as a Poisson count.
+    """
+    n_labels = y.max() + 1
+    pairs, counts = np.unique(kind * n_labels + y, return_counts=True)
+    label = pairs % n_labels
+    n_rows, n_distinct = np.bincount(y), np.bincount(label).clip(1)
+    full_size = n_distinct.max() / (1 - _FEW) >= n_rows.max()
+    filled = (n_rows >= (1 - _FEW / 2) * n_rows.max()) & (n_rows >= 2 * n_distinct)
+    extra = n_rows / n_distinct - 1
+    squares = np.bincount(label, (counts - 1 - extra[label]) ** 2)
+    even = squares <= extra * chdtri(n_distinct, _RARELY)
+    return full_size & filled & even & (n_distinct >= _FEWEST_ORIGINALS)
 
 
 def _likely_by_chance(distinct: Table, counts: Indices) -> Mask:

@@ -154,6 +154,22 @@ def test_copies_are_found_in_any_container(form):
     assert_array_equal(find_copies(form(X), original % 3), original)
 
 
+def test_oversampling_shows_on_binary_features_too():
+    X, y = make_classification(1000, n_informative=5, weights=[0.9], random_state=0)
+    X, random = 1.0 * (X > 0), np.random.default_rng(0)
+    rare = np.flatnonzero(y[:300])
+    rows = np.r_[:300, random.choice(rare, 300 - 2 * len(rare))]
+    data = X[rows], X[300:], y[rows], y[300:]
+    assert loss(MODELS["drop-in"](C=10), *data) < 0.7 * loss(peer(C=10), *data)
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.1, 0.15, 0.2])
+def test_a_class_of_fewer_values_than_another_is_not_taken_for_oversampled(rate):
+    y = np.arange(600) % 2
+    X = np.random.default_rng(0).random((600, 12)) < np.where(y, 0.5, rate)[:, None]
+    assert find_copies(X, y) is None
+
+
 def test_groups_that_share_a_copy_stay_in_one_fold():
     X = np.random.default_rng(0).normal(size=(120, 4))
     X[::6][:10] = X[::6][10:]
