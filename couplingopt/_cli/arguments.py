@@ -3,6 +3,7 @@
 import argparse
 import csv
 import math
+import re
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -26,6 +27,8 @@ _ROLES = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if lacking := re.match(r"argument .*?(--\S+): expected one argument", message):
+            message += f". Write one that starts with a dash as {lacking[1]}=-1"
         self.exit(2, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
 
 

@@ -187,13 +187,12 @@ def _named_by_sides(names: dict[int, str], numeric: list[int]) -> Classifiers | 
                 f"column {quote(names[column])} sets a label against itself. Rename "
                 f"it, or pass {option('drop', [column + 1])}."
             )
-    if len(pairs) == len(spelt):
-        check_spelling(pairs)
-        _warn_of_absent_pairs(list(pairs.values()))
-        return Classifiers(
-            columns, [spelt[j] for j in columns], [pairs[j] for j in columns]
-        )
-    return Classifiers(columns, [spelt[column] for column in columns])
+    found = Classifiers(columns, [spelt[column] for column in columns])
+    if len(pairs) < len(spelt):
+        return found
+    check_spelling(pairs)
+    _warn_of_absent_pairs(list(pairs.values()))
+    return found._replace(pairs=[pairs[column] for column in columns])
 
 
 def _warn_of_absent_pairs(pairs: list[Pair]) -> None:

@@ -32,21 +32,10 @@ def trimmed(cells: pa.BinaryArray) -> pa.BinaryArray:
     return pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
 
 
-def _bytes(cells: pa.BinaryArray) -> NDArray[np.uint8]:
-    return np.frombuffer(cells.buffers()[2] or b"?", np.uint8)
-
-
-def last_bytes(cells: pa.BinaryArray) -> NDArray[np.uint8]:
-    """Return each cell's last byte, or 0: a far quicker test than any pattern."""
-    offsets = np.frombuffer(cells.buffers()[1], np.int32)
-    offsets = offsets[cells.offset :][: len(cells) + 1]
-    return _bytes(cells).take(offsets[1:] - 1) * (offsets[1:] > offsets[:-1])
-
-
 def cleaned(cells: pa.Array) -> pa.StringArray:
     """Return the clean text of each cell."""
     cells = cells.cast(pa.binary())
-    data = _bytes(cells)
+    data = np.frombuffer(cells.buffers()[2] or b"?", np.uint8)
     if data.min() <= ord("'") or data.max() > ord("~"):
         untidy = pc.match_substring_regex(cells, _UNTIDY)
         texts = [clean(decoded(raw)) for raw in cells.filter(untidy).to_pylist()]

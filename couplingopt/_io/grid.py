@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .cells import StoredNumber, UnsavedFormula, clean, decoded, is_number, readings
-from .columns import last_bytes, raw_cells, trimmed, why_no_number
+from .columns import raw_cells, trimmed, why_no_number
 from .delimited import Delimited
 from .form import MAX_CELLS, MAX_COLUMNS, SHEET_ROWS, Form, HeaderTest, Row
 from .layout import MAX_TITLE_ROWS, find_layout, is_comment, usual_width
@@ -275,8 +275,9 @@ def _check_unused(n_unused: int, n_data: int) -> None:
 def _filled(cells: pa.Array) -> NDArray[np.bool_]:
     if cells.type != pa.binary():
         return np.asarray(cells.is_valid())
-    filled = last_bytes(cells) > ord(" ")
-    return filled if filled.all() else last_bytes(trimmed(cells)) > 0
+    if pc.all(filled := pc.greater_equal(cells, b"!")).as_py():  # none starts blank
+        return np.asarray(filled)
+    return np.asarray(pc.not_equal(trimmed(cells), b""))
 
 
 def _resembles(cells: pa.Array, name: bytes) -> pa.BooleanArray:

@@ -69,15 +69,10 @@ def _all_differ(texts: list[str], at_least: int = 2) -> bool:
 
 
 def without_zero_decimals(texts: NDArray[np.object_]) -> NDArray[np.object_]:
-    """Write 12.0 as 12, as long as every text is a whole number or empty."""
-    spelling = {}
-    for text in texts:
-        if text not in spelling:
-            whole = _WHOLE.fullmatch(text)
-            if not (whole or text.lstrip("-").isdecimal() or text in ("", "NA")):
-                return texts
-            spelling[text] = whole[1] if whole else text
-    return np.array([spelling[text] for text in texts], dtype=object)
+    """Write 12.0 as 12, where `zero_decimal_spellings` would."""
+    names = set(texts) - {"", "NA"}
+    spelling = zero_decimal_spellings(names, names)
+    return np.array([spelling.get(text, text) for text in texts], dtype=object)
 
 
 def zero_decimal_spellings(names: Iterable[str], players: set[str]) -> dict[str, str]:

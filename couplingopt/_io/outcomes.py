@@ -29,7 +29,7 @@ DRAW_WORDS = (
 )
 _MEANINGS = {"a": 1.0, "b": -1.0, "draw": 0.0, "skip": nan}
 _POINTS = r"(1/2|\d{0,3}½|\d{1,3}(?:[.,]\d)?)"
-_SCORE = re.compile(rf"{_POINTS} ?[-–—−:] ?{_POINTS}( ?\(.*\)| [^\d]+)?")
+SCORE = re.compile(rf"{_POINTS} ?[-–—−:] ?{_POINTS}( ?\(.*\)| [^\d]+)?")
 _LISTED_SCORE = re.compile(r"^\[(\d+), (\d+)\]$")  # as JSON and Parquet store one
 _WON = re.compile(r"^winner(?=.)|(?<=.)(?:wins?|won)$")
 
@@ -87,7 +87,7 @@ def winners(
             return nan
         if text == "0-0" and orientation(titles, ("white", "black")):
             return nan  # in chess, both forfeited
-        if score := _SCORE.fullmatch(_LISTED_SCORE.sub(r"\1-\2", text)):
+        if score := SCORE.fullmatch(_LISTED_SCORE.sub(r"\1-\2", text)):
             lead = _points(score[1]) - _points(score[2])
             return np.sign(lead) if lead or not score[3] else inf  # a shoot-out?
         return numbers.get(_code(text), words.get(keys[text], inf))
@@ -103,12 +103,8 @@ def winners(
             "{} is neither side, nor a draw. Correct it, or say what each such word or "
             f"code means, as in {option('outcomes', example)}.",
         )
-    for text in texts:
-        if (
-            keys[text] in customary
-            and _code(text) not in stated
-            and not sides.players & {text}
-        ):
+    for text in (t for t in texts if t not in sides.players and _code(t) not in stated):
+        if keys[text] in customary:
             side = "a" if words[keys[text]] > 0 else "b"
             log.warning(
                 f"{quote(text)} is taken to mean that side {side} won. If not, say "
@@ -182,7 +178,7 @@ def _signs(column: Texts, sides: Sides, meaning: Callable[[str], float]) -> Sign
     def unless_a_name(text: str) -> float:
         # A player's name is never a code for something else.
         is_name = name_key(sides.teams[text][0]) in names and not is_missing(text)
-        is_score = _SCORE.fullmatch(text) and text not in sides.players
+        is_score = SCORE.fullmatch(text) and text not in sides.players
         return inf if is_name and not is_score else meaning(text)
 
     signs = column.map(unless_a_name, np.float32)

@@ -131,11 +131,7 @@ def predictions_in(
         check_range(values, table, found.columns, samples)
 
     if may_be_square and not found.pairs and len(values) == values.shape[1] > 1:
-        down = (
-            None
-            if row_names is None
-            else cleaned(cells[row_names].combine_chunks()).to_pylist()
-        )
+        down = cleaned(cells[texts[0]].combine_chunks()).to_pylist() if texts else None
         if (square := _as_square(values, down, found.names, average)) is not None:
             log.info("The file is read as one sample's square table of pairs.")
             return pairs_from_matrix(square, average=average).expand_dims("sample")

@@ -18,6 +18,7 @@ from .table import Block, Table
 
 _BATCH_ROWS = 2**16
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_SPLIT_JSON = re.compile(r'\s*\{\s*"columns"\s*:\s*\[[^]]*\]\s*,\s*"(index|data)"')
 _PGN_TAG = re.compile(r'^\[(\w+) +"(.*)"\][ \t]*\r?$|^[ \t]*[^\s\[]', re.MULTILINE)
 
 # Given the names of the wanted columns, and the most rows in a batch.
@@ -74,6 +75,7 @@ def _parse_json(text: str, lines: bool) -> pd.DataFrame:
     try:
         return pd.read_json(
             io.StringIO(text),
+            orient="split" if not lines and _SPLIT_JSON.match(text) else None,
             lines=lines,
             dtype=False,
             convert_axes=False,

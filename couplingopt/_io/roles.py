@@ -1,5 +1,6 @@
 """Which columns of a file of games hold the sides, the results and the rest."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import product
@@ -8,7 +9,7 @@ from .cells import is_missing, is_number, name_key
 from .form import Row
 from .layout import counts_up
 from .messages import log, option, quote
-from .outcomes import DRAW_WORDS, ENDS, orientation
+from .outcomes import DRAW_WORDS, ENDS, SCORE, orientation
 from .table import Table
 
 Roles = dict[str, int]
@@ -46,6 +47,9 @@ _RARER_NAMES = {
     ("winner",): "victor preference preferred verdict",
     ("score",): "result outcome ftr res score ft scoreft finalscore",
 }
+_WINNERS_SCORES = re.compile(
+    r"(w|l|winner|loser)(score|goals|points|pts)|(score|goals|points|pts)(w|l)"
+)
 _PLACES = ("country", "city", "host", "venue", "location")
 _COUNT_LIKE = ("n", "games", "ngames", "times", "counts", "weight", "weights", "losses")
 
@@ -166,6 +170,22 @@ def _check_guesses(table: Table, roles: Roles, stated: Roles) -> None:
             f"Write each team in one cell, as a+b, or name {option('side_a')} and "
             f"{option('side_b')}."
         )
+    # In "away, home, 2-1" either may have scored the 2. In chess it is always White.
+    if (
+        chosen[0] > chosen[1]
+        and "side_a" not in stated
+        and "white" not in keys[chosen[0]]
+    ):
+        result = roles.get("winner", roles.get("score"))
+        names = {name for side in chosen for name in table.head[side]}
+        if result is not None and any(
+            map(SCORE.fullmatch, {*table.head[result]} - names)
+        ):
+            raise ValueError(
+                f"it is unclear whose score comes first in column "
+                f"{quote(table.title(result))}. Name that side's column with "
+                f"{option('side_a')}, and the other with {option('side_b')}."
+            )
     for pair in (WINS, SCORES):
         ends, columns = _usual(keys, pair)
         if pair[0] in roles and columns and not set(pair) & set(stated):
@@ -203,6 +223,17 @@ def warn_of_unread(table: Table, roles: Roles, used: set[int]) -> None:
             log.warning(
                 "Some games have scores but no winner. To count them, as draws if they "
                 f"are level, name {option('score_a')} and {option('score_b')}."
+            )
+    elif "loser" in roles and "draws" not in roles:
+        columns = [j for j, key in enumerate(keys) if _WINNERS_SCORES.fullmatch(key)]
+        scores = (table.head[j] for j in columns[:2] if columns[1:])
+        if any(
+            is_number(own) and own == other for own, other in zip(*scores, strict=False)
+        ):
+            log.warning(
+                "Some games have level scores, yet count as wins. If they are draws, "
+                f"name {option('side_a')}, {option('side_b')}, {option('score_a')} and "
+                f"{option('score_b')} instead."
             )
     pair = ("winner", "loser") if "loser" in roles else SIDES
     rows = list(zip(*(table.head[roles[role]] for role in pair), strict=False))

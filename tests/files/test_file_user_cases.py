@@ -82,6 +82,8 @@ READ = {
     "PGN": PGN,
     "JSON lines": frame(ARENA).to_json(orient="records", lines=True),
     "JSON records": frame(ARENA).to_json(orient="records"),
+    "split JSON": frame(ARENA).to_json(orient="split"),
+    "Black first": games("Black,White,Result", "0-1", "1-0", "½-½"),
     "wrapped JSON": '{"season": 1, "games": '
     + frame(GOALS).to_json(orient="records")
     + "}",
@@ -136,6 +138,11 @@ def test_results_are_read_as_they_come(lead, form):
             "--outcomes",
             "--outcomes '1-1 (4-3 pens)=draw'",
         ),
+        (
+            games("away,home,score", "1-0", "2-9", "3-3"),
+            "that side's column with --side-a",
+            "--side-a away --side-b home",
+        ),
         (ARENA + "Wren,Wren,model_a\n", "--skip-self-play", "--skip-self-play"),
         (
             ",Wren,Kite\nWren,7,2.5\nKite,1.5,9\n",
@@ -166,6 +173,8 @@ def test_advice_leads_to_the_right_answer(run, lead, content, advised, flags):
             "",
             "--score-a",
         ),
+        (games("winner,loser,WScore,LScore", "1,0", "9,2", "3,3"), "", "level scores"),
+        (ARENA, "--robust", "too few for --robust"),
         (READ["colours by custom"], "", "'white' is taken to mean that side a won"),
         (",a,b\na,,0.6\nb,0.4,\n", "", "look like shares"),
     ],
