@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     # Otherwise NumPy would quietly pass the tests of a kernel that does not compile.
     config.addinivalue_line("filterwarnings", "error:The numba kernels are unavailable")
+    # A background job starts with Ctrl-C ignored, so tests that press it would hang.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=["numpy", "numba"])
