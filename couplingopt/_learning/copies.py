@@ -25,6 +25,10 @@ _DEPENDENCE = 20
 # A list of a few values: hardly a row is alone, and each recurs this often on average.
 _RECURRENCES = 5
 _FEW = 0.1
+# Whole numbers need fewer, if the counts' variance is about this share of their mean.
+_DISCRETE_RECURRENCES, _POISSON_LIKE = 3, 0.7
+# A long tail: a row this many times as common as usual, and this many different counts.
+_POPULAR, _DEGREES = 8, 6
 # Oversampling spreads its draws more unevenly than the test allows only this often.
 _RARELY = 1e-4
 _FEWEST_ORIGINALS = 5
@@ -47,10 +51,11 @@ def find_copies(X: Data, y: Indices) -> Indices | None:
     if counts.max() == 1:
         return None
     mixed = np.bincount(kind, y[rows] != y[rows[first]][kind]) > 0
-    copied = _could_be_copied(counts, mixed)
+    distinct, label = table[rows[first]], y[rows[first]]
+    copied = _could_be_copied(distinct, label, counts, mixed)
     if has_features and copied.any():
-        copied &= ~_likely_by_chance(table[rows[first]], counts)
-    copied |= _oversampled(kind, y[rows])[y[rows[first]]] & (counts > 1)
+        copied &= ~_likely_by_chance(distinct, counts)
+    copied |= _oversampled(kind, y[rows])[label] & (counts > 1)
     if not copied.any():
         return None
     original = np.arange(len(y))
@@ -58,7 +63,9 @@ def find_copies(X: Data, y: Indices) -> Indices | None:
     return original
 
 
-def _could_be_copied(counts: Indices, mixed: Mask) -> Mask:
+def _could_be_copied(
+    distinct: Table, label: Indices, counts: Indices, mixed: Mask
+) -> Mask:
     """Tell which distinct rows may be copied, from their counts and mixed labels."""
     repeated, recurrences = counts > 1, counts.mean()
     evenly = np.bincount(counts)[2:].max() >= (1 - _FEW) * len(counts)
@@ -67,7 +74,30 @@ def _could_be_copied(counts: Indices, mixed: Mask) -> Mask:
     # A copy keeps its label, and a new draw of the same values may not.
     drawn_afresh = mixed.sum() > _FEW * repeated.sum()
     few_values = recurrences >= _RECURRENCES and repeated.mean() > 1 - _FEW
-    return repeated & ~(mixed | drawn_afresh | few_values)
+    natural = _long_tailed(counts, label) or _drawn_from_a_list(distinct, counts)
+    return repeated & ~(mixed | drawn_afresh | few_values | natural)
+
+
+def _long_tailed(counts: Indices, label: Indices) -> bool:
+    """Tell whether some label's rows recur as popular items do, which no copying gives.
+
+    A few of them are far more common than the rest, and every degree lies between.
+    """
+    by_label = pd.Series(counts).groupby(label)
+    popular = counts >= _POPULAR * by_label.transform("mean").to_numpy()
+    share = pd.Series(counts * popular).groupby(label).sum() / by_label.sum()
+    return bool(((share > _FEW) & (by_label.nunique() >= _DEGREES)).any())
+
+
+def _drawn_from_a_list(distinct: Table, counts: Indices) -> bool:
+    """Tell whether rows of whole numbers recur often, and as unevenly as random draws.
+
+    A bootstrap of several times the data's size looks the same, but is rarer.
+    """
+    often = counts.mean() >= _DISCRETE_RECURRENCES and (counts == 1).mean() <= 2 * _FEW
+    if not (often and counts.var() >= _POISSON_LIKE * counts.mean()):
+        return False
+    return not any((cells.data % 1).any() for cells in _column_blocks(distinct))
 
 
 def _oversampled(kind: Indices, y: Indices) -> Mask:

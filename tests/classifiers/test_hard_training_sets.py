@@ -170,6 +170,17 @@ def test_a_class_of_fewer_values_than_another_is_not_taken_for_oversampled(rate)
     assert find_copies(X, y) is None
 
 
+@pytest.mark.parametrize(("n_items", "power"), [(90, 0.0), (300, 1.2)])
+def test_items_that_recur_in_new_data_are_no_copies(n_items, power):
+    random = np.random.default_rng(0)
+    features = random.integers(100, size=(n_items, 5))
+    popularity = np.arange(1.0, n_items + 1) ** -power
+    item = random.choice(n_items, 1000, p=popularity / popularity.sum())
+    X, y = features[item], item % 3
+    data = X[:360], X[360:], y[:360], y[360:]
+    assert loss(MODELS["drop-in"](C=1e3), *data) < 1.05 * loss(peer(C=1e3), *data)
+
+
 def test_groups_that_share_a_copy_stay_in_one_fold():
     X = np.random.default_rng(0).normal(size=(120, 4))
     X[::6][:10] = X[::6][10:]
