@@ -337,3 +337,10 @@ def test_rules_and_solvers_that_cannot_take_constraints_say_so(options, cause):
         co.couple(
             np.full(6, 0.5), PETS, constraints=lambda p: p["cat"] <= 0.2, **options
         )
+
+
+def test_a_proof_is_not_lost_while_the_answer_settles(backend):
+    r = [[0.88, 1, 0], [0, 0.59, 1], [0, 1, 0.59], [1, 0.78, 0]]
+    result = co.couple(r, "ovr", constraints=lambda p: [p[:] <= 0.5])
+    assert (result.status == co.Status.OPTIMAL).all()
+    np.testing.assert_allclose(result.probability, np.ceil(r) / 2, atol=1e-12)

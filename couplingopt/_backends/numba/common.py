@@ -117,7 +117,9 @@ def keep_best(
     p, loss, gap, iteration = iterate
     running, converged, scale = state
     rounding = ROUNDING * (scale + abs(loss))
-    keep: Mask = running & (converged | (loss <= report[LOSS] + rounding))
+    # A proven iterate gives way to an unproven one only for a real gain.
+    margin = where(report[CONVERGED] > 0.0, -rounding, rounding)
+    keep: Mask = running & (converged | (loss <= report[LOSS] + margin))
     for label in range(n_labels):
         best[label] = where(keep, p[label], best[label])
     loss = max(loss, 0.0)

@@ -193,7 +193,9 @@ class Progress:
         """Keep the running samples' iterates, unless an earlier one was better."""
         check_not_abandoned()
         best, rounding = self.best, ROUNDING * (scale + np.abs(loss))
-        keep = converged | (loss <= best.loss[self._running] + rounding)
+        # A proven iterate gives way to an unproven one only for a real gain.
+        margin = np.where(best.converged[self._running], -rounding, rounding)
+        keep = converged | (loss <= best.loss[self._running] + margin)
         rows, loss = self._running[keep], np.maximum(loss, 0.0)
         best.probability[rows], best.loss[rows] = point[keep], loss[keep]
         best.gap[rows] = (np.fmin(loss, np.maximum(gap, 0.0)) + rounding)[keep]
