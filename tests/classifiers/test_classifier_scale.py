@@ -51,15 +51,6 @@ def test_working_memory_does_not_grow_with_the_rows(model, method):
     assert working_bytes(many_rows(200_000)) < 1.2 * working_bytes(many_rows(20_000))
 
 
-@pytest.fixture
-def _ctrl_c():
-    """Background jobs start with the signal ignored."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, previous)
-
-
-@pytest.mark.usefixtures("_ctrl_c")
 def test_ctrl_c_stops_a_prediction_within_a_block():
     rows_seen = []
 
@@ -76,7 +67,6 @@ def test_ctrl_c_stops_a_prediction_within_a_block():
     assert sum(rows_seen) < 10_000
 
 
-@pytest.mark.usefixtures("_ctrl_c")
 def test_ctrl_c_does_not_wait_for_libsvm(monkeypatch):
     released, finished, fit = threading.Event(), [], SVC.fit
 
