@@ -54,8 +54,8 @@ def to_onnx(model: "BaseEstimator", X: "Data") -> "ModelProto":
     >>> graph = co.to_onnx(co.SVC(probability=True).fit(X, y), X[:1])
     >>> session = onnxruntime.InferenceSession(graph.SerializeToString())
     >>> label, probabilities = session.run(None, {"X": X[[0, 100]]})
-    >>> label
-    array([0, 2])
+    >>> label.tolist()
+    [0, 2]
     """
     needed = ("onnx", "onnxruntime", "skl2onnx")
     if missing := [name for name in needed if find_spec(name) is None]:
