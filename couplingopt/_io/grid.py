@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .cells import StoredNumber, UnsavedFormula, clean, decoded, is_number, readings
+from .cells import StoredNumber, UnsavedFormula, clean, is_number, readings
 from .columns import raw_cells, trimmed, why_no_number
 from .delimited import Delimited
 from .form import MAX_CELLS, MAX_COLUMNS, SHEET_ROWS, Form, HeaderTest, Row
@@ -130,7 +130,7 @@ class Grid:
             return None
         beyond = range(width, self._usual_width)
         # A repeated header shows in any column that has a name.
-        header = raw_cells(self._header or []).to_pylist()[:width]
+        header = (self._header or [])[:width]
         named = [j for j, name in enumerate(header) if name.strip()][-1:]
         types = dict.fromkeys(
             [0, *named, width - 1, *self._wanted, *beyond], pa.binary()
@@ -139,12 +139,12 @@ class Grid:
         cells = parse(types | self._floats) or (self._floats and parse(types))
         if not cells or any(_filled(cells[j]).any() for j in beyond):
             return None
-        suspects = [_resembles(cells[j], header[j]) for j in named]
+        if any(_may_hold(cells[j], header[j]) for j in named):
+            return None
         if cells[0].type == pa.binary():
             marks = (mark for mark in "#`%" if mark.encode() in chunk)
-            suspects += [pc.starts_with(trimmed(cells[0]), mark) for mark in marks]
-        if any(pc.any(suspect).as_py() for suspect in suspects):
-            return None
+            if any(pc.any(pc.starts_with(trimmed(cells[0]), m)).as_py() for m in marks):
+                return None
         # An empty row or a lone note ends in an empty cell, and has at most one other.
         if (short := ~_filled(cells[width - 1])).any():
             places = np.flatnonzero(short)
@@ -280,10 +280,10 @@ def _filled(cells: pa.Array) -> NDArray[np.bool_]:
     return np.asarray(pc.not_equal(trimmed(cells), b""))
 
 
-def _resembles(cells: pa.Array, name: bytes) -> pa.BooleanArray:
-    if cells.type == pa.binary():
-        return pc.ends_with(cells, name)
-    return pc.equal(cells, next(iter(readings(decoded(name)).values()), np.nan))
+def _may_hold(cells: pa.Array, name: str) -> bool:
+    if cells.type != pa.binary():
+        return any(number in np.asarray(cells) for number in readings(name).values())
+    return pc.any(pc.ends_with(cells, name.encode("utf-8", "surrogateescape"))).as_py()
 
 
 def _rows_named(numbers: list[int]) -> str:
