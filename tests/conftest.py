@@ -1,5 +1,8 @@
+import json
 import os
+import pickle
 import signal
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -45,3 +48,20 @@ def shared():
     if not folder:
         pytest.skip("set COUPLINGOPT_DATA to a folder with data/ and reference/")
     return Path(folder)
+
+
+@pytest.fixture
+def load_release():
+    """Unpickle from tests/release. Only a failure under other versions is excused."""
+
+    def load(path):
+        path = Path(__file__).parent / "release" / path
+        versions = json.loads((path.parent / "versions.json").read_text())
+        try:
+            return pickle.loads(path.read_bytes())
+        except Exception:
+            if changed := [n for n in versions if version(n) != versions[n]]:
+                pytest.skip(f"the pickle needs other versions of {', '.join(changed)}")
+            raise
+
+    return load

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._backends.choice import choose_backend, using
 from .._base.blocks import for_each_chunk
-from .._base.rows import Data, count_rows, in_memory, take
+from .._base.frames import to_pandas
+from .._base.rows import Data, count_rows, in_memory, library, take
 from .._codes.code import Code
 from .._codes.names import label_array
 
@@ -127,7 +128,7 @@ class BlockPredictions(ClassifierMixin):
     def _record_features(self, X: Data) -> None:
         """Note the training columns, if ``X`` has any: token lists do not."""
         self.__dict__.pop("n_features_in_", None)
-        validate_data(self, X, skip_check_array=True)
+        validate_data(self, _with_readable_names(X), skip_check_array=True)
         if hasattr(self, "n_features_in_") and _holds_sequences(X):
             del self.n_features_in_
 
@@ -200,7 +201,7 @@ class BlockPredictions(ClassifierMixin):
         (X,) = indexable(in_memory(X))
         if getattr(X, "ndim", 2) == 1 and hasattr(self, "n_features_in_"):
             check_array(X, dtype=None)  # raises, with advice on reshaping
-        validate_data(self, X, reset=False, skip_check_array=True)
+        validate_data(self, _with_readable_names(X), reset=False, skip_check_array=True)
         return X
 
     def _plainly_matches(self, X: Data) -> bool:
@@ -213,6 +214,12 @@ class BlockPredictions(ClassifierMixin):
             and names is None
             and X.shape[1:] == (getattr(self, "n_features_in_", None),)
         )
+
+
+def _with_readable_names(X: Data) -> Data:
+    """Return a frame's head in pandas, whose names every scikit-learn can read."""
+    is_other_frame = library(X) in ("polars", "pyarrow") and hasattr(X, "columns")
+    return to_pandas(take(X, slice(1))) if is_other_frame else X
 
 
 def _holds_sequences(X: Data) -> bool:

@@ -1,8 +1,5 @@
 """Each z value and Wald test of the voting model asks what its name says."""
 
-import pickle
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -203,9 +200,8 @@ def test_few_clusters_warn():
         results.wald_test(deviations(results))
 
 
-def test_the_first_releases_deviations_warn_when_tested():
-    path = Path(__file__).parents[1] / "release/format_1/logit_local_results.pickle"
-    results = pickle.loads(path.read_bytes())
+def test_the_first_releases_deviations_warn_when_tested(load_release):
+    results = load_release("format_1/logit_local_results.pickle")
     with pytest.warns(co.IdentificationWarning, match="fit the model again"):
         results.t_test("shared = 0")
     assert "mislead" in str(results.summary())

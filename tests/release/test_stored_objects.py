@@ -1,8 +1,6 @@
 """What each release stored opens whole, and gives the answers that it gave."""
 
-import json
 import pickle
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -23,20 +21,9 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
-def load(path):
-    """Unpickle. Only a failure under other dependency versions is excused."""
-    versions = json.loads((path.parent / "versions.json").read_text())
-    try:
-        return pickle.loads(path.read_bytes())
-    except Exception:
-        if changed := [name for name in versions if version(name) != versions[name]]:
-            pytest.skip(f"the pickle needs other versions of {', '.join(changed)}")
-        raise
-
-
 @pytest.mark.parametrize("path", PICKLES, ids=lambda path: path.stem)
-def test_a_pickle_answers_the_same_and_again_once_saved_anew(path):
-    stored = load(path)
+def test_a_pickle_answers_the_same_and_again_once_saved_anew(path, load_release):
+    stored = load_release(path)
     with np.load(path.parent / "answers.npz") as archive:
         expected = {
             key.partition(".")[2]: archive[key]
@@ -54,9 +41,9 @@ def test_a_pickle_answers_the_same_and_again_once_saved_anew(path):
             )
 
 
-@pytest.mark.parametrize("name", ["svc", "coupling_ovo", "joint", "voting"])
-def test_a_stored_classifier_can_be_fitted_again(name):
-    stored = load(FOLDERS[0] / f"{name}.pickle")
+@pytest.mark.parametrize("name", ["svc", "coupling_uncalibrated", "joint", "voting"])
+def test_a_stored_classifier_can_be_fitted_again(name, load_release):
+    stored = load_release(FOLDERS[0] / f"{name}.pickle")
     fresh = clone(stored).fit(X, Y)
     assert_allclose(stored.fit(X, Y).predict_proba(X), fresh.predict_proba(X))
 
