@@ -48,7 +48,7 @@ class Guesses:
         rule: Rule,
         samples: Samples,
         status: NDArray[np.int8],
-        rows: Indices,
+        rows: Indices | range,
         labels: Indices,
     ) -> None:
         """Count such samples. ``rows`` and ``labels`` place them in the whole."""
@@ -132,7 +132,7 @@ def solve(
     samples, size, guesses = instance.samples, instance.code.n_labels, Guesses()
     if instance.candidates is None:
         solution = run_plan(plan, samples, start)
-        rows, labels = np.arange(samples.size), np.arange(size)[None]
+        rows, labels = range(samples.size), np.arange(size)[None]
         guesses.look(instance.rule, samples, solution.status, rows, labels)
         return solution, guesses
     if start is not None:
