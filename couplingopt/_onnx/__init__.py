@@ -57,10 +57,11 @@ def to_onnx(model: "BaseEstimator", X: "Data") -> "ModelProto":
     >>> label.tolist()
     [0, 2]
     """
-    needed = ("onnx", "onnxruntime", "skl2onnx")
+    needed = ("onnx", "onnxruntime")
     if missing := [name for name in needed if find_spec(name) is None]:
         raise ImportError(
-            f"to_onnx needs the onnx extra. Run: pip install {' '.join(missing)}"
+            f"to_onnx needs the onnx extra. Run: pip install {' '.join(missing)} "
+            "skl2onnx"
         )
     from .export import export
 

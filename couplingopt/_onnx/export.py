@@ -5,12 +5,22 @@ import warnings
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 from sklearn.base import BaseEstimator
+from sklearn.preprocessing import StandardScaler
 
 from .. import __version__
 from .._base.rows import Data, count_rows, in_memory, take
 from .classifier import Exportable, check_exportable, classifier_outputs
 from .graph import Graph, Tensor
-from .steps import Example, convert_steps, inputs_of, open_session, read_example, unwrap
+from .steps import (
+    Example,
+    convert_steps,
+    inputs_of,
+    open_session,
+    pop_scaler,
+    read_example,
+    standardised,
+    unwrap,
+)
 
 _MOST_BYTES = 2**31 - 2**20  # of one protobuf message
 _CHECKED_ROWS = 256
@@ -20,7 +30,7 @@ _TOLERANCE = 1e-5
 def export(model: BaseEstimator, X: Data) -> ModelProto:
     """Do the work of :func:`couplingopt.to_onnx`."""
     steps, final = unwrap(model)
-    classifier = check_exportable(final)
+    classifier, scaler = check_exportable(final), pop_scaler(steps)
     X = in_memory(X)
     X = take(X, slice(_CHECKED_ROWS)) if count_rows(X) > _CHECKED_ROWS else X
     example = read_example(X, steps)
@@ -28,15 +38,18 @@ def export(model: BaseEstimator, X: Data) -> ModelProto:
     expected = (model.predict_proba if has_probabilities else model.decision_function)(
         X
     )
-    exported = _with_classifier(convert_steps(steps, example), classifier)
+    exported = _with_classifier(convert_steps(steps, example), scaler, classifier)
     _compare(exported, example, expected)
     return exported
 
 
-def _with_classifier(model: ModelProto, classifier: Exportable) -> ModelProto:
+def _with_classifier(
+    model: ModelProto, scaler: StandardScaler | None, classifier: Exportable
+) -> ModelProto:
     """Append the classifier to the graph, and make its outputs the only ones."""
     graph, features = Graph(), model.graph.output[0].name
-    outputs = classifier_outputs(Tensor(graph, features).as_float(), classifier)
+    rows = standardised(Tensor(graph, features).as_float(), scaler)
+    outputs = classifier_outputs(rows, classifier)
     if graph.n_bytes > _MOST_BYTES:
         raise ValueError(
             f"The support vectors take {graph.n_bytes / 2**30:.1f} GB as a dense "

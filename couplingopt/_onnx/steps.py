@@ -5,15 +5,17 @@ from typing import TypeAlias
 import numpy as np
 import onnxruntime
 import pandas as pd
+import sklearn
 from onnx import ModelProto, TensorProto, helper
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 
 from .._base.frames import to_pandas
 from .._base.rows import Data, in_memory
-from .graph import OPSET
+from .graph import OPSET, Tensor
 
 Example: TypeAlias = np.ndarray | pd.DataFrame
 
@@ -35,6 +37,23 @@ def unwrap(model: object) -> tuple[list[BaseEstimator], object]:
         if step not in (None, "passthrough") and not hasattr(step, "fit_resample")
     ]
     return acting + inner, final
+
+
+def pop_scaler(steps: list[BaseEstimator]) -> StandardScaler | None:
+    """Take a final StandardScaler off the steps, for :func:`standardised` to write.
+
+    The usual SVM pipeline then needs no skl2onnx, which can lag behind scikit-learn.
+    """
+    return steps.pop() if steps and type(steps[-1]) is StandardScaler else None
+
+
+def standardised(X: Tensor, scaler: StandardScaler | None) -> Tensor:
+    """Write the scaler's ``transform``, if there is one."""
+    if scaler is not None and scaler.with_mean:
+        X -= scaler.mean_.astype(float)
+    if scaler is not None and scaler.with_std:
+        X /= scaler.scale_.astype(float)
+    return X
 
 
 def read_example(X: Data, steps: list[BaseEstimator]) -> Example:
@@ -87,14 +106,21 @@ def inputs_of(example: Example) -> list[np.ndarray]:
 
 
 def _converted(steps: list[BaseEstimator], example: Example) -> ModelProto:
-    import skl2onnx
+    names = ", ".join(type(step).__name__ for step in steps)
+    try:
+        import skl2onnx
+    except ImportError as error:
+        raise ImportError(
+            f"The steps before the classifier ({names}) need skl2onnx, which does not "
+            f"load beside scikit-learn {sklearn.__version__}: {error}. Upgrade "
+            "skl2onnx, use an earlier scikit-learn, or export the classifier alone."
+        ) from error
 
     chain = Pipeline([(f"step{number}", step) for number, step in enumerate(steps)])
     try:
         model = skl2onnx.to_onnx(chain, example, "couplingopt", target_opset=OPSET)
         open_session(_at_our_opset(model))
     except Exception as error:  # the converters' errors share no base class
-        names = ", ".join(type(step).__name__ for step in steps)
         raise ValueError(
             f"skl2onnx cannot convert the steps before the classifier ({names}): "
             f"{error}\nReplace that step, or export the classifier alone and "

@@ -1,5 +1,7 @@
 """Exported models give, in plain onnxruntime, what the originals give."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,6 +35,12 @@ onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
 X, y = load_iris(return_X_y=True)
+
+
+@pytest.fixture
+def _skl2onnx():
+    """It can lag behind scikit-learn."""
+    pytest.importorskip("skl2onnx", exc_type=ImportError)
 
 
 def run(graph, feeds):
@@ -127,13 +135,14 @@ def test_without_probabilities_the_scores_are_exported(shape, n_classes):
     assert_allclose(scores, model.decision_function(X), atol=1e-9)
 
 
+@pytest.mark.usefixtures("_skl2onnx")
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     "steps",
     [
         [StandardScaler(), "passthrough", PCA(3)],
-        [SimpleImputer(), MinMaxScaler(), SelectKBest(k=3)],
+        [SimpleImputer(), MinMaxScaler(), SelectKBest(k=3), StandardScaler()],
         [make_pipeline(PolynomialFeatures(), StandardScaler()), Normalizer()],
     ],
     ids=["pca", "imputer", "nested"],
@@ -150,6 +159,7 @@ def test_a_search_fitted_on_a_frame():
     assert_exports(search, frame, {"X": X})
 
 
+@pytest.mark.usefixtures("_skl2onnx")
 def test_named_columns_are_inputs_of_their_own():
     frame = pd.DataFrame({"length": X[:, 2], "width": X[:, 3]})
     frame["size"] = np.where(X[:, 0] > 5.8, "large", "small")
@@ -160,6 +170,7 @@ def test_named_columns_are_inputs_of_their_own():
     assert_exports(model, frame, {name: frame[[name]].to_numpy() for name in frame})
 
 
+@pytest.mark.usefixtures("_skl2onnx")
 def test_text_and_a_warning_where_skl2onnx_splits_it_differently():
     words = np.array(["fig", "pear", "plum", "été"])
     picks = np.random.default_rng(0).integers(4, size=(60, 3))
@@ -179,13 +190,30 @@ def test_text_and_a_warning_where_skl2onnx_splits_it_differently():
         (co.SVC(kernel=lambda A, B: A @ B.T), "callable kernel"),
         (co.CouplingClassifier(LogisticRegression(), cv=2), "CouplingClassifier"),
         (svm.SVC(), "couplingopt's SVC"),
-        (make_pipeline(FunctionTransformer(np.log), co.SVC()), "FunctionTransformer"),
     ],
-    ids=["rule", "kernel", "wrapper", "scikit-learn", "step"],
+    ids=["rule", "kernel", "wrapper", "scikit-learn"],
 )
 def test_what_cannot_be_exported_is_named(model, name):
     with pytest.raises(ValueError, match=name):
         co.to_onnx(model.fit(X, y), X[:1])
+
+
+@pytest.mark.usefixtures("_skl2onnx")
+def test_a_step_that_cannot_be_converted_is_named():
+    model = make_pipeline(FunctionTransformer(np.log), co.SVC()).fit(X, y)
+    with pytest.raises(ValueError, match="FunctionTransformer"):
+        co.to_onnx(model, X[:1])
+
+
+@pytest.mark.parametrize("options", [{}, {"with_mean": False}, {"with_std": False}])
+def test_of_all_steps_only_a_standard_scaler_does_without_skl2onnx(
+    options, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "skl2onnx", None)
+    model = make_pipeline(StandardScaler(**options), co.CoupledSVC()).fit(X, y)
+    assert_exports(model, X, atol=1e-9)
+    with pytest.raises(ImportError, match=r"\(PCA\) need skl2onnx"):
+        co.to_onnx(make_pipeline(PCA(), co.SVC()).fit(X, y), X[:1])
 
 
 def test_a_bad_example_or_an_unfitted_model_is_refused():
