@@ -132,8 +132,8 @@ def solve(
     samples, size, guesses = instance.samples, instance.code.n_labels, Guesses()
     if instance.candidates is None:
         solution = run_plan(plan, samples, start)
-        rows, labels = range(samples.size), np.arange(size)[None]
-        guesses.look(instance.rule, samples, solution.status, rows, labels)
+        every_row, labels = range(samples.size), np.arange(size)[None]
+        guesses.look(instance.rule, samples, solution.status, every_row, labels)
         return solution, guesses
     if start is not None:
         start = np.broadcast_to(start, (*samples.shape, size)).reshape(-1, size)
