@@ -36,8 +36,8 @@ class BlockPredictions(ClassifierMixin):
     classes_: np.ndarray
     code_: Code
 
-    # With metadata routing on, weights are wanted unless the user says otherwise.
-    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    # With metadata routing on, these are wanted unless the user says otherwise.
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
     def _scores(self, X: Data) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Probabilities from any binary estimator on any code."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
@@ -114,9 +114,6 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
     >>> model.predict_proba(X[:1]).round(1)
     array([[1., 0., 0.]])
     """
-
-    # With metadata routing on, both are wanted unless the user says otherwise.
-    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
 
     _frozen: Frozen | None
 

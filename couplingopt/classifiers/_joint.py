@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -141,9 +141,6 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     >>> joint.predict_binary(X).sizes["classifier"]
     3
     """
-
-    # With metadata routing on, groups are wanted unless the user says otherwise.
-    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """What the classifiers that hold one set of one-vs-one SVMs have in common."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -39,9 +39,6 @@ class SupportVectorCoupling(CalibratedCoupling):
     cv: Splits
     random_state: int | np.random.RandomState | None
     _machine: Machine
-
-    # With metadata routing on, groups are wanted unless the user says otherwise.
-    __metadata_request__fit: ClassVar = {"groups": True}
 
     @property
     def n_support_(self) -> np.ndarray:

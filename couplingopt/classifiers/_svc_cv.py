@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, product
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -123,9 +123,6 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
     >>> model.cv_results_["weight"].shape
     (2, 2)
     """
-
-    # With metadata routing on, groups are wanted unless the user says otherwise.
-    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,

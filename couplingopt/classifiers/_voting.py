@@ -1,7 +1,7 @@
 """One-vs-one models whose votes are weighted by a softmax."""
 
 import warnings
-from typing import ClassVar, Self, TypedDict
+from typing import Self, TypedDict
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
@@ -119,9 +119,6 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
     >>> model.predict_proba(X[:1]).round(1)
     array([[1., 0., 0.]])
     """
-
-    # With metadata routing on, groups are wanted unless the user says otherwise.
-    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,

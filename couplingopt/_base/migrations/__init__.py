@@ -4,12 +4,12 @@ A migration takes an object's attributes, fitted or not, and returns them in the
 version's layout. It must not call the package's other code, which moves on.
 """
 
-from . import classifiers, games, problems, svm, voting
+from . import classifiers, games, svm, voting
 from .state import Migration, State
 
 # By the version that they read, then by the public class's name.
 MIGRATIONS: dict[int, dict[str, Migration]] = {
-    1: classifiers.FROM_1 | games.FROM_1 | problems.FROM_1 | svm.FROM_1 | voting.FROM_1,
+    1: classifiers.FROM_1 | games.FROM_1 | svm.FROM_1 | voting.FROM_1,
 }
 
 __all__ = ["MIGRATIONS", "State"]
