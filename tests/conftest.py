@@ -1,8 +1,6 @@
-import json
 import os
 import pickle
 import signal
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -51,17 +49,19 @@ def shared():
 
 
 @pytest.fixture
-def load_release():
+def load_release(monkeypatch):
     """Unpickle from tests/release. Only a failure under other versions is excused."""
+    release = Path(__file__).parent / "release"
+    monkeypatch.syspath_prepend(release)  # some pickles name a user's own module
+    from release_versions import differences
 
     def load(path):
-        path = Path(__file__).parent / "release" / path
-        versions = json.loads((path.parent / "versions.json").read_text())
+        path = release / path
         try:
             return pickle.loads(path.read_bytes())
-        except Exception:
-            if changed := [n for n in versions if version(n) != versions[n]]:
-                pytest.skip(f"the pickle needs other versions of {', '.join(changed)}")
+        except Exception as error:
+            if changed := differences(path.parent):
+                pytest.skip(f"the pickle fails with {', '.join(changed)}: {error!r}")
             raise
 
     return load

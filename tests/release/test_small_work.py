@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 import couplingopt as co
 
 SCRIPT = """
-import pickle, sys
+import os, pickle, sys
 import couplingopt as co
 
 def loaded(*names):
@@ -24,9 +24,10 @@ X, y = load_iris(return_X_y=True)
 co.SVC(probability=True).fit(X, y).predict_proba(X)
 loaded("cvxpy", "statsmodels", "numba", "matplotlib", "xarray")
 
-import release_cases
-for name, stored in release_cases.objects():
-    release_cases.answers(name, pickle.loads(pickle.dumps(stored)))
+import release_cases, release_questions
+for name, stored in release_cases.pickles().items():
+    if os.path.exists(f"format_1/{name}.pickle"):  # enough of each kind
+        release_questions.answers(name, pickle.loads(stored))
 with open(sys.argv[1], "rb") as file:
     pickle.load(file).predict_proba(load_digits().data[:1])
 loaded("numba")
