@@ -7,12 +7,12 @@ __version__ = "0.2.0"
 
 # Names load on first use, so that importing the package pulls in no solver.
 _HOMES = {
-    "AlphaDivergence": "._rules.alpha",
-    "BradleyTerry": ".models._bradley_terry",
-    "BradleyTerryResults": ".models._bradley_terry_results",
+    "AlphaDivergence": "._engine.rules.alpha",
+    "BradleyTerry": "._games.model",
+    "BradleyTerryResults": "._games.results",
     "Code": "._codes.code",
     "ConvergenceWarning": ".exceptions",
-    "ConvexRule": "._rules.convex",
+    "ConvexRule": "._declared.convex",
     "CoupledSVC": ".classifiers._svc",
     "CoupledSVCCV": ".classifiers._svc_cv",
     "CouplingClassifier": ".classifiers._coupling",
@@ -22,8 +22,8 @@ _HOMES = {
     "NuSVC": ".classifiers._drop_in",
     "SVC": ".classifiers._drop_in",
     "Status": "._base.status",
-    "VotingFeatureLogit": ".models._voting_logit",
-    "VotingFeatureLogitResults": ".models._voting_logit_results",
+    "VotingFeatureLogit": "._voting.model",
+    "VotingFeatureLogitResults": "._voting.results",
     "VotingFeaturesClassifier": ".classifiers._voting",
     "couple": "._coupling.problem",
     "couple_comparisons": "._coupling.comparisons",
@@ -31,7 +31,7 @@ _HOMES = {
     "read_games": "._io.games",
     "read_predictions": "._io.predictions",
     "to_onnx": "._onnx",
-    "voting_features": "._learning.voting",
+    "voting_features": "._voting.features",
 }
 
 __all__ = [
@@ -68,12 +68,16 @@ if _TYPE_CHECKING:
     from ._coupling.comparisons import couple_comparisons
     from ._coupling.pairs import pairs_from_matrix
     from ._coupling.problem import CouplingProblem, couple
+    from ._declared.convex import ConvexRule
+    from ._engine.rules.alpha import AlphaDivergence
+    from ._games.model import BradleyTerry
+    from ._games.results import BradleyTerryResults
     from ._io.games import read_games
     from ._io.predictions import read_predictions
-    from ._learning.voting import voting_features
     from ._onnx import to_onnx
-    from ._rules.alpha import AlphaDivergence
-    from ._rules.convex import ConvexRule
+    from ._voting.features import voting_features
+    from ._voting.model import VotingFeatureLogit
+    from ._voting.results import VotingFeatureLogitResults
     from .classifiers._coupling import CouplingClassifier
     from .classifiers._drop_in import SVC, NuSVC
     from .classifiers._joint import JointCouplingClassifier
@@ -81,10 +85,6 @@ if _TYPE_CHECKING:
     from .classifiers._svc_cv import CoupledSVCCV
     from .classifiers._voting import VotingFeaturesClassifier
     from .exceptions import ConvergenceWarning, IdentificationWarning
-    from .models._bradley_terry import BradleyTerry
-    from .models._bradley_terry_results import BradleyTerryResults
-    from .models._voting_logit import VotingFeatureLogit
-    from .models._voting_logit_results import VotingFeatureLogitResults
 
 
 def __getattr__(name: str) -> object:

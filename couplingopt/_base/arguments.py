@@ -1,9 +1,13 @@
-"""Checks of the learners' arguments."""
+"""Checks of arguments: choices, numbers, and columns of numbers."""
 
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from .arrays import Floats
+from .containers import Data, as_column, row_index
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -31,3 +35,74 @@ def check_count(name: str, value: Any, minimum: int = 1) -> int:
             f"{name} must be an integer, {minimum} or more, not {value!r}."
         )
     return int(value)
+
+
+def row_error(row: int | np.integer, problem: str) -> ValueError:
+    """Return the error for one row; the command line maps it to a file's line."""
+    return ValueError(f"In row {row} (counting from 0): {problem}")
+
+
+def check_aligned(**columns: Data) -> pd.Index | None:
+    """Refuse columns that would pair up differently by label and by position.
+
+    Returns
+    -------
+    pandas.Index or None
+        The row labels of the first column that has any.
+    """
+    labelled = ((argument, row_index(column)) for argument, column in columns.items())
+    indexes = [(argument, index) for argument, index in labelled if index is not None]
+    for position, (argument, index) in enumerate(indexes):
+        if position and index.equals(indexes[position - 1][1]):
+            continue
+        for other, other_index in indexes[:position]:
+            if (
+                len(index) == len(other_index)
+                and not index.equals(other_index)
+                and set(index) == set(other_index)
+            ):
+                raise ValueError(
+                    f"{other} and {argument} have the same index in different orders. "
+                    "Align them, or pass `.to_numpy()` to pair their rows by position."
+                )
+    return indexes[0][1] if indexes else None
+
+
+def read_numbers(values: Data, argument: str, n_rows: int) -> Floats:
+    """Return one float per row, in a new array; a lone number serves every row."""
+    values = as_column(values)
+    try:
+        cells = np.asarray(values)
+    except ValueError:  # ragged
+        cells = np.fromiter(values, dtype=object)
+    if cells.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"{argument} must be one number, or one for each of the {n_rows} rows; "
+            f"it has shape {cells.shape}."
+        )
+    numbers = np.empty(n_rows)
+    if cells.dtype.kind in "biuf":
+        numbers[:] = cells
+    else:
+        numbers[:] = [_to_float(cell) for cell in cells.flat]
+    if np.ma.isMaskedArray(values):
+        numbers[np.ma.getmaskarray(values)] = np.nan
+    (bad,) = np.nonzero(np.isnan(numbers))
+    if len(bad):
+        cell = np.broadcast_to(cells, n_rows)[bad[0]]
+        raise row_error(
+            bad[0],
+            f"{argument} is missing or not a number ({cell}). Correct it or drop the "
+            "row.",
+        )
+    return numbers
+
+
+def _to_float(cell: Any) -> float:
+    # A time would silently become a count of nanoseconds.
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return np.nan
+    try:
+        return np.nan if np.iscomplexobj(cell) else float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return np.nan

@@ -4,7 +4,7 @@ import warnings
 from functools import partial
 from typing import TYPE_CHECKING
 
-from .interrupts import keeping_ctrl_c
+from .runner import keeping_ctrl_c
 
 if TYPE_CHECKING:
     import cvxpy

@@ -1,10 +1,20 @@
-"""Names and labels as text, for messages and for matching."""
+"""Messages: names and labels as text, and warnings that point at the caller."""
 
+import inspect
+import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import TypeVar
 
 _Item = TypeVar("_Item", bound=Hashable)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into the package, however deep this call lies."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("couplingopt."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

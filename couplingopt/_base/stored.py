@@ -10,7 +10,7 @@ from .migrations import MIGRATIONS, State
 # Raise this, with a migration, when a stored result changes its meaning.
 FORMAT_VERSION = 1
 # The layout of a pickled object's attributes. Version 1 did not record itself.
-STATE_VERSION = 2
+STATE_VERSION = 3
 _VERSION_KEY = "_state_version"
 
 _Class = TypeVar("_Class", bound=type)

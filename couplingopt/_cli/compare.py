@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.datasets import load_digits
 
-from .._backends.choice import choose_backend, using
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
 from .._coupling.problem import CouplingProblem
 from .._io.messages import counted, log
 from .._io.source import source_name
+from .._jit.backend import choose_backend, using
+from .._jit.costs import cost
 from ..classifiers._svc_cv import CoupledSVCCV
 from .console import say, show_notes
 from .datasets import Dataset, load_dataset
@@ -27,7 +28,6 @@ from .methods import BASELINE, build_methods, fit_method
 from .output import Column, standard_output, write_result
 
 _SMALLEST_PROBABILITY = 1e-15
-_NUMPY_SECONDS_PER_OUTPUT = 3e-5
 _N_VERIFIED = 5
 _CHECKED = ["difference", "verified", "reference_converged"]
 _N_PLOTTED = 3
@@ -58,8 +58,8 @@ def run(arguments: Namespace) -> int:
             say(step)
 
     # One back end for all, so that the warm-up compiles just what the methods use.
-    n_outputs = len(data.y_train) * (data.y_train.max() + 1)
-    with using(choose_backend(_NUMPY_SECONDS_PER_OUTPUT * n_outputs)):
+    work = cost("comparison", len(data.y_train), data.y_train.max() + 1)
+    with using(choose_backend(work)):
         announce("Loading the solvers, which the first run may also compile")
         _warm_up(data, arguments)
         methods = build_methods(data, arguments.C, arguments.seed)

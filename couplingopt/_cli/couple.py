@@ -14,6 +14,8 @@ from .._codes.code import FIXED_KINDS, Code
 from .._coupling.comparisons import couple_comparisons
 from .._coupling.labelled import PAIR_COORDS, read_input
 from .._coupling.problem import CouplingProblem
+from .._engine.rules import RULES
+from .._engine.rules.alpha import NAMED_ALPHAS, AlphaDivergence
 from .._io.classifier_columns import names_pairs
 from .._io.form import Row
 from .._io.formats import open_table
@@ -21,8 +23,6 @@ from .._io.identifiers import are_default_names
 from .._io.messages import counted, listing, log, progress, quote
 from .._io.predictions import predictions_in, read_predictions
 from .._io.source import source_name
-from .._rules import RULES
-from .._rules.alpha import NAMED_ALPHAS, AlphaDivergence
 from ..exceptions import ConvergenceWarning
 from .codes import label_order, load_code
 from .comparisons import LongTable, is_long, long_columns, names_comparisons, read_long

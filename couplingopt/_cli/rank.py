@@ -5,14 +5,14 @@ from argparse import Namespace
 import numpy as np
 import pandas as pd
 
+from .._games.model import BradleyTerry
+from .._games.results import BradleyTerryResults
 from .._io.cells import clean
 from .._io.fixtures import GameOptions
 from .._io.games import load_games
 from .._io.messages import counted, listing, log, quote
 from .._io.roles import ROLES
 from .._io.source import source_name
-from ..models._bradley_terry import BradleyTerry
-from ..models._bradley_terry_results import BradleyTerryResults
 from .console import show_notes
 from .files import check_files, plot_file, stated_form
 from .output import Column, standard_output, write_result

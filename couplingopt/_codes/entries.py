@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._base.containers import Data
 from .._base.messages import decoded, listing, repeated
-from .._base.rows import Data
 from .names import Label
 
 MOST_ENTRIES = 2**29
@@ -31,7 +31,7 @@ def unlabel(matrix: Data) -> Unlabelled:
     """Split a DataArray or a frame into its entries, labels and names."""
     if type(matrix) is np.ndarray and not matrix.dtype.names:
         return Unlabelled(matrix)
-    from .._base.frames import plain_names, to_pandas
+    from .._base.containers import plain_names, to_pandas
 
     if set(getattr(matrix, "dims", ())) == {"classifier", "label"}:
         matrix = matrix.transpose("classifier", "label").to_pandas()

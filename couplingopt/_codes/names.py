@@ -76,7 +76,7 @@ def label_coord(labels: Sequence[Label], dim: str = "label") -> "xr.Variable":
     """Return labels as a coordinate. A file holds a mix of types as text."""
     import xarray as xr
 
-    from .._base.indexes import written_as_text
+    from .._base.coordinates import written_as_text
 
     array = label_array(labels)
     return (written_as_text if array.dtype == object else xr.Variable)(dim, array)

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._base.arrays import Floats, Indices, Mask
 from .._codes.code import Code
-from .._rules import RULES
-from .._rules.base import Objective, Rule
-from .._rules.batch import Batch
-from .._rules.constrained import Constrained
-from .._rules.constraints import Constraints, Infeasible
-from .._solvers.chunks import CellError, Rows, Samples, chunk_size, identified
+from .._declared.constrained import Constrained
+from .._declared.constraints import Constraints, Infeasible
+from .._engine.batch import Batch
+from .._engine.chunks import CellError, Rows, Samples, chunk_size, identified
+from .._engine.rules import RULES
+from .._engine.rules.base import Objective, Rule
 from .layouts import ABSENT, BLOCK_CELLS, Layout, arrangement, to_logits
 
 

@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from .._backends.choice import choose_backend
 from .._base.arrays import Floats, Indices
-from .._base.indexes import index_coords, storable
+from .._base.containers import Data
+from .._base.coordinates import index_coords, storable
 from .._base.messages import listing
-from .._base.rows import Data
 from .._codes.code import Code
 from .._codes.names import Label
-from .._rules.alpha import AlphaDivergence
-from .._rules.base import Rule
-from .._rules.stated import RuleArgument, state_rule
-from .._solvers import numpy_seconds
-from .._solvers.chunks import Samples
+from .._declared.stated import RuleArgument, state_rule
+from .._engine.chunks import Samples
+from .._engine.rules.alpha import AlphaDivergence
+from .._engine.rules.base import Rule
+from .._engine.solvers import numpy_seconds
+from .._jit.backend import choose_backend
 from .dataset import solution_dataset
 from .layouts import equal_groups, pieces, places_among_equals, repeated_pairs
 from .long_table import Comparisons, read_comparisons

@@ -10,8 +10,8 @@ from .. import __version__
 from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION
 from .._codes.names import Label, label_coord
-from .._solvers.driver import Plan
-from .._solvers.outcome import Solution
+from .._engine.solvers.driver import Plan
+from .._engine.solvers.outcome import Solution
 
 _LONG_NAMES = {
     "probability": "class probability",

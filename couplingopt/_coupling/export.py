@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._solvers.cvxpy import sample_problem
+from .._engine.solvers.cvxpy import sample_problem
 from .candidates import Instance
 
 if TYPE_CHECKING:

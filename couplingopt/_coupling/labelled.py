@@ -10,9 +10,8 @@ import xarray as xr
 from scipy import sparse
 
 from .._base.arrays import Floats, Indices, Mask
-from .._base.frames import plain_names, row_index, to_pandas
+from .._base.containers import Data, in_memory, plain_names, row_index, to_pandas
 from .._base.messages import decoded, listing
-from .._base.rows import Data, in_memory
 from .._codes.code import Code
 from .._codes.columns import Match, code_of_pairs, match_columns, resolve_code
 from .._codes.names import Label, spellings

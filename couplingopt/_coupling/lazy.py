@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._base.arrays import Floats
-from .._solvers.chunks import CellError, Samples
-from .._solvers.driver import Plan
-from .._solvers.outcome import Solution
+from .._engine.chunks import CellError, Samples
+from .._engine.solvers.driver import Plan
+from .._engine.solvers.outcome import Solution
 from .candidates import Instance
 from .solving import CANDIDATES_CURE, Options, solve
 from .tables import Numbers

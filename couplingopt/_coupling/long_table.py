@@ -9,10 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from .._base.arrays import Floats, Indices, Mask, Selection
-from .._base.frames import plain_names, to_pandas
+from .._base.containers import Data, plain_names, to_pandas
 from .._base.messages import listing
 from .._base.precision import LARGEST_LOGIT
-from .._base.rows import Data
 from .layouts import places_among_equals, to_logits
 
 # How far outside [0, 1] single precision can leave a probability.

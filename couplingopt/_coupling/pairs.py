@@ -7,9 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from .._base.arrays import Floats, Indices, Mask
-from .._base.frames import plain_names, row_index, to_pandas
+from .._base.containers import Data, plain_names, row_index, to_pandas
 from .._base.messages import listing
-from .._base.rows import Data
 from .._codes.code import Code
 from .._codes.names import Label, as_labels, label_coord
 from .._codes.structure import every_pair

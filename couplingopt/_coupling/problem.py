@@ -10,14 +10,14 @@ import numpy as np
 import xarray as xr
 
 from .._base.arrays import Floats, Mask
-from .._base.rows import Data
+from .._base.containers import Data
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION, public
 from .._codes.code import Code
 from .._codes.names import label_coord
-from .._rules.constraints import ConstraintsArgument
-from .._rules.stated import RuleArgument
-from .._solvers.gradient import check_differentiable
+from .._declared.constraints import ConstraintsArgument
+from .._declared.stated import RuleArgument
+from .._engine.solvers.gradient import check_differentiable
 from .candidates import Instance
 from .dataset import free_coords
 from .export import cvxpy_problem

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._backends.choice import choose_backend, using
-from .._backends.interface import Adjoint
 from .._base.arrays import Floats, Mask
 from .._base.precision import SMALLEST_PREDICTION
 from .._base.status import Status
-from .._rules.base import Rule
-from .._rules.batch import Batch
-from .._solvers import numpy_seconds
-from .._solvers.chunks import CellError, Samples, chunk_size
-from .._solvers.gradient import backpropagate_samples
+from .._engine.batch import Batch
+from .._engine.chunks import CellError, Samples, chunk_size
+from .._engine.interface import Adjoint
+from .._engine.rules.base import Rule
+from .._engine.solvers import numpy_seconds
+from .._engine.solvers.gradient import backpropagate_samples
+from .._jit.backend import choose_backend, using
 from .candidates import Instance, Restricted, batches, data_decide
 from .solving import Options, solve
 

@@ -12,11 +12,11 @@ from .._base.messages import listing
 from .._base.status import Status
 from .._codes.code import Code
 from .._codes.names import Label
-from .._rules.base import Objective, Rule
-from .._solvers.chunks import Samples
-from .._solvers.dispatch import Unidentified, default_solver
-from .._solvers.driver import Plan, make_plan, run_plan
-from .._solvers.outcome import Solution
+from .._engine.chunks import Samples
+from .._engine.rules.base import Objective, Rule
+from .._engine.solvers.dispatch import Unidentified, default_solver
+from .._engine.solvers.driver import Plan, make_plan, run_plan
+from .._engine.solvers.outcome import Solution
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .candidates import Instance, batches, data_decide
 

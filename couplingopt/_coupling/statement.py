@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._base.rows import Data, is_lazy
+from .._base.containers import Data, is_lazy
 from .._codes.code import Code
-from .._rules.base import Rule
-from .._rules.constraints import ConstraintsArgument
-from .._rules.stated import RuleArgument, state_rule
-from .._solvers.chunks import CellError, Samples
-from .._solvers.dispatch import check_rule
-from .._solvers.outcome import Solution
+from .._declared.constraints import ConstraintsArgument
+from .._declared.stated import RuleArgument, state_rule
+from .._engine.chunks import CellError, Samples
+from .._engine.rules.base import Rule
+from .._engine.solvers.dispatch import check_rule
+from .._engine.solvers.outcome import Solution
 from .candidates import Instance
 from .dataset import free_coords, result_dataset
 from .labelled import Input, read_candidates, read_input, read_probability, read_weights

@@ -9,9 +9,17 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import DTypeLike, NDArray
 
-from .._base.frames import dimension_index, plain_names, row_index, to_pandas
-from .._base.indexes import index_coords, level_names, match_rows, storable_coords
-from .._base.rows import Data, is_dask_frame, is_lazy
+from .._base.alignment import match_rows
+from .._base.containers import (
+    Data,
+    dimension_index,
+    is_dask_frame,
+    is_lazy,
+    plain_names,
+    row_index,
+    to_pandas,
+)
+from .._base.coordinates import index_coords, level_names, storable_coords
 from .._codes.names import Label
 
 # A NumPy or a dask array of real numbers.

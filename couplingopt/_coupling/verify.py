@@ -6,10 +6,10 @@ import numpy as np
 
 from .._base.arrays import Floats, Mask
 from .._base.status import Status
-from .._rules.base import Formula, Objective
-from .._solvers.chunks import Samples, identified
-from .._solvers.reference import agrees, reference_solver
+from .._engine.chunks import Samples, identified
+from .._engine.rules.base import Formula, Objective
 from .candidates import Instance, batches
+from .reference import agrees, reference_solver
 from .solving import Options, solve_part
 
 # A probability this near to 0 counts as 0.

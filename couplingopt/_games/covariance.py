@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._base.arrays import Floats
-from .._base.sandwich import Units, meat
+from .._inference.sandwich import Units, meat
 from .information import hessian, information
 from .likelihood import Point
 from .linear import GroundedSystem

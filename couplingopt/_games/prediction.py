@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import xlogy
 
+from .._base.arguments import row_error
 from .._base.arrays import Floats
-from .._base.columns import row_error
 from .likelihood import team_log_strengths
 from .rows import Fixtures, Rows, count_games
 from .sides import Name

@@ -8,11 +8,18 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from .._base.arguments import check_aligned, read_numbers, row_error
 from .._base.arrays import Floats, Indices
-from .._base.columns import as_column, check_aligned, read_numbers, row_error
-from .._base.frames import dimension_index, plain_names, row_index, to_pandas
+from .._base.containers import (
+    Data,
+    as_column,
+    dimension_index,
+    in_memory,
+    plain_names,
+    row_index,
+    to_pandas,
+)
 from .._base.messages import listing, repeated
-from .._base.rows import Data, in_memory
 from .sides import Name, read_sides
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._base.arguments import row_error
 from .._base.arrays import Indices, Mask
-from .._base.columns import as_column, row_error
-from .._base.rows import Data
+from .._base.containers import Data, as_column
 
 Name = str | int | float
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .._base.messages import listing
-from .._base.sandwich import CovarianceOptions, independent_units
+from .._inference.sandwich import CovarianceOptions, independent_units
 from .rows import Rows, holds_game
 
 _FEWEST_UNITS = 10

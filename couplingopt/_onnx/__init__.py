@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
     from sklearn.base import BaseEstimator
 
-    from .._base.rows import Data
+    from .._base.containers import Data
 
 
 def to_onnx(model: "BaseEstimator", X: "Data") -> "ModelProto":

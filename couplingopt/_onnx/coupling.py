@@ -4,7 +4,7 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._base.precision import EPSILON, LARGEST_LOGIT
-from .._learning.calibration import Calibration
+from .._calibration.calibration import Calibration
 from .graph import Tensor
 
 

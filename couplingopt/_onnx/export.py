@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.preprocessing import StandardScaler
 
 from .. import __version__
-from .._base.rows import Data, count_rows, in_memory, take
+from .._base.containers import Data, count_rows, in_memory, take
 from .classifier import Exportable, check_exportable, classifier_outputs
 from .graph import Graph, Tensor
 from .steps import (

@@ -13,8 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from .._base.frames import to_pandas
-from .._base.rows import Data, in_memory
+from .._base.containers import Data, in_memory, to_pandas
 from .graph import OPSET, Tensor
 
 Example: TypeAlias = np.ndarray | pd.DataFrame

@@ -7,13 +7,13 @@ others held fixed, and updates the gradient in one batch of kernel rows.
 import numpy as np
 from scipy import sparse
 
-from .._backends.numba.svm_pairs import MAX_CHECKS, solve_block
-from .._backends.numba.svm_rows import Source
-from .._backends.numba.svm_smo import COEF, GRADIENT, HIGH, LOW, SIGN, Limits
 from .._base.arrays import Floats, Indices, Mask
-from .._base.blocks import check_not_abandoned, for_each_chunk
+from .._base.runner import check_not_abandoned, for_each_block
 from .kernel import BLOCK_VALUES, MIN_BLOCK_ROWS, Kernel, Rows, kernel_against
+from .pairs_numba import MAX_CHECKS, solve_block
+from .rows_numba import Source
 from .scoring import MAX_FEATURES_IN_ONE_PASS, weighted_sum
+from .smo_numba import COEF, GRADIENT, HIGH, LOW, SIGN, Limits
 from .workspace import new_workspace, source_of
 
 # A block is solved until its violation has fallen to this share of the pair's.
@@ -82,7 +82,7 @@ class PairKernel:
             total[start:stop] += weighted_sum(self._kernel, vectors, coef, X)
 
         step = min(_CHUNK_VALUES // len(coef), -(-len(targets) // self._n_threads))
-        for_each_chunk(add, len(targets), max(step, MIN_BLOCK_ROWS), self._n_threads)
+        for_each_block(add, len(targets), max(step, MIN_BLOCK_ROWS), self._n_threads)
         return total
 
     def release(self, unwanted: Mask) -> None:
@@ -101,7 +101,7 @@ class PairKernel:
             self._kept[self._slot[some]] = self._against(self._X[some]).T
 
         step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // len(self._slot))
-        for_each_chunk(fill, len(new), step, self._n_threads if len(new) else 1)
+        for_each_block(fill, len(new), step, self._n_threads if len(new) else 1)
 
 
 def solve_by_blocks(

@@ -5,15 +5,14 @@ from itertools import groupby
 
 import numpy as np
 
-from .._backends.choice import choose_backend, run_on
 from .._base.arrays import Floats, Indices
-from .._base.rows import take
+from .._base.containers import take
+from .._jit.backend import run_on
 from .kernel import Rows, apply_kernel, check_finite, expand, spread_of
 from .scoring import (
     Machine,
     PairSums,
     in_one_pass,
-    scoring_seconds,
     suits_one_pass,
     sum_by_pair,
 )
@@ -99,7 +98,6 @@ def _sums(ensemble: Ensemble, X: Rows) -> Floats:
     if not suits_one_pass(ensemble):
         return by_products()
     return run_on(
-        choose_backend(scoring_seconds(ensemble, X.shape[0] * len(gammas))),
         numpy=by_products,
         numba=lambda: in_one_pass(ensemble, gammas, X),
     )

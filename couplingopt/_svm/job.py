@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.arrays import Floats, Indices
-from .._learning.folds import Fold
+from .._calibration.folds import Fold
 from .kernel import Kernel, Rows, is_dense_enough
 from .scoring import Machine
 

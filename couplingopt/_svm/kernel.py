@@ -9,9 +9,9 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import manhattan_distances
 from sklearn.utils import gen_batches
 
-from .._backends.choice import choose_backend, run_on
 from .._base.arrays import Floats
-from .._base.rows import count_rows, take
+from .._base.containers import count_rows, take
+from .._jit.backend import run_on
 
 # Checked rows: an array, a CSR matrix, or whatever a callable kernel takes.
 Rows: TypeAlias = Any
@@ -28,7 +28,6 @@ _LARGEST_TERM = 1e7
 _FEW_DIFFERENCES = 2**15
 # Any smaller, and the products that follow turn subnormal and slow.
 _LOWEST_EXPONENT = -400.0
-_SECONDS_PER_VALUE = 8e-9
 
 
 class Kernel(TypedDict):
@@ -211,12 +210,11 @@ def _decay(distances: Floats, gamma: float, values: Floats) -> None:
         np.exp(values, out=values)
 
     def compiled() -> None:
-        from .._backends.numba.rbf import gaussian
+        from .rbf_numba import gaussian
 
         gaussian(distances.reshape(-1), float(gamma), values.reshape(-1))
 
-    backend = choose_backend(_SECONDS_PER_VALUE * values.size)
-    run_on(backend, numpy=in_numpy, numba=compiled)
+    run_on(numpy=in_numpy, numba=compiled)
 
 
 def _absolute_distances(vectors: Rows, X: Rows) -> Floats:

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.svm import SVC, NuSVC
 
 from .._base.arrays import Floats, Indices
-from .._base.rows import take
-from .._base.tasks import interruptibly, run_tasks
-from .._learning.folds import Fold
-from .._learning.levelling import anchor_rows
+from .._base.containers import take
+from .._base.runner import interruptibly, run_tasks
+from .._calibration.folds import Fold
+from .._calibration.levelling import anchor_rows
 from .job import Job, Trained
 from .kernel import Kernel, Rows, dense, expand, kernel_matrices
 from .scoring import Machine, pairwise_scores, sum_by_pair
@@ -104,7 +105,9 @@ def _fit(
     if not np.array_equal(train, np.arange(len(job.y))):
         X = take(X, train, train if kernel["kernel"] == "precomputed" else None)
     weight = None if job.weight is None else job.weight[train]
-    interruptibly(model.fit, X, job.y[train], sample_weight=weight)
+    # scikit-learn's settings belong to a thread.
+    fit = config_context(**get_config())(model.fit)
+    interruptibly(lambda stop: fit(X, job.y[train], sample_weight=weight))
     # Alone among SVC's models, the one for two labels favours the second.
     sign = -1.0 if len(model.classes_) == 2 else 1.0
     return {

@@ -5,6 +5,7 @@ The shape of the problem alone decides between LIBSVM and our own trainer.
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, product
 from typing import Any
 
@@ -14,13 +15,14 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, NuSVC
 
-from .._backends.choice import Backend, choose_backend, run_on, using
-from .._base.rows import count_rows, take
+from .._base.containers import count_rows, take
+from .._calibration.folds import Fold
+from .._calibration.held_out import HeldOut
+from .._calibration.levelling import narrow_columns, tilted_columns
+from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
-from .._learning.folds import Fold
-from .._learning.held_out import HeldOut
-from .._learning.levelling import narrow_columns, tilted_columns
-from .._learning.training_set import TrainingSet
+from .._jit.backend import choose_backend, run_on, using
+from .._jit.costs import cost
 from . import libsvm
 from .job import Job, Trained
 from .kernel import Kernel, Rows, dense, is_dense_enough, resolve_gamma, spread_of
@@ -115,7 +117,7 @@ def _fit(
     backend = choose_backend(
         training_seconds(job.X, len(Cs) * len(gammas) * (1 + len(folds)))
     )
-    results = _train(job, Cs, gammas, backend if _suits_trainer(job) else "numpy")
+    results = _train(job, Cs, gammas)
     code = Code.one_vs_one(data.labels) if folds else None
     for gamma, _ in product(gammas, Cs):
         with using(backend):
@@ -135,7 +137,7 @@ def training_seconds(X: Rows, n_fits: int) -> float:
         length = 8 * X.nnz / n_rows
     elif isinstance(X, np.ndarray) and X.shape != (n_rows, n_rows):  # no kernel matrix
         length = X.size / n_rows
-    return n_fits * (1e-3 + (6e-9 + 2e-10 * length) * n_rows**2)
+    return cost("svm_fit", n_fits, n_rows, length)
 
 
 def _check_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -203,17 +205,16 @@ def _suits_trainer(job: Job) -> bool:
     return job.shares_matrix or is_dense_enough(job.X) or not tiny_pairs
 
 
-def _train(
-    job: Job, Cs: Sequence[float], gammas: Sequence[float], backend: Backend
-) -> Iterator[Trained]:
+def _train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Trained]:
     def compiled() -> Iterator[Trained]:
         from . import trainer
 
         results = trainer.train(job, Cs, gammas)
         return chain([next(results)], results)  # compiles here, where it can fall back
 
+    by_libsvm = partial(libsvm.train, job, Cs, gammas)
     yield from run_on(
-        backend, numpy=lambda: libsvm.train(job, Cs, gammas), numba=compiled
+        numpy=by_libsvm, numba=compiled if _suits_trainer(job) else by_libsvm
     )
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .._backends.choice import choose_backend, run_on
 from .._base.arrays import Floats, Indices, frozen
-from .._base.blocks import for_each_chunk
-from .._base.rows import count_rows
+from .._base.runner import for_each_block
+from .._jit.backend import run_on
+from .._jit.costs import cost
 from .kernel import (
     BLOCK_VALUES,
     MIN_BLOCK_ROWS,
@@ -65,7 +65,6 @@ def pairwise_scores(machine: PairSums, X: Rows) -> Floats:
         scores = dense(X @ machine["coef"].T)
     elif suits_one_pass(machine):
         scores = run_on(
-            choose_backend(scoring_seconds(machine, count_rows(X))),
             numpy=by_products,
             numba=lambda: in_one_pass(machine, [machine["gamma"]], X),
         )
@@ -79,7 +78,8 @@ def scoring_seconds(machine: PairSums, n_rows: int) -> float:
     """Estimate the NumPy time, of scoring that many rows, that compiling can save."""
     if machine["kernel"] != "rbf":
         return 0.0
-    return 6e-9 * n_rows * (len(machine["support"]) + len(machine["intercept"]))
+    shape = len(machine["support"]), len(machine["intercept"])
+    return cost("gaussian_scores", n_rows, *shape)
 
 
 def weighted_sum(kernel: Kernel, vectors: Rows, coef: Floats, X: Rows) -> Floats:
@@ -159,7 +159,7 @@ def suits_one_pass(basis: Basis) -> bool:
 
 def in_one_pass(machines: PairSums, gammas: ArrayLike, X: Rows) -> Floats:
     """Return the sums (n, S·M) of one Gaussian machine or several, by compiled code."""
-    from .._backends.numba.rbf import gaussian_pair_scores
+    from .rbf_numba import gaussian_pair_scores
 
     vectors, gammas = frozen(dense(machines["vectors"])), frozen(gammas)
     edges = np.cumsum([0, *machines["n_support"]])
@@ -174,5 +174,5 @@ def in_one_pass(machines: PairSums, gammas: ArrayLike, X: Rows) -> Floats:
         )
 
     step = max(MIN_BLOCK_ROWS, 16 * BLOCK_VALUES // max(edges[-1], 1))
-    for_each_chunk(fill, len(scores), step)
+    for_each_block(fill, len(scores), step)
     return scores

@@ -10,11 +10,9 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from .._backends.numba import svm_pairs
-from .._backends.numba.svm_pairs import INTERCEPT, SHIFT, STEPS, VIOLATION
-from .._backends.numba.svm_smo import COEF, Limits
 from .._base.arrays import Floats, Indices, Mask
-from .._base.blocks import check_not_abandoned, for_each_chunk, interruptibly
+from .._base.runner import check_not_abandoned, for_each_block, interruptibly
+from . import pairs_numba as svm_pairs
 from .decomposition import PairKernel, solve_by_blocks
 from .job import Job, Trained
 from .kernel import (
@@ -25,7 +23,9 @@ from .kernel import (
     kernel_against,
     kernel_matrices,
 )
+from .pairs_numba import INTERCEPT, SHIFT, STEPS, VIOLATION
 from .scoring import Machine, pairwise_scores
+from .smo_numba import COEF, Limits
 from .workspace import new_table, new_workspace, source_of
 
 # Beyond this a fold could keep a trace of the held-out rows from a warm start.
@@ -104,7 +104,7 @@ def _solve(job: Job, fits: _Fits) -> None:
         def run(start: int, _: int) -> None:
             interruptibly(partial(solve, np.ascontiguousarray(chosen[start::threads])))
 
-        for_each_chunk(run, threads, 1, threads)
+        for_each_block(run, threads, 1, threads)
 
     if whole.any():
         solve = partial(_solve_whole, fits, sizes[whole].max())
@@ -192,7 +192,7 @@ def _collect(job: Job, fits: _Fits, c: int) -> Trained:
         test = job.folds[fold].test
         scores[job.span(fold)] = pairwise_scores(machine(fold + 1), fits.X[test])
 
-    for_each_chunk(score, len(job.folds), 1, job.n_threads if job.folds else 1)
+    for_each_block(score, len(job.folds), 1, job.n_threads if job.folds else 1)
     stalled = reports[..., VIOLATION][failed & ~timed_out]
     return Trained(
         machine(0),

@@ -4,11 +4,11 @@ from math import prod
 
 import numpy as np
 
-from .._backends.numba import svm_rows
-from .._backends.numba.svm_rows import STRIDE, Cache, Source
-from .._backends.numba.svm_smo import TABLE_ROWS, Workspace
 from .._base.arrays import Floats, frozen
+from . import rows_numba as svm_rows
 from .kernel import Kernel
+from .rows_numba import STRIDE, Cache, Source
+from .smo_numba import TABLE_ROWS, Workspace
 
 _KINDS: dict[object, int] = {
     "precomputed": svm_rows.GRAM,

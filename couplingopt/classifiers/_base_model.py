@@ -13,8 +13,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
 from .._base.arrays import Floats, Indices
+from .._base.containers import Data, take
 from .._base.precision import SMALLEST_PREDICTION
-from .._base.rows import Data, take
 
 Signs = NDArray[np.int8]
 

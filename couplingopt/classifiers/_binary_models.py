@@ -14,13 +14,13 @@ from sklearn.svm import NuSVC
 from sklearn.utils import check_random_state, get_tags
 
 from .._base.arrays import Floats, Indices
-from .._base.rows import Data, count_rows, take
-from .._base.tasks import run_tasks
+from .._base.containers import Data, count_rows, take
+from .._base.runner import run_tasks
+from .._calibration.folds import Fold, Seed
+from .._calibration.held_out import HeldOut
+from .._calibration.levelling import anchor_rows, levels, narrow_columns, tilted_columns
+from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
-from .._learning.folds import Fold, Seed
-from .._learning.held_out import HeldOut
-from .._learning.levelling import anchor_rows, levels, narrow_columns, tilted_columns
-from .._learning.training_set import TrainingSet
 from ._base_model import (
     Signs,
     check_scores,

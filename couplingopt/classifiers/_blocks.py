@@ -11,12 +11,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._backends.choice import choose_backend, using
-from .._base.blocks import for_each_chunk
-from .._base.frames import to_pandas
-from .._base.rows import Data, count_rows, in_memory, library, take
+from .._base.containers import Data, count_rows, in_memory, library, take, to_pandas
+from .._base.runner import for_each_block
 from .._codes.code import Code
 from .._codes.names import label_array
+from .._jit.backend import choose_backend, using
 
 # A block of rows holds about this many logits, so working memory is some tens of MB
 # and Ctrl-C is heard between blocks.
@@ -35,6 +34,7 @@ class BlockPredictions(ClassifierMixin):
 
     classes_: np.ndarray
     code_: Code
+    _keeps_kernels: ClassVar = False
 
     # With metadata routing on, these are wanted unless the user says otherwise.
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
@@ -176,7 +176,7 @@ class BlockPredictions(ClassifierMixin):
         if n_rows > 1:
             seconds = self._scoring_seconds(n_rows)
             seconds += self._coupling_seconds(n_rows) if couples else 0.0
-        with using(choose_backend(seconds)):
+        with using(choose_backend(seconds, keep_loaded=self._keeps_kernels)):
             if n_rows <= step:
                 return function(X)
             first = function(take(X, slice(0, step)))
@@ -190,7 +190,7 @@ class BlockPredictions(ClassifierMixin):
                     whole[start:stop] = part
 
             n_threads = min(effective_n_jobs(getattr(self, "n_jobs", None)), n_rows)
-            for_each_chunk(fill, n_rows, step, n_threads)
+            for_each_block(fill, n_rows, step, n_threads)
         return joined
 
     def _with_fitted_columns(self, X: Data) -> Data:

@@ -1,12 +1,12 @@
 """What the classifiers that calibrate out-of-fold scores have in common."""
 
 from .._base.arrays import Floats
-from .._base.rows import Data
+from .._base.containers import Data
+from .._calibration.calibration import Calibration, fit_calibration
+from .._calibration.held_out import HeldOut
+from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
-from .._learning.calibration import Calibration, fit_calibration
-from .._learning.held_out import HeldOut
-from .._learning.training_set import TrainingSet
-from .._rules import RuleLike
+from .._engine.rules import RuleLike
 from ._predictions import CoupledPredictions
 
 

@@ -8,18 +8,18 @@ from sklearn.utils import Tags, check_array, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base.arrays import Floats
-from .._base.rows import Data, in_memory
+from .._base.containers import Data, in_memory
 from .._base.stored import public
-from .._codes.code import Code
-from .._learning.calibration import choose_rule
-from .._learning.folds import Seed, Splits
-from .._learning.training_set import (
+from .._calibration.calibration import choose_rule
+from .._calibration.folds import Seed, Splits
+from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
     check_square,
     read_training_set,
 )
-from .._rules import RuleLike
+from .._codes.code import Code
+from .._engine.rules import RuleLike
 from ._base_model import (
     check_base_estimator,
     check_scores,

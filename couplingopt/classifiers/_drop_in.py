@@ -9,9 +9,9 @@ import numpy as np
 from sklearn import svm
 
 from .._base.stored import public
-from .._learning.folds import Splits
-from .._learning.training_set import ClassWeight
-from .._rules import RuleLike
+from .._calibration.folds import Splits
+from .._calibration.training_set import ClassWeight
+from .._engine.rules import RuleLike
 from .._svm.kernel import Rows
 from .._svm.machine import SVC_PARAMETERS
 from ._drop_in_base import DropInBase

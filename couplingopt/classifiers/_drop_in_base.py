@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.arguments import check_choice
 from .._base.arrays import Floats
-from .._base.rows import Data, in_memory
-from .._learning.held_out import HeldOut
-from .._learning.training_set import ClassWeight, TrainingSet, read_training_set
+from .._base.containers import Data, in_memory
+from .._calibration.held_out import HeldOut
+from .._calibration.training_set import ClassWeight, TrainingSet, read_training_set
 from .._svm.kernel import resolve_gamma
 from .._svm.machine import check_rows
 from ._support_vectors import SupportVectorCoupling

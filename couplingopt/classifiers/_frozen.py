@@ -19,13 +19,13 @@ from sklearn.svm import SVC, NuSVC
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base.arrays import Floats, Indices
+from .._base.containers import Data, take
 from .._base.messages import listing
-from .._base.rows import Data, take
+from .._calibration.folds import Fold, within_memory
+from .._calibration.held_out import HeldOut
+from .._calibration.training_set import TrainingSet
 from .._codes.code import Code, code_for_labels
 from .._codes.names import label_array
-from .._learning.folds import Fold, within_memory
-from .._learning.held_out import HeldOut
-from .._learning.training_set import TrainingSet
 from ..exceptions import IdentificationWarning
 from ._base_model import (
     Signs,

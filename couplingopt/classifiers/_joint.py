@@ -9,32 +9,28 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._backends.choice import choose_backend, using
 from .._base.arguments import check_choice, check_count, check_non_negative
-from .._base.rows import Data, in_memory
+from .._base.containers import Data, in_memory
 from .._base.stored import public
-from .._codes.code import Code
-from .._learning.boundary import RuleLike, probability_floor
-from .._learning.calibration import choose_rule
-from .._learning.folds import Fold, Seed
-from .._learning.joint_losses import CoupledLoss, couple_logits
-from .._learning.joint_penalty import choose_joint_penalty
-from .._learning.joint_training import (
-    LinearFit,
-    Stopping,
-    Trainer,
-    check_trainable,
-)
-from .._learning.softmax_penalty import PenaltyPath, no_path
-from .._learning.training_set import (
+from .._calibration.boundary import RuleLike, probability_floor
+from .._calibration.calibration import choose_rule
+from .._calibration.folds import Fold, Seed
+from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
     check_square,
     read_training_set,
 )
-from .._solvers import Solution
+from .._codes.code import Code
+from .._engine.solvers import Solution
+from .._jit.backend import choose_backend, using
+from .._jit.costs import cost
+from .._joint.losses import CoupledLoss, couple_logits
+from .._joint.penalty import choose_joint_penalty
+from .._joint.training import LinearFit, Stopping, Trainer, check_trainable
 from .._svm.features import choose_landmarks, kernel_expansion, orthonormal_basis
 from .._svm.kernel import Basis, Rows, resolve_gamma
+from .._voting.softmax_penalty import PenaltyPath, no_path
 from ..exceptions import ConvergenceWarning
 from ._predictions import CoupledPredictions
 
@@ -42,7 +38,6 @@ _KERNELS = ("linear", "rbf", "poly", "precomputed")
 _PENALTY_FOLDS = 5
 # How often a typical fit couples the rows, by ``joint`` and by whether it searches.
 _PASSES = {(False, False): 1, (False, True): 10, (True, False): 50, (True, True): 300}
-_SECONDS_PER_KERNEL_VALUE = 6e-9
 
 
 @public
@@ -307,7 +302,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     def _scoring_seconds(self, n_rows: int) -> float:
         if self._kernel is None or self._kernel["kernel"] != "rbf":
             return 0.0
-        return _SECONDS_PER_KERNEL_VALUE * n_rows * len(self._kernel["support"])
+        return cost("gaussian_scores", n_rows, len(self._kernel["support"]), 0)
 
     def _check_rows(self, X: Data) -> Rows:
         return check_array(

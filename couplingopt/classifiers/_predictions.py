@@ -10,16 +10,16 @@ import numpy as np
 from scipy.special import expit
 
 from .._base.arrays import Floats
-from .._base.rows import Data, in_memory
+from .._base.containers import Data, in_memory
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
+from .._calibration.calibration import Calibration, final_log_probability
 from .._codes.names import as_labels, label_coord
-from .._learning.calibration import Calibration, final_log_probability
-from .._rules import RuleLike
-from .._solvers import numpy_seconds
-from .._solvers.direct import direct_probability
-from .._solvers.driver import make_plan, solve_arrays
-from .._solvers.outcome import Solution
+from .._engine.rules import RuleLike
+from .._engine.solvers import numpy_seconds
+from .._engine.solvers.direct import direct_probability
+from .._engine.solvers.driver import make_plan, solve_arrays
+from .._engine.solvers.outcome import Solution
 from ..exceptions import ConvergenceWarning
 from ._blocks import BlockPredictions
 
@@ -58,7 +58,7 @@ class CoupledPredictions(BlockPredictions):
         """
         import xarray as xr
 
-        from .._base.indexes import row_coords
+        from .._base.coordinates import row_coords
 
         X = in_memory(X)
         (values,) = self._map_blocks(
@@ -87,7 +87,7 @@ class CoupledPredictions(BlockPredictions):
             temperature or blending: the one that ``loss``, ``gap`` and ``status``
             describe.
         """
-        from .._base.indexes import row_coords
+        from .._base.coordinates import row_coords
         from .._coupling.dataset import result_dataset
 
         def couple_block(block: Data) -> list[np.ndarray]:

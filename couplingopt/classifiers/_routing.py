@@ -21,8 +21,8 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
-from .._base.rows import Data
-from .._learning.training_set import TrainingSet
+from .._base.containers import Data
+from .._calibration.training_set import TrainingSet
 from ._base_model import last_step
 
 _OWN = ("sample_weight", "groups")

@@ -8,16 +8,16 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._backends.choice import choose_backend, using
 from .._base.arrays import Floats
-from .._base.rows import Data
+from .._base.containers import Data
+from .._calibration.calibration import choose_rule
+from .._calibration.folds import Splits
+from .._calibration.held_out import HeldOut
+from .._calibration.training_set import TrainingSet, check_square
 from .._codes.code import Code
-from .._learning.calibration import choose_rule
-from .._learning.folds import Splits
-from .._learning.held_out import HeldOut
-from .._learning.training_set import TrainingSet, check_square
-from .._rules import RuleLike
-from .._solvers import numpy_seconds
+from .._engine.rules import RuleLike
+from .._engine.solvers import numpy_seconds
+from .._jit.backend import choose_backend, using
 from .._svm.kernel import Rows
 from .._svm.machine import (
     Machine,

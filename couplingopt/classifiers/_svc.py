@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._base.rows import Data, in_memory
+from .._base.containers import Data, in_memory
 from .._base.stored import public
-from .._learning.folds import Splits
-from .._learning.training_set import ClassWeight, read_training_set
-from .._rules import RuleLike
+from .._calibration.folds import Splits
+from .._calibration.training_set import ClassWeight, read_training_set
+from .._engine.rules import RuleLike
 from .._svm.kernel import Rows
 from .._svm.machine import SVC_PARAMETERS, check_rows
 from ._support_vectors import SupportVectorCoupling

@@ -12,23 +12,23 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._backends.choice import choose_backend, using
 from .._base.arrays import Floats
-from .._base.blocks import for_each_chunk
-from .._base.rows import Data, count_rows, in_memory, take
+from .._base.containers import Data, count_rows, in_memory, take
+from .._base.runner import for_each_block
 from .._base.stored import public
-from .._codes.code import Code
-from .._learning.blend_fit import HeldOutLoss
-from .._learning.calibration import (
+from .._calibration.blend_fit import HeldOutLoss
+from .._calibration.calibration import (
     Calibrated,
     choose_rule,
     fit_calibration_out_of_fold,
 )
-from .._learning.folds import Fold, Seed, Splits
-from .._learning.held_out import HeldOut
-from .._learning.stacking import fit_stack, merge, stacked_log_probability
-from .._learning.training_set import TrainingSet, check_square, read_training_set
-from .._solvers.direct import direct_probability
+from .._calibration.folds import Fold, Seed, Splits
+from .._calibration.held_out import HeldOut
+from .._calibration.stacking import fit_stack, merge, stacked_log_probability
+from .._calibration.training_set import TrainingSet, check_square, read_training_set
+from .._codes.code import Code
+from .._engine.solvers.direct import direct_probability
+from .._jit.backend import choose_backend, using
 from .._svm.ensemble import KERNELS_WITH_GAMMA, ensemble_scores, join
 from .._svm.machine import (
     Machine,
@@ -48,9 +48,6 @@ if TYPE_CHECKING:
 _Kernel: TypeAlias = str | Callable[[Data, Data], Data]
 
 _BLOCK_LOGITS = 2**18
-# Only compiled code lets a stack keep up with a single SVC, so it is chosen for work
-# this many times smaller than usual. One row never uses it.
-_HASTE = 30
 
 
 class _Setting(NamedTuple):
@@ -342,14 +339,17 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
                 self._stack, coupled, logits, self.code_
             )
 
-        for_each_chunk(fill, len(log_p), max(8, _BLOCK_LOGITS // self._slopes.size))
+        for_each_block(fill, len(log_p), max(8, _BLOCK_LOGITS // self._slopes.size))
         return log_p
+
+    # Only compiled code lets a stack keep up with one SVC, and its fit has loaded that.
+    _keeps_kernels = True
 
     def _scoring_seconds(self, n_rows: int) -> float:
         return scoring_seconds(self._ensemble, n_rows)
 
     def _coupling_seconds(self, n_rows: int) -> float:
-        n_rows *= _HASTE * len(self._weights)
+        n_rows *= len(self._weights)
         return super()._coupling_seconds(n_rows) + self._scoring_seconds(n_rows)
 
     def __sklearn_tags__(self) -> Tags:

@@ -11,22 +11,17 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base.arguments import check_choice, check_non_negative
 from .._base.arrays import Floats, Indices
-from .._base.rows import Data, in_memory, take
+from .._base.containers import Data, in_memory, take
 from .._base.stored import public
-from .._codes.code import Code
-from .._learning.feature_map import FeatureMap, Features, check_features
-from .._learning.folds import Fold, Seed, Splits, make_folds
-from .._learning.held_out import HeldOut
-from .._learning.softmax import log_probability
-from .._learning.softmax_fit import SoftmaxFit, fit_softmax
-from .._learning.softmax_penalty import choose_penalty, no_path, row_counts
-from .._learning.training_set import (
+from .._calibration.folds import Fold, Seed, Splits, make_folds
+from .._calibration.held_out import HeldOut
+from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
     check_square,
     read_training_set,
 )
-from .._learning.voting_design import SEPARATION, STRUCTURES, VotingDesign
+from .._codes.code import Code
 from .._svm.machine import (
     SVC_PARAMETERS,
     Machine,
@@ -35,6 +30,11 @@ from .._svm.machine import (
     pairwise_scores,
     scoring_seconds,
 )
+from .._voting.design import SEPARATION, STRUCTURES, VotingDesign
+from .._voting.feature_map import FeatureMap, Features, check_features
+from .._voting.softmax import log_probability
+from .._voting.softmax_fit import SoftmaxFit, fit_softmax
+from .._voting.softmax_penalty import choose_penalty, no_path, row_counts
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._base_model import (
     Signs,

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from .._base.arrays import Indices
-from .._base.columns import as_column
+from .._base.containers import as_column
 
 
 def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:

@@ -13,8 +13,7 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from .._base.arrays import Floats
-from .._base.columns import as_column
-from .._base.rows import Data
+from .._base.containers import Data, as_column
 from ._common import axes, label_positions, literal
 
 _GRID_POINTS = 250

@@ -10,9 +10,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from .._base.alignment import align_columns
 from .._base.arrays import Floats, Indices
-from .._base.columns import as_column, check_aligned
-from .._base.rows import Data
+from .._base.containers import Data, as_column
 from ._common import axes, label_positions, literal
 
 _DIAGONAL = "couplingopt-diagonal"
@@ -67,7 +67,7 @@ def plot_reliability(
     if n_bins < 1:
         raise ValueError(f"n_bins must be at least 1, not {n_bins}.")
     if label is not None and np.ndim(as_column(probability)) == 1:
-        check_aligned(y=y, probability=probability)
+        y = _on_rows_of(probability, y)
         y, probability, labels = _against_the_rest(y, probability, label, labels)
         values, truth, _ = _probabilities_and_truth(y, probability, labels)
         column: np.intp | Indices = np.intp(1)
@@ -109,6 +109,11 @@ def plot_reliability(
     return ax
 
 
+def _on_rows_of(probability: Data, y: Data) -> Data:
+    columns, _ = align_columns({"probability": probability, "y": y}, strict=False)
+    return columns["y"]
+
+
 def _against_the_rest(
     y: ArrayLike, probability: Data, label: Hashable, labels: ArrayLike | None
 ) -> tuple[Indices, Floats, list[int]]:
@@ -138,7 +143,7 @@ def _probabilities_and_truth(
         carried = probability["label"].values
     elif isinstance(probability, pd.DataFrame):
         carried = probability.columns
-    check_aligned(y=y, probability=probability)
+    y = _on_rows_of(probability, y)
     y, probability = as_column(y), as_column(probability)
     if carried is None and isinstance(probability, pd.DataFrame):
         # Other libraries name every column with text, which may or may not be a label.

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from ._common import axes, literal
 
 if TYPE_CHECKING:
-    from ..models._bradley_terry_results import BradleyTerryResults
+    from .._games.results import BradleyTerryResults
 
 
 def plot_strengths(

@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 
 import couplingopt as co
-from couplingopt._backends.choice import using
+from couplingopt._jit.backend import using
 
 IRIS = load_iris(return_X_y=True)
 CLASSES = pytest.mark.parametrize("name", ["SVC", "NuSVC"])

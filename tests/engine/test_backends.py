@@ -10,13 +10,14 @@ from coupling_cases import CODES, OBJECTIVES, noisy_logits, noisy_predictions
 from numpy.testing import assert_allclose, assert_array_equal
 
 import couplingopt as co
-from couplingopt._backends import choice, table
-from couplingopt._backends.choice import choose_backend, run_on, using
-from couplingopt._rules import RULES
-from couplingopt._rules.quadratic import Quadratic
-from couplingopt._solvers import numpy_seconds, solve_arrays
-from couplingopt._solvers.direct import direct_probability
-from couplingopt._solvers.gradient import backpropagate
+from couplingopt._engine import table
+from couplingopt._engine.rules import RULES
+from couplingopt._engine.rules.quadratic import Quadratic
+from couplingopt._engine.solvers import numpy_seconds, solve_arrays
+from couplingopt._engine.solvers.direct import direct_probability
+from couplingopt._engine.solvers.gradient import backpropagate
+from couplingopt._jit import backend as choice
+from couplingopt._jit.backend import choose_backend, run_on, using
 
 PAIRS = co.Code.one_vs_one(4).matrix
 # Beyond the usual ones: those that take another path in one back end.
@@ -98,7 +99,7 @@ def test_nor_on_how_the_starts_are_sliced(monkeypatch, code_name):
     code = CODES[code_name]
     z, weights = awkward_input(code, 2)
     whole, _ = solved("numpy", z, code, "hellinger", weights)
-    monkeypatch.setattr("couplingopt._backends.split._MOST_ENTRIES", 400)
+    monkeypatch.setattr("couplingopt._engine.split._MOST_ENTRIES", 400)
     sliced, _ = solved("numpy", z, code, "hellinger", weights)
     assert_array_equal(sliced.log_probability, whole.log_probability)
 
@@ -166,12 +167,13 @@ def forgiven(monkeypatch):
 
 
 def _missing(monkeypatch):
-    module = "couplingopt._backends.numba.pairwise_divergence"
+    module = "couplingopt._engine.numba.pairwise_divergence"
     monkeypatch.setitem(sys.modules, module, None)
 
 
 def _not_compiling(monkeypatch):
-    from couplingopt._backends.numba import compilation, pairwise_divergence
+    from couplingopt._engine.numba import pairwise_divergence
+    from couplingopt._jit import compilation
 
     def untypable(*arguments):
         return open(arguments)
@@ -197,14 +199,15 @@ def test_numpy_takes_over_with_one_warning(monkeypatch, damage):
 def test_any_error_in_an_import_is_a_failure_of_numba_but_not_one_in_a_run(
     monkeypatch, tmp_path
 ):
-    with pytest.raises(ZeroDivisionError):
-        run_on("numba", numpy=lambda: "plain", numba=lambda: 1 / 0)
+    with using("numba"), pytest.raises(ZeroDivisionError):
+        run_on(numpy=lambda: "plain", numba=lambda: 1 / 0)
     (tmp_path / "misfit.py").write_text("import sys\nsys.internals")
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.warns(RuntimeWarning, match="AttributeError.*internals"):
-        answer = run_on(
-            "numba", numpy=lambda: "plain", numba=lambda: __import__("misfit")
-        )
+    with (
+        using("numba"),
+        pytest.warns(RuntimeWarning, match="AttributeError.*internals"),
+    ):
+        answer = run_on(numpy=lambda: "plain", numba=lambda: __import__("misfit"))
     assert answer == "plain"
 
 

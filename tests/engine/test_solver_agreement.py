@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 import couplingopt as co
-from couplingopt._backends.choice import using
+from couplingopt._jit.backend import using
 
 SOLVERS = ["closed_form", "newton", "em", "mm", "cvxpy", "scipy"]
 
@@ -120,7 +120,7 @@ def test_a_failed_reference_solve_reads_as_unverified(monkeypatch):
 def test_references_never_call_a_kernel(monkeypatch):
     convex, local = weighted_problem("kl", "dense"), weighted_problem("kl", "sparse")
     results = convex.solve(), local.solve()
-    monkeypatch.delattr("couplingopt._backends.table.Method.solve")
+    monkeypatch.delattr("couplingopt._engine.table.Method.solve")
     assert convex.verify(results[0]).verified.all()
     assert local.verify(results[1]).verified.all()
 

@@ -21,7 +21,7 @@ from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import couplingopt as co
 from couplingopt._games import covariance
-from couplingopt.models import _bradley_terry_inference
+from couplingopt._games import inference as _bradley_terry_inference
 
 pytestmark = pytest.mark.filterwarnings("error::couplingopt.IdentificationWarning")
 

@@ -10,9 +10,9 @@ from scipy import sparse
 from sklearn.datasets import make_classification
 from sklearn.svm import SVC, NuSVC
 
-from couplingopt._backends.choice import using
-from couplingopt._learning.folds import Fold
-from couplingopt._learning.training_set import read_training_set
+from couplingopt._calibration.folds import Fold
+from couplingopt._calibration.training_set import read_training_set
+from couplingopt._jit.backend import using
 from couplingopt._svm.machine import (
     check_rows,
     fit_pairwise_svm,

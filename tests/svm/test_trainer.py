@@ -17,9 +17,9 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from sklearn.svm import SVC
 
 import couplingopt as co
-from couplingopt._backends.choice import using
-from couplingopt._learning.folds import Fold
-from couplingopt._learning.training_set import read_training_set
+from couplingopt._calibration.folds import Fold
+from couplingopt._calibration.training_set import read_training_set
+from couplingopt._jit.backend import using
 from couplingopt._svm.machine import check_rows, fit_grid, fit_pairwise_svm
 
 # With so small a cache, a pair of over 128 rows is solved by blocks.

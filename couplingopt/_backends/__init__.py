@@ -1,1 +1,0 @@
-"""The arithmetic under the fast solvers, in NumPy and in numba."""

@@ -1,1 +1,0 @@
-"""The numba code, and nothing else."""

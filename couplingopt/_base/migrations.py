@@ -1,0 +1,116 @@
+"""The one place where an earlier release's pickled state is brought up to date.
+
+A migration takes an object's attributes, fitted or not, and returns them in the next
+version's layout. It must not call the package's other code, which moves on.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+State = dict[str, Any]
+
+_COMPLEMENTS = {"sign": 1.0, "margin": None, "soft": 0.0}
+
+
+def _coupling_classifier(state: State) -> State:
+    if "estimators_" not in state:
+        return state
+    # Every model had its row's +1 side as its class 1, and none was frozen.
+    signs = np.ones(len(state["estimators_"]), np.int8)
+    return state | {"_signs": signs, "_frozen": None}
+
+
+def _coupled_svc(state: State) -> State:
+    state.pop("n_support_", None)  # a property reads it from the machine
+    return state
+
+
+def _bradley_terry(state: State) -> State:
+    """Let the merged fixtures stand for the rows, which version 1 did not keep."""
+    rows = dict(state.pop("_games"))
+    rows["ground"] = rows.pop("at_home").astype(float)
+    rows |= {"exog": np.empty((len(rows["a"]), 0)), "exog_names": []}
+    rows |= {"exog_is_named": False, "index": None, "draws": None}
+    return state | {"_rows": rows, "_has_input": False, "_ties": "half"}
+
+
+def _bradley_terry_results(state: State) -> State:
+    if errors := state.get("_errors"):
+        state["_errors"] = {
+            "params": errors["params"],
+            "strength": errors["strength"],
+            "effects": np.array([errors["home"]]),
+        }
+    options = _plain_covariance()
+    return state | {"_options": options, "_kept_covariance": None, "use_t": False}
+
+
+def _joint_classifier(state: State) -> State:
+    if "classes_" not in state:
+        return state
+    path = {"penalty": np.empty(0), "log_loss": np.empty(0)}
+    return state | {"penalty_": state["penalty"], "cv_results_": path}
+
+
+def _voting_classifier(state: State) -> State:
+    if "classes_" not in state:
+        return state
+    models = state["_models"]
+    if "estimators" in models:  # each had its +1 side as class 1
+        models = models | {"signs": np.ones(len(models["estimators"]), np.int8)}
+    return state | {"_models": models, "_complement": _COMPLEMENTS[state["_features"]]}
+
+
+def _voting_logit(state: State) -> State:
+    return state | {
+        "_complement": _COMPLEMENTS[state["features"]],
+        "freq_weights": None,
+        "_row_index": None,
+    }
+
+
+def _voting_results(state: State) -> State:
+    """Keep the stored estimates and errors, and note that they are not identified."""
+    state = state | {
+        "_is_identified": False,
+        "_options": _plain_covariance(),
+        "_cluster_df": np.nan,
+    }
+    if "_inference" in state:
+        covariance, n_params = state["_inference"]
+        is_weight = ~state["params"].index.str.startswith("intercept[")
+        shrinkage = covariance[is_weight][:, is_weight] * state["model"].penalty
+        shrinkage *= state["nobs"]
+        state["_inference"] = {
+            "covariance": covariance,
+            "bread": covariance,
+            "score": np.zeros(len(covariance)),
+            "n_params": n_params,
+            "test_df": n_params + shrinkage.trace() - np.sum(shrinkage**2),
+            "fixed": np.empty((len(covariance), 0)),
+            "undetermined": np.empty((len(covariance), 0)),
+        }
+    return state
+
+
+def _plain_covariance() -> State:
+    corrections = {"use_correction": True, "df_correction": True}
+    return {"cov_type": "nonrobust", "groups": None, **corrections}
+
+
+# By the version that they read, then by the public class's name.
+MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
+    1: {
+        "BradleyTerry": _bradley_terry,
+        "BradleyTerryResults": _bradley_terry_results,
+        "CoupledSVC": _coupled_svc,
+        "CouplingClassifier": _coupling_classifier,
+        "JointCouplingClassifier": _joint_classifier,
+        "VotingFeatureLogit": _voting_logit,
+        "VotingFeatureLogitResults": _voting_results,
+        "VotingFeaturesClassifier": _voting_classifier,
+    },
+    2: {},
+}

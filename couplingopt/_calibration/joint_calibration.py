@@ -1,0 +1,107 @@
+"""The sigmoids and the temperature, trained through the coupling.
+
+Classifier m's logit becomes exp(s + u_m)·z_m + v_m, where z is Platt's logit. Priors
+draw each u and v to zero, so the sigmoids move together unless the data insist.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize
+
+from .._base.arrays import Floats
+from .._codes.code import Code
+from .._engine.rules import RuleLike
+from .._engine.solvers import solve_arrays
+from .._engine.solvers.gradient import backpropagate
+from .blend import Blend
+from .blend_fit import MIN_SHARPNESS, HeldOutLoss, fit_temperature
+from .held_out import HeldOut
+
+# Prior precisions of one over the temperature and s, then of each u and each v.
+_SHARED_PRECISION = 1.0
+_STRETCH_PRECISION = 30.0
+_SHIFT_PRECISION = 3.0
+
+
+def fit_jointly(
+    held_out: HeldOut,
+    code: Code,
+    rule: RuleLike,
+    slope: Floats,
+    intercept: Floats,
+    *,
+    floor: float,
+    n_jobs: int | None = None,
+) -> tuple[Floats, Floats, Blend]:
+    """Return new slopes and intercepts, and the temperature that goes with them."""
+    loss = HeldOutLoss(held_out, code.n_labels)
+    platt = held_out.scores * slope + intercept
+    size = code.n_classifiers
+
+    def couple(logits: Floats) -> tuple[Floats, Floats]:
+        p = solve_arrays(logits, code, rule, logits=True, n_jobs=n_jobs).probability
+        return p, np.log(np.maximum(p, floor))
+
+    def unpack(parameters: Floats) -> tuple[float, Floats, Floats]:
+        own, shift = parameters[2:].reshape(2, size)
+        return parameters[0], np.exp(parameters[1] + own), shift
+
+    def objective(parameters: Floats) -> tuple[float, Floats]:
+        sharpness, stretch, shift = unpack(parameters)
+        logits = platt * stretch + shift
+        p, log_p = couple(logits)
+        values = log_p.T[loss.seen]
+        value, residual = loss(sharpness * values)
+        cotangent = np.zeros_like(p)
+        cotangent[:, loss.seen] = sharpness * residual.T
+        by_logit = backpropagate(logits, code, rule, p, cotangent * (p > floor))
+        by_stretch = np.einsum("nm,nm->m", by_logit, platt) * stretch
+        shared = np.vdot(residual, values), by_stretch.sum()
+        return value, np.r_[shared, by_stretch, by_logit.sum(axis=0)]
+
+    precision = np.repeat(
+        [_SHARED_PRECISION, _STRETCH_PRECISION, _SHIFT_PRECISION], [2, size, size]
+    )
+    prior = np.zeros_like(precision)
+    prior[0] = 1.0
+    p, log_p = couple(platt)
+    start = prior * fit_temperature(held_out, log_p)["weights"]
+    # Roughly, each doubtful row informs the shared values and a few of the others.
+    doubtful = held_out.weight @ (1 - p.max(axis=1) ** (1 / start[0].clip(1)))
+    curvature = doubtful * np.repeat([1, 1 / size], [2, 2 * size])
+    best = minimize_near(prior, precision, objective, start, curvature)
+    _, stretch, shift = unpack(best)
+    return slope * stretch, intercept * stretch + shift, {"weights": best[:1]}
+
+
+def minimize_near(
+    prior: Floats,
+    precision: Floats,
+    objective: Callable[[Floats], tuple[float, Floats]],
+    start: Floats,
+    curvature: Floats,
+) -> Floats:
+    """Minimise ``objective`` plus a Gaussian prior; the first parameter is positive.
+
+    ``curvature`` estimates the diagonal of the objective's Hessian, so that the
+    tolerance is roughly in standard errors.
+    """
+    scale = 1 / np.sqrt(precision + curvature)
+
+    def penalised(scaled: Floats) -> tuple[float, Floats]:
+        parameters = scaled * scale
+        value, gradient = objective(parameters)
+        by_prior = precision * (parameters - prior)
+        value += float(by_prior @ (parameters - prior)) / 2
+        return value, (gradient + by_prior) * scale
+
+    result = minimize(
+        penalised,
+        start / scale,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(MIN_SHARPNESS / scale[0], None)] + [(None, None)] * (len(start) - 1),
+        options={"gtol": 1e-3, "ftol": 1e-15, "maxiter": 100, "maxcor": 20},
+    )
+    return result.x * scale

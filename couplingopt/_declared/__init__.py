@@ -1,0 +1,1 @@
+"""Problems that users declare: constraints, priors and losses of their own."""

@@ -1,0 +1,254 @@
+"""A loss of the user's own, written in cvxpy."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.arrays import Floats, Indices, Mask
+from .._base.stored import public
+from .._codes.structure import Structure
+from .._engine.batch import Batch
+from .._engine.rules.abilities import Ability
+from .._engine.rules.base import CvxpyForm, Objective
+from .bounds import MOST_ROUNDS, NEARBY, LowerBound
+from .constraints import Constraints
+from .curved import jacobian, value_of
+from .statements import with_subgradients
+
+if TYPE_CHECKING:
+    import cvxpy
+
+LossFunction = Callable[
+    [Floats, "cvxpy.Expression", "cvxpy.Expression"], "cvxpy.Expression"
+]
+
+# Tangents are taken at least this far inside, where a logarithm has a slope.
+_INSIDE = 1e-11
+
+
+@public
+@dataclass(frozen=True)
+class ConvexRule:
+    """The rule that minimises Σ w·ℓ(r, q⁺, q⁻) over the simplex, for your convex ℓ.
+
+    cvxpy solves one sample at a time. The minimiser need not be unique, so
+    :meth:`CouplingProblem.verify` compares losses, and not probabilities.
+
+    Parameters
+    ----------
+    function : callable
+        ``function(r, plus, minus)`` returns the M classifiers' losses, as a convex
+        cvxpy expression. ``r`` is one sample's predictions, as a NumPy array of
+        probabilities. ``plus`` and ``minus`` are cvxpy expressions: the sums of p over
+        each classifier's two sides. All three follow the code's rows. A classifier
+        that abstains has ½ in each, and its loss is ignored. To pickle the rule, use
+        a function defined at the top of a module.
+    name : str, default "convex"
+        The result's ``rule``.
+
+    Notes
+    -----
+    The gap is proven by tangents of the loss. Where cvxpy can give none, the gap is
+    NaN, and a sample that cvxpy solved has the status ``LOCAL``.
+
+    Examples
+    --------
+    >>> import couplingopt as co
+    >>> import cvxpy as cp
+    >>> def absolute(r, plus, minus):
+    ...     return cp.abs(cp.multiply(1 - r, plus) - cp.multiply(r, minus))
+    >>> rule = co.ConvexRule(absolute, name="absolute")
+    >>> co.couple([0.625, 5 / 7, 0.6], "ovo", rule=rule).probability.values.round(3)
+    array([0.5, 0.3, 0.2])
+    """
+
+    function: LossFunction
+    name: str = "convex"
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ValueError(
+                "ConvexRule needs a function of (r, plus, minus) that returns a cvxpy "
+                f"expression; got a {type(self.function).__name__}."
+            )
+        if not isinstance(self.name, str) or not self.name:
+            raise ValueError(f"name must be some text, not {self.name!r}.")
+
+
+class OwnLoss(Objective):
+    """The definition behind a :class:`ConvexRule`.
+
+    Column a of a batch is the code's row ``places[a]``, reversed where ``flipped``.
+    """
+
+    has_unique_minimiser = False
+    is_smooth = is_symmetric = False
+    unit = 1.0  # what the user's terms are divided by
+
+    def __init__(self, settings: ConvexRule, places: Indices, flipped: Mask) -> None:
+        self.function, self.name = settings.function, settings.name
+        self.n_rows, self.places, self.flipped = len(places), places, flipped
+
+    def abilities(self, structure: Structure) -> set[Ability]:
+        return {Ability.LOSS, Ability.CONVEX_FORM}
+
+    def restrict(self, labels: Indices, rows: Indices) -> Self:
+        rule = copy.copy(self)
+        rule.places, rule.flipped = self.places[rows], self.flipped[rows]
+        return rule
+
+    def term_size(self, batch: Batch) -> Floats:
+        samples = (batch.take([i]) for i in range(len(batch)))
+        return np.array([SampleLoss(self, sample).variation() for sample in samples])
+
+    def with_terms_divided(self, exponent: int) -> Self:
+        rule = copy.copy(self)
+        rule.unit = self.unit * 2.0**exponent
+        return rule
+
+    def loss(self, batch: Batch, p: NDArray[np.inexact]) -> Floats:
+        return np.array(
+            [SampleLoss(self, batch.take([i])).value(p[i].real) for i in range(len(p))]
+        )
+
+    def optimality(self, batch: Batch, p: Floats) -> Floats:
+        simplex = Constraints.none(batch.structure.n_labels)
+        return np.array(
+            [self.gap_within(batch.take([i]), p[i], simplex) for i in range(len(p))]
+        )
+
+    def gap_within(self, sample: Batch, p: Floats, constraints: Constraints) -> float:
+        loss = SampleLoss(self, sample)
+        if not np.isfinite(value := loss.value(p)):
+            return np.inf
+        model, gap = loss.lower_bound(constraints, p), np.inf
+        enough = 1e-9 * min(loss.weights.sum(), loss.size(p))
+        for _ in range(MOST_ROUNDS):
+            bound, point = model.lowest()
+            gap = min(gap, value - bound)
+            if point is None or gap <= enough:
+                break
+            gain = value - loss.value(p + 0.1 * (point - p))
+            if gain > 0.01 * gap and not constraints.curved:
+                break  # p is far from the best, and its gap near the truth
+            nearby = p + NEARBY * (point - p)
+            model.add(loss.tangents(nearby))
+            model.add_constraints_at(nearby)
+        # A bound above the loss shows a wrong subgradient, which proves nothing.
+        return gap if gap >= -1e-7 * loss.size(p) else np.inf
+
+    def cvxpy_form(self, sample: Batch) -> CvxpyForm:
+        import cvxpy as cp
+
+        loss = SampleLoss(self, sample)
+        p = cp.Variable(sample.structure.n_labels, name="probability", nonneg=True)
+        links = [q == side @ p for q, side in zip(loss.sums, loss.sides, strict=True)]
+        weights = cp.Parameter(self.n_rows, nonneg=True)
+
+        def assign(r: Floats, w: Floats, prior: Floats) -> None:
+            weights.value = np.bincount(self.places, w, self.n_rows)
+
+        objective = cp.Minimize(weights @ loss.terms)
+        return CvxpyForm(objective, [cp.sum(p) == 1, *links], p, assign, False)
+
+
+class SampleLoss:
+    """The user's losses for one sample, in the order of the code's rows."""
+
+    def __init__(self, rule: OwnLoss, sample: Batch) -> None:
+        import cvxpy as cp
+
+        n_rows, structure, w = rule.n_rows, sample.structure, sample.w[0, 0]
+        heard = w > 0
+        places, flipped = rule.places[heard], rule.flipped[heard]
+        r = np.full(n_rows, 0.5)
+        r[places] = np.where(flipped, *sample.r[0, ::-1][:, heard])
+        matrix = structure.matrix[heard] * np.where(flipped, -1, 1)[:, None]
+        # As Σp = 1, a side of halves has the sum ½.
+        self.sides = np.full((2, n_rows, structure.n_labels), 0.5)
+        self.sides[:, places] = matrix > 0, matrix < 0
+        self.weights = np.zeros(n_rows)
+        self.weights[rule.places] = w
+        self.sums = [
+            cp.Variable(n_rows, name, nonneg=True) for name in ("plus", "minus")
+        ]
+        terms = self._checked(rule.function(r, *self.sums), rule.name)
+        self.terms = terms if rule.unit == 1 else terms / rule.unit
+
+    def _checked(self, terms: object, name: str) -> cvxpy.Expression:
+        import cvxpy as cp
+
+        n_rows, start = len(self.weights), f"The function of ConvexRule {name!r}"
+        if not isinstance(terms, cp.Expression):
+            raise ValueError(
+                f"{start} must return a cvxpy expression, not a {type(terms).__name__}."
+                " Use cvxpy's functions on plus and minus, such as cp.multiply."
+            )
+        if terms.size != n_rows:
+            raise ValueError(
+                f"{start} must return one loss for each of the {n_rows} classifiers, "
+                f"not an expression of shape {terms.shape}. Leave the sum out, and "
+                "multiply elementwise with cp.multiply."
+            )
+        if not terms.is_convex():
+            raise ValueError(
+                f"{start} returned a loss that is not convex by cvxpy's rules (DCP). "
+                "A ratio such as plus / (plus + minus) is not: multiply it out."
+            )
+        if any(all(v is not q for q in self.sums) for v in terms.variables()):
+            raise ValueError(f"{start} may use no variables but plus and minus.")
+        return cp.vec(with_subgradients(terms), order="F")
+
+    @np.errstate(all="ignore")
+    def _terms_at(self, sums: Floats) -> Floats:
+        for variable, value in zip(self.sums, sums, strict=True):
+            variable.value = value
+        return np.where(self.weights > 0, value_of(self.terms), 0.0)
+
+    def value(self, p: Floats) -> float:
+        """Return the loss at one point."""
+        if np.isnan(p).any():
+            return np.nan
+        return float(self.weights @ self._terms_at(self.sides @ p.clip(0)))
+
+    def size(self, p: Floats) -> float:
+        """Return how large the terms are at p and at the uniform vector."""
+        points = self.sides @ p.clip(0), self.sides.mean(axis=2)
+        sizes = np.abs([self._terms_at(sums) for sums in points])
+        return float(self.weights @ np.where(np.isfinite(sizes), sizes, 0).sum(axis=0))
+
+    def variation(self) -> float:
+        """Return how much a typical term changes with its two sums; 1 if unknown."""
+        points = np.array([(0.9, 0.1), (0.1, 0.9), (0.5, 0.5), (0.1, 0.1)])
+        ones = np.ones(len(self.weights))
+        terms = np.array([self._terms_at(np.outer(point, ones)) for point in points])
+        ranges = np.ptp(terms[:, np.isfinite(terms).all(axis=0)], axis=0)
+        return float(np.median(ranges[ranges > 0])) if ranges.any() else 1.0
+
+    @np.errstate(all="ignore")
+    def _tangents_at(self, sums: Floats) -> Floats:
+        offset, tangents = self._terms_at(sums), np.zeros(self.sides.shape[1:])
+        for variable, value, side in zip(self.sums, sums, self.sides, strict=True):
+            slopes = jacobian(self.terms, variable)
+            offset, tangents = offset - slopes @ value, tangents + slopes @ side
+        return tangents + offset[:, None]
+
+    def tangents(self, p: Floats) -> Floats:
+        """Return each term's tangent next to p, by its values at the corners."""
+        return self._tangents_at((self.sides @ p).clip(_INSIDE, 1 - _INSIDE))
+
+    def lower_bound(self, constraints: Constraints, p: Floats) -> LowerBound:
+        """Start a bound with tangents on every side of p."""
+        model, sums = LowerBound(constraints, self.weights), self.sides @ p
+        for signs in ((1, -1), (-1, 1), (1, 1), (-1, -1)):
+            step = NEARBY * np.array(signs)[:, None] * np.sqrt(sums + NEARBY**2)
+            nearby = np.maximum(sums + step, 0.5 * sums)
+            model.add(self._tangents_at(nearby.clip(_INSIDE, 1 - _INSIDE)))
+        model.add_constraints_at(p)
+        return model

@@ -1,0 +1,168 @@
+"""SciPy under constraints: sequential quadratic programming on the stated loss."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize
+from scipy.special import softmax
+
+from .._base.arrays import Floats
+from .._engine.batch import Batch
+from .constrained import Constrained
+from .polytope import Polytope, log_ratios
+
+_MOST_RESTARTS = 8
+_LEAST_PROBABILITY = 1e-14
+# The last solve sees the loss through this magnification.
+_ZOOM = 1e4
+
+
+class _Found(NamedTuple):
+    x: Floats
+    n_iter: int
+
+
+def attempts(
+    rule: Constrained, sample: Batch, log_start: Floats, max_iter: int
+) -> Iterator[tuple[Floats, int]]:
+    """Yield p and the iterations so far, and on request start afresh from there."""
+    task = _Task(rule, sample)
+    p = rule.constraints.toward(softmax(log_start)[None], 0.999)[0].clip(1e-12)
+    x, n_iter = np.log(p) if task.in_logs else p, 0
+    # At a kink SLSQP zigzags, and more steps gain less than the tangents do.
+    most = 10 + 2 * len(p) if task.curved else 200
+    for _ in range(_MOST_RESTARTS):
+        for solve in (task.solve, task.polish):
+            x, steps = solve(x, min(max_iter - n_iter, most))
+            n_iter += steps
+        yield task.probability(x), n_iter
+        if n_iter >= max_iter:
+            break
+        task.remember_tangents()
+
+
+class _Task:
+    """One sample's problem in x, which is p, or log p where only odds matter."""
+
+    def __init__(self, rule: Constrained, sample: Batch) -> None:
+        self.rule, self.sample, self.curved = rule, sample, rule.constraints.curved
+        self.in_logs = rule.depends_on_pair_odds(sample.structure)
+        linear = rule.constraints.linear
+        self.unit = sample.total_weight[0] + rule.prior(linear.n_labels).sum()
+        is_tight = linear.interior.is_tight
+        self.loose = Polytope(linear.rows[~is_tight], is_tight[~is_tight])
+        # SLSQP needs its equalities to be independent, so pivoting picks some.
+        self.tight = linear.rows[is_tight]
+        if is_tight.any():
+            factor, order = linalg.qr(self.tight.T, mode="r", pivoting=True)
+            self.tight = self.tight[order[: (np.abs(factor.diagonal()) > 1e-11).sum()]]
+        self._seen: list[Floats] = []
+
+    def probability(self, x: Floats) -> Floats:
+        """Return the p that x stands for."""
+        shares = softmax(x) + 1e-200 if self.in_logs else x.clip(_LEAST_PROBABILITY)
+        return shares / shares.sum()
+
+    def remember_tangents(self) -> None:
+        """Keep the tangents met so far, which show SLSQP every side of a kink."""
+        if self._seen:
+            distinct = np.unique(np.vstack(self._seen).round(13), axis=0)
+            self.loose, self._seen = self.loose.with_rows(distinct), []
+
+    def _chain(self, p: Floats, by_p: Floats) -> Floats:
+        """Turn derivatives in p into derivatives in x."""
+        centred = by_p - (by_p @ p)[..., None]
+        return centred * p if self.in_logs else centred
+
+    def _gradient(self, x: Floats) -> Floats:
+        p = self.probability(x)
+        return self._chain(p, self.rule.gradient(self.sample, p)) / self.unit
+
+    def _rows(self, rows: Floats, x: Floats) -> tuple[Floats, Floats]:
+        """Return linear rows' values and slopes; in logs, as the log of a ratio."""
+        if self.in_logs:
+            return log_ratios(rows, self.probability(x))
+        return rows @ x, rows
+
+    def _values(self, x: Floats) -> Floats:
+        values = self._rows(self.loose.rows, x)[0]
+        if self.curved:
+            return np.append(
+                values, self.curved.values(self.probability(x)).clip(max=1e6)
+            )
+        return values
+
+    def _slopes(self, x: Floats) -> Floats:
+        slopes = self._rows(self.loose.rows, x)[1]
+        if self.curved:
+            p = self.probability(x)
+            self._seen.append(tangents := self.curved.tangents(p))
+            return np.vstack([slopes, self._chain(p, np.nan_to_num(tangents))])
+        return slopes
+
+    def solve(self, x: Floats, max_iter: int) -> _Found:
+        """Minimise the loss from x."""
+
+        def loss(y: Floats) -> tuple[float, Floats]:
+            value = self.rule.loss(self.sample, self.probability(x + y)[None])[0]
+            return value / self.unit, self._gradient(x + y)
+
+        return self._run(loss, x, 1.0, max_iter)
+
+    def polish(self, x: Floats, max_iter: int) -> _Found:
+        """Go on where the loss stops resolving, by integrating its gradient."""
+        here = self._gradient(x)
+
+        def change(y: Floats) -> tuple[float, Floats]:
+            there = self._gradient(x + y / _ZOOM)
+            return _ZOOM * float((here + there) @ y) / 2, _ZOOM * there
+
+        found = self._run(change, x, _ZOOM, min(max_iter, 30))
+        p, moved = self.probability(x), self.probability(found.x)
+        before, after = self.rule.loss(self.sample.take([0, 0]), np.stack([p, moved]))
+        breach = self.rule.constraints.violation(np.stack([p, moved]))
+        is_better = after <= before + self.unit * (1e-13 + 1e3 * breach[0])
+        return found if is_better and breach[1] <= breach[0] + 1e-12 else _Found(x, 0)
+
+    @np.errstate(all="ignore")
+    def _run(
+        self,
+        objective: Callable[[Floats], tuple[float, Floats]],
+        x: Floats,
+        zoom: float,
+        max_iter: int,
+    ) -> _Found:
+        """Minimise over y, for the point x + y/zoom."""
+        ones = np.ones(len(x))
+        limits = [
+            {
+                "type": "eq",
+                "fun": lambda y: np.append(
+                    zoom * self._rows(self.tight, x + y / zoom)[0], y.sum()
+                ),
+                "jac": lambda y: np.vstack(
+                    [self._rows(self.tight, x + y / zoom)[1], ones]
+                ),
+            }
+        ]
+        if self.curved or len(self.loose.rows):
+            limits.append(
+                {
+                    "type": "ineq",
+                    "fun": lambda y: -zoom * self._values(x + y / zoom),
+                    "jac": lambda y: -self._slopes(x + y / zoom),
+                }
+            )
+        lowest = np.minimum(_LEAST_PROBABILITY - x, 0) * zoom
+        fit = optimize.minimize(
+            objective,
+            0 * x,
+            jac=True,
+            method="SLSQP",
+            bounds=None if self.in_logs else optimize.Bounds(lowest, np.inf),
+            constraints=limits,
+            options={"ftol": 1e-14, "maxiter": max(max_iter, 0)},
+        )
+        moved = x + fit.x / zoom
+        return _Found(moved if np.isfinite(moved).all() else x, fit.nit)

@@ -1,0 +1,1 @@
+"""Each rule beside its kernels, and the solvers: arrays in, arrays out."""

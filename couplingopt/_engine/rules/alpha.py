@@ -1,0 +1,294 @@
+"""Ikeda's α-divergence rules."""
+
+import copy
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._base.arrays import Floats, Indices, Mask
+from ..._base.precision import SMALLEST_NORMAL
+from ..._base.stored import public
+from ..._codes.structure import Structure
+from ..batch import Batch
+from . import alpha_cvxpy
+from .abilities import Ability
+from .base import CvxpyForm, Objective, linear_gap
+from .prior import Pseudocount, checked_pseudocount, counts_by_label, describe
+
+NAMED_ALPHAS = {-1.0: "kl", 0.0: "hellinger", 1.0: "reverse_kl"}
+
+# Below this mass, floating point no longer holds the ratio of a row's two sides.
+_UNDERFLOW = 1e-290
+
+
+@public
+@dataclass(frozen=True)
+class AlphaDivergence:
+    """The rule that minimises Σ w·D_α[r; ρ] − Σ μ·log p over the simplex.
+
+    Here r is a classifier's prediction, and ρ = q⁺/(q⁺ + q⁻) is the prediction that
+    p implies, q⁺ and q⁻ being the sums of p over the classifier's two sides.
+
+    Parameters
+    ----------
+    alpha : float
+        From −1 to 1. The rules ``"kl"``, ``"hellinger"`` and ``"reverse_kl"`` are
+        −1, 0 and 1.
+    pseudocount : float, mapping or sequence, default 0
+        μ, in the units of the weights: one number for all the labels, or one for each,
+        by label or in the code's order. It acts as that many observations of the
+        label. Any positive value keeps the label's probability above zero; 1e-3 to
+        1e-2 suits a dense code.
+    mass_weighted : bool, default False
+        Multiply each term by q⁺ + q⁻. That makes the problem convex on every code.
+        It is another estimator on codes with zeros, and the same on full ones.
+
+    Examples
+    --------
+    >>> import couplingopt as co
+    >>> rule = co.AlphaDivergence(0.5, pseudocount=0.01)
+    >>> co.couple([0.9, 0.6, 0.1], "ovr", rule=rule).probability.values.round(3)
+    array([0.669, 0.292, 0.04 ])
+    """
+
+    alpha: float
+    pseudocount: Pseudocount = 0.0
+    mass_weighted: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.alpha, Real) or not -1 <= self.alpha <= 1:
+            raise ValueError(f"alpha must be from -1 to 1, not {self.alpha!r}.")
+        if self.mass_weighted not in (True, False):
+            raise ValueError(
+                f"mass_weighted must be True or False, not {self.mass_weighted!r}."
+            )
+        object.__setattr__(self, "alpha", float(self.alpha))
+        object.__setattr__(self, "pseudocount", checked_pseudocount(self.pseudocount))
+        object.__setattr__(self, "mass_weighted", bool(self.mass_weighted))
+
+    def __hash__(self) -> int:
+        counts = self.pseudocount
+        key = frozenset(counts.items()) if isinstance(counts, dict) else counts
+        return hash((self.alpha, key, self.mass_weighted))
+
+
+def box_cox(power: float, log_ratio: NDArray[np.inexact]) -> NDArray[np.inexact]:
+    """Return (ratioᵖᵒʷᵉʳ − 1)/power, which tends to the logarithm."""
+    return np.expm1(power * log_ratio) / power if power else log_ratio
+
+
+class Divergence(Objective):
+    """The definition behind an :class:`AlphaDivergence`; s, t = (1 ∓ α)/2."""
+
+    is_nonnegative = True
+
+    def __init__(
+        self, settings: AlphaDivergence, labels: Sequence[Hashable] = ()
+    ) -> None:
+        self.s, self.t = (1 - settings.alpha) / 2, (1 + settings.alpha) / 2
+        given = settings.pseudocount
+        self._set_counts(
+            np.array([given])
+            if isinstance(given, float)
+            else counts_by_label(given, labels)
+        )
+        self.mass_weighted = settings.mass_weighted
+        parts = [NAMED_ALPHAS.get(settings.alpha, f"alpha={settings.alpha}")]
+        parts += [f"pseudocount={describe(self._counts)}"] if self.pseudocount else []
+        self.name = ", ".join(parts + ["mass_weighted"] * self.mass_weighted)
+
+    def _set_counts(self, counts: Floats) -> None:
+        """Take one pseudocount for each label, or a single one for all."""
+        self._counts, self.pseudocount = counts, float(counts.max())
+        self.has_full_prior = bool(counts.all())
+        self.is_symmetric = len(counts) == 1
+
+    def _with_counts(self, counts: Floats) -> Self:
+        rule = copy.copy(self)
+        rule._set_counts(counts)
+        return rule
+
+    def prior(self, n_labels: int) -> Floats:
+        return np.full(n_labels, self._counts)
+
+    def restrict(self, labels: Indices, rows: Indices) -> Self:
+        return (
+            self._with_counts(self._counts[labels]) if len(self._counts) > 1 else self
+        )
+
+    def _with_prior_links(self, structure: Structure) -> Structure:
+        """Add a row between each label that has a pseudocount and the next such."""
+        counted = np.flatnonzero(self.prior(structure.n_labels))
+        if len(counted) < 2:
+            return structure
+        links = np.diff(np.eye(structure.n_labels, dtype=np.int8)[counted], axis=0)
+        return Structure(np.vstack([structure.matrix, links]))
+
+    def identifies(self, structure: Structure, answered: Mask) -> Mask:
+        if self.has_full_prior:
+            return np.ones(len(answered), dtype=bool)
+        linked = self._with_prior_links(structure)
+        added = linked.n_classifiers - structure.n_classifiers
+        if added:
+            answered = np.pad(answered, ((0, 0), (0, added)), constant_values=True)
+        return linked.identifies(answered)
+
+    def confounded(self, structure: Structure) -> list[list[int]]:
+        if self.has_full_prior or not structure.confounded:
+            return []
+        return self._with_prior_links(structure).confounded
+
+    def abilities(self, structure: Structure) -> set[Ability]:
+        offered = super().abilities(structure)
+        # With a pseudocount, the projections stand still at α = 1.
+        if structure.is_full and not (self.pseudocount and self.s == 0):
+            offered.add(Ability.PROJECTIONS)
+        if self.s == 1 and (structure.is_full or not self.mass_weighted):
+            offered.add(Ability.LIKELIHOOD)
+        return offered
+
+    def code_kind(self, structure: Structure) -> str:
+        if structure.is_one_vs_rest:
+            return "one_vs_rest"
+        return "pairs" if self.depends_on_pair_odds(structure) else "general"
+
+    def in_units_of(self, exponent: int) -> Self:
+        if not (self.pseudocount and exponent):
+            return self
+        scaled = np.ldexp(self._counts, -exponent).clip(SMALLEST_NORMAL)
+        return self._with_counts(np.where(self._counts > 0, scaled, 0.0))
+
+    def needs_both_sides(self, structure: Structure) -> bool:
+        # Otherwise the row's term is constant, or infinite, and not just its factor.
+        return self.s == 1 or structure.is_full or not self.mass_weighted
+
+    def is_convex_in_p(self, structure: Structure) -> bool:
+        return self.mass_weighted or structure.is_full
+
+    def depends_on_pair_odds(self, structure: Structure) -> bool:
+        if structure.is_full:  # two labels
+            return structure.is_one_vs_one and self.s == 1
+        return structure.is_pairwise and not self.mass_weighted
+
+    def is_bradley_terry(self, structure: Structure) -> bool:
+        """Tell whether this is KL on pairs, which is convex in log p."""
+        return self.s == 1 and self.depends_on_pair_odds(structure)
+
+    def is_convex(self, structure: Structure) -> bool:
+        return self.is_convex_in_p(structure) or self.is_bradley_terry(structure)
+
+    def _divergence(self, r: Floats, rho: NDArray[np.inexact]) -> NDArray[np.inexact]:
+        """Return D_α as (n, 1, M), in a form that divides by at least a half."""
+        log_ratio = np.log(r / rho)
+        if self.s > 0.5:
+            cross = np.where(rho == 0, -r / self.t, r * box_cox(self.t, -log_ratio))
+            by_side = (rho - r - cross) / self.s
+        else:
+            cross = np.where(rho == 0, 0, rho * box_cox(self.s, log_ratio))
+            by_side = (r - rho - cross) / self.t
+        return by_side.sum(axis=1, keepdims=True)
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def loss(self, batch: Batch, p: NDArray[np.inexact]) -> NDArray[np.inexact]:
+        q = batch.structure.side_sums(p)
+        mass = q.sum(axis=1, keepdims=True)
+        weight = batch.w * mass if self.mass_weighted else batch.w
+        terms = weight * self._divergence(batch.r, q / mass)
+        silent = (batch.w == 0) | (mass.real < _UNDERFLOW)
+        loss = np.where(silent, 0, terms).sum(axis=(1, 2))
+        if self.pseudocount:
+            mu = self._counts
+            loss -= np.where(mu > 0, mu * np.log(p), 0).sum(axis=1)
+        return loss
+
+    def loss_on(
+        self, batch: Batch, p: NDArray[np.inexact], labels: Indices
+    ) -> NDArray[np.inexact]:
+        structure, weights = batch.structure, batch.weights
+        possible = np.isin(np.arange(structure.n_labels), labels)
+        if self.s == 1:
+            weights = weights * structure.side_sums(possible[None] * 1.0).all(axis=1)
+        finite = self._with_counts(self._counts * possible)
+        return finite.loss(Batch(structure, batch.values, batch.logits, weights), p)
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def optimality(self, batch: Batch, p: Floats) -> Floats:
+        structure, mu = batch.structure, self.prior(p.shape[1])
+        q = structure.side_sums(p)
+        mass = q.sum(axis=1, keepdims=True)
+        if self.is_bradley_terry(structure):
+            return self._dual_gap(batch, p, np.zeros(p.shape))
+        by_prior = np.where(mu > 0, mu / p, 0)
+        power_ratio = box_cox(self.s, np.log(batch.r * mass / q))
+        value = 0 if structure.is_full else self._divergence(batch.r, q / mass)
+        if self.is_convex_in_p(structure):
+            gradient = structure.label_sums(batch.w * (self.s * value - power_ratio))
+            return linear_gap(p, gradient - by_prior)
+        # Among rare labels a slope is large by nature; judge it by their mass.
+        per_mass = np.broadcast_to(batch.w / mass, q.shape)
+        gradient = structure.label_sums(-per_mass * (power_ratio + self.t * value))
+        gradient += mu.sum() - by_prior
+        scale = (batch.total_weight + mu.sum())[:, None]
+        rising = -gradient * scale / (structure.label_sums(per_mass) + scale)
+        return rising.max(axis=1).clip(0) + (p * gradient.clip(0)).sum(axis=1)
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def tilted_gap(self, sample: Batch, p: Floats, tilt: Floats) -> float:
+        """Bound the gap of KL on pairs plus tilt·log p, for one sample; Σ tilt = 0."""
+        return self._dual_gap(sample, p[None], tilt[None])[0]
+
+    def _dual_gap(self, batch: Batch, p: Floats, tilt: Floats) -> Floats:
+        """Bound the gap of KL on pairs, giving up saturated pairs where it must.
+
+        No term is negative, so dropping some and adding their loss still bounds the
+        gap. What is left no longer hangs on links that rounding cannot resolve.
+        """
+        q = batch.structure.side_sums(p)
+        rho = q / q.sum(axis=1, keepdims=True)
+        gap = self._decrement(batch, p, rho, batch.w, tilt)
+        for saturation in (1e-13, 1e-10, 1e-7):
+            if (rows := np.flatnonzero(~np.isfinite(gap))).size == 0:
+                break
+            rest = batch.take(rows)
+            weak = (rest.r + rho[rows]).min(axis=1, keepdims=True) < saturation
+            terms = np.where(weak, rest.w * self._divergence(rest.r, rho[rows]), 0)
+            strong = self._decrement(
+                rest, p[rows], rho[rows], rest.w * ~weak, tilt[rows]
+            )
+            gap[rows] = strong + terms.sum(axis=(1, 2))
+        return gap
+
+    def _decrement(
+        self, batch: Batch, p: Floats, rho: Floats, w: Floats, tilt: Floats
+    ) -> Floats:
+        """Return the gap to the dual point that a Newton step Δ in log p gives.
+
+        While Δ moves no two labels more than 1 apart, ρ′ = ρ + ρ(1 − ρ)·CΔ is a
+        probability, and KL(ρ′‖ρ) is at most the χ² that Newton's decrement sums.
+        """
+        structure, mu, r = batch.structure, self.prior(p.shape[1]), batch.r
+        identity = np.eye(structure.n_labels)
+        gradient = structure.label_sums(w * (rho * r[:, ::-1] - rho[:, ::-1] * r))
+        gradient += mu.sum() * p - mu + tilt
+        hessian = structure.laplacian(w[:, 0] * rho.prod(axis=1))
+        hessian += mu.sum() * p[:, :, None] * (identity - p[:, None, :])
+        # A nudge to the diagonal pins the level of each group of linked labels.
+        hessian += identity * (1e-13 * hessian + 1e-300)
+        step = np.linalg.solve(hessian, -gradient[:, :, None])[:, :, 0]
+        bounded = np.ptp(step, axis=1) <= 1
+        return np.where(bounded, -(step * gradient).sum(axis=1), np.inf)
+
+    def cvxpy_form(self, sample: Batch) -> CvxpyForm:
+        structure = sample.structure
+        if not self.is_bradley_terry(structure):
+            return self.form_in_p(sample)
+        has_prior = self.prior(structure.n_labels) > 0
+        return alpha_cvxpy.bradley_terry_form(structure, has_prior)
+
+    def form_in_p(self, sample: Batch) -> CvxpyForm:
+        has_prior = self.prior(sample.structure.n_labels) > 0
+        return alpha_cvxpy.simplex_form(sample.structure, self.s, has_prior)

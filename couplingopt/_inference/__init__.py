@@ -1,0 +1,1 @@
+"""What statistical results share: covariances, contrasts, tests and summaries."""

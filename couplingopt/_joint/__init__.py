@@ -1,0 +1,1 @@
+"""Ikeda's joint training of base classifiers through the coupling."""

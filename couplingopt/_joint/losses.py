@@ -1,0 +1,143 @@
+"""The losses of joint and separate training, as functions of the logits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.arrays import Floats
+from .._base.precision import LARGEST_LOGIT
+from .._calibration.boundary import ROUNDING_FLOOR, RuleLike
+from .._codes.code import Code
+from .._engine.rules.alpha import AlphaDivergence
+from .._engine.solvers import Solution, numpy_seconds, solve_arrays
+from .._engine.solvers.gradient import backpropagate
+from .._jit.backend import run_on
+from .._jit.costs import cost
+from . import one_vs_rest_numpy as joint_one_vs_rest
+
+# With the two largest logits centred within this, clipping moves no p by 1e-11.
+_HARMLESS = 10.0
+
+
+class Loss(NamedTuple):
+    """Some rows' part of the loss, and its gradient in their logits."""
+
+    value: float
+    gradient: Floats
+
+
+# Takes some rows' logits, which it may overwrite, their targets and their shares of
+# the total weight.
+LogitLoss = Callable[[Floats, np.ndarray, Floats], Loss]
+
+
+@dataclass(frozen=True)
+class CoupledLoss:
+    """The log loss of coupled logits.
+
+    The probabilities are raised to ``floor``, and normalised again.
+    """
+
+    code: Code
+    rule: RuleLike
+    floor: float
+
+    @property
+    def has_kinks(self) -> bool:
+        """Whether the rule can answer zero, so that the loss is not smooth."""
+        return self.floor > ROUNDING_FLOOR
+
+    def numpy_seconds(self, n_rows: int) -> float:
+        """Estimate what NumPy takes for the loss and its gradient, once."""
+        if _is_memos_case(self.code, self.rule):
+            return cost("joint_one_vs_rest", n_rows, *self.code.matrix.T.shape)
+        return 2 * numpy_seconds(self.rule, self.code, n_rows)
+
+    def probability(self, logits: Floats) -> Floats:
+        """Return the probabilities that the loss is taken of."""
+        return self._floored(couple_logits(logits, self.code, self.rule).probability)
+
+    def fastest_form(self) -> LogitLoss:
+        """Return the loss with its gradient, in one pass where there is a kernel."""
+        if _is_memos_case(self.code, self.rule):
+            return _closed_form_loss
+        if self.rule == "quadratic" and self.code.is_one_vs_one:
+            return self._quadratic_loss
+        return self._general_loss
+
+    def _floored(self, coupled: Floats) -> Floats:
+        final = np.maximum(coupled, self.floor)
+        final /= final.sum(axis=1, keepdims=True)
+        return final
+
+    def _general_loss(self, logits: Floats, target: np.ndarray, share: Floats) -> Loss:
+        coupled = couple_logits(logits, self.code, self.rule).probability
+        final, own = self._floored(coupled), (np.arange(len(target)), target)
+        value = float(-share @ np.log(final[own]))
+        final[own] -= 1
+        final *= share[:, None]
+        final[coupled <= self.floor] = 0
+        return Loss(value, backpropagate(logits, self.code, self.rule, coupled, final))
+
+    def _quadratic_loss(
+        self, logits: Floats, target: np.ndarray, share: Floats
+    ) -> Loss:
+        def compiled() -> Loss:
+            from .._engine.numba.pairwise_quadratic_adjoint import (
+                pairwise_quadratic_likelihood,
+            )
+
+            pairs, own = self.code._structure.pairs, np.empty((len(logits), 1))
+            targets = np.column_stack([target, share])
+            pairwise_quadratic_likelihood(
+                logits, pairs, self.code.n_labels, targets, self.floor, own
+            )
+            value = -share @ np.log(np.maximum(own[:, 0], self.floor))
+            return Loss(float(value), logits)
+
+        return run_on(
+            numpy=lambda: self._general_loss(logits, target, share),
+            numba=compiled,
+        )
+
+
+def binary_loss(logits: Floats, sides: Floats, share: Floats) -> Loss:
+    """Return the sum of the classifiers' own log losses, for targets of ±1."""
+    against = np.multiply(logits, -sides, out=logits)
+    losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+    # −expm1(−loss) is the probability of the wrong side.
+    gradient = np.expm1(-losses) * sides * share[:, None]
+    return Loss(float((share @ losses).sum()), gradient)
+
+
+def couple_logits(logits: Floats, code: Code, rule: RuleLike) -> Solution:
+    """Couple the base classifiers' logits, which may lie far past the engine's clip."""
+    if _is_memos_case(code, rule):
+        # Here a common shift changes nothing, while clipping would make two large
+        # logits tie. So move the two largest to either side of zero.
+        leaders = np.partition(logits, -2, axis=1)[:, -2:].mean(axis=1, keepdims=True)
+        clipped = np.abs(logits).max(axis=1, keepdims=True) > LARGEST_LOGIT
+        logits = logits - np.where(clipped & (np.abs(leaders) > _HARMLESS), leaders, 0)
+    return solve_arrays(logits, code, rule, logits=True)
+
+
+def _is_memos_case(code: Code, rule: RuleLike) -> bool:
+    """Tell whether this is α = 1 on the usual one-vs-rest code."""
+    return rule in ("reverse_kl", AlphaDivergence(1.0)) and np.array_equal(
+        code.matrix, 2 * np.eye(code.n_labels) - 1
+    )
+
+
+def _closed_form_loss(logits: Floats, target: np.ndarray, share: Floats) -> Loss:
+    def compiled() -> float:
+        from .one_vs_rest_numba import loss_and_gradient
+
+        return loss_and_gradient(logits, target, share)
+
+    value = run_on(
+        numpy=lambda: joint_one_vs_rest.loss_and_gradient(logits, target, share),
+        numba=compiled,
+    )
+    return Loss(value, logits)

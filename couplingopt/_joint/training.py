@@ -1,0 +1,246 @@
+"""Logistic base classifiers, trained separately or through the coupling.
+
+Ikeda, "Learning binary classifiers for multi-class problem", section 3.3. Kernel
+classifiers are the same, on features whose inner products are the kernel.
+
+F models, one for each fold of a cross-validation, can be trained side by side. They
+then share every pass over the features, which is what a pass costs.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import optimize
+
+from .._base.arrays import Floats
+from .._calibration.boundary import RuleLike
+from .._calibration.training_set import TrainingSet
+from .._codes.code import Code
+from .._declared.stated import state_rule
+from .._engine.solvers.gradient import check_differentiable
+from .losses import CoupledLoss, LogitLoss, binary_loss
+from .whitening import Centred, Features
+
+# Logits per block: 1 MB.
+_BLOCK_VALUES = 2**17
+# At a kink the gradient never vanishes, so stop once a step gains only this.
+_STALL = 1e-8
+
+
+class LinearFit(NamedTuple):
+    """Logits ``features @ weights + intercept``, and how their training ended.
+
+    ``weights`` is (D, F, M) and ``intercept`` is (F, M), for F models.
+    """
+
+    weights: Floats
+    intercept: Floats
+    n_iter: int = 0
+    gradient_norm: float = np.inf
+
+
+class Stopping(NamedTuple):
+    """When L-BFGS ends: at the first of these limits."""
+
+    tol: float
+    max_iter: int
+    # The share of the objective that a step must gain.
+    least_gain: float = 0.0
+    memory: int = 20
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """One training set, and the rows that each of F models learns from.
+
+    Attributes
+    ----------
+    features : ndarray or sparse matrix of shape (n, D)
+    target : ndarray of shape (n,)
+        Each row's label, as a column of the code.
+    share : ndarray of shape (n,)
+        Positive row weights that sum to one.
+    seen : ndarray of bool, of shape (n, F)
+        The other rows keep their share but lose their loss, so that a penalty weighs
+        the same against each row in every model.
+    loss : CoupledLoss
+    """
+
+    features: Features
+    target: np.ndarray
+    share: Floats
+    seen: np.ndarray
+    loss: CoupledLoss
+
+    @classmethod
+    def on(cls, features: Features, data: TrainingSet, loss: CoupledLoss) -> Self:
+        """Train one model on the rows of some weight, whose features these are."""
+        rows = data.rows
+        weight = np.ones(len(rows)) if data.weight is None else data.weight[rows]
+        weight = weight / weight.max()  # so that the sum cannot overflow
+        seen = np.ones((len(rows), 1), dtype=bool)
+        return cls(features, data.y[rows], weight / weight.sum(), seen, loss)
+
+    @cached_property
+    def centred(self) -> Centred:
+        """All the rows' features, centred."""
+        return Centred.of(self.features, self.share)
+
+    def separately(
+        self, penalty: float, stopping: Stopping, start: LinearFit | None = None
+    ) -> LinearFit:
+        """Minimise each classifier's own mean log loss on the rows that it involves."""
+        matrix = self.loss.code.matrix
+        intercept = np.zeros((self.seen.shape[1], len(matrix)))
+        weights = np.zeros((self.features.shape[1], *intercept.shape))
+        n_iter, gradient_norm = 0, 0.0
+        # Classifiers with the same rows train together, in one matrix product.
+        for involved in np.unique(matrix != 0, axis=0):
+            columns = np.flatnonzero(((matrix != 0) == involved).all(axis=1))
+            rows = np.flatnonzero(involved[self.target])
+            share = self.share[rows] / self.share[rows].sum()
+            shares = share[:, None] * self.seen[rows]
+            sides = matrix[columns].T[self.target[rows]].astype(float)
+            if start is None:
+                prior = np.log(shares.T @ (sides > 0)) - np.log(shares.T @ (sides < 0))
+                first = LinearFit(weights[..., columns], prior)
+            else:
+                first = LinearFit(
+                    start.weights[..., columns], start.intercept[:, columns]
+                )
+            inputs = (
+                self.centred
+                if involved.all()
+                else Centred.of(self.features[rows], share)
+            )
+            fit = self._minimise(
+                binary_loss, inputs, sides, shares, penalty, stopping, first
+            )
+            weights[..., columns], intercept[:, columns] = fit.weights, fit.intercept
+            n_iter = max(n_iter, fit.n_iter)
+            gradient_norm = max(gradient_norm, fit.gradient_norm)
+        return LinearFit(weights, intercept, n_iter, gradient_norm)
+
+    def jointly(
+        self, penalty: float, stopping: Stopping, start: LinearFit | None = None
+    ) -> LinearFit:
+        """Minimise the memo's eq. (9); by default from rough separate training."""
+        if start is None:
+            start = self.separately(penalty, stopping._replace(tol=1e-3))
+        if self.loss.has_kinks:
+            stopping = stopping._replace(least_gain=max(stopping.least_gain, _STALL))
+        loss, shares = self.loss.fastest_form(), self.share[:, None] * self.seen
+        return self._minimise(
+            loss, self.centred, self.target, shares, penalty, stopping, start
+        )
+
+    def probability(self, fit: LinearFit, model: int, rows: np.ndarray) -> Floats:
+        """Return one model's coupled probabilities of some training rows."""
+        weights, intercept = fit.weights[:, model], fit.intercept[model]
+        step = max(1, _BLOCK_VALUES // len(intercept))
+        return np.vstack(
+            [
+                self.loss.probability(self.features[block] @ weights + intercept)
+                for block in np.split(rows, range(step, len(rows), step))
+            ]
+        )
+
+    def joint_objective(self, fit: LinearFit, penalty: float) -> float:
+        """Return eq. (9) for a lone model: the coupled log loss, plus the penalty."""
+        rows = np.arange(len(self.target))
+        own = self.probability(fit, 0, rows)[rows, self.target]
+        return float(penalty * np.sum(fit.weights**2) / 2 - self.share @ np.log(own))
+
+    def _minimise(
+        self,
+        loss: LogitLoss,
+        inputs: Centred,
+        target: np.ndarray,
+        shares: Floats,
+        penalty: float,
+        stopping: Stopping,
+        start: LinearFit,
+    ) -> LinearFit:
+        """Run L-BFGS on whitened features, so that their units do not matter."""
+        # The penalty, relative to the typical curvature p(1 − p) of a row's loss.
+        whitening = inputs.whitening(2 * self.loss.code.n_labels * penalty)
+        n_features, n_models, n_classifiers = shape = start.weights.shape
+        width = n_models * n_classifiers
+        first_weights = start.weights.reshape(n_features, width)
+        offset = start.intercept.ravel() + inputs.centre @ first_weights
+        # Each block adds a whole gradient, so wide inputs need long blocks.
+        step = max(_BLOCK_VALUES // width, n_features)
+        blocks = [
+            (
+                inputs.features[rows],
+                np.repeat(target[rows], n_models, axis=0),
+                shares[rows].ravel(),
+            )
+            for rows in (slice(i, i + step) for i in range(0, len(target), step))
+        ]
+
+        def unpack(point: Floats) -> tuple[Floats, Floats]:
+            move = point.reshape(-1, width)
+            return first_weights + whitening @ move[1:], offset + move[0]
+
+        def objective(point: Floats) -> tuple[float, Floats]:
+            weights, intercept = unpack(point)
+            value = penalty * float(np.vdot(weights, weights)) / 2
+            by_weight, by_intercept = penalty * weights, np.zeros(width)
+            for features, targets, share in blocks:
+                logits = features @ weights
+                logits += intercept
+                part = loss(logits.reshape(-1, n_classifiers), targets, share)
+                by_logit = part.gradient.reshape(-1, width)
+                value += part.value
+                by_weight += features.T @ by_logit
+                by_intercept += np.ones(len(by_logit)) @ by_logit
+            return value, np.vstack([by_intercept, whitening.T @ by_weight]).ravel()
+
+        values: list[float] = []
+
+        def watch(intermediate_result: optimize.OptimizeResult) -> None:
+            # SciPy's own ftol is not relative once the objective is below one.
+            values.append(intermediate_result.fun)
+            gain = values[-2] - values[-1] if len(values) > 1 else np.inf
+            if gain < stopping.least_gain * values[-1]:
+                raise StopIteration
+
+        result = optimize.minimize(
+            objective,
+            np.zeros((1 + n_features) * width),
+            jac=True,
+            method="L-BFGS-B",
+            callback=watch,
+            options={
+                "gtol": stopping.tol,
+                "ftol": 0.0,
+                "maxiter": stopping.max_iter,
+                "maxfun": 10 * stopping.max_iter + 50,
+                "maxcor": stopping.memory,
+                "maxls": 40,
+            },
+        )
+        weights, intercept = unpack(result.x)
+        return LinearFit(
+            weights.reshape(shape),
+            (intercept - inputs.centre @ weights).reshape(shape[1:]),
+            result.nit,
+            float(np.abs(result.jac).max()),
+        )
+
+
+def check_trainable(rule: RuleLike, code: Code) -> None:
+    """Refuse a rule whose answer is not a continuous function with a gradient."""
+    definition = state_rule(rule, code)
+    check_differentiable(definition, code._structure)
+    if not definition.is_convex(code._structure):
+        choices = "AlphaDivergence(alpha, pseudocount=0.01, mass_weighted=True)"
+        if code.is_pairwise:
+            choices = "'kl' or 'quadratic'"
+        raise ValueError(
+            f"The rule {rule!r} is not convex on this code, so its answer can jump and "
+            f"cannot be trained through. Use rule={choices}, or joint=False."
+        )

@@ -1,1 +1,0 @@
-"""What is learned from data: sigmoids, temperatures and penalised softmax fits."""

@@ -1,0 +1,1 @@
+"""The voting-feature model of Trinh, Buffoni and Gallinari."""

@@ -1,0 +1,370 @@
+"""The voting-feature model of Trinh, Buffoni and Gallinari."""
+
+import warnings
+from collections.abc import Mapping
+from copy import copy
+from functools import cached_property
+from typing import NoReturn, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+from statsmodels.base.model import LikelihoodModel
+from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
+
+from .._base.arguments import check_choice, check_count, check_non_negative
+from .._base.arrays import Floats
+from .._base.containers import Data, row_index
+from .._base.stored import public
+from .._codes.code import FIXED_KINDS, Code
+from .._codes.names import label_array, label_coord
+from .._coupling.labelled import read_input
+from .._inference.sandwich import check_units, read_covariance
+from ..exceptions import ConvergenceWarning, IdentificationWarning
+from .design import SEPARATION, STRUCTURES, VotingDesign
+from .feature_map import FeatureMap, Features, check_features
+from .features import read_decision_values
+from .identification import Identification
+from .input import as_table, common_index, read_frequencies, read_labels
+from .results import Probabilities, VotingFeatureLogitResults
+from .softmax import MAX_HESSIAN_SIZE, SoftmaxLoss, log_probability
+from .softmax_fit import fit_softmax
+from .tests import FitEnding
+
+_SMALLEST_PENALTY = 1e-12
+
+
+class _SeparationWarning(IdentificationWarning, PerfectSeparationWarning):
+    """Caught by a filter on either library's category."""
+
+
+@public
+class VotingFeatureLogit(LikelihoodModel):
+    """Class probabilities from binary classifiers' votes, as a statsmodels model.
+
+    The model is p(y | x) ∝ exp(intercept_y + Σ weight · feature), with the
+    features of :func:`voting_features`. The fit minimises
+    mean log loss + (penalty/2)‖weights‖², with the intercepts unpenalised. No
+    label is a reference, so renaming the labels changes nothing.
+
+    Many parameters give the same probabilities. The fit reports those with the
+    shortest deviations, so ``shared`` is the mean weight and the deviations sum to
+    zero. In the same way the intercepts sum to zero, and so do the bins of a weight
+    and a classifier's weights in the full structure.
+
+    Parameters
+    ----------
+    endog : array_like of shape (n,)
+        The true labels.
+    decision_values : array_like of shape (n, M), DataFrame or DataArray
+        Scores, positive in favour of each classifier's +1 side. They should be
+        out of fold: a classifier's votes on its own training rows are too good.
+        NaN is an abstention, which counts as a tie.
+    code : Code or {"ovo", "ovr", "exhaustive"}, default "ovo"
+        A name builds the code on the sorted labels of ``endog``. For any other
+        order, pass a :class:`Code` or name the columns; the code then follows them.
+    features : {"sign", "margin", "soft"} or callable, default "sign"
+        See :func:`voting_features`. ``"margin"`` has one weight for each bin. A
+        callable g maps (n, M) scores to (n, M) features, each row by itself. Unless
+        the structure is full, a label on the −1 side has the feature g(−f).
+    structure : {"shared", "local", "full"}, default "local"
+        ``"shared"`` has one weight, on how the classifiers treated a label's
+        own side: the voting rule made probabilistic. ``"local"`` adds a
+        deviation from it for each classifier and each label that it involves.
+        ``"full"`` has a weight for each classifier and every label: it is
+        multinomial regression on the features.
+    penalty : float, default 1e-3
+        With 0, the fit is by maximum likelihood, which may not exist.
+    freq_weights : array_like of shape (n,), optional
+        How many times each row occurs.
+
+    Attributes
+    ----------
+    code : Code
+        Its ``labels`` are the columns of every prediction.
+    endog : ndarray of shape (n,)
+        Each row's label, as a position in ``code.labels``.
+    exog : ndarray of shape (n, D)
+        The voting features: one for each classifier, or four bins. A callable has
+        two, g(f) and g(−f), where both are needed and their sum is not constant.
+    feature_names : list of str
+        The names of ``exog``'s columns. ``exog_names`` has those of the parameters.
+
+    Examples
+    --------
+    >>> import couplingopt as co
+    >>> labels = ["fig", "fig", "pear", "pear", "plum"]
+    >>> scores = [[1, 2, 0], [2, -1, 1], [-1, 1, 2], [1, 1, 1], [1, -2, -1]]
+    >>> results = co.VotingFeatureLogit(labels, scores, structure="shared").fit()
+    >>> list(results.params.index)
+    ['intercept[fig]', 'intercept[pear]', 'intercept[plum]', 'shared']
+    >>> int(results.predict([[0.3, -1.1, -0.8]]).argmax())
+    2
+    """
+
+    def __init__(
+        self,
+        endog: Data,
+        decision_values: Data,
+        *,
+        code: Code | str = "ovo",
+        features: Features = "sign",
+        structure: str = "local",
+        penalty: float = 1e-3,
+        freq_weights: Data = None,
+    ) -> None:
+        check_features(features)
+        check_choice("structure", structure, STRUCTURES)
+        self.features, self.structure = features, structure
+        self.penalty = check_non_negative("penalty", penalty)
+        if 0 < self.penalty < _SMALLEST_PENALTY:
+            raise ValueError(
+                f"A penalty under {_SMALLEST_PENALTY:g} is lost in rounding. Use 0 for "
+                "maximum likelihood."
+            )
+        if not isinstance(code, Code):
+            check_choice("code, unless a Code,", code, tuple(FIXED_KINDS))
+        labels = read_labels(endog, code)
+        self.code, target = labels
+        decision_values = as_table(decision_values, self.code)
+        if not isinstance(code, Code):
+            self.code = read_input(decision_values, self.code).column_code
+        values, source = read_decision_values(decision_values, self.code)
+        if values.shape[:-1] != target.shape:
+            raise ValueError(
+                f"decision_values must have one row for each of the {len(target)} "
+                "labels in endog and one column for each classifier, but has shape "
+                f"{values.shape}."
+            )
+        self._row_index = common_index(
+            source.table.indexes.get(source.dims[0]),
+            endog=endog,
+            freq_weights=freq_weights,
+        )
+        self._needs_names = source.column_code is not self.code
+        if not ((values < 0) | (values > 1)).any():
+            warnings.warn(
+                "Every decision value lies in [0, 1], so the −1 side never wins. If "
+                "they are probabilities, pass scipy.special.logit of them.",
+                stacklevel=2,
+            )
+
+        design = VotingDesign.of(self.code, features, structure, values)
+        super().__init__(target, design.map.matrix(values), hasconst=False)
+        self._complement = design.map.complement
+        self.freq_weights = (
+            None if freq_weights is None else read_frequencies(freq_weights, labels)
+        )
+        name = getattr(endog, "name", None)
+        self.data.ynames = "y" if name is None or name == "" else str(name)
+        self.data.xnames = design.names()
+        self._row_dims = source.dims
+        self._row_coords = {
+            name: (coord.dims, coord.values) for name, coord in source.coords.items()
+        }
+
+    @classmethod
+    def from_formula(cls, *args: object, **kwargs: object) -> NoReturn:
+        """Refuse: the code, not a formula, says what the columns mean."""
+        raise NotImplementedError(
+            "VotingFeatureLogit takes no formula. Pass the labels and a table of "
+            "decision values."
+        )
+
+    def fit(
+        self,
+        start_params: ArrayLike | None = None,
+        *,
+        maxiter: int = 100,
+        tol: float = 1e-9,
+        disp: bool = False,
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, object] | None = None,
+        use_t: bool | None = None,
+    ) -> VotingFeatureLogitResults:
+        """Fit by Newton's method. The covariance waits until it is asked for.
+
+        Parameters
+        ----------
+        start_params : array_like, optional
+            Zeros by default. The problem is convex, so this affects only the time.
+        maxiter : int, default 100
+            The most Newton steps.
+        tol : float, default 1e-9
+            Stop when no derivative of the objective is larger. Without a penalty
+            it is 1e-9 at most, which is needed to detect separation.
+        disp : bool, default False
+            Print how the fit ended.
+        cov_type : {"nonrobust", "HC0", "cluster"}, default "nonrobust"
+            ``"HC0"`` holds even if the model is wrong, and ``"cluster"`` even if the
+            rows of a group depend on each other.
+        cov_kwds : dict, optional
+            For ``"cluster"``: each row's ``groups``, and statsmodels'
+            ``use_correction`` and ``df_correction``.
+        use_t : bool, optional
+            Use t and F distributions in place of the normal and χ².
+
+        Returns
+        -------
+        VotingFeatureLogitResults
+
+        Warns
+        -----
+        IdentificationWarning
+            If ``penalty=0`` and the votes separate labels, so that no estimate
+            exists. It is also statsmodels' ``PerfectSeparationWarning``.
+            Or if there are too few rows or clusters for ``cov_type``.
+        ConvergenceWarning
+            If the fit stops short of ``tol``.
+        """
+        loss = self._loss()
+        options = read_covariance(cov_type, cov_kwds, len(loss.target), self._row_index)
+        identify = Identification.of(self._design, loss)
+        if options["cov_type"] != "nonrobust" and loss.n_params <= MAX_HESSIAN_SIZE:
+            n_free = loss.n_params - identify.constraints().shape[1]
+            check_units(options, self._repeats(), n_free)
+        fit = fit_softmax(
+            loss,
+            self.penalty,
+            tol=check_non_negative("tol", tol),
+            max_iter=check_count("maxiter", maxiter, 0),
+            start=None if start_params is None else self._read_params(start_params),
+        )
+        ending = (
+            f"after {fit.n_iter} iterations, with objective {fit.loss:.6g} and "
+            f"largest derivative {fit.gradient_norm:.1e}"
+        )
+        if fit.separated:
+            warnings.warn(SEPARATION, _SeparationWarning, stacklevel=2)
+        elif not fit.converged:
+            warnings.warn(
+                f"The fit stopped {ending}. Raise maxiter, tol or the penalty.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        if disp:
+            print(f"{'Converged' if fit.converged else 'Stopped'} {ending}.")
+        retvals = FitEnding(
+            converged=fit.converged,
+            separated=fit.separated,
+            iterations=fit.n_iter,
+            fopt=fit.loss,
+            gradient_norm=fit.gradient_norm,
+        )
+        results = VotingFeatureLogitResults(
+            self, identify(fit.params), retvals, options
+        )
+        results.use_t = bool(use_t)
+        return results
+
+    def predict(self, params: ArrayLike, decision_values: Data = None) -> Probabilities:
+        """Return the probabilities at these parameters.
+
+        See :meth:`VotingFeatureLogitResults.predict`.
+        """
+        if decision_values is None:
+            return self._probability(params)
+        decision_values = as_table(decision_values, self.code)
+        values, source = read_decision_values(decision_values, self.code)
+        if self._needs_names and not source.match.by_name:
+            raise ValueError(
+                "The training columns were not laid out as the code is, so unnamed "
+                "columns could follow either. Name them, as in training."
+            )
+        matrix = self._design.map.matrix(values)
+        probability = np.exp(self._log_probability(params, matrix))
+        probability = probability.reshape(*values.shape[:-1], self.code.n_labels)
+        if isinstance(decision_values, xr.DataArray):
+            return xr.DataArray(
+                probability,
+                dims=(*source.dims, "label"),
+                coords={**source.coords, "label": label_coord(self.code.labels)},
+                name="probability",
+            )
+        if values.ndim == 2 and (index := row_index(decision_values)) is not None:
+            return pd.DataFrame(probability, index, label_array(self.code.labels))
+        return probability
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The names of the columns of ``exog``."""
+        return self._design.map.names(self.code)
+
+    def loglikeobs(self, params: ArrayLike) -> Floats:
+        """Return each row's log-likelihood, times its frequency weight."""
+        log_p = self._log_probability(params)
+        return self._repeats() * log_p[np.arange(len(log_p)), self.endog]
+
+    def loglike(self, params: ArrayLike) -> float:
+        """Return the log-likelihood, without the penalty."""
+        return float(self.loglikeobs(params).sum())
+
+    def score_obs(self, params: ArrayLike) -> Floats:
+        """Return the gradient of :meth:`loglikeobs`, (n, P), for all K labels."""
+        gradients = self._loss().row_gradients(self._probability(params))
+        return gradients * -self._repeats()[:, None]
+
+    def score(self, params: ArrayLike) -> Floats:
+        """Return the gradient of :meth:`loglike`."""
+        return self._loss().gradient(self._probability(params)) * -self._repeats().sum()
+
+    def information(self, params: ArrayLike) -> Floats:
+        """Return the Fisher information, without the penalty."""
+        return self._loss().hessian(self._probability(params)) * self._repeats().sum()
+
+    def hessian(self, params: ArrayLike) -> Floats:
+        """Return the Hessian of :meth:`loglike`."""
+        return -self.information(params)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_design"}
+
+    @cached_property
+    def _design(self) -> VotingDesign:
+        feature_map = FeatureMap(self.features, self._complement)
+        return VotingDesign(self.code, feature_map, self.structure)
+
+    def _loss(self) -> SoftmaxLoss:
+        features = self._training_features()
+        return self._design.loss(features, self.endog, self._repeats())
+
+    def _detached(self) -> Self:
+        """Return a copy without our own per-row state, for statsmodels to strip."""
+        model = copy(self)
+        model.data = copy(self.data)
+        model.freq_weights = model._row_index = None
+        model._row_coords = {}
+        return model
+
+    def _training_features(self) -> Floats:
+        if self.exog is None:
+            raise ValueError("This needs the training rows, which were removed.")
+        return self.exog
+
+    def _repeats(self) -> Floats:
+        if self.freq_weights is None:
+            return np.ones(len(self._training_features()))
+        return self.freq_weights
+
+    def _probability(self, params: ArrayLike) -> Floats:
+        return np.exp(self._log_probability(params))
+
+    def _log_probability(
+        self, params: ArrayLike, matrix: Floats | None = None
+    ) -> Floats:
+        return log_probability(
+            self._training_features() if matrix is None else matrix,
+            self._design.tying.coefficients(self._read_params(params)),
+        )
+
+    def _read_params(self, params: ArrayLike) -> Floats:
+        names = self.exog_names
+        if isinstance(params, pd.Series) and set(params.index) == set(names):
+            params = params[names]
+        params = np.asarray(params, dtype=float)
+        if params.shape != (len(names),) or not np.isfinite(params).all():
+            raise ValueError(
+                f"Expected {len(names)} finite parameters, in the order of exog_names."
+            )
+        return params

@@ -1,1 +1,0 @@
-"""Models with the statsmodels API; import them from ``couplingopt``."""
