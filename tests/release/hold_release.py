@@ -1,7 +1,8 @@
 """Store what the installed release makes: ``python hold_release.py format_N``.
 
-The new folder gets the pickles and netCDF files, the versions that wrote them, and the
-release's answers about its own pickles and every earlier one. It never changes again.
+The new folder gets the public surface, the pickles and netCDF files, the versions that
+wrote them, and the release's answers about its own pickles and every earlier one. It
+never changes again.
 """
 
 import gzip
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from release_cases import RESULTS, pickles
 from release_questions import answers
+from release_surface import surface
 
 import couplingopt as co
 
@@ -23,8 +25,14 @@ DEPENDENCIES = (
 )
 
 
+def store_surface(folder):
+    lines = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in surface().items()]
+    (folder / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 def store(folder):
     folder.mkdir()
+    store_surface(folder)
     for name, data in pickles().items():
         (folder / f"{name}.pickle").write_bytes(data)
     for name, make in RESULTS.items():
