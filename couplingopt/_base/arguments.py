@@ -38,7 +38,7 @@ def check_count(name: str, value: Any, minimum: int = 1) -> int:
 
 
 def row_error(row: int | np.integer, problem: str) -> ValueError:
-    """Return the error for one row; the command line maps it to a file's line."""
+    """Return the error for one row."""
     return ValueError(f"In row {row} (counting from 0): {problem}")
 
 

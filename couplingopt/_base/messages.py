@@ -1,12 +1,17 @@
-"""Messages: names and labels as text, and warnings that point at the caller."""
+"""Messages: names and options as text, and warnings that point at the caller."""
 
 import inspect
+import shlex
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
+from contextvars import ContextVar
 from typing import TypeVar
 
 _Item = TypeVar("_Item", bound=Hashable)
+
+# While a command runs, the options for which it has a flag.
+command_options: ContextVar[Collection[str]] = ContextVar("command_options", default=())
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -15,6 +20,26 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith("couplingopt."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def option(name: str, value: object = ...) -> str:
+    """Spell an option as its user would type it: ``tol=0.1``, or ``--tol 0.1``."""
+    if name not in command_options.get():
+        return f"{name}=" if value is ... else f"{name}={value!r}"
+    flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
+    if value is ... or isinstance(value, bool):
+        return flag
+    if isinstance(value, dict):
+        value = ",".join(f"{key}={meaning}" for key, meaning in value.items())
+    elif isinstance(value, list):
+        value = ",".join(map(str, value))
+    text = shlex.quote("none" if value is None else str(value))
+    return f"{flag}{'=' if text.startswith('-') else ' '}{text}"
+
+
+def worded(*, python: str, command: str) -> str:
+    """Pick the words for advice that differs by more than an `option`'s spelling."""
+    return command if command_options.get() else python
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

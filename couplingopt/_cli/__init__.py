@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")  # a locale may lack a label's letters
     try:
-        with held_notes(arguments.quiet):
+        with held_notes(arguments):
             # Loaded this late so that --help does not wait for NumPy.
             return import_module(f".{arguments.command}", __name__).run(arguments)
     except BrokenPipeError:  # the reader, such as `head`, has had enough

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._base.messages import option
 from .._codes.dialects import find_pairs, lone_pair
 from .._io.cells import is_number, name_key
 from .._io.form import Row
 from .._io.identifiers import are_default_names, without_zero_decimals
-from .._io.messages import log, option, quote
+from .._io.messages import log, quote
 from .._io.predictions import check_range, read_scaled
 from .._io.roles import SIDES, usual_roles
 from .._io.table import Table

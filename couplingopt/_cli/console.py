@@ -4,10 +4,12 @@ import logging
 import re
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .._io.messages import log, on_command_line
+from .._base.messages import command_options
+from .._io.messages import log
 
 # The library's messages name its arguments, which are flags here.
 _FLAGS = [
@@ -61,14 +63,14 @@ class _Notes(logging.Handler):
 
 
 @contextmanager
-def held_notes(quiet: bool) -> Iterator[None]:
+def held_notes(arguments: Namespace) -> Iterator[None]:
     """Show notes and warnings once the work has succeeded, so an error stands alone."""
     notes = _Notes()
     level, propagate = log.level, log.propagate
     log.addHandler(notes)
-    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.setLevel(logging.WARNING if arguments.quiet else logging.INFO)
     log.propagate = False
-    outside = on_command_line.set(True)
+    outside = command_options.set(vars(arguments))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
@@ -79,7 +81,7 @@ def held_notes(quiet: bool) -> Iterator[None]:
         notes.show()  # some of the results were seen, so their warnings must be
         raise
     finally:
-        on_command_line.reset(outside)
+        command_options.reset(outside)
         log.removeHandler(notes)
         log.setLevel(level)
         log.propagate = propagate

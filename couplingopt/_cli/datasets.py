@@ -10,11 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
+from .._base.messages import option
 from .._io.cells import is_missing, is_number, name_key, readings
 from .._io.form import Form, Row, Source
 from .._io.formats import find_table, format_of
 from .._io.identifiers import check_near_twins, has_id_name, without_zero_decimals
-from .._io.messages import counted, listing, log, option, quote
+from .._io.messages import counted, listing, log, quote
 from .._io.source import File, open_file
 from .._io.table import Table
 from .arff import read_arff

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from .._base.messages import repeated
+from .._base.messages import option, repeated
 from .._codes.dialects import (
     Pair,
     against_rest,
@@ -19,7 +19,7 @@ from .cells import is_fraction, is_missing, name_key, readings
 from .form import Row
 from .identifiers import is_identifier
 from .layout import counts_up
-from .messages import counted, listing, log, option, quote
+from .messages import counted, listing, log, quote
 from .table import Table
 
 PERCENT = re.compile(r" ?(\((in )?%\)|\[%\]|%)$")

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from .._base.messages import option
 from .cells import clean, decoded, is_missing, readings
-from .messages import option, quote
+from .messages import quote
 
 _PLAIN_NUMBER = r"^-?\d*POINT\d+([eE][+-]?\d{1,3})?$"
 _UNTIDY = r"[^ -~]|^[ ']|  | $"

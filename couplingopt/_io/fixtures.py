@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.messages import option
 from .cells import is_missing, name_key
-from .messages import log, option, quote
+from .messages import log, quote
 from .outcomes import Signs, home_sides, stated_signs, winners
 from .roles import SCORES, SIDES, WINS, Roles, find_roles, warn_of_unread
 from .sides import Sides

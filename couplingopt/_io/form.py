@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from .messages import option
+from .._base.messages import option
 
 Source = str | os.PathLike[str] | IO[str] | IO[bytes]
 Row = list[str]

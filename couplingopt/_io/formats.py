@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from .._base.messages import option
 from .delimited import Delimited
 from .form import Form, HeaderTest, Source
 from .grid import Grid
-from .messages import option
 from .records import read_json, read_parquet, read_pgn
 from .source import File, open_file
 from .table import Table

@@ -14,12 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from .._base.messages import option
 from .cells import StoredNumber, UnsavedFormula, clean, is_number, readings
 from .columns import raw_cells, trimmed, why_no_number
 from .delimited import Delimited
 from .form import MAX_CELLS, MAX_COLUMNS, SHEET_ROWS, Form, HeaderTest, Row
 from .layout import MAX_TITLE_ROWS, find_layout, is_comment, usual_width
-from .messages import counted, listing, log, option
+from .messages import counted, listing, log
 from .source import File
 from .table import Block, Table, place
 

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from .._base.messages import option
 from .cells import is_fraction
 from .columns import cleaned
 from .layout import counts_up
-from .messages import log, option, quote
+from .messages import log, quote
 from .table import Table
 
 _ID_NAME = re.compile(

@@ -7,9 +7,10 @@ from functools import cache
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
+from .._base.messages import option
 from .cells import Quoted, is_fraction, is_missing, is_number, readings
 from .form import HeaderTest, Row
-from .messages import listing, log, option
+from .messages import listing, log
 
 Kind = Literal["number", "text", "empty"]
 

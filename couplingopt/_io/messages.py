@@ -1,12 +1,10 @@
 """Notes and progress for the person who is waiting."""
 
 import logging
-import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 from .._base import messages as base_messages
 
@@ -14,25 +12,8 @@ from .._base import messages as base_messages
 # or guessed. Scripts see the warnings, and the command line shows both.
 log = logging.getLogger("couplingopt")
 
-on_command_line = ContextVar("on_command_line", default=False)
-
 _QUIET_SECONDS = 0.5
 _SECONDS_BETWEEN_LINES = 5.0
-
-
-def option(name: str, value: object = ...) -> str:
-    """Spell an option as its user would type it: as a flag, or as an argument."""
-    if not on_command_line.get():
-        return f"{name}=" if value is ... else f"{name}={value!r}"
-    flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
-    if value is ... or isinstance(value, bool):
-        return flag
-    if isinstance(value, dict):
-        value = ",".join(f"{key}={meaning}" for key, meaning in value.items())
-    elif isinstance(value, list):
-        value = ",".join(map(str, value))
-    text = shlex.quote("none" if value is None else str(value))
-    return f"{flag}{'=' if text.startswith('-') else ' '}{text}"
 
 
 def _shortened(text: object) -> str:

@@ -10,9 +10,10 @@ from math import inf, nan
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.messages import option
 from .cells import clean, is_missing, name_key, readings
 from .columns import Texts
-from .messages import listing, log, option, quote
+from .messages import listing, log, quote
 from .sides import Sides
 
 Signs = NDArray[np.float32]

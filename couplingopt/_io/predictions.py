@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from .._base.messages import option
 from .._codes.columns import code_of_pairs
 from .._codes.dialects import find_pairs
 from .._codes.names import REST
@@ -23,7 +24,7 @@ from .columns import cleaned
 from .form import Form, Source
 from .formats import open_table
 from .identifiers import are_default_names, as_row_names, find_row_names
-from .messages import counted, listing, log, option, quote
+from .messages import counted, listing, log, quote
 from .table import Columns, Table
 
 _ROUNDING = 1e-6

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import product
 
+from .._base.messages import option
 from .cells import is_missing, is_number, name_key
 from .form import Row
 from .layout import counts_up
-from .messages import log, option, quote
+from .messages import log, quote
 from .outcomes import DRAW_WORDS, ENDS, SCORE, orientation
 from .table import Table
 

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._base.messages import option
 from .cells import is_missing
 from .columns import Texts
 from .identifiers import check_near_twins, zero_decimal_spellings
-from .messages import log, option, quote
+from .messages import log, quote
 
 Team = tuple[str, ...]
 

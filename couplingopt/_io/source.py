@@ -15,9 +15,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
+from .._base.messages import option
 from .cells import clean, decoded
 from .form import FREE_BYTES, MAX_BYTES, MAX_LINE, MAX_RATIO, Source
-from .messages import listing, log, option, quote
+from .messages import listing, log, quote
 
 _SAMPLE_BYTES = 2**16
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {

@@ -11,9 +11,10 @@ import openpyxl
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils.escape import unescape
 
+from .._base.messages import option
 from .cells import StoredNumber, UnsavedFormula, clean
 from .form import SHEET_ROWS, HeaderTest, Row
-from .messages import listing, log, option, quote
+from .messages import listing, log, quote
 from .source import File, damaged
 
 _SAMPLE_ROWS = 60
