@@ -1,11 +1,14 @@
 """Held-out log loss and accuracy, beside scikit-learn's routes.
 
-    python benchmarks/quality.py [DATA_FOLDER] [--table svc|logistic|trees|hard]
+    python benchmarks/quality.py [DATA_FOLDER] [--table svc|unseen|logistic|trees|hard]
 
 Every NAME.csv.gz in the folder is a data set (numeric features and a ``label``
 column); scikit-learn's digits always is. Each is split three times into at most 1,500
 training and 2,000 test rows, and standardised. Log losses are given as ratios to the
 table's first row, whose own cells hold its log loss.
+
+The table "unseen" runs the same protocol on the sets in the folder's unseen/, which
+had no part in choosing any recipe. Report on them, and never tune on them.
 
 The table "hard" crosses the conditions of hard_conditions.py with scikit-learn's wine
 and those sets of the folder that had no part in choosing the calibration's recipe.
@@ -17,6 +20,7 @@ from functools import cache
 
 import joblib
 import numpy as np
+import pandas as pd
 from hard_conditions import CONDITIONS
 from sklearn import clone
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -49,8 +53,10 @@ BASE_MODELS = {
         l2_regularization=1.0,  # without it the native model diverges on many classes
     ),
 }
+PEER = "`SVC(probability=True)`"
+DEFAULT = "**`CoupledSVC`, default**"
 # The recipe for hard conditions was chosen on other sets, and on seeds from 100.
-UNSEEN_SETS = "pendigits", "segment", "vowel", "waveform", "binary/musk", "binary/spam"
+HARD_SETS = "pendigits", "segment", "vowel", "waveform", "binary/musk", "binary/spam"
 ALPHAS = {"kl": -1.0, "reverse_kl": 1.0}
 RULES = {
     "ovo": ["quadratic", "kl", "log_odds"],
@@ -89,13 +95,13 @@ def svc_methods():
     """Return the routes from an RBF SVM, or its kernel, to probabilities."""
     methods = {}
     if "probability" in SVC().get_params():
-        methods["`SVC(probability=True)`"] = SVC(C=10, probability=True, random_state=0)
+        methods[PEER] = SVC(C=10, probability=True, random_state=0)
     for method in ("sigmoid", "temperature") if HAS_TEMPERATURE else ("sigmoid",):
         methods[f"`CalibratedClassifierCV(SVC())`, {method}"] = CalibratedClassifierCV(
             SVC(C=10), method=method, ensemble=False
         )
     methods["`SVC`, the voting rule"] = SVC(C=10)
-    methods["**`CoupledSVC`, default**"] = co.CoupledSVC(C=10)
+    methods[DEFAULT] = co.CoupledSVC(C=10)
     for calibration in ("sigmoid", "temperature", "joint"):
         methods[f"`CoupledSVC`, {calibration}"] = co.CoupledSVC(
             C=10, calibration=calibration
@@ -199,6 +205,34 @@ def report(methods, datasets, losses, accuracies):
     )
 
 
+def report_unseen(datasets, n_seeds):
+    """Print a row for each set, and summaries for many classes and for two."""
+    routes = svc_methods()
+    methods = {
+        "Peer": routes[PEER],
+        "`CoupledSVC`": routes[DEFAULT],
+        "Advised replacement": routes["`CalibratedClassifierCV(SVC())`, sigmoid"],
+    }
+    losses, accuracies = measure(methods, datasets, n_seeds)
+    ratios = pd.DataFrame((losses / losses[0]).T, [*datasets], [*methods])
+    ratios = ratios.drop(columns="Peer")
+    table = pd.DataFrame(
+        {
+            "Classes": [len(set(y)) for _, y in datasets.values()],
+            "Peer's accuracy": [f"{100 * share:.1f}" for share in accuracies[0]],
+            "Peer's log loss": [f"{loss:.3f}" for loss in losses[0]],
+        },
+        index=ratios.index,
+        dtype=object,
+    )
+    for _, group in table.groupby(table["Classes"] == 2):
+        part = ratios.loc[group.index]
+        means = {"Geometric mean": np.exp(np.log(part).mean()), "Median": part.median()}
+        part = pd.concat([part, pd.DataFrame(means).T]).map("{:.3f}".format)
+        rows = pd.concat([group, part], axis=1).fillna("")
+        print_table(rows.reset_index(names="Set").to_dict("records"))
+
+
 def hard_losses(trial):
     """Return the log losses of the peer, co.SVC and CoupledSVC."""
     models = (
@@ -238,17 +272,25 @@ def report_hard_conditions(datasets, n_seeds):
     print_table(rows)
 
 
-def protocol_sets(folder):
-    datasets = {"digits": load_digits(return_X_y=True)}
-    for path in sorted(folder.glob("*.csv.gz")) if folder else []:
-        name = path.name.removesuffix(".csv.gz")
-        datasets[name] = load_dataset(folder, name)
-    return datasets
+def sets_in(folder):
+    paths = sorted(folder.glob("*.csv.gz")) if folder else []
+    names = [path.name.removesuffix(".csv.gz") for path in paths]
+    return {name: load_dataset(folder, name) for name in names}
 
 
 def unseen_sets(folder):
+    datasets = sets_in(folder and folder / "unseen")
+    if not datasets:
+        raise SystemExit(
+            "Found no unseen/NAME.csv.gz. Name the data folder, or set "
+            "COUPLINGOPT_DATA."
+        )
+    return datasets
+
+
+def hard_sets(folder):
     datasets = {"wine": load_wine(return_X_y=True)}
-    for name in UNSEEN_SETS if folder else []:
+    for name in HARD_SETS if folder else []:
         if (folder / f"{name}.csv.gz").exists():
             datasets[name.rpartition("/")[2]] = load_dataset(folder, name)
     return datasets
@@ -259,7 +301,9 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", nargs="?", help="default: COUPLINGOPT_DATA")
-    parser.add_argument("--table", choices=["svc", *BASE_MODELS, "hard"], default="svc")
+    parser.add_argument(
+        "--table", choices=["svc", "unseen", *BASE_MODELS, "hard"], default="svc"
+    )
     parser.add_argument("--seeds", type=int, default=3, help="splits of each set")
     parser.add_argument("--skip", help="leave out the methods with this in their name")
     arguments = parser.parse_args()
@@ -269,16 +313,19 @@ def main():
     warnings.filterwarnings("ignore", ".*`probability` parameter", FutureWarning)
     warnings.filterwarnings("ignore", "The least populated class")
     warnings.filterwarnings("ignore", "The number of unique classes")
+    if table in ("unseen", "hard") and "probability" not in SVC().get_params():
+        raise SystemExit("This scikit-learn has no SVC(probability=True).")
     with threadpool_limits(1):
+        if table == "unseen":
+            report_unseen(unseen_sets(folder), arguments.seeds)
+            return
         if table == "hard":
-            if "probability" not in SVC().get_params():
-                raise SystemExit("This scikit-learn has no SVC(probability=True).")
-            report_hard_conditions(unseen_sets(folder), arguments.seeds)
+            report_hard_conditions(hard_sets(folder), arguments.seeds)
             return
         methods = svc_methods() if table == "svc" else code_methods(table)
         if arguments.skip:
             methods = {n: methods[n] for n in methods if arguments.skip not in n}
-        datasets = protocol_sets(folder)
+        datasets = {"digits": load_digits(return_X_y=True), **sets_in(folder)}
         report(methods, datasets, *measure(methods, datasets, arguments.seeds))
 
 
