@@ -110,6 +110,20 @@ def test_tutorials_run_draw_and_leave_no_files(script, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_readme_links_to_pages_that_exist():
+    """Sphinx checks the manual's own links, but never reads the README."""
+    targets = re.findall(r"\]\(([^)#:]+)[)#]", (ROOT / "README.md").read_text("utf-8"))
+    assert targets
+    assert [target for target in targets if not (ROOT / target).exists()] == []
+
+
+def test_one_page_covers_every_classifier():
+    page = (ROOT / "docs" / "choosing.md").read_text("utf-8")
+    classifiers = {name for name in PUBLIC if hasattr(PUBLIC[name], "predict_proba")}
+    assert classifiers
+    assert classifiers <= set(re.findall(r"`(\w+)`", page))
+
+
 def test_the_reference_lists_exactly_the_public_names():
     page = (ROOT / "docs" / "api.md").read_text("utf-8")
     assert set(re.findall(r"^   ([\w.]+)$", page, re.MULTILINE)) == set(PUBLIC)
