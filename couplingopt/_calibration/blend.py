@@ -9,13 +9,17 @@ and 4·tanh(z/8). The votes keep what coupling discards: how the classifiers tha
 not involve the leading labels answered. A temperature is the first term alone.
 """
 
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Indices, frozen
 from .._codes.code import Code
-from .soft_votes import soft_votes
+from .._codes.structure import Structure
+from .._jit.backend import run_on
+
+_RATES = np.array([1 / 2, 1 / 8]).reshape(2, 1, 1)
 
 
 class Blend(TypedDict):
@@ -59,3 +63,65 @@ def normalise_logs(scores: Floats) -> Floats:
     # NumPy's order of summing follows the layout, which must not follow the batch.
     scores -= np.log(np.add.reduce(np.exp(scores, order="C"), axis=1, keepdims=True))
     return scores
+
+
+class Voters(NamedTuple):
+    """The terms of the labels' means, label by label from ``starts``."""
+
+    classifiers: Indices
+    labels: Indices
+    weights: Floats
+    starts: Indices
+
+
+_known_voters: WeakKeyDictionary[Structure, Voters] = WeakKeyDictionary()
+
+
+def soft_votes(logits: Floats, code: Code) -> Floats:
+    """Return both votes, (2, n, K), of logits (n, M)."""
+    classifiers, labels, weights, starts = voters_of(code)
+
+    def compiled() -> Floats:
+        from .blend_numba import sum_soft_votes
+
+        votes = np.empty((2, len(logits), code.n_labels))
+        sum_soft_votes(frozen(logits), (classifiers, labels, weights), *votes)
+        return votes
+
+    return run_on(
+        numpy=lambda: _sum_soft_votes(logits, classifiers, weights, starts),
+        numba=compiled,
+    )
+
+
+def voters_of(code: Code) -> Voters:
+    """Return the code's entries other than 0, worked out once for each code."""
+    if (voters := _known_voters.get(code._structure)) is None:
+        sides, size = code._structure.sides.tocoo(), code.n_classifiers
+        counts = np.bincount(sides.col, minlength=code.n_labels)
+        # A label that no classifier involves gets one term, of weight zero.
+        unused = np.flatnonzero(counts == 0)
+        labels = np.r_[sides.col, unused]
+        classifiers = np.r_[sides.row % size, 0 * unused]
+        signs = np.r_[np.where(sides.row < size, 1, -1), 0 * unused]
+        order, counts = np.lexsort((classifiers, labels)), counts.clip(1)
+        classifiers, labels = classifiers[order], labels[order]
+        weights = signs[order] / counts[labels]
+        voters = Voters(classifiers, labels, weights, counts.cumsum() - counts)
+        _known_voters[code._structure] = voters
+    return voters
+
+
+def _sum_soft_votes(
+    logits: Floats, classifiers: Indices, weights: Floats, starts: Indices
+) -> Floats:
+    """Return each label's weighted sums of tanh(z/2) and of 4·tanh(z/8): (2, n, K).
+
+    Label k's terms run from ``starts[k]`` in ``classifiers`` and ``weights``.
+    """
+    # No matrix product: BLAS would let a row's last digits depend on the batch.
+    terms = np.tanh(logits * _RATES).take(classifiers, axis=2)
+    terms *= weights
+    sums = np.add.reduceat(terms, starts, axis=2)
+    sums[1] *= 4
+    return sums

@@ -1,14 +1,16 @@
 """The convex fit of a blend or a temperature, shrunk toward leaving p as it is."""
 
 import numpy as np
+from scipy import linalg, optimize
 
 from .._base.arrays import Floats
 from .blend import Blend
-from .held_out import HeldOut, lighter_by
+from .out_of_fold import OutOfFold, lighter_by
 
 # Precisions of the Gaussian priors, against a log likelihood summed over the rows.
 _TERM_PRECISION = 1.0
 _INTERCEPT_PRECISION = 5.0
+_STACK_PRECISION = 10.0
 # However poor the held-out scores, the temperature stays positive and finite.
 MIN_SHARPNESS = 1e-3
 # Newton's decrement, in squared standard errors, below which one more step is the last.
@@ -19,7 +21,7 @@ _SAMPLE_VALUES = 2**14
 _SAMPLE_STRIDE = 7
 
 
-class HeldOutLoss:
+class SmoothedLogLoss:
     """The weighted log loss of a softmax over the labels that have held-out rows.
 
     A label with none is left out: its absence there is no evidence against it. As
@@ -35,10 +37,10 @@ class HeldOutLoss:
     weight : ndarray of shape (n,)
     """
 
-    def __init__(self, held_out: HeldOut, n_labels: int) -> None:
-        n_rows = held_out.label_rows(n_labels)
-        self.seen, self.weight = np.flatnonzero(n_rows), held_out.weight
-        own, n_rows = np.searchsorted(self.seen, held_out.y), n_rows[self.seen]
+    def __init__(self, out_of_fold: OutOfFold, n_labels: int) -> None:
+        n_rows = out_of_fold.label_rows(n_labels)
+        self.seen, self.weight = np.flatnonzero(n_rows), out_of_fold.weight
+        own, n_rows = np.searchsorted(self.seen, out_of_fold.y), n_rows[self.seen]
         mass = np.bincount(own, self.weight)
         table = lighter_by(mass[:, None], n_rows[:, None], mass, n_rows)
         table /= (mass.sum() + 2) * (len(mass) - 1)
@@ -54,20 +56,20 @@ class HeldOutLoss:
 
 
 def fit_temperature(
-    held_out: HeldOut, log_coupled: Floats, sharpness: float = 1.0
+    out_of_fold: OutOfFold, log_coupled: Floats, sharpness: float = 1.0
 ) -> Blend:
     """Return the blend that only multiplies log p, by one over the temperature.
 
     The prior draws that weight toward ``sharpness``.
     """
-    loss = HeldOutLoss(held_out, log_coupled.shape[1])
+    loss = SmoothedLogLoss(out_of_fold, log_coupled.shape[1])
     terms = np.ascontiguousarray(log_coupled.T[None, loss.seen])
     precision = np.array([_TERM_PRECISION])
     return {"weights": _minimise(terms, loss.target, loss.weight, precision, sharpness)}
 
 
 def fit_blend(
-    held_out: HeldOut, terms: Floats, sharpness: float = 1.0, scarcity: float = 0.0
+    out_of_fold: OutOfFold, terms: Floats, sharpness: float = 1.0, scarcity: float = 0.0
 ) -> Blend:
     """Return the weights of the terms (4, n, K), and the intercepts.
 
@@ -75,7 +77,7 @@ def fit_blend(
     ``scarcity`` goes from 0 to 1, it holds the intercepts ever closer.
     """
     n_terms, _, n_labels = terms.shape
-    loss = HeldOutLoss(held_out, n_labels)
+    loss = SmoothedLogLoss(out_of_fold, n_labels)
     by_label = np.ascontiguousarray(terms.transpose(0, 2, 1).take(loss.seen, axis=1))
     precision = np.repeat(
         [_TERM_PRECISION, _INTERCEPT_PRECISION / max(1 - scarcity, 1e-6)],
@@ -167,3 +169,37 @@ def _softmax(scores: Floats) -> tuple[Floats, Floats]:
     total = fitted.sum(axis=0)
     fitted /= total
     return fitted, top + np.log(total)
+
+
+def fit_stack(out_of_fold: OutOfFold, log_p: Floats) -> Floats:
+    """Return the weights of the models whose held-out log p are (S, n, K).
+
+    Each Newton step is a non-negative least-squares problem, so the models that add
+    nothing get a weight of exactly zero.
+    """
+    loss = SmoothedLogLoss(out_of_fold, log_p.shape[2])
+    terms = np.ascontiguousarray(log_p.transpose(0, 2, 1)[:, loss.seen])
+    n_models, shape = len(terms), terms.shape[1:]
+    flat = terms.reshape(n_models, -1)
+
+    def evaluate(weights: Floats) -> tuple[float, Floats]:
+        value, residual = loss((weights @ flat).reshape(shape))
+        return value + _STACK_PRECISION * float(weights @ weights) / 2, residual
+
+    weights = np.full(n_models, 1 / n_models)
+    value, residual = evaluate(weights)
+    for _ in range(_MAX_ITER):
+        gradient = flat @ residual.ravel() + _STACK_PRECISION * weights
+        mass = (residual + loss.target).clip(0)  # each row's p, times its weight
+        mean = np.einsum("skn,kn->sn", terms, mass) / loss.weight
+        spread = ((terms - mean[:, None]) * np.sqrt(mass)).reshape(n_models, -1)
+        root = linalg.cholesky(spread @ spread.T + _STACK_PRECISION * np.eye(n_models))
+        wanted = root @ weights - linalg.solve_triangular(root, gradient, trans="T")
+        best = optimize.nnls(root, wanted, maxiter=100 * n_models)[0]
+        step = best - weights
+        if -gradient @ step < 1e-9 * (1 + value):
+            return best
+        while (trial := evaluate(weights + step))[0] > value:
+            step /= 2
+        weights, (value, residual) = weights + step, trial
+    return weights

@@ -12,24 +12,18 @@ from .._base.arrays import Floats
 from .._base.runner import count_threads, for_each_block
 from .._codes.code import Code
 from .._engine.rules import RuleLike
-from .._engine.rules.alpha import AlphaDivergence
-from .._engine.solvers.driver import make_plan, numpy_seconds, solve_arrays
-from .._engine.solvers.gradient import check_differentiable
-from .._jit.backend import Backend, choose_backend, using
+from .._engine.solvers.driver import numpy_seconds, solve_arrays
 from .blend import Blend, apply_blend, blend_terms, mix_terms, normalise_logs
 from .blend_fit import fit_blend, fit_temperature
-from .boundary import (
-    PSEUDOCOUNT,
+from .joint_calibration import fit_jointly
+from .out_of_fold import OutOfFold
+from .rule_choice import (
     ROUNDING_FLOOR,
     probability_floor,
     sample_floor,
-    with_pseudocount,
 )
-from .held_out import HeldOut
-from .joint_calibration import fit_jointly
-from .platt import Sigmoids, fit_sigmoids
+from .sigmoids import Sigmoids, fit_sigmoids
 
-_METHODS = ("auto", "sigmoid", "temperature", "joint")
 _BLOCK_VALUES = 2**18
 # About how often the joint fit couples every row, or differentiates the coupling.
 _JOINT_PASSES = 60
@@ -53,23 +47,8 @@ class Calibrated(NamedTuple):
     calibration: Calibration
 
 
-def choose_rule(rule: RuleLike, code: Code, method: str | None) -> RuleLike:
-    """Return the rule to couple with, or refuse the settings before any training."""
-    if not (method is None or (isinstance(method, str) and method in _METHODS)):
-        raise ValueError(
-            f"calibration must be None or one of {_METHODS}; got {method!r}."
-        )
-    if isinstance(rule, str) and rule == "auto":
-        rule = _best_rule(code)
-    rule = with_pseudocount(rule, code)
-    plan = make_plan(code, rule)
-    if method == "joint":
-        check_differentiable(plan.rule)
-    return rule
-
-
 def fit_calibration(
-    held_out: HeldOut,
+    out_of_fold: OutOfFold,
     code: Code,
     rule: RuleLike,
     method: str | None,
@@ -78,12 +57,11 @@ def fit_calibration(
     n_jobs: int | None = None,
 ) -> Calibrated:
     """Fit the steps that ``method`` names. ``n_rows`` is the training set's size."""
-    with using(_backend_for(held_out, code, rule, method)):
-        return _fit(held_out, code, rule, method, n_rows, n_jobs)[0]
+    return _fit(out_of_fold, code, rule, method, n_rows, n_jobs)[0]
 
 
 def fit_calibration_out_of_fold(
-    held_out: HeldOut,
+    out_of_fold: OutOfFold,
     code: Code,
     rule: RuleLike,
     method: str | None,
@@ -91,24 +69,24 @@ def fit_calibration_out_of_fold(
     n_rows: int,
     n_jobs: int | None = None,
 ) -> tuple[Calibrated, Floats]:
-    """Return :func:`fit_calibration`'s result, and its log p (n, K) on ``held_out``."""
-    with using(_backend_for(held_out, code, rule, method)):
-        fitted, terms = _fit(held_out, code, rule, method, n_rows, n_jobs)
-        if terms is None:
-            terms = _terms(held_out, code, rule, fitted, blended=False, n_jobs=n_jobs)
+    """Return :func:`fit_calibration`'s result, and its out-of-fold log p (n, K)."""
+    fitted, terms = _fit(out_of_fold, code, rule, method, n_rows, n_jobs)
+    if terms is None:
+        terms = _terms(out_of_fold, code, rule, fitted, blended=False, n_jobs=n_jobs)
     blend = fitted.calibration["blend"] or {"weights": np.ones(1)}
     return fitted, mix_terms(blend, terms)
 
 
-def _backend_for(
-    held_out: HeldOut, code: Code, rule: RuleLike, method: str | None
-) -> Backend:
+def calibration_cost(
+    code: Code, rule: RuleLike, method: str | None, n_rows: int
+) -> float:
+    """Return the cost of calibrating on that many out-of-fold rows."""
     passes = _JOINT_PASSES if method == "joint" else 1
-    return choose_backend(passes * numpy_seconds(rule, code, len(held_out.y)))
+    return passes * numpy_seconds(rule, code, n_rows)
 
 
 def _fit(
-    held_out: HeldOut,
+    out_of_fold: OutOfFold,
     code: Code,
     rule: RuleLike,
     method: str | None,
@@ -119,8 +97,8 @@ def _fit(
     floor, size = probability_floor(rule, code, n_rows), code.n_classifiers
     sigmoids = Sigmoids(np.ones(size), np.zeros(size))
     if method is not None:
-        sigmoids = fit_sigmoids(held_out, code)
-        method = _feasible_method(method, held_out, code, rule)
+        sigmoids = fit_sigmoids(out_of_fold, code)
+        method = _feasible_method(method, out_of_fold, code, rule)
     if sigmoids.erratic:
         floor = sample_floor(code, n_rows)
     calibration: Calibration = {"floor": floor, "blend": None}
@@ -130,7 +108,7 @@ def _fit(
 
     if method == "joint":
         slope, intercept, calibration["blend"] = fit_jointly(
-            held_out,
+            out_of_fold,
             code,
             rule,
             fitted.slope,
@@ -142,18 +120,22 @@ def _fit(
     scale = 1 + _SCARCE_SHARPENING * sigmoids.scarcity * (code.n_labels > 2)
     fitted = Calibrated(scale * fitted.slope, scale * fitted.intercept, calibration)
     terms = _terms(
-        held_out, code, rule, fitted, blended=method == "auto", n_jobs=n_jobs
+        out_of_fold, code, rule, fitted, blended=method == "auto", n_jobs=n_jobs
     )
     if method == "auto":
-        calibration["blend"] = fit_blend(held_out, terms, 1 / scale, sigmoids.scarcity)
+        calibration["blend"] = fit_blend(
+            out_of_fold, terms, 1 / scale, sigmoids.scarcity
+        )
     else:
-        calibration["blend"] = fit_temperature(held_out, terms[0], 1 / scale)
+        calibration["blend"] = fit_temperature(out_of_fold, terms[0], 1 / scale)
     return fitted, terms
 
 
-def _feasible_method(method: str, held_out: HeldOut, code: Code, rule: RuleLike) -> str:
+def _feasible_method(
+    method: str, out_of_fold: OutOfFold, code: Code, rule: RuleLike
+) -> str:
     """Return the method, or a simpler one if the labels leave no more to fit."""
-    if len(np.unique(held_out.y)) < 2:
+    if len(np.unique(out_of_fold.y)) < 2:
         warnings.warn(
             "The probabilities are not calibrated: fewer than two classes could be "
             "held out while still being trained on. Give each class two distinct rows "
@@ -169,7 +151,7 @@ def _feasible_method(method: str, held_out: HeldOut, code: Code, rule: RuleLike)
 
 
 def _terms(
-    held_out: HeldOut,
+    out_of_fold: OutOfFold,
     code: Code,
     rule: RuleLike,
     fitted: Calibrated,
@@ -178,10 +160,10 @@ def _terms(
     n_jobs: int | None,
 ) -> Floats:
     """Couple the held-out rows, and return a blend's four terms or log p alone."""
-    terms = np.empty((4 if blended else 1, len(held_out.y), code.n_labels))
+    terms = np.empty((4 if blended else 1, len(out_of_fold.y), code.n_labels))
 
     def fill(start: int, stop: int) -> None:
-        logits = held_out.scores[start:stop] * fitted.slope
+        logits = out_of_fold.scores[start:stop] * fitted.slope
         logits += fitted.intercept
         coupled = solve_arrays(logits, code, rule, logits=True).probability
         log_coupled = np.log(np.maximum(coupled, fitted.calibration["floor"]))
@@ -190,7 +172,7 @@ def _terms(
         )
 
     step = max(32, _BLOCK_VALUES // code.n_classifiers)
-    for_each_block(fill, len(held_out.y), step, count_threads(n_jobs))
+    for_each_block(fill, len(out_of_fold.y), step, count_threads(n_jobs))
     return terms
 
 
@@ -206,12 +188,3 @@ def final_log_probability(
     if calibration["blend"] is None:
         return normalise_logs(log_coupled)
     return apply_blend(calibration["blend"], log_coupled, logits, code)
-
-
-def _best_rule(code: Code) -> RuleLike:
-    """Return the convex rule that does best on this kind of code in the benchmark."""
-    if code.is_pairwise:
-        return "quadratic"
-    if code.is_full:
-        return "reverse_kl"
-    return AlphaDivergence(-1.0, pseudocount=PSEUDOCOUNT, mass_weighted=True)

@@ -18,7 +18,7 @@ from scipy.special import chdtri
 from .._base.arrays import Floats, Indices, Mask
 from .._base.containers import Data
 
-Table: TypeAlias = NDArray[np.generic] | sparse.csr_array
+NumericRows: TypeAlias = NDArray[np.generic] | sparse.csr_array
 
 # Related features repeat more often than independent ones would: by up to this factor.
 _DEPENDENCE = 20
@@ -64,7 +64,7 @@ def find_copies(X: Data, y: Indices) -> Indices | None:
 
 
 def _could_be_copied(
-    distinct: Table, label: Indices, counts: Indices, mixed: Mask
+    distinct: NumericRows, label: Indices, counts: Indices, mixed: Mask
 ) -> Mask:
     """Tell which distinct rows may be copied, from their counts and mixed labels."""
     repeated, recurrences = counts > 1, counts.mean()
@@ -89,7 +89,7 @@ def _long_tailed(counts: Indices, label: Indices) -> bool:
     return bool(((share > _FEW) & (by_label.nunique() >= _DEGREES)).any())
 
 
-def _drawn_from_a_list(distinct: Table, counts: Indices) -> bool:
+def _drawn_from_a_list(distinct: NumericRows, counts: Indices) -> bool:
     """Tell whether rows of whole numbers recur often, and as unevenly as random draws.
 
     A bootstrap of several times the data's size looks the same, but is rarer.
@@ -118,7 +118,7 @@ def _oversampled(kind: Indices, y: Indices) -> Mask:
     return full_size & filled & even & (n_distinct >= _FEWEST_ORIGINALS)
 
 
-def _likely_by_chance(distinct: Table, counts: Indices) -> Mask:
+def _likely_by_chance(distinct: NumericRows, counts: Indices) -> Mask:
     """Tell which distinct rows would recur as often if the features were independent.
 
     A column's background, which is zero or else a value that most rows have, counts
@@ -141,7 +141,7 @@ def _likely_by_chance(distinct: Table, counts: Indices) -> Mask:
     return margin >= 0
 
 
-def _column_blocks(table: Table) -> Iterator[sparse.coo_array]:
+def _column_blocks(table: NumericRows) -> Iterator[sparse.coo_array]:
     """Yield the cells other than zero, some whole columns at a time."""
     if sparse.issparse(table):
         yield sparse.coo_array(table)
@@ -151,7 +151,7 @@ def _column_blocks(table: Table) -> Iterator[sparse.coo_array]:
         yield sparse.coo_array(table[:, start : start + step].astype(float))
 
 
-def _row_keys(table: Table) -> NDArray[np.uint64]:
+def _row_keys(table: NumericRows) -> NDArray[np.uint64]:
     """Return a hash of each row."""
     n_rows, n_columns = table.shape
     keys = np.zeros(n_rows, np.uint64)
@@ -178,7 +178,7 @@ def _cell_keys(values: NDArray[np.generic], columns: Indices) -> NDArray[np.uint
     return pd.util.hash_array(bits.ravel()).reshape(bits.shape)
 
 
-def _as_table(X: Data) -> tuple[Table, bool]:
+def _as_table(X: Data) -> tuple[NumericRows, bool]:
     """Return the rows as numbers, and whether the columns are separate features."""
     if sparse.issparse(X):
         table = sparse.csr_array(X, dtype=float, copy=True)

@@ -15,8 +15,8 @@ from .._engine.rules import RuleLike
 from .._engine.solvers import solve_arrays
 from .._engine.solvers.gradient import backpropagate
 from .blend import Blend
-from .blend_fit import MIN_SHARPNESS, HeldOutLoss, fit_temperature
-from .held_out import HeldOut
+from .blend_fit import MIN_SHARPNESS, SmoothedLogLoss, fit_temperature
+from .out_of_fold import OutOfFold
 
 # Prior precisions of one over the temperature and s, then of each u and each v.
 _SHARED_PRECISION = 1.0
@@ -25,7 +25,7 @@ _SHIFT_PRECISION = 3.0
 
 
 def fit_jointly(
-    held_out: HeldOut,
+    out_of_fold: OutOfFold,
     code: Code,
     rule: RuleLike,
     slope: Floats,
@@ -35,8 +35,8 @@ def fit_jointly(
     n_jobs: int | None = None,
 ) -> tuple[Floats, Floats, Blend]:
     """Return new slopes and intercepts, and the temperature that goes with them."""
-    loss = HeldOutLoss(held_out, code.n_labels)
-    platt = held_out.scores * slope + intercept
+    loss = SmoothedLogLoss(out_of_fold, code.n_labels)
+    platt = out_of_fold.scores * slope + intercept
     size = code.n_classifiers
 
     def couple(logits: Floats) -> tuple[Floats, Floats]:
@@ -66,9 +66,9 @@ def fit_jointly(
     prior = np.zeros_like(precision)
     prior[0] = 1.0
     p, log_p = couple(platt)
-    start = prior * fit_temperature(held_out, log_p)["weights"]
+    start = prior * fit_temperature(out_of_fold, log_p)["weights"]
     # Roughly, each doubtful row informs the shared values and a few of the others.
-    doubtful = held_out.weight @ (1 - p.max(axis=1) ** (1 / start[0].clip(1)))
+    doubtful = out_of_fold.weight @ (1 - p.max(axis=1) ** (1 / start[0].clip(1)))
     curvature = doubtful * np.repeat([1, 1 / size], [2, 2 * size])
     best = minimize_near(prior, precision, objective, start, curvature)
     _, stretch, shift = unpack(best)

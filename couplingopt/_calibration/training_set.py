@@ -18,7 +18,7 @@ from .._base.messages import listing
 from .._codes.code import Code, code_for_labels
 from .copies import find_copies
 from .folds import Fold, Seed, Splits, make_folds, scored_rows
-from .held_out import HeldOut, weigh_rows
+from .out_of_fold import OutOfFold, weigh_rows
 
 ClassWeight = dict[Any, float] | Literal["balanced"] | None
 # Labels or groups: numbers, text or objects.
@@ -90,7 +90,7 @@ class TrainingSet:
             copies=self.copies,
         )
 
-    def held_out(self, scores: Floats, folds: list[Fold]) -> HeldOut:
+    def out_of_fold(self, scores: Floats, folds: list[Fold]) -> OutOfFold:
         """Attach labels and weights to the folds' stacked test scores."""
         copies = self.copies if folds else None
         return weigh_rows(scores, scored_rows(folds), self.y, self.weight, copies)

@@ -8,14 +8,13 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._base.precision import LARGEST_LOGIT
-from .._calibration.boundary import ROUNDING_FLOOR, RuleLike
+from .._calibration.rule_choice import ROUNDING_FLOOR, RuleLike
 from .._codes.code import Code
 from .._engine.rules.alpha import AlphaDivergence
 from .._engine.solvers import Solution, numpy_seconds, solve_arrays
 from .._engine.solvers.gradient import backpropagate
 from .._jit.backend import run_on
 from .._jit.costs import cost
-from . import one_vs_rest_numpy as joint_one_vs_rest
 
 # With the two largest logits centred within this, clipping moves no p by 1e-11.
 _HARMLESS = 10.0
@@ -49,7 +48,7 @@ class CoupledLoss:
         """Whether the rule can answer zero, so that the loss is not smooth."""
         return self.floor > ROUNDING_FLOOR
 
-    def numpy_seconds(self, n_rows: int) -> float:
+    def cost(self, n_rows: int) -> float:
         """Estimate what NumPy takes for the loss and its gradient, once."""
         if _is_memos_case(self.code, self.rule):
             return cost("joint_one_vs_rest", n_rows, *self.code.matrix.T.shape)
@@ -132,12 +131,51 @@ def _is_memos_case(code: Code, rule: RuleLike) -> bool:
 
 def _closed_form_loss(logits: Floats, target: np.ndarray, share: Floats) -> Loss:
     def compiled() -> float:
-        from .one_vs_rest_numba import loss_and_gradient
+        from .losses_numba import loss_and_gradient
 
         return loss_and_gradient(logits, target, share)
 
     value = run_on(
-        numpy=lambda: joint_one_vs_rest.loss_and_gradient(logits, target, share),
+        numpy=lambda: loss_and_gradient(logits, target, share),
         numba=compiled,
     )
     return Loss(value, logits)
+
+
+def loss_and_gradient(logits: Floats, target: np.ndarray, share: Floats) -> float:
+    """Return the weighted log loss, and overwrite the logits with its gradient."""
+    # With the labels first, each sum over them adds whole rows of memory.
+    z = logits.T.copy()
+    rows = np.arange(len(logits))
+    top = logits.argmax(axis=1)
+    first = z[top, rows]
+    z[top, rows] = -np.inf
+    second = z.max(axis=0)
+    e = np.exp(np.maximum(z - second, -300.0))
+    e[top, rows] = 0.0
+    log_h = (second - first) / 2
+    h = np.exp(np.maximum(log_h, -300.0))
+    he = h * e
+
+    v = np.ones(len(rows))
+    for _ in range(100):
+        inverse, top_inverse = 1 / (he + v), 1 / (1 + h * v)
+        terms = e * inverse
+        value = v * top_inverse - terms.sum(axis=0)
+        terms *= inverse
+        slope = top_inverse**2 + terms.sum(axis=0)
+        if not (-value > 1e-14 * v * slope).any():
+            break
+        v -= value / slope
+
+    is_top, own = target == top, he[target, rows] + v
+    losses = np.where(
+        is_top, np.log1p(h * v), np.log(own) - log_h - (logits[rows, target] - second)
+    )
+    residual = share * v * np.where(is_top, h * top_inverse, 1 / own)
+    # The memo's eqs. (7) and (8): a label's p(1 − p) is its term of the slope.
+    terms[top, rows] = top_inverse**2
+    terms *= residual / slope
+    terms[target, rows] -= residual
+    logits[:] = terms.T
+    return float(share @ losses)

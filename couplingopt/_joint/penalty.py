@@ -6,9 +6,9 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._calibration.folds import Fold
-from .._calibration.held_out import HeldOut
-from .._voting.softmax_penalty import PenaltyPath, lightest_row, no_path, row_counts
-from .training import LinearFit, Stopping, Trainer
+from .._calibration.out_of_fold import OutOfFold, lightest_row
+from .._calibration.penalty_path import PenaltyPath, no_path
+from .training import JointTrainer, LinearFit, Stopping
 
 _STEP = 10.0
 _MAX_STEPS = 24
@@ -23,18 +23,23 @@ _ROUGH = Stopping(tol=0.0, max_iter=200, least_gain=1e-3, memory=5)
 
 
 def choose_joint_penalty(
-    trainer: Trainer, folds: list[Fold], held_out: HeldOut, *, joint: bool, linear: bool
+    trainer: JointTrainer,
+    folds: list[Fold],
+    out_of_fold: OutOfFold,
+    *,
+    joint: bool,
+    linear: bool,
 ) -> tuple[float, PenaltyPath]:
     """Return the penalty of least held-out log loss, and the path that was tried.
 
     The path runs down by decades from the features' total variance, so their unit
     does not matter. All folds train together, each from a straight-line extension of
     its last two fits. A parabola in log penalty then finds the minimum between them.
-    ``held_out`` has the labels and weights of the folds' test rows.
+    ``out_of_fold`` has the labels and weights of the folds' test rows.
     """
     variance = trainer.centred.variance
     scale = float(variance.sum())
-    if scale == 0 or len(np.unique(held_out.y)) < 2:
+    if scale == 0 or len(np.unique(out_of_fold.y)) < 2:
         return _FALLBACK * (scale or 1.0), no_path()
     seen = np.zeros((len(trainer.target), len(folds)), dtype=bool)
     for index, (train, _) in enumerate(folds):
@@ -55,7 +60,9 @@ def choose_joint_penalty(
             [trainer.probability(fit, k, test) for k, (_, test) in enumerate(folds)]
         )
         penalties.append(penalty)
-        losses.append(_wary_log_loss(probability, held_out.y, row_counts(held_out)))
+        losses.append(
+            _wary_log_loss(probability, out_of_fold.y, out_of_fold.row_counts())
+        )
         if penalty < weakest or (penalty < finest / _STEP and _has_turned(losses)):
             break
     path = PenaltyPath(penalty=np.array(penalties), log_loss=np.array(losses))

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._codes.names import label_array
-from .._svm.machine import Machine
+from .._svm.scoring import Machine
 from ..classifiers._drop_in_base import ABSENT_SCORE, DropInBase
 from ..classifiers._support_vectors import SupportVectorCoupling
 from ..classifiers._svc_cv import CoupledSVCCV

@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from .._base.arrays import Floats
-from .._svm.kernel import dense
-from .._svm.machine import Machine, linear_coef
+from .._svm.kernels import dense
+from .._svm.scoring import Machine, linear_coef
 from .coupling import sum_by_label
 from .graph import Tensor
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._base.arrays import Floats, Indices
 from .._base.containers import take
 from .._jit.backend import run_on
-from .kernel import Rows, apply_kernel, check_finite, expand, spread_of
+from .kernels import KernelInput, apply_kernel, check_finite, expand, spread_of
 from .scoring import (
     Machine,
     PairSums,
@@ -27,11 +27,11 @@ class Ensemble(PairSums):
     ``intercept`` (S, M). ``kernel`` is the first one's, and ``gamma`` the largest.
     """
 
-    kernels: list[str | Callable[[Rows, Rows], Rows]]
+    kernels: list[str | Callable[[KernelInput, KernelInput], KernelInput]]
     gammas: Floats
 
 
-def join(machines: Sequence[Machine], X: Rows, y: Indices) -> Ensemble:
+def join(machines: Sequence[Machine], X: KernelInput, y: Indices) -> Ensemble:
     """Return the ensemble of machines that were trained on ``X`` and ``y``."""
     first = machines[0]
     name, n_labels = first["kernel"], len(first["n_support"])
@@ -61,7 +61,7 @@ def join(machines: Sequence[Machine], X: Rows, y: Indices) -> Ensemble:
     return ensemble
 
 
-def ensemble_scores(ensemble: Ensemble, X: Rows) -> Floats:
+def ensemble_scores(ensemble: Ensemble, X: KernelInput) -> Floats:
     """Return the one-vs-one scores (n, S, M) of checked rows."""
     parts, start = [], 0
     for kernel, same in groupby(ensemble["kernels"]):
@@ -76,7 +76,7 @@ def ensemble_scores(ensemble: Ensemble, X: Rows) -> Floats:
     return check_finite(scores)
 
 
-def _sums(ensemble: Ensemble, X: Rows) -> Floats:
+def _sums(ensemble: Ensemble, X: KernelInput) -> Floats:
     """Return the scores (n, S·M), less their intercepts, of one kernel's machines."""
     raw, gammas = ensemble["kernel"] in KERNELS_WITH_GAMMA, ensemble["gammas"]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base.arrays import Floats, Indices
 from .._calibration.folds import Fold
-from .kernel import Kernel, Rows, is_dense_enough
+from .kernels import Kernel, KernelInput, is_dense_enough
 from .scoring import Machine
 
 # A larger pair is solved faster by blocks; a block is never made smaller than this.
@@ -42,7 +42,7 @@ class Job:
     ``y`` is -1 on rows to leave out. With ``nu``, the machines are ``NuSVC``'s.
     """
 
-    X: Rows
+    X: KernelInput
     y: Indices
     weight: Floats | None
     folds: list[Fold]

@@ -13,7 +13,7 @@ from .._base.runner import interruptibly, run_tasks
 from .._calibration.folds import Fold
 from .._calibration.levelling import anchor_rows
 from .job import Job, Trained
-from .kernel import Kernel, Rows, dense, expand, kernel_matrices
+from .kernels import Kernel, KernelInput, dense, expand, kernel_matrices
 from .scoring import Machine, pairwise_scores, sum_by_pair
 
 # At the largest feasible nu no vector is free, and the intercept is infinite.
@@ -50,9 +50,9 @@ def _train_one(job: Job, C: float, kernel: Kernel, matrix: Floats | None) -> Tra
     results = run_tasks(fit, tasks, n_jobs=job.n_threads, prefer="threads")
     final, _ = next(results)
     machines, scores = [], job.empty_scores()
-    for fold, (machine, held_out) in enumerate(results):
+    for fold, (machine, out_of_fold) in enumerate(results):
         machines.append(machine)
-        scores[job.span(fold)] = held_out
+        scores[job.span(fold)] = out_of_fold
 
     def shift(fold: int) -> Floats:
         anchors = anchor_rows(job.y, job.folds[fold].train)
@@ -78,7 +78,7 @@ def _feasible_nu(job: Job, train: Indices) -> float | None:
     return min(job.nu, _FEASIBLE_SHARE * 2 * mass.min() / (mass.min() + mass.max()))
 
 
-def _level(machine: Machine, X: Rows, y: Indices, anchors: Indices) -> Floats:
+def _level(machine: Machine, X: KernelInput, y: Indices, anchors: Indices) -> Floats:
     """Return each pair's score midway between its labels' means on the anchors.
 
     A score is linear in the kernel values, so those are averaged instead.
@@ -95,7 +95,7 @@ def _level(machine: Machine, X: Rows, y: Indices, anchors: Indices) -> Floats:
 
 
 def _fit(
-    job: Job, C: float, kernel: Kernel, X: Rows, train: Indices, nu: float | None
+    job: Job, C: float, kernel: Kernel, X: KernelInput, train: Indices, nu: float | None
 ) -> Machine:
     names = ("tol", "max_iter", "shrinking", "cache_size", "verbose")
     # The seed is unused, but without one SVC draws from NumPy's global state.

@@ -13,27 +13,32 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._base.arrays import Floats, Indices, frozen
+from .._base.containers import take
 from .._base.runner import for_each_block
 from .._jit.backend import run_on
 from .._jit.costs import cost
-from .kernel import (
+from .kernels import (
     BLOCK_VALUES,
     MIN_BLOCK_ROWS,
-    Basis,
     Kernel,
-    Rows,
+    KernelBasis,
+    KernelInput,
     check_finite,
     dense,
     expand,
+    spread_of,
 )
 
 # On so few features, matrix products spend most of their time on memory.
 MAX_FEATURES_IN_ONE_PASS = 48
 # NumPy sums this many terms in the time that it takes to begin a matrix product.
 _TERMS_PER_CALL = 1000
+# Sparse feature weights score many times faster than their vectors, and each entry of
+# a vector appears in at most K − 1 of them.
+_MOST_LABELS_FOR_SPARSE_COEF = 32
 
 
-class PairSums(Basis):
+class PairSums(KernelBasis):
     """One-vs-one scores in LIBSVM's layout, as arrays and builtins.
 
     The support vectors are sorted by label, ``n_support`` of each. ``dual_coef`` has
@@ -44,7 +49,7 @@ class PairSums(Basis):
     n_support: np.ndarray
     dual_coef: Floats
     intercept: Floats
-    coef: NotRequired[Rows]
+    coef: NotRequired[KernelInput]
 
 
 class Machine(PairSums):
@@ -54,7 +59,7 @@ class Machine(PairSums):
     fit_status: int
 
 
-def pairwise_scores(machine: PairSums, X: Rows) -> Floats:
+def pairwise_scores(machine: PairSums, X: KernelInput) -> Floats:
     """Return the one-vs-one scores (n, M) of checked rows."""
 
     def by_products() -> Floats:
@@ -74,7 +79,7 @@ def pairwise_scores(machine: PairSums, X: Rows) -> Floats:
     return check_finite(scores)
 
 
-def scoring_seconds(machine: PairSums, n_rows: int) -> float:
+def scoring_cost(machine: PairSums, n_rows: int) -> float:
     """Estimate the NumPy time, of scoring that many rows, that compiling can save."""
     if machine["kernel"] != "rbf":
         return 0.0
@@ -82,7 +87,9 @@ def scoring_seconds(machine: PairSums, n_rows: int) -> float:
     return cost("gaussian_scores", n_rows, *shape)
 
 
-def weighted_sum(kernel: Kernel, vectors: Rows, coef: Floats, X: Rows) -> Floats:
+def weighted_sum(
+    kernel: Kernel, vectors: KernelInput, coef: Floats, X: KernelInput
+) -> Floats:
     """Return k(X, vectors) @ coef."""
     if kernel["kernel"] == "linear":
         return X @ (coef @ vectors)
@@ -127,7 +134,7 @@ def pair_slots(n_labels: int, n_machines: int = 1) -> tuple[Indices, Indices]:
     return slots[first, :, second - 1].T.ravel(), slots[second, :, first].T.ravel()
 
 
-def linear_coef(machine: PairSums) -> Rows:
+def linear_coef(machine: PairSums) -> KernelInput:
     """Return the feature weights (M, features) of a linear kernel's pairs.
 
     They are sparse if the support vectors are. The result may be the machine's own.
@@ -151,15 +158,15 @@ def linear_coef(machine: PairSums) -> Rows:
     return as_sparse(parts[first] + parts[second])
 
 
-def suits_one_pass(basis: Basis) -> bool:
+def suits_one_pass(basis: KernelBasis) -> bool:
     """Return whether :func:`in_one_pass` is the fastest way to score on this basis."""
     is_gaussian = basis["kernel"] == "rbf"
     return is_gaussian and basis["vectors"].shape[1] <= MAX_FEATURES_IN_ONE_PASS
 
 
-def in_one_pass(machines: PairSums, gammas: ArrayLike, X: Rows) -> Floats:
+def in_one_pass(machines: PairSums, gammas: ArrayLike, X: KernelInput) -> Floats:
     """Return the sums (n, S·M) of one Gaussian machine or several, by compiled code."""
-    from .rbf_numba import gaussian_pair_scores
+    from .scoring_numba import gaussian_pair_scores
 
     vectors, gammas = frozen(dense(machines["vectors"])), frozen(gammas)
     edges = np.cumsum([0, *machines["n_support"]])
@@ -176,3 +183,20 @@ def in_one_pass(machines: PairSums, gammas: ArrayLike, X: Rows) -> Floats:
     step = max(MIN_BLOCK_ROWS, 16 * BLOCK_VALUES // max(edges[-1], 1))
     for_each_block(fill, len(scores), step)
     return scores
+
+
+def with_vectors(machine: Machine, X: KernelInput) -> Machine:
+    """Give a machine its vectors as the user gave them, and what speeds its scoring."""
+    name, support = machine["kernel"], machine["support"]
+    if name == "precomputed":
+        return machine
+    machine["vectors"] = take(X, support)
+    if name == "rbf":
+        machine["spread"] = spread_of(machine["vectors"])
+    elif name == "linear" and (
+        len(machine["n_support"]) <= _MOST_LABELS_FOR_SPARSE_COEF
+        if sparse.issparse(X)
+        else len(machine["intercept"]) <= len(support)
+    ):
+        machine["coef"] = linear_coef(machine)
+    return machine

@@ -1,25 +1,34 @@
-"""Sequential minimal optimisation of one pair's dual, in float64 throughout.
+"""Sequential minimal optimisation of the pairs' duals, in float64 throughout.
 
 With signs y, it maximises y·a − aᵀKa/2 over a box, subject to Σa = 0. The gradient is
 G = y − Ka. The *violation* is the largest G among the coefficients that can rise, less
 the smallest among those that can fall; at the optimum it is not positive. Each step
 moves the two that Fan, Chen and Lin choose in "Working set selection using second
 order information for training support vector machines".
+
+A kernel row is computed when it is first needed, and then kept. A fold gives its
+held-out rows a box of zero width, so that all of a pair's fits share those rows, and
+each can start from an earlier one's solution.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .._jit.compilation import helper, inlined
+from .._jit.compilation import helper, inlined, kernel
+from .._jit.elementary import exp, expm1
 from .._jit.lanes import WIDTH, Lanes, full, lane_numbers, largest, load, store, where
-from .rows_numba import Cache, Source, clear, fetch, gather, padded, reserve
 
+# The kinds of source. The last two are functions of a distance.
+GRAM, LINEAR, POLYNOMIAL, SIGMOID, GAUSSIAN, LAPLACIAN = range(6)
+# Rows are padded to whole strides: two sets of lanes that never wait for each other.
+STRIDE = 2 * WIDTH
+# Any smaller, and the products that follow turn subnormal and slow.
+_LOWEST_EXPONENT = -300.0
 # The rows of a table, which has one column for each coefficient. RISE and FALL are
 # added to G in the searches: zero if that move is open, else an infinity.
 LOW, HIGH, COEF, GRADIENT, DIAGONAL, RISE, FALL, SIGN, FINAL = range(9)
 TABLE_ROWS = 9
-
 _EPSILON = 2.0**-52
 # Stands in for a curvature that is not positive, as in LIBSVM.
 _LEAST_CURVATURE = 1e-12
@@ -27,6 +36,138 @@ _LEAST_CURVATURE = 1e-12
 _PROGRESS = 0.1
 _STEPS_BETWEEN_SHRINKING = 64
 _MOST_SHRUNKEN_STEPS = 20_000
+# What is reported of each fit. SHIFT moves a fold's scores to the final model's level.
+INTERCEPT, STEPS, VIOLATION, SHIFT = range(4)
+# A solution that fails its check this often is held back by rounding.
+MAX_CHECKS = 4
+
+
+class Source(NamedTuple):
+    """The kernel's values if ``kind`` is ``GRAM``, else the features that give them."""
+
+    matrix: np.ndarray
+    kind: int
+    gamma: float
+    degree: int
+    coef0: float
+
+
+class Cache(NamedTuple):
+    """Kernel rows in the order of their first use.
+
+    Row i starts at ``values[start[i]]``, unless that is -1. ``start[-1]`` is where the
+    next one goes, and ``rows[i]`` is the row's number in what it is taken from.
+    """
+
+    values: np.ndarray
+    start: np.ndarray
+    rows: np.ndarray
+
+
+@inlined
+def padded(n: int) -> int:
+    """Round up to whole strides."""
+    return (n + STRIDE - 1) // STRIDE * STRIDE
+
+
+@helper
+def clear(cache: Cache, n: int) -> None:
+    """Forget every row, once ``cache.rows`` names n new ones."""
+    for i in range(padded(n)):
+        cache.start[i] = -1
+    cache.start[-1] = 0
+    for i in range(n, padded(n)):
+        cache.rows[i] = cache.rows[0]
+
+
+@inlined
+def reserve(cache: Cache, i: int, n: int) -> int:
+    """Return the place for row i."""
+    start = cache.start[i] = cache.start[-1]
+    cache.start[-1] += padded(n)
+    return start
+
+
+@inlined
+def _apply(source: Source, x: Lanes) -> Lanes:
+    """Return the kernel, from its distance or inner product."""
+    if source.kind >= GAUSSIAN:
+        return exp(max(-source.gamma * x, _LOWEST_EXPONENT))
+    if source.kind == LINEAR:
+        return x
+    x = source.gamma * x + source.coef0
+    if source.kind == SIGMOID:
+        grown = expm1(2.0 * x)
+        return grown / (grown + 2.0)
+    power = full(1.0)
+    for _ in range(source.degree):
+        power *= x
+    return power
+
+
+@helper
+def open_rows(
+    source: Source, cache: Cache, n: int, features: np.ndarray, diagonal: np.ndarray
+) -> None:
+    """Begin on the n rows of ``cache.rows``: lay out their features, and find K_ii."""
+    clear(cache, n)
+    matrix, n_features = source.matrix, source.matrix.shape[1]
+    for i in range(padded(n)):
+        row = cache.rows[i]
+        if source.kind == GRAM:
+            diagonal[i] = matrix[row, row]
+            continue
+        # Each stride of rows is stored by feature, so a kernel row is one sweep.
+        start, total = i // STRIDE * STRIDE * n_features + i % STRIDE, 0.0
+        for feature in range(n_features):
+            value = matrix[np.uintp(row), np.uintp(feature)]
+            features[np.uintp(start + STRIDE * feature)] = value
+            total += value * value
+        diagonal[i] = 0.0 if source.kind >= GAUSSIAN else total
+    if source.kind != GRAM:
+        for k in range(0, padded(n), WIDTH):
+            store(diagonal, k, _apply(source, load(diagonal, k)))
+
+
+@helper
+def fetch(source: Source, cache: Cache, n: int, features: np.ndarray, i: int) -> None:
+    """Compute row i, which the cache lacks."""
+    start, values = reserve(cache, i, n), cache.values
+    own, n_features = source.matrix[cache.rows[i]], source.matrix.shape[1]
+    if source.kind == GRAM:
+        gather(own, 0, cache, start, n)
+        return
+    for k in range(0, padded(n), STRIDE):
+        a = b = full(0.0)
+        at = k * n_features
+        if source.kind == GAUSSIAN:
+            for feature in range(n_features):
+                x = own[np.uintp(feature)]
+                u, v = load(features, at) - x, load(features, at + WIDTH) - x
+                a, b, at = a + u * u, b + v * v, at + STRIDE
+        elif source.kind == LAPLACIAN:
+            for feature in range(n_features):
+                x = own[np.uintp(feature)]
+                u, v = load(features, at) - x, load(features, at + WIDTH) - x
+                a, b, at = a + abs(u), b + abs(v), at + STRIDE
+        else:
+            for feature in range(n_features):
+                x = own[np.uintp(feature)]
+                a += load(features, at) * x
+                b += load(features, at + WIDTH) * x
+                at += STRIDE
+        store(values, start + k, a)
+        store(values, start + k + WIDTH, b)
+    for k in range(start, start + padded(n), WIDTH):
+        store(values, k, _apply(source, load(values, k)))
+
+
+@inlined
+def gather(whole: np.ndarray, offset: int, cache: Cache, start: int, n: int) -> None:
+    """Copy the cache's columns of the longer row that begins at ``whole[offset]``."""
+    values, rows = cache.values, cache.rows
+    for k in range(padded(n)):
+        values[np.uintp(start + k)] = whole[np.uintp(offset + rows[np.uintp(k)])]
 
 
 class Workspace(NamedTuple):
@@ -230,3 +371,161 @@ def minimise(
             break
         done += allowed - left
     return done
+
+
+@helper
+def _place(
+    table: np.ndarray,
+    spans: tuple[int, int, int, int],
+    weights: np.ndarray,
+    C: float,
+    start: tuple[np.ndarray, np.ndarray],
+    warm: bool,
+) -> None:
+    """Set the box and a feasible start, from an earlier fit's coefficients if warm.
+
+    ``spans`` holds the first row and the size of each label; ``start`` is a pair of
+    rows of the coefficients.
+    """
+    first, n_first, second, n_second = spans
+    n, excess = n_first + n_second, 0.0
+    for i in range(padded(n)):
+        sign = 1.0 if i < n_first else -1.0 if i < n else 0.0
+        row = first + i if i < n_first else second + i - n_first
+        bound = sign * C * weights[row] if i < n and weights[row] > 0.0 else 0.0
+        coef = start[int(i >= n_first)][row] if warm and i < n else 0.0
+        if bound == 0.0:
+            excess, coef = excess - coef, 0.0
+        table[SIGN, i], table[COEF, i] = sign, coef
+        table[LOW, i], table[HIGH, i] = min(bound, 0.0), max(bound, 0.0)
+    # The held-out rows took their share of Σa with them. The heavier side gives up
+    # as much: its free coefficients first, since the others tend to stay at the bound.
+    low, high = (0, n_first) if excess > 0.0 else (n_first, n)
+    excess, free = abs(excess), 0.0
+    for i in range(low, high):
+        if table[LOW, i] < table[COEF, i] < table[HIGH, i]:
+            free += abs(table[COEF, i])
+    kept, excess = (1.0 - excess / free, 0.0) if free > excess else (0.0, excess - free)
+    for i in range(low, high):
+        if table[LOW, i] < table[COEF, i] < table[HIGH, i]:
+            table[COEF, i] *= kept
+        elif excess > 1e-12 * abs(table[COEF, i]):
+            size = abs(table[COEF, i])
+            cut = size if excess > (1.0 - 1e-12) * size else excess
+            table[COEF, i] -= table[SIGN, i] * cut
+            excess -= cut
+
+
+@helper
+def _conclude(table: np.ndarray, n: int, is_final: bool, report: np.ndarray) -> None:
+    """Report the intercept, the violation and the shift, from an exact gradient."""
+    top, bottom, _ = extremes(table, n)
+    total = count = overflow = 0.0
+    for i in range(n):
+        overflow += 0.0 * (table[GRADIENT, i] + table[DIAGONAL, i])
+        if table[LOW, i] < table[COEF, i] < table[HIGH, i]:
+            total, count = total + table[GRADIENT, i], count + 1.0
+    intercept = total / count if count else (top + bottom) / 2
+    plus = minus = n_plus = n_minus = 0.0
+    for i in range(n):
+        score = table[SIGN, i] - table[GRADIENT, i] + intercept
+        if is_final:
+            table[FINAL, i] = score
+        if table[HIGH, i] > 0.0:
+            plus, n_plus = plus + table[FINAL, i] - score, n_plus + 1.0
+        elif table[LOW, i] < 0.0:
+            minus, n_minus = minus + table[FINAL, i] - score, n_minus + 1.0
+    report[INTERCEPT], report[VIOLATION] = intercept + overflow, top - bottom
+    report[SHIFT] = (plus / n_plus + minus / n_minus) / 2
+
+
+@helper
+def _recompute_gradient(work: Workspace, n: int) -> None:
+    """Find G afresh, free of the rounding that the steps have gathered."""
+    table = work.table
+    for i in range(padded(n)):
+        table[GRADIENT, i] = table[SIGN, i]
+    for i in range(n):
+        if table[COEF, i] != 0.0:
+            subtract_row(table, work.cache, n, i, table[COEF, i])
+
+
+@kernel
+def solve_pairs(
+    source: Source,
+    work: Workspace,
+    rows: np.ndarray,
+    edges: np.ndarray,
+    pairs: np.ndarray,
+    weights: np.ndarray,
+    Cs: np.ndarray,
+    limits: Limits,
+    coef: np.ndarray,
+    reports: np.ndarray,
+    stop: np.ndarray,
+) -> None:
+    """Fill ``coef`` (C, fit, K − 1, row) and ``reports`` (C, fit, pair, 4).
+
+    Label k has ``rows[edges[k]:edges[k + 1]]`` of the source. Each row of ``pairs``
+    holds a pair's number and its labels. ``weights`` (fit, row) are zero on the rows
+    held out, and fit 0 has none. ``Cs`` ascend.
+    """
+    table = work.table
+    for p in range(len(pairs)):
+        pair, a, b = pairs[p, 0], pairs[p, 1], pairs[p, 2]
+        n_first, n_second = edges[a + 1] - edges[a], edges[b + 1] - edges[b]
+        spans, n = (edges[a], n_first, edges[b], n_second), n_first + n_second
+        for i in range(n):
+            row = edges[a] + i if i < n_first else edges[b] + i - n_first
+            work.cache.rows[i] = rows[row]
+        open_rows(source, work.cache, n, work.features, table[DIAGONAL])
+        for c in range(len(Cs)):
+            for fit in range(len(weights)):
+                earlier = coef[c - 1, fit] if c else coef[c, 0]
+                warm = limits.warm and c + fit > 0
+                start = (earlier[b - 1], earlier[a])
+                _place(table, spans, weights[fit], Cs[c], start, warm)
+                _recompute_gradient(work, n)
+                steps = int(np.intp(0))  # a literal would compile minimise twice
+                for _ in range(MAX_CHECKS):
+                    before = steps
+                    steps = minimise(source, work, n, limits, steps, stop)
+                    if steps == before:
+                        break
+                    _recompute_gradient(work, n)
+                if stop[0]:
+                    return
+                _conclude(table, n, fit == 0, reports[c, fit, pair])
+                reports[c, fit, pair, STEPS] = steps
+                for i in range(n_first):
+                    coef[c, fit, b - 1, edges[a] + i] = table[COEF, i]
+                for i in range(n_second):
+                    coef[c, fit, a, edges[b] + i] = table[COEF, n_first + i]
+
+
+@kernel
+def solve_block(
+    source: Source, work: Workspace, n: int, limits: Limits, stop: np.ndarray
+) -> int:
+    """Improve the n coefficients in the table, the rest of a large pair held fixed."""
+    open_rows(source, work.cache, n, work.features, work.table[DIAGONAL])
+    return minimise(source, work, n, limits, int(np.intp(0)), stop)
+
+
+@kernel
+def place(
+    table: np.ndarray,
+    spans: tuple[int, int, int, int],
+    weights: np.ndarray,
+    C: float,
+    start: tuple[np.ndarray, np.ndarray],
+    warm: bool,
+) -> None:
+    """Begin a large pair's fit, as a small one's is begun."""
+    _place(table, spans, weights, C, start, warm)
+
+
+@kernel
+def conclude(table: np.ndarray, n: int, is_final: bool, report: np.ndarray) -> None:
+    """Report on a large pair's fit, as on a small one's."""
+    _conclude(table, n, is_final, report)

@@ -1,45 +1,82 @@
 """Our own trainer: all the pairs, in all the folds, for a grid of settings.
 
+The compiled solver takes a small pair whole. A large one is solved by decomposition:
+each round takes the coefficients that most violate optimality, improves them with the
+others held fixed, and updates the gradient in one batch of kernel rows.
+
 Importing this imports numba.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 
 import numpy as np
 from scipy import sparse
 
-from .._base.arrays import Floats, Indices, Mask
+from .._base.arrays import Floats, Indices, Mask, frozen
 from .._base.runner import check_not_abandoned, for_each_block, interruptibly
-from . import pairs_numba as svm_pairs
-from .decomposition import PairKernel, solve_by_blocks
+from . import smo_numba
 from .job import Job, Trained
-from .kernel import (
+from .kernels import (
+    BLOCK_VALUES,
+    MIN_BLOCK_ROWS,
     Kernel,
-    Rows,
+    KernelInput,
     dense,
     is_dense_enough,
     kernel_against,
     kernel_matrices,
 )
-from .pairs_numba import INTERCEPT, SHIFT, STEPS, VIOLATION
-from .scoring import Machine, pairwise_scores
-from .smo_numba import COEF, Limits
-from .workspace import new_table, new_workspace, source_of
+from .scoring import MAX_FEATURES_IN_ONE_PASS, Machine, pairwise_scores, weighted_sum
+from .smo_numba import (
+    COEF,
+    GRADIENT,
+    HIGH,
+    INTERCEPT,
+    LOW,
+    MAX_CHECKS,
+    SHIFT,
+    SIGN,
+    STEPS,
+    STRIDE,
+    TABLE_ROWS,
+    VIOLATION,
+    Cache,
+    Limits,
+    Source,
+    Workspace,
+    solve_block,
+)
 
 # Beyond this a fold could keep a trace of the held-out rows from a warm start.
 _LOOSEST_WARM_TOL = 1e-2
+# A block is solved until its violation has fallen to this share of the pair's.
+_PROGRESS = 0.1
+_MOST_STEPS_PER_ROW = 200
+# Every row of a block is computed, moved or not, so costly rows come in small blocks.
+_COSTLY_BLOCK_ROWS = 512
+# Kernel values between two looks at Ctrl-C.
+_CHUNK_VALUES = 2**23
+_KINDS: dict[object, int] = {
+    "precomputed": smo_numba.GRAM,
+    "linear": smo_numba.LINEAR,
+    "poly": smo_numba.POLYNOMIAL,
+    "rbf": smo_numba.GAUSSIAN,
+    "laplacian": smo_numba.LAPLACIAN,
+    "sigmoid": smo_numba.SIGMOID,
+}
 
 
 @dataclass(frozen=True)
 class _Fits:
     """All the fits for one gamma, on the rows sorted by label.
 
-    The arrays are those of ``svm_pairs.solve_pairs``.
+    The arrays are those of ``smo_numba.solve_pairs``.
     """
 
-    X: Rows
+    X: KernelInput
     kernel: Kernel
     rows: Indices
     edges: Indices
@@ -81,7 +118,7 @@ def train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Tr
             yield _collect(job, fits, c)
 
 
-def _sources(job: Job, gammas: Sequence[float]) -> Iterator[tuple[Rows, Kernel]]:
+def _sources(job: Job, gammas: Sequence[float]) -> Iterator[tuple[KernelInput, Kernel]]:
     """Yield the rows and the kernel to train on, for each gamma."""
     X, kernel = job.X, job.kernel
     if job.shares_matrix:
@@ -126,7 +163,7 @@ def _solve_whole(fits: _Fits, size: int, pairs: Indices, stop: Mask) -> None:
     rest = fits.weights, fits.Cs, fits.limits, fits.coef, fits.reports, stop
     if not sparse.issparse(X):
         source = source_of(X, fits.kernel)
-        svm_pairs.solve_pairs(source, work, fits.rows, edges, pairs, *rest)
+        smo_numba.solve_pairs(source, work, fits.rows, edges, pairs, *rest)
         return
     local = np.zeros_like(fits.rows)
     for pair in pairs:
@@ -134,7 +171,7 @@ def _solve_whole(fits: _Fits, size: int, pairs: Indices, stop: Mask) -> None:
         own = _positions(edges, *pair[1:])
         local[own], rows = np.arange(len(own)), X[fits.rows[own]]
         source = source_of(kernel_against(rows, fits.kernel)(rows))
-        svm_pairs.solve_pairs(source, work, local, edges, pair[None], *rest)
+        smo_numba.solve_pairs(source, work, local, edges, pair[None], *rest)
 
 
 def _solve_large(
@@ -151,12 +188,12 @@ def _solve_large(
             earlier = fits.coef[c - 1, fit] if c else fits.coef[c, 0]
             start, warm = (earlier[b - 1], earlier[a]), fits.limits.warm and c + fit > 0
             C = float(fits.Cs[c])
-            svm_pairs.place(table, spans, fits.weights[fit], C, start, warm)
+            smo_numba.place(table, spans, fits.weights[fit], C, start, warm)
             report = fits.reports[c, fit, pair]
             report[STEPS] = solve_by_blocks(
                 kernel, table[:, :n], size, fits.limits, stop
             )
-            svm_pairs.conclude(table, n, fit == 0, report)
+            smo_numba.conclude(table, n, fit == 0, report)
             fits.coef[c, fit, b - 1, own[:n_first]] = table[COEF, :n_first]
             fits.coef[c, fit, a, own[n_first:]] = table[COEF, n_first:n]
 
@@ -201,3 +238,212 @@ def _collect(job: Job, fits: _Fits, c: int) -> Trained:
         timed_out=bool(timed_out.any()),
         violation=float(stalled.max(initial=0.0)),
     )
+
+
+class PairKernel:
+    """The kernel on one pair's rows, keeping as many costly rows as there is room for.
+
+    ``room`` counts values. A precomputed kernel is read where it lies.
+    """
+
+    def __init__(
+        self, X: KernelInput, rows: Indices, kernel: Kernel, room: int, n_threads: int
+    ) -> None:
+        self._kernel, self._n_threads, n = kernel, n_threads, len(rows)
+        self._is_matrix = kernel["kernel"] == "precomputed"
+        if self._is_matrix:
+            self._X, self._kept, self._slot, self._columns = X, X, rows, rows
+            self._free, self.n_features = rows[:0], 0
+            return
+        self._X = X[rows]
+        narrow = not sparse.issparse(X) and X.shape[1] <= MAX_FEATURES_IN_ONE_PASS
+        self.n_features = X.shape[1] if narrow else 0
+        # Otherwise a value is computed about as fast as it is read from memory.
+        capacity = 0 if narrow or kernel["kernel"] == "linear" else min(n, room // n)
+        self._kept, self._free = np.empty((capacity, n)), np.arange(capacity)
+        self._slot, self._columns = np.full(n, -1), np.arange(n)
+        if capacity:
+            self._against = kernel_against(self._X, kernel)
+
+    def block(self, rows: Indices) -> tuple[Source, Indices]:
+        """Return a source of the kernel among ``rows``, and their numbers in it."""
+        if self._is_matrix:
+            return source_of(self._X), self._slot[rows]
+        if self.n_features:
+            return source_of(self._X, self._kernel), rows
+        self._keep(rows)
+        if (self._slot[rows] >= 0).all():
+            matrix = self._kept[np.ix_(self._slot[rows], rows)]
+        else:
+            matrix = kernel_against(X := self._X[rows], self._kernel)(X)
+        return source_of(matrix), np.arange(len(rows))
+
+    def times(self, rows: Indices, coef: Floats, targets: Indices) -> Floats:
+        """Return K[targets, rows] @ coef."""
+        self._keep(rows)
+        kept = self._slot[rows] >= 0
+        total = np.zeros(len(targets))
+        if kept.any():
+            entries = coef[kept], self._slot[rows[kept]], [0, kept.sum()]
+            selector = sparse.csr_array(entries, shape=(1, len(self._kept)))
+            total += (selector @ self._kept)[0, self._columns[targets]]
+        if kept.all():
+            return total
+        vectors, coef = self._X[rows[~kept]], coef[~kept]
+
+        def add(start: int, stop: int) -> None:
+            check_not_abandoned()
+            X = self._X[targets[start:stop]]
+            total[start:stop] += weighted_sum(self._kernel, vectors, coef, X)
+
+        step = min(_CHUNK_VALUES // len(coef), -(-len(targets) // self._n_threads))
+        for_each_block(add, len(targets), max(step, MIN_BLOCK_ROWS), self._n_threads)
+        return total
+
+    def release(self, unwanted: Mask) -> None:
+        """Make room, if there is none, by forgetting these rows."""
+        if not (self._is_matrix or len(self._free)):
+            self._free = self._slot[unwanted & (self._slot >= 0)]
+            self._slot[unwanted] = -1
+
+    def _keep(self, rows: Indices) -> None:
+        new = rows[self._slot[rows] < 0][: len(self._free)]
+        self._slot[new], self._free = np.split(self._free, [len(new)])
+
+        def fill(start: int, stop: int) -> None:
+            check_not_abandoned()
+            some = new[start:stop]
+            self._kept[self._slot[some]] = self._against(self._X[some]).T
+
+        step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // len(self._slot))
+        for_each_block(fill, len(new), step, self._n_threads if len(new) else 1)
+
+
+def solve_by_blocks(
+    kernel: PairKernel, table: Floats, size: int, limits: Limits, stop: Mask
+) -> int:
+    """Optimise ``table`` in blocks of ``size``, and return the number of steps.
+
+    The gradient that it leaves is computed afresh from the coefficients.
+    """
+    coef, gradient = table[COEF], table[GRADIENT]
+    every = np.arange(table.shape[1])
+    trained = np.flatnonzero(table[LOW] < table[HIGH])
+    if not kernel.n_features:
+        size = min(size, _COSTLY_BLOCK_ROWS)
+    work = new_workspace(size, kernel.n_features)
+    steps = 0
+
+    def improve(block: Indices, tol: float, active: Indices) -> int:
+        source, work.cache.rows[: len(block)] = kernel.block(block)
+        work.table[:, : len(block)], work.table[:, len(block) :] = table[:, block], 0
+        allowed = min(limits.max_iter - steps, _MOST_STEPS_PER_ROW * size)
+        inner = limits._replace(tol=tol, max_iter=allowed)
+        taken = solve_block(source, work, len(block), inner, stop)
+        improved = work.table[COEF, : len(block)]
+        moved = improved != coef[block]
+        change = (improved - coef[block])[moved]
+        coef[block] = improved
+        kernel.release(coef == 0)
+        gradient[active] -= kernel.times(block[moved], change, active)
+        return taken if moved.any() else 0
+
+    def descend(active: Indices) -> None:
+        """Bring the violation among a shrinking set of rows below ``tol``."""
+        nonlocal steps
+        recent = active[:0]
+        while steps < limits.max_iter:
+            check_not_abandoned()
+            rising, falling = _open_gradients(table, active)
+            top, bottom = rising.max(), falling.min()
+            if not top - bottom >= limits.tol:
+                return
+            block, recent = _choose(active, rising, falling, recent, size)
+            if limits.shrinking:
+                active = active[(rising >= bottom) | (falling <= top)]
+            taken = improve(block, max(limits.tol, _PROGRESS * (top - bottom)), active)
+            if not taken:
+                return
+            steps += taken
+
+    # Shrinking may have left out a row that came to violate. A check fails for that
+    # reason ever less, and for rounding always about as much.
+    least, failures = np.inf, 0
+    while True:
+        support = np.flatnonzero(coef)
+        gradient[:] = table[SIGN] - kernel.times(support, coef[support], every)
+        rising, falling = _open_gradients(table, trained)
+        violation = rising.max() - falling.min()
+        failures = 0 if violation < least else failures + 1
+        least, before = min(least, violation), steps
+        if failures < 4 * MAX_CHECKS:
+            descend(trained)
+        if steps == before:
+            return steps
+
+
+def _open_gradients(table: Floats, rows: Indices) -> tuple[Floats, Floats]:
+    """Return G where a coefficient can rise and where it can fall, else infinities."""
+    coef, gradient = table[COEF, rows], table[GRADIENT, rows]
+    return (
+        np.where(coef < table[HIGH, rows], gradient, -np.inf),
+        np.where(coef > table[LOW, rows], gradient, np.inf),
+    )
+
+
+def _choose(
+    active: Indices, rising: Floats, falling: Floats, recent: Indices, size: int
+) -> tuple[Indices, Indices]:
+    """Return the next block, and its new rows.
+
+    Keeping the last block's new rows stops two blocks from undoing each other's work.
+    """
+    if len(active) <= size:
+        return active, active[:0]
+    old = np.isin(active, recent, kind="table")
+    count = (size - old.sum()) // 2
+    worst = [
+        np.argpartition(np.where(old, np.inf, g), count)[:count]
+        for g in (-rising, falling)
+    ]
+    new = active[np.union1d(*worst)]
+    return np.union1d(active[old], new), new[:: -(-len(new) // (size // 2))]
+
+
+def source_of(matrix: Floats, kernel: Kernel | None = None) -> Source:
+    """Return dense features with their kernel, or without one a kernel matrix."""
+    if kernel is None:
+        return Source(frozen(matrix), smo_numba.GRAM, 0.0, 0, 0.0)
+    gamma, degree, coef0 = kernel["gamma"], kernel["degree"], kernel["coef0"]
+    kind = _KINDS[kernel["kernel"]]
+    return Source(frozen(matrix), kind, float(gamma), int(degree), float(coef0))
+
+
+def new_table(n: int) -> Floats:
+    """Return a table of zeros for up to n coefficients."""
+    table = _aligned(TABLE_ROWS, _width(n))
+    table.fill(0.0)
+    return table
+
+
+def new_workspace(n: int, n_features: int) -> Workspace:
+    """Return room for up to n rows. Kernel rows take memory only once computed."""
+
+    def cache(size: int) -> Cache:
+        start, rows = np.zeros((2, _width(n) + 1), np.intp)
+        return Cache(_aligned(size * _width(size)), start, rows)
+
+    features = _aligned(_width(n) * n_features)
+    return Workspace(new_table(n), cache(n), new_table(n), cache(n // 2), features)
+
+
+def _width(n: int) -> int:
+    # An odd number of strides keeps the table's rows apart in the processor's cache.
+    return (-(-n // STRIDE) | 1) * STRIDE
+
+
+def _aligned(*shape: int) -> Floats:
+    """Return an empty array that starts on a cache line."""
+    storage = np.empty(prod(shape) + 8)
+    start = -storage.ctypes.data % 64 // 8
+    return storage[start : start + prod(shape)].reshape(shape)

@@ -1,6 +1,6 @@
-"""Newton's method for the penalised softmax, and the covariance of its estimate."""
+"""Fitting the penalised softmax: Newton's method, its penalty and its covariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,8 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import log_softmax
 
+from .._calibration.folds import Fold
+from .._calibration.penalty_path import PenaltyPath
 from .softmax import SoftmaxLoss, mirror_upper
 
 # Up to this many parameters, forming the Hessian is cheaper than conjugate gradients.
@@ -17,6 +19,12 @@ _BLOCK_SIZE = 400
 _RANK_CUTOFF = 1e-11
 # Separation can be told from a maximum only this close to stationarity.
 _UNPENALISED_TOL = 1e-9
+# n·penalty is the precision of a normal prior on each weight. Held-out votes can be
+# separable by luck, and a weaker prior than this would then claim certainty.
+_WEAKEST_PRECISION = 0.03
+_STEP = 10**-0.5
+_RISES_TO_STOP = 2
+_TOL = 1e-5
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,7 @@ class SoftmaxFit:
     separated: bool
 
 
-class Curvature(NamedTuple):
+class InverseHessian(NamedTuple):
     """A Hessian's inverse, and how many parameters the data are left to fit.
 
     If the fit keeps a share a of each direction's unpenalised estimate, ``n_params``
@@ -94,7 +102,7 @@ def fit_softmax(
 
 def inverse_curvature(
     loss: SoftmaxLoss, probability: np.ndarray, penalty: float
-) -> Curvature:
+) -> InverseHessian:
     """Return the penalised Hessian's inverse, and the effective parameter counts."""
     if penalty == 0:
         return _pseudo_inverse(loss, probability, _identified_basis(loss))
@@ -108,7 +116,7 @@ def inverse_curvature(
     inverse = mirror_upper(linalg.lapack.dpotri(factor, overwrite_c=True)[0])
     inverse[:k, :k] -= 1 / k
     weights = inverse[k:, k:]
-    return Curvature(
+    return InverseHessian(
         inverse,
         float(loss.n_params - 1 - penalty * weights.trace()),
         float(loss.n_params - 1 - penalty**2 * np.einsum("ij,ij->", weights, weights)),
@@ -221,12 +229,12 @@ def _identified_basis(loss: SoftmaxLoss) -> np.ndarray:
 
 def _pseudo_inverse(
     loss: SoftmaxLoss, probability: np.ndarray, basis: np.ndarray
-) -> Curvature:
+) -> InverseHessian:
     values, vectors = np.linalg.eigh(basis.T @ loss.hessian(probability) @ basis)
     # In their units the features are about one, so rounding is relative to that too.
     kept = values > 1e-3 * _RANK_CUTOFF * max(values[-1], 1.0)
     root = basis @ vectors[:, kept] / np.sqrt(values[kept])
-    return Curvature(root @ root.T, float(kept.sum()), float(kept.sum()))
+    return InverseHessian(root @ root.T, float(kept.sum()), float(kept.sum()))
 
 
 def _is_separated(
@@ -242,3 +250,44 @@ def _is_separated(
     inverse, rank, _ = _pseudo_inverse(loss, probability, basis)
     change = loss.relative_change(probability, -inverse @ loss.gradient(probability))
     return bool(rank < basis.shape[1] or change[loss.weight > 0].min() < -0.5)
+
+
+def choose_penalty(
+    loss: SoftmaxLoss, folds: list[Fold], n_rows: float
+) -> tuple[float, PenaltyPath]:
+    """Return the penalty of least held-out log loss, and the path that was tried.
+
+    The path runs down from 1, each fit starting from the one before, and ends
+    once the loss has clearly turned. ``n_rows`` is the total weight, in rows of
+    the lightest label. Without folds the penalty is 1/``n_rows``.
+    """
+    penalties: list[float] = []
+    log_losses: list[float] = []
+    starts: list[np.ndarray | None] = [None] * len(folds)
+    penalty, tol = 1.0, _TOL * min(1.0, len(loss.target) / n_rows)
+    while folds and penalty * n_rows >= _WEAKEST_PRECISION:
+        total = 0.0
+        for index, (train, test) in enumerate(folds):
+            starts[index] = params = fit_softmax(
+                _on_rows(loss, train), penalty, tol=tol, start=starts[index]
+            ).params
+            held = _on_rows(loss, test)
+            value = held.value(log_softmax(held.scores(params), axis=1))
+            total += value * loss.weight[test].sum()
+        penalties.append(penalty)
+        log_losses.append(total / sum(loss.weight[test].sum() for _, test in folds))
+        if len(log_losses) - 1 - np.argmin(log_losses) == _RISES_TO_STOP:
+            break
+        penalty *= _STEP
+    best = penalties[int(np.argmin(log_losses))] if penalties else 1 / n_rows
+    return best, PenaltyPath(penalty=np.array(penalties), log_loss=np.array(log_losses))
+
+
+def _on_rows(loss: SoftmaxLoss, rows: np.ndarray) -> SoftmaxLoss:
+    weight = loss.weight[rows]
+    return replace(
+        loss,
+        features=loss.features[rows],
+        target=loss.target[rows],
+        weight=weight / weight.sum(),
+    )

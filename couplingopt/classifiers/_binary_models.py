@@ -17,8 +17,8 @@ from .._base.arrays import Floats, Indices
 from .._base.containers import Data, count_rows, take
 from .._base.runner import run_tasks
 from .._calibration.folds import Fold, Seed
-from .._calibration.held_out import HeldOut
 from .._calibration.levelling import anchor_rows, levels, narrow_columns, tilted_columns
+from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
 from ._base_model import (
@@ -43,13 +43,13 @@ class BinaryModels:
         The side of the code's row that is each estimator's 1.
     columns : list of ndarray, or None
         For a precomputed kernel, the training rows that each estimator saw.
-    held_out : HeldOut
+    held_out : OutOfFold
     """
 
     estimators: list[BaseEstimator]
     signs: Signs
     columns: list[Indices] | None
-    held_out: HeldOut
+    held_out: OutOfFold
 
 
 class _Task(NamedTuple):
@@ -143,7 +143,9 @@ def fit_binary_models(
     columns = None
     if get_tags(estimator).input_tags.pairwise:
         columns = [task.involved(rows) for task in tasks]
-    return BinaryModels(estimators, signs, columns, data.held_out(scores[:start], kept))
+    return BinaryModels(
+        estimators, signs, columns, data.out_of_fold(scores[:start], kept)
+    )
 
 
 def _signs(code: Code) -> Signs:

@@ -3,7 +3,7 @@
 from .._base.arrays import Floats
 from .._base.containers import Data
 from .._calibration.calibration import Calibration, fit_calibration
-from .._calibration.held_out import HeldOut
+from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
 from .._engine.rules import RuleLike
@@ -24,7 +24,7 @@ class CalibratedCoupling(CoupledPredictions):
         return logits
 
     def _calibrate(
-        self, data: TrainingSet, code: Code, rule: RuleLike, held_out: HeldOut
+        self, data: TrainingSet, code: Code, rule: RuleLike, held_out: OutOfFold
     ) -> None:
         self.sigmoid_slope_, self.sigmoid_intercept_, self._calibration = (
             fit_calibration(

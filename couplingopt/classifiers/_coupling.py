@@ -10,8 +10,10 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._base.arrays import Floats
 from .._base.containers import Data, in_memory
 from .._base.stored import public
-from .._calibration.calibration import choose_rule
+from .._calibration.calibration import calibration_cost
 from .._calibration.folds import Seed, Splits
+from .._calibration.out_of_fold import OutOfFold
+from .._calibration.rule_choice import choose_rule
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
@@ -20,6 +22,7 @@ from .._calibration.training_set import (
 )
 from .._codes.code import Code
 from .._engine.rules import RuleLike
+from .._jit.backend import choose_backend, using
 from ._base_model import (
     check_base_estimator,
     check_scores,
@@ -208,7 +211,7 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
                 "A frozen model is not trained, and with calibration=None nothing is "
                 "calibrated, so the weights would have no effect. Leave them out."
             )
-        self._calibrate(data, code, rule, score_held_out(frozen, code, data))
+        self._fit_calibration(data, code, rule, score_held_out(frozen, code, data))
         self.estimators_ = frozen["estimators"] or [frozen["model"]]
         self._frozen = frozen
 
@@ -234,10 +237,18 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
             verbose=self.verbose,
         )
         check_scores(models.estimators[0], own_probabilities=own_probabilities)
-        self._calibrate(data, code, rule, models.held_out)
+        self._fit_calibration(data, code, rule, models.held_out)
         self.estimators_, self._signs = models.estimators, models.signs
         self._kernel_columns, self._frozen = models.columns, None
         self._own_probabilities = own_probabilities
+
+    def _fit_calibration(
+        self, data: TrainingSet, code: Code, rule: RuleLike, out_of_fold: OutOfFold
+    ) -> None:
+        # The base models train outside this choice, so that ours can make their own.
+        cost = calibration_cost(code, rule, self.calibration, len(out_of_fold.y))
+        with using(choose_backend(cost)):
+            self._calibrate(data, code, rule, out_of_fold)
 
     def _scores(self, X: Data) -> Floats:
         if self._frozen is not None:

@@ -12,8 +12,8 @@ from .._base.stored import public
 from .._calibration.folds import Splits
 from .._calibration.training_set import ClassWeight
 from .._engine.rules import RuleLike
-from .._svm.kernel import Rows
-from .._svm.machine import SVC_PARAMETERS
+from .._svm.fitting import SVC_PARAMETERS
+from .._svm.kernels import KernelInput
 from ._drop_in_base import DropInBase
 
 
@@ -74,7 +74,7 @@ class SVC(DropInBase, svm.SVC):
         self,
         *,
         C: float = 1.0,
-        kernel: str | Callable[[Rows, Rows], Rows] = "rbf",
+        kernel: str | Callable[[KernelInput, KernelInput], KernelInput] = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -152,7 +152,7 @@ class NuSVC(DropInBase, svm.NuSVC):
         self,
         *,
         nu: float = 0.5,
-        kernel: str | Callable[[Rows, Rows], Rows] = "rbf",
+        kernel: str | Callable[[KernelInput, KernelInput], KernelInput] = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,

@@ -11,10 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.arguments import check_choice
 from .._base.arrays import Floats
 from .._base.containers import Data, in_memory
-from .._calibration.held_out import HeldOut
+from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import ClassWeight, TrainingSet, read_training_set
-from .._svm.kernel import resolve_gamma
-from .._svm.machine import check_rows
+from .._svm.kernels import check_rows, resolve_gamma
 from ._support_vectors import SupportVectorCoupling
 
 _CALIBRATED_STATE = (
@@ -196,7 +195,7 @@ class DropInBase(SupportVectorCoupling):
             )
         return data, factors
 
-    def _evidence(self, held_out: HeldOut) -> HeldOut:
+    def _evidence(self, held_out: OutOfFold) -> OutOfFold:
         return held_out.unweighted()
 
     def _logits(self, X: Data) -> Floats:

@@ -22,7 +22,7 @@ from .._base.arrays import Floats, Indices
 from .._base.containers import Data, take
 from .._base.messages import listing
 from .._calibration.folds import Fold, within_memory
-from .._calibration.held_out import HeldOut
+from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code, code_for_labels
 from .._codes.names import label_array
@@ -124,7 +124,7 @@ def frozen_scores(frozen: Frozen, X: Data) -> Floats:
     )
 
 
-def score_held_out(frozen: Frozen, code: Code, data: TrainingSet) -> HeldOut:
+def score_held_out(frozen: Frozen, code: Code, data: TrainingSet) -> OutOfFold:
     """Score the calibration's rows. ``data`` has the model's classes."""
     labels = label_array(code.labels)
     in_code = np.isin(data.classes, labels)
@@ -152,7 +152,7 @@ def score_held_out(frozen: Frozen, code: Code, data: TrainingSet) -> HeldOut:
             "calibration that the others share. Add rows of them if you can.",
             stacklevel=4,
         )
-    return data.held_out(scores, folds)
+    return data.out_of_fold(scores, folds)
 
 
 def _unwrap(estimator: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:

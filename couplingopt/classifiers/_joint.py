@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.arguments import check_choice, check_count, check_non_negative
 from .._base.containers import Data, in_memory
 from .._base.stored import public
-from .._calibration.boundary import RuleLike, probability_floor
-from .._calibration.calibration import choose_rule
 from .._calibration.folds import Fold, Seed
+from .._calibration.penalty_path import PenaltyPath, no_path
+from .._calibration.rule_choice import RuleLike, choose_rule, probability_floor
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
@@ -27,10 +27,9 @@ from .._jit.backend import choose_backend, using
 from .._jit.costs import cost
 from .._joint.losses import CoupledLoss, couple_logits
 from .._joint.penalty import choose_joint_penalty
-from .._joint.training import LinearFit, Stopping, Trainer, check_trainable
-from .._svm.features import choose_landmarks, kernel_expansion, orthonormal_basis
-from .._svm.kernel import Basis, Rows, resolve_gamma
-from .._voting.softmax_penalty import PenaltyPath, no_path
+from .._joint.training import JointTrainer, LinearFit, Stopping, check_trainable
+from .._svm.kernels import KernelBasis, KernelInput, resolve_gamma
+from .._svm.nystrom import choose_landmarks, kernel_expansion, orthonormal_basis
 from ..exceptions import ConvergenceWarning
 from ._predictions import CoupledPredictions
 
@@ -140,7 +139,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     def __init__(
         self,
         *,
-        kernel: str | Callable[[Rows, Rows], Rows] = "linear",
+        kernel: str | Callable[[KernelInput, KernelInput], KernelInput] = "linear",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -203,7 +202,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             check_trainable(rule, code)
 
         loss = CoupledLoss(code, rule, floor)
-        seconds = loss.numpy_seconds(len(data.rows)) * _PASSES[self.joint, search]
+        seconds = loss.cost(len(data.rows)) * _PASSES[self.joint, search]
         with using(choose_backend(seconds)):
             kernel, basis = None, None
             features = checked if len(data.rows) == len(data.y) else checked[data.rows]
@@ -213,7 +212,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
                     kernel_expansion(kernel, checked[kernel["support"]])
                 )
                 features = kernel_expansion(kernel, features, basis)
-            trainer = Trainer.on(features, data, loss)
+            trainer = JointTrainer.on(features, data, loss)
             penalty, path = self._choose_penalty(trainer, data)
             fit_at = trainer.jointly if self.joint else trainer.separately
             fit = fit_at(penalty, Stopping(self.tol, self.max_iter))
@@ -265,7 +264,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         return couple_logits(logits, self.code_, self.rule_)
 
     def _choose_penalty(
-        self, trainer: Trainer, data: TrainingSet
+        self, trainer: JointTrainer, data: TrainingSet
     ) -> tuple[float, PenaltyPath]:
         if not isinstance(self.penalty, str):
             return float(self.penalty), no_path()
@@ -274,23 +273,23 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         return choose_joint_penalty(
             trainer,
             [Fold(position[train], position[test]) for train, test in folds],
-            data.held_out(np.empty((0, 0)), folds),
+            data.out_of_fold(np.empty((0, 0)), folds),
             joint=self.joint,
             linear=self.kernel == "linear",
         )
 
-    def _fitted_kernel(self) -> Basis:
+    def _fitted_kernel(self) -> KernelBasis:
         check_is_fitted(self)
         if self._kernel is None:
             raise AttributeError("A linear model has no kernel expansion: see coef_.")
         return self._kernel
 
-    def _kernel_for(self, data: TrainingSet) -> Basis:
+    def _kernel_for(self, data: TrainingSet) -> KernelBasis:
         support = choose_landmarks(data.y, self.n_components, self.random_state)
         precomputed = self.kernel == "precomputed"
         if precomputed:
             check_square(data.X)
-        return Basis(
+        return KernelBasis(
             kernel=self.kernel,
             gamma=0.0 if precomputed else resolve_gamma(self.gamma, data.X[data.rows]),
             degree=self.degree,
@@ -304,7 +303,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             return 0.0
         return cost("gaussian_scores", n_rows, len(self._kernel["support"]), 0)
 
-    def _check_rows(self, X: Data) -> Rows:
+    def _check_rows(self, X: Data) -> KernelInput:
         return check_array(
             X, accept_sparse="csr", dtype=np.float64, estimator=self, input_name="X"
         )

@@ -10,31 +10,24 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.arrays import Floats
 from .._base.containers import Data
-from .._calibration.calibration import choose_rule
 from .._calibration.folds import Splits
-from .._calibration.held_out import HeldOut
+from .._calibration.out_of_fold import OutOfFold
+from .._calibration.rule_choice import choose_rule
 from .._calibration.training_set import TrainingSet, check_square
 from .._codes.code import Code
 from .._engine.rules import RuleLike
 from .._engine.solvers import numpy_seconds
 from .._jit.backend import choose_backend, using
-from .._svm.kernel import Rows
-from .._svm.machine import (
-    Machine,
-    check_rows,
-    fit_pairwise_svm,
-    linear_coef,
-    pairwise_scores,
-    scoring_seconds,
-    training_seconds,
-)
+from .._svm.fitting import fit_pairwise_svm, training_cost
+from .._svm.kernels import KernelInput, check_rows
+from .._svm.scoring import Machine, linear_coef, pairwise_scores, scoring_cost
 from ._calibrated import CalibratedCoupling
 
 
 class SupportVectorCoupling(CalibratedCoupling):
     """The machines, their calibration, and scikit-learn's attributes for them."""
 
-    kernel: str | Callable[[Rows, Rows], Rows]
+    kernel: str | Callable[[KernelInput, KernelInput], KernelInput]
     rule: RuleLike
     cv: Splits
     random_state: int | np.random.RandomState | None
@@ -47,7 +40,7 @@ class SupportVectorCoupling(CalibratedCoupling):
         return self._machine["n_support"]
 
     @property
-    def coef_(self) -> Rows:
+    def coef_(self) -> KernelInput:
         """Each pair's feature weights, if the kernel is linear."""
         check_is_fitted(self)
         if self._machine["kernel"] != "linear":
@@ -72,7 +65,7 @@ class SupportVectorCoupling(CalibratedCoupling):
             rule = self._choose_rule(code)
             folds = data.folds(self.cv, self.random_state, code.n_classifiers)
             seconds = numpy_seconds(rule, code, len(data.rows))
-        with using(choose_backend(seconds + training_seconds(data.X, 1 + len(folds)))):
+        with using(choose_backend(seconds + training_cost(data.X, 1 + len(folds)))):
             machine, held_out = fit_pairwise_svm(
                 parameters, data, folds, n_jobs=self.n_jobs, same_optimum=same_optimum
             )
@@ -103,11 +96,11 @@ class SupportVectorCoupling(CalibratedCoupling):
             )
         return choose_rule(self.rule, code, self.calibration)
 
-    def _evidence(self, held_out: HeldOut) -> HeldOut:
+    def _evidence(self, held_out: OutOfFold) -> OutOfFold:
         """Return the held-out rows, weighted as the calibration should count them."""
         return held_out
 
-    def _as_in_svc(self, values: Rows) -> Rows:
+    def _as_in_svc(self, values: KernelInput) -> KernelInput:
         return -values if self.code_.n_labels == 2 else values
 
     def _scores(self, X: Data) -> Floats:
@@ -115,7 +108,7 @@ class SupportVectorCoupling(CalibratedCoupling):
         return pairwise_scores(self._machine, checked)
 
     def _scoring_seconds(self, n_rows: int) -> float:
-        return scoring_seconds(self._machine, n_rows)
+        return scoring_cost(self._machine, n_rows)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

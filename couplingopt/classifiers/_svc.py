@@ -11,8 +11,8 @@ from .._base.stored import public
 from .._calibration.folds import Splits
 from .._calibration.training_set import ClassWeight, read_training_set
 from .._engine.rules import RuleLike
-from .._svm.kernel import Rows
-from .._svm.machine import SVC_PARAMETERS, check_rows
+from .._svm.fitting import SVC_PARAMETERS
+from .._svm.kernels import KernelInput, check_rows
 from ._support_vectors import SupportVectorCoupling
 
 
@@ -87,7 +87,7 @@ class CoupledSVC(SupportVectorCoupling, BaseEstimator):
         self,
         *,
         C: float = 1.0,
-        kernel: str | Callable[[Rows, Rows], Rows] = "rbf",
+        kernel: str | Callable[[KernelInput, KernelInput], KernelInput] = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,

@@ -16,29 +16,23 @@ from .._base.arrays import Floats
 from .._base.containers import Data, count_rows, in_memory, take
 from .._base.runner import for_each_block
 from .._base.stored import public
-from .._calibration.blend_fit import HeldOutLoss
+from .._calibration.blend_fit import fit_stack
 from .._calibration.calibration import (
     Calibrated,
-    choose_rule,
     fit_calibration_out_of_fold,
 )
 from .._calibration.folds import Fold, Seed, Splits
-from .._calibration.held_out import HeldOut
-from .._calibration.stacking import fit_stack, merge, stacked_log_probability
+from .._calibration.out_of_fold import OutOfFold
+from .._calibration.rule_choice import choose_rule
+from .._calibration.stacking import merge, stacked_log_probability
 from .._calibration.training_set import TrainingSet, check_square, read_training_set
 from .._codes.code import Code
 from .._engine.solvers.direct import direct_probability
 from .._jit.backend import choose_backend, using
 from .._svm.ensemble import KERNELS_WITH_GAMMA, ensemble_scores, join
-from .._svm.machine import (
-    Machine,
-    check_rows,
-    fit_grid,
-    pairwise_scores,
-    scoring_seconds,
-    training_seconds,
-    with_vectors,
-)
+from .._svm.fitting import fit_grid, training_cost
+from .._svm.kernels import check_rows
+from .._svm.scoring import Machine, pairwise_scores, scoring_cost, with_vectors
 from ._blocks import BlockPredictions
 from ._predictions import CoupledPredictions
 
@@ -196,20 +190,20 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         folds = data.folds(self.cv, self.random_state, code.n_classifiers)
         grid = list(product(multiples, Cs)) * len(kernels)
 
-        seconds = training_seconds(rows, len(grid) * (1 + len(folds)))
+        seconds = training_cost(rows, len(grid) * (1 + len(folds)))
         with using(choose_backend(seconds)):
             settings = list(
                 self._fit_settings(data, code, folds, kernels, Cs, multiples)
             )
         log_p = np.array([setting.log_p for setting in settings])
-        held_out = data.held_out(np.empty((log_p.shape[1], 0)), folds)
+        held_out = data.out_of_fold(np.empty((log_p.shape[1], 0)), folds)
         log_loss, accuracy = _out_of_fold_scores(held_out, log_p)
         informed = len(np.unique(held_out.y)) > 1
         # Without evidence, take the setting nearest to SVC's default.
         best = (log_loss if informed else np.abs(np.log(grid)).sum(axis=1)).argmin()
         weights = np.eye(len(grid))[best]
         if informed and self.combine == "stack" and len(grid) > 1:
-            stacked = fit_stack(HeldOutLoss(held_out, code.n_labels), log_p)
+            stacked = fit_stack(held_out, log_p)
             weights = stacked if stacked.any() else weights
 
         self.classes_, self.class_weight_ = data.classes, data.class_weight
@@ -271,7 +265,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
     ) -> Iterator[_Setting]:
         names = ("degree", "coef0", "tol", "cache_size", "max_iter")
         parameters = {name: getattr(self, name) for name in names}
-        fits: Iterator[tuple[Machine, HeldOut]] = chain.from_iterable(
+        fits: Iterator[tuple[Machine, OutOfFold]] = chain.from_iterable(
             fit_grid(
                 parameters | {"kernel": kernel},
                 data,
@@ -346,7 +340,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
     _keeps_kernels = True
 
     def _scoring_seconds(self, n_rows: int) -> float:
-        return scoring_seconds(self._ensemble, n_rows)
+        return scoring_cost(self._ensemble, n_rows)
 
     def _coupling_seconds(self, n_rows: int) -> float:
         n_rows *= len(self._weights)
@@ -392,7 +386,7 @@ def _check_grid(values: ArrayLike, name: str) -> list[float]:
     return np.unique(grid.astype(float)).tolist()
 
 
-def _out_of_fold_scores(held_out: HeldOut, log_p: Floats) -> tuple[Floats, Floats]:
+def _out_of_fold_scores(held_out: OutOfFold, log_p: Floats) -> tuple[Floats, Floats]:
     """Return each setting's weighted log loss and accuracy; NaN without any rows."""
     if not len(held_out.y):
         return np.full(len(log_p), np.nan), np.full(len(log_p), np.nan)

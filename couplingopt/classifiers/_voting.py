@@ -14,7 +14,8 @@ from .._base.arrays import Floats, Indices
 from .._base.containers import Data, in_memory, take
 from .._base.stored import public
 from .._calibration.folds import Fold, Seed, Splits, make_folds
-from .._calibration.held_out import HeldOut
+from .._calibration.out_of_fold import OutOfFold
+from .._calibration.penalty_path import no_path
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
@@ -22,19 +23,14 @@ from .._calibration.training_set import (
     read_training_set,
 )
 from .._codes.code import Code
-from .._svm.machine import (
-    SVC_PARAMETERS,
-    Machine,
-    check_rows,
-    fit_pairwise_svm,
-    pairwise_scores,
-    scoring_seconds,
-)
+from .._jit.backend import choose_backend, using
+from .._svm.fitting import SVC_PARAMETERS, fit_pairwise_svm, training_cost
+from .._svm.kernels import check_rows
+from .._svm.scoring import Machine, pairwise_scores, scoring_cost
 from .._voting.design import SEPARATION, STRUCTURES, VotingDesign
 from .._voting.feature_map import FeatureMap, Features, check_features
 from .._voting.softmax import log_probability
-from .._voting.softmax_fit import SoftmaxFit, fit_softmax
-from .._voting.softmax_penalty import choose_penalty, no_path, row_counts
+from .._voting.softmax_fit import SoftmaxFit, choose_penalty, fit_softmax
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._base_model import (
     Signs,
@@ -185,7 +181,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         design = VotingDesign.of(code, self.features, self.structure, scored.scores)
         loss = design.loss(design.map.matrix(scored.scores), scored.y, scored.weight)
         # A heavy class must not leave the light ones too little weight to be fitted.
-        n_rows = max(scored.weight.sum(), row_counts(scored).sum())
+        n_rows = max(scored.weight.sum(), scored.row_counts().sum())
         if isinstance(self.penalty, str):
             penalty, path = choose_penalty(loss, penalty_folds, n_rows)
         else:
@@ -223,7 +219,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
 
     def _scoring_seconds(self, n_rows: int) -> float:
         machine = self._models.get("machine")
-        return 0.0 if machine is None else scoring_seconds(machine, n_rows)
+        return 0.0 if machine is None else scoring_cost(machine, n_rows)
 
     def _base_estimator(self) -> BaseEstimator:
         return SVC() if self.estimator is None else self.estimator
@@ -241,16 +237,17 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         data: TrainingSet,
         code: Code,
         params: dict[str, Data],
-    ) -> tuple[_Models, HeldOut]:
+    ) -> tuple[_Models, OutOfFold]:
         folds = data.folds(self.cv, self.random_state, code.n_classifiers)
         if _trains_all_pairs(estimator, params):
             parameters = estimator.get_params()
-            machine, held_out = fit_pairwise_svm(
-                {name: parameters[name] for name in SVC_PARAMETERS},
-                data,
-                folds,
-                n_jobs=self.n_jobs,
-            )
+            with using(choose_backend(training_cost(data.X, 1 + len(folds)))):
+                machine, held_out = fit_pairwise_svm(
+                    {name: parameters[name] for name in SVC_PARAMETERS},
+                    data,
+                    folds,
+                    n_jobs=self.n_jobs,
+                )
             return {"machine": machine}, held_out
         fitted = fit_binary_models(
             estimator,
@@ -266,7 +263,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         )
         return models, fitted.held_out
 
-    def _penalty_folds(self, data: TrainingSet, held_out: HeldOut) -> list[Fold]:
+    def _penalty_folds(self, data: TrainingSet, held_out: OutOfFold) -> list[Fold]:
         """Split the held-out scores, keeping a row's repeats and a group together."""
         units = held_out.rows if data.groups is None else data.groups[held_out.rows]
         # On one label alone, every penalty would look as good as the strongest.
@@ -305,7 +302,9 @@ def _score_models(models: _Models, X: Data) -> Floats:
     )
 
 
-def _with_every_label(held_out: HeldOut, data: TrainingSet, models: _Models) -> HeldOut:
+def _with_every_label(
+    held_out: OutOfFold, data: TrainingSet, models: _Models
+) -> OutOfFold:
     """Add in-sample scores for labels that no fold held out, lest they get p = 0."""
     extra = np.flatnonzero((data.y >= 0) & ~np.isin(data.y, held_out.y))
     if not len(extra):
@@ -319,7 +318,7 @@ def _with_every_label(held_out: HeldOut, data: TrainingSet, models: _Models) -> 
             stacklevel=3,
         )
     scores = np.vstack([held_out.scores, _score_models(models, take(data.X, extra))])
-    return data.held_out(scores, [Fold(extra, held_out.rows), Fold(extra, extra)])
+    return data.out_of_fold(scores, [Fold(extra, held_out.rows), Fold(extra, extra)])
 
 
 def _warn_about(fit: SoftmaxFit) -> None:

@@ -15,12 +15,12 @@ from couplingopt._calibration.calibration import (
     fit_calibration_out_of_fold,
 )
 from couplingopt._calibration.folds import make_folds
-from couplingopt._calibration.held_out import HeldOut, weigh_rows
-from couplingopt._calibration.platt import fit_sigmoids
+from couplingopt._calibration.out_of_fold import OutOfFold, weigh_rows
+from couplingopt._calibration.sigmoids import fit_sigmoids
 
 
 def held_out(scores, y):
-    return HeldOut(scores, y, np.ones(len(y)), np.arange(len(y)))
+    return OutOfFold(scores, y, np.ones(len(y)), np.arange(len(y)))
 
 
 def noisy_scores(code, n_rows, seed=0):

@@ -14,9 +14,8 @@ from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import couplingopt as co
-from couplingopt._calibration.blend_fit import HeldOutLoss
-from couplingopt._calibration.held_out import HeldOut
-from couplingopt._calibration.stacking import fit_stack
+from couplingopt._calibration.blend_fit import SmoothedLogLoss, fit_stack
+from couplingopt._calibration.out_of_fold import OutOfFold
 
 GRID = {"Cs": (1, 20), "gammas": (0.5, 2)}
 
@@ -88,15 +87,15 @@ def test_the_weights_are_the_optimum():
     y = random.integers(3, size=200)
     skill = np.array([2, 1, 0.5, -1])[:, None, None]
     log_p = log_softmax(skill * np.eye(3)[y] + random.normal(size=(4, 200, 3)), axis=2)
-    held_out = HeldOut(np.empty((200, 0)), y, np.ones(200), np.arange(200))
-    loss = HeldOutLoss(held_out, 3)
+    held_out = OutOfFold(np.empty((200, 0)), y, np.ones(200), np.arange(200))
+    loss = SmoothedLogLoss(held_out, 3)
 
     def objective(w):
         stacked = log_softmax(np.tensordot(w, log_p, 1), axis=1)
         return 5 * w @ w - np.vdot(loss.target.T, stacked)
 
     expected = optimize.minimize(objective, np.ones(4), bounds=[(0, None)] * 4).x
-    weights = fit_stack(loss, log_p)
+    weights = fit_stack(held_out, log_p)
     assert_allclose(weights, expected, atol=1e-4)
     assert weights[3] == 0
 

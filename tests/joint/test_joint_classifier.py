@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 import couplingopt as co
-from couplingopt._joint import one_vs_rest_numba as compiled
-from couplingopt._joint import one_vs_rest_numpy as vectorised
+from couplingopt._joint import losses as vectorised
+from couplingopt._joint import losses_numba as compiled
 
 MEANS = np.array([[2, 0], [1, -0.5], [0, 0], [-1, -0.5]])
 # No label stands alone, so the optimum can lie on the boundary.

@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 
 import couplingopt as co
 from couplingopt._joint.losses import CoupledLoss
-from couplingopt._joint.training import Stopping, Trainer
+from couplingopt._joint.training import JointTrainer, Stopping
 
 X, Y = make_classification(
     1200, 12, n_informative=4, n_classes=3, class_sep=1.5, random_state=0
@@ -57,7 +57,7 @@ def test_folds_trained_side_by_side_are_each_logistic_regression(method):
     x, y = X[:90], Y[:90] % 2
     seen = np.arange(90)[:, None] % 3 != np.arange(3)
     loss = CoupledLoss(co.Code.one_vs_one(2), "kl", 1e-15)
-    trainer = Trainer(x, y, np.full(90, 1 / 90), seen, loss)
+    trainer = JointTrainer(x, y, np.full(90, 1 / 90), seen, loss)
     fit = getattr(trainer, method)(0.02, Stopping(1e-8, 500))
     for fold, rows in enumerate(seen.T):
         peer = LogisticRegression(C=1 / (0.02 * 90), tol=1e-10).fit(x[rows], y[rows])

@@ -13,12 +13,9 @@ from sklearn.svm import SVC, NuSVC
 from couplingopt._calibration.folds import Fold
 from couplingopt._calibration.training_set import read_training_set
 from couplingopt._jit.backend import using
-from couplingopt._svm.machine import (
-    check_rows,
-    fit_pairwise_svm,
-    linear_coef,
-    pairwise_scores,
-)
+from couplingopt._svm.fitting import fit_pairwise_svm
+from couplingopt._svm.kernels import check_rows
+from couplingopt._svm.scoring import linear_coef, pairwise_scores
 
 
 def by_libsvm(X, y, folds=(), **parameters):

@@ -20,7 +20,8 @@ import couplingopt as co
 from couplingopt._calibration.folds import Fold
 from couplingopt._calibration.training_set import read_training_set
 from couplingopt._jit.backend import using
-from couplingopt._svm.machine import check_rows, fit_grid, fit_pairwise_svm
+from couplingopt._svm.fitting import fit_grid, fit_pairwise_svm
+from couplingopt._svm.kernels import check_rows
 
 # With so small a cache, a pair of over 128 rows is solved by blocks.
 TINY_CACHE = 0.05

@@ -12,8 +12,7 @@ from scipy.special import expit
 
 from .._base.arrays import Floats, Indices, Mask
 from .._codes.code import Code
-from .held_out import HeldOut, lighter_by
-from .lines import Points, fit_lines
+from .out_of_fold import OutOfFold, lighter_by
 
 # A sigmoid leans on another as if on this many rows.
 _PRIOR_ROWS = 4.0
@@ -31,6 +30,14 @@ _SMALL_MEDIAN = 0.5
 _HANDFUL = 8
 # The shared sigmoid has two parameters, and gains nothing from more scores.
 _MAX_SHARED_SCORES = 2**13
+# The flattest line allowed, per typical score. A falling one would invert the model.
+_MIN_SLOPE = 1e-3
+# Scores that differ only by rounding say nothing about a slope.
+_RIDGE = 1e-12
+# Newton's decrement, which estimates the loss still to be gained, at which to stop.
+_TOLERANCE = 1e-7
+_MAX_ITER = 100
+_MAX_HALVINGS = 60
 
 
 class Sigmoids(NamedTuple):
@@ -63,14 +70,14 @@ class _Entries(NamedTuple):
     score: Floats
 
 
-def fit_sigmoids(held_out: HeldOut, code: Code) -> Sigmoids:
+def fit_sigmoids(out_of_fold: OutOfFold, code: Code) -> Sigmoids:
     """Return the sigmoids that turn each classifier's score into a logit.
 
     The targets are Platt's, (n₊ + 1)/(n₊ + 2) and 1/(n₋ + 2), as in LIBSVM. A
     classifier without held-out rows on both sides takes the shared sigmoid.
     """
-    label_rows = held_out.label_rows(code.n_labels)
-    label_mass = np.bincount(held_out.y, held_out.weight, code.n_labels)
+    label_rows = out_of_fold.label_rows(code.n_labels)
+    label_mass = np.bincount(out_of_fold.y, out_of_fold.weight, code.n_labels)
     # Each of these is (M, 2): the +1 side, then the −1 side.
     n_labels, n_seen, n_rows, mass = code._structure.side_sums(
         np.array([np.ones(code.n_labels), label_rows > 0, label_rows, label_mass])
@@ -78,12 +85,12 @@ def fit_sigmoids(held_out: HeldOut, code: Code) -> Sigmoids:
     informed = (n_rows > 0).all(axis=1)
     if not informed.any():
         return Sigmoids(np.full(len(mass), _DEFAULT_SLOPE), np.zeros(len(mass)))
-    side, row, score = _entries(held_out, code, informed)
+    side, row, score = _entries(out_of_fold, code, informed)
     n_rows, mass = n_rows[informed], mass[informed]
     column, sign = side >> 1, 1.0 - 2.0 * (side & 1)
 
     # Weights between labels move the intercepts; they say nothing of a typical score.
-    natural = held_out.weight * label_rows[held_out.y] / label_mass[held_out.y]
+    natural = out_of_fold.weight * label_rows[out_of_fold.y] / label_mass[out_of_fold.y]
     natural = natural[row]
     unit = float(np.sqrt(np.average(score**2, weights=natural)))
     vanishing = unit < _SMALL_UNIT and np.median(np.abs(score)) <= _SMALL_MEDIAN * unit
@@ -109,25 +116,25 @@ def fit_sigmoids(held_out: HeldOut, code: Code) -> Sigmoids:
     shared_doubt = expit(-shared_slope * margin - sign * intercept[informed][column])
     doubt = shared_doubt + own_share[column] * (doubt - shared_doubt)
     doubt *= lighter_by(mass[:, ::-1], n_rows[:, ::-1], mass, n_rows).ravel()[side]
-    weight = held_out.weight[row] / mass.min(axis=1)[column]
+    weight = out_of_fold.weight[row] / mass.min(axis=1)[column]
     slope[informed], intercept[informed] = fit_lines(
         Points(margin, sign, doubt, weight), np.bincount(column), shared_slope
     )
     return Sigmoids(slope / unit, intercept, erratic, float(scarcity.mean()))
 
 
-def _entries(held_out: HeldOut, code: Code, informed: Mask) -> _Entries:
+def _entries(out_of_fold: OutOfFold, code: Code, informed: Mask) -> _Entries:
     """Return the informed classifiers' entries, sorted by side and numbered anew."""
     columns = np.flatnonzero(informed)
     sides = code._structure.sides[(columns[:, None] + [0, len(informed)]).ravel()]
-    counts = np.bincount(held_out.y, minlength=code.n_labels)
+    counts = np.bincount(out_of_fold.y, minlength=code.n_labels)
     sizes = counts[sides.indices]
     # Each label of each side brings that label's run of the sorted rows.
     jumps = (counts.cumsum() - counts)[sides.indices] - (sizes.cumsum() - sizes)
-    by_label = np.argsort(held_out.y, kind="stable")
+    by_label = np.argsort(out_of_fold.y, kind="stable")
     row = by_label[np.repeat(jumps, sizes) + np.arange(sizes.sum())]
     side = np.repeat(np.arange(2 * len(columns)), np.diff(sides.indptr)).repeat(sizes)
-    return _Entries(side, row, held_out.scores[row, columns[side >> 1]])
+    return _Entries(side, row, out_of_fold.scores[row, columns[side >> 1]])
 
 
 def _fit_shared(
@@ -180,3 +187,78 @@ def _offset_ratio(
         offset -= lopsided * (lopsided @ offset) / (lopsided @ lopsided)
     by_chance = variance * (1 / n_rows).reshape(-1, 2).sum(axis=1) / 4
     return float(scarcity @ offset**2 / (scarcity @ by_chance + 1e-20))
+
+
+class Points(NamedTuple):
+    """Rows whose own side has the logit ``slope · margin + level · sign``.
+
+    Attributes
+    ----------
+    margin, sign : ndarray
+        The score and the constant, each turned toward the row's own side.
+    doubt : ndarray
+        The target probability of the other side.
+    weight : ndarray
+        Scaled so that each regression's loss is of the order of 1.
+    """
+
+    margin: Floats
+    sign: Floats
+    doubt: Floats
+    weight: Floats
+
+
+def fit_lines(points: Points, sizes: Indices, start: float) -> tuple[Floats, Floats]:
+    """Return a positive slope and a level for each run of ``sizes`` points.
+
+    ``start`` is a guess at the slopes.
+    """
+    margin, sign, doubt, weight = points
+    firsts = sizes.cumsum() - sizes
+
+    def total(values: Floats) -> Floats:
+        return np.add.reduceat(values, firsts)
+
+    # Centring keeps the digits of scores whose offset dwarfs their spread.
+    signed_weight = weight * sign
+    centre = total(signed_weight * margin) / (total(signed_weight * sign) + 1e-300)
+    margin = margin - centre.repeat(sizes) * sign
+
+    def loss_at(slope: Floats, level: Floats) -> tuple[Floats, Floats]:
+        """Return each line's loss, and each point's probability of the other side."""
+        logit = slope.repeat(sizes) * margin + level.repeat(sizes) * sign
+        odds = np.exp(-logit.clip(-700, 700))
+        loss = np.log1p(odds) + doubt * logit - np.minimum(logit + 700, 0)
+        return total(weight * loss), odds / (1 + odds)
+
+    # The best flat line is the base rate. From it, the loss falls only if scores help.
+    flat = np.zeros(len(sizes))
+    if (np.abs(sign) == 1).all():
+        first_side = total(weight * np.where(sign > 0, 1 - doubt, doubt))
+        second_side = total(weight * np.where(sign > 0, doubt, 1 - doubt))
+        flat = np.log(first_side / second_side)
+    rising = total(weight * (0.5 - doubt) * margin) > _RIDGE
+    slope, level = np.where(rising, start, 0.0), flat
+    loss, other = loss_at(slope, level)
+    for _ in range(_MAX_ITER):
+        residual, curvature = weight * (other - doubt), weight * other * (1 - other)
+        by_slope, by_level = total(residual * margin), total(residual * sign)
+        signed = curvature * sign
+        level_curvature = total(signed * sign) + _RIDGE
+        mean = total(signed * margin) / level_curvature
+        variance = total(curvature * margin * margin) - mean**2 * level_curvature
+        slope_step = rising * (by_slope - mean * by_level) / (variance.clip(0) + _RIDGE)
+        level_step = by_level / level_curvature - mean * slope_step
+        length = 1.0 * (slope_step * by_slope + level_step * by_level > _TOLERANCE)
+        if not length.any():
+            break
+        for _ in range(_MAX_HALVINGS):
+            trial = slope + length * slope_step, level + length * level_step
+            trial_loss, other = loss_at(*trial)
+            if not (worse := trial_loss > loss).any():
+                break
+            length[worse] /= 2
+        (slope, level), loss = trial, trial_loss
+    # The last step is too short to need a trial, and doubles the digits.
+    slope = np.maximum(slope + (length == 0) * slope_step, _MIN_SLOPE)
+    return slope, level + (length == 0) * level_step - slope * centre

@@ -10,11 +10,14 @@ from .._codes.code import Code
 from .._engine.rules import RuleLike
 from .._engine.rules.alpha import NAMED_ALPHAS, AlphaDivergence
 from .._engine.rules.prior import counts_by_label
+from .._engine.solvers.driver import make_plan
+from .._engine.solvers.gradient import check_differentiable
 
 PSEUDOCOUNT = 1e-2
 # Below this, a coupled probability is the solver's rounding.
 ROUNDING_FLOOR = 1e-15
 
+_METHODS = ("auto", "sigmoid", "temperature", "joint")
 _ALPHAS = {name: alpha for alpha, name in NAMED_ALPHAS.items()}
 _ALWAYS_POSITIVE = (*_ALPHAS, "markov", "pkpd", "log_odds", "normalize")
 
@@ -52,3 +55,27 @@ def sample_floor(code: Code, n_rows: int) -> float:
 def _is_simple(code: Code) -> bool:
     """Tell whether a divergence's optimum is about as far from 0 as the predictions."""
     return code.is_pairwise or code.is_one_vs_rest
+
+
+def choose_rule(rule: RuleLike, code: Code, method: str | None) -> RuleLike:
+    """Return the rule to couple with, or refuse the settings before any training."""
+    if not (method is None or (isinstance(method, str) and method in _METHODS)):
+        raise ValueError(
+            f"calibration must be None or one of {_METHODS}; got {method!r}."
+        )
+    if isinstance(rule, str) and rule == "auto":
+        rule = _best_rule(code)
+    rule = with_pseudocount(rule, code)
+    plan = make_plan(code, rule)
+    if method == "joint":
+        check_differentiable(plan.rule)
+    return rule
+
+
+def _best_rule(code: Code) -> RuleLike:
+    """Return the convex rule that does best on this kind of code in the benchmark."""
+    if code.is_pairwise:
+        return "quadratic"
+    if code.is_full:
+        return "reverse_kl"
+    return AlphaDivergence(-1.0, pseudocount=PSEUDOCOUNT, mass_weighted=True)

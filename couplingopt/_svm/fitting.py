@@ -15,32 +15,25 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, NuSVC
 
-from .._base.containers import count_rows, take
+from .._base.containers import count_rows
 from .._calibration.folds import Fold
-from .._calibration.held_out import HeldOut
 from .._calibration.levelling import narrow_columns, tilted_columns
+from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
-from .._jit.backend import choose_backend, run_on, using
+from .._jit.backend import run_on, using
 from .._jit.costs import cost
 from . import libsvm
 from .job import Job, Trained
-from .kernel import Kernel, Rows, dense, is_dense_enough, resolve_gamma, spread_of
-from .rows import check_rows
-from .scoring import Machine, linear_coef, pairwise_scores, scoring_seconds
-
-__all__ = [
-    "SVC_PARAMETERS",
-    "Machine",
-    "check_rows",
-    "fit_grid",
-    "fit_pairwise_svm",
-    "linear_coef",
-    "pairwise_scores",
-    "scoring_seconds",
-    "training_seconds",
-    "with_vectors",
-]
+from .kernels import (
+    Kernel,
+    KernelInput,
+    check_rows,
+    dense,
+    is_dense_enough,
+    resolve_gamma,
+)
+from .scoring import Machine, with_vectors
 
 SVC_PARAMETERS: tuple[str, ...] = (
     *("C", "kernel", "degree", "gamma", "coef0"),
@@ -49,9 +42,6 @@ SVC_PARAMETERS: tuple[str, ...] = (
 
 # A sparse product costs as much to set up as LIBSVM takes for a pair of this size.
 _FEWEST_SPARSE_ROWS = 64
-# Sparse feature weights score many times faster than their vectors, and each entry of
-# a vector appears in at most K − 1 of them.
-_MOST_LABELS_FOR_SPARSE_COEF = 32
 
 
 def fit_pairwise_svm(
@@ -61,7 +51,7 @@ def fit_pairwise_svm(
     *,
     n_jobs: int | None = None,
     same_optimum: bool = False,
-) -> tuple[Machine, HeldOut]:
+) -> tuple[Machine, OutOfFold]:
     """Return the machine trained on all the data, and the folds' scores.
 
     ``parameters`` are any of ``SVC_PARAMETERS``, with ``nu`` in place of ``C`` for
@@ -71,14 +61,14 @@ def fit_pairwise_svm(
     """
     settings = _check_parameters(parameters)
 
-    def fit(folds: list[Fold]) -> tuple[Machine, HeldOut]:
+    def fit(folds: list[Fold]) -> tuple[Machine, OutOfFold]:
         return next(_fit(settings, data, folds, [settings["C"]], [1.0], n_jobs))
 
     if not (same_optimum and _is_indefinite(settings)):
         return fit(folds)
     with using("numpy"):
-        machine, held_out = fit([])
-    return machine, fit(folds)[1] if folds else held_out
+        machine, out_of_fold = fit([])
+    return machine, fit(folds)[1] if folds else out_of_fold
 
 
 def fit_grid(
@@ -89,7 +79,7 @@ def fit_grid(
     multiples: Sequence[float],
     *,
     n_jobs: int | None = None,
-) -> Iterator[tuple[Machine, HeldOut]]:
+) -> Iterator[tuple[Machine, OutOfFold]]:
     """Yield :func:`fit_pairwise_svm`'s result for each multiple of gamma, and each C.
 
     ``Cs`` ascend, and vary fastest. The kernel may also be "laplacian".
@@ -111,26 +101,22 @@ def _fit(
     Cs: Sequence[float],
     multiples: Sequence[float],
     n_jobs: int | None,
-) -> Iterator[tuple[Machine, HeldOut]]:
+) -> Iterator[tuple[Machine, OutOfFold]]:
     job = _make_job(settings, data, folds, n_jobs)
     gammas = [multiple * job.kernel["gamma"] for multiple in multiples]
-    backend = choose_backend(
-        training_seconds(job.X, len(Cs) * len(gammas) * (1 + len(folds)))
-    )
     results = _train(job, Cs, gammas)
     code = Code.one_vs_one(data.labels) if folds else None
     for gamma, _ in product(gammas, Cs):
-        with using(backend):
-            trained = next(results)
-            if code is not None:
-                _level_folds(job, code, trained)
+        trained = next(results)
+        if code is not None:
+            _level_folds(job, code, trained)
         _warn_if_unconverged(job, trained)
         machine = trained.machine
         machine["kernel"], machine["gamma"] = settings["kernel"], gamma
-        yield with_vectors(machine, data.X), data.held_out(trained.scores, folds)
+        yield with_vectors(machine, data.X), data.out_of_fold(trained.scores, folds)
 
 
-def training_seconds(X: Rows, n_fits: int) -> float:
+def training_cost(X: KernelInput, n_fits: int) -> float:
     """Estimate LIBSVM's time for that many fits on checked rows, from their shape."""
     n_rows, length = count_rows(X), 0.0
     if sparse.issparse(X):
@@ -158,7 +144,7 @@ def _is_indefinite(settings: Mapping[str, Any]) -> bool:
     return kernel == "sigmoid" or (kernel == "poly" and settings["coef0"] < 0)
 
 
-def _weighty_rows(data: TrainingSet) -> Rows:
+def _weighty_rows(data: TrainingSet) -> KernelInput:
     return data.X if (data.y >= 0).all() else data.X[data.rows]
 
 
@@ -244,20 +230,3 @@ def _warn_if_unconverged(job: Job, trained: Trained) -> None:
             ConvergenceWarning,
             stacklevel=2,
         )
-
-
-def with_vectors(machine: Machine, X: Rows) -> Machine:
-    """Give a machine its vectors as the user gave them, and what speeds its scoring."""
-    name, support = machine["kernel"], machine["support"]
-    if name == "precomputed":
-        return machine
-    machine["vectors"] = take(X, support)
-    if name == "rbf":
-        machine["spread"] = spread_of(machine["vectors"])
-    elif name == "linear" and (
-        len(machine["n_support"]) <= _MOST_LABELS_FOR_SPARSE_COEF
-        if sparse.issparse(X)
-        else len(machine["intercept"]) <= len(support)
-    ):
-        machine["coef"] = linear_coef(machine)
-    return machine

@@ -1,20 +1,21 @@
-"""LIBSVM's kernels and the Laplacian, and sums over a set of vectors."""
+"""LIBSVM's kernels and the Laplacian: the input that they take, and their values."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NotRequired, TypeAlias, TypedDict
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import manhattan_distances
-from sklearn.utils import gen_batches
+from sklearn.utils import check_array, gen_batches, indexable
 
 from .._base.arrays import Floats
 from .._base.containers import count_rows, take
 from .._jit.backend import run_on
 
 # Checked rows: an array, a CSR matrix, or whatever a callable kernel takes.
-Rows: TypeAlias = Any
+KernelInput: TypeAlias = Any
 
 # Kernel values per block: 2 MB, which stays in cache between the products.
 BLOCK_VALUES = 2**18
@@ -33,21 +34,21 @@ _LOWEST_EXPONENT = -400.0
 class Kernel(TypedDict):
     """``SVC``'s kernel settings. ``gamma`` is a number if the kernel uses it."""
 
-    kernel: str | Callable[[Rows, Rows], Rows]
+    kernel: str | Callable[[KernelInput, KernelInput], KernelInput]
     gamma: float
     degree: int
     coef0: float
     spread: NotRequired[tuple[Floats | None, Floats]]
 
 
-class Basis(Kernel):
+class KernelBasis(Kernel):
     """A kernel, and the training rows that a model expands in: by number and value."""
 
     support: np.ndarray
-    vectors: Rows
+    vectors: KernelInput
 
 
-def resolve_gamma(gamma: float | str, X: Rows) -> float:
+def resolve_gamma(gamma: float | str, X: KernelInput) -> float:
     """Return the number that ``SVC`` would use for ``gamma`` on ``X``."""
     if not isinstance(gamma, str):
         return float(gamma)
@@ -58,7 +59,11 @@ def resolve_gamma(gamma: float | str, X: Rows) -> float:
 
 
 def expand(
-    basis: Basis, X: Rows, combine: Callable[[Floats], Floats], *, raw: bool = False
+    basis: KernelBasis,
+    X: KernelInput,
+    combine: Callable[[Floats], Floats],
+    *,
+    raw: bool = False,
 ) -> Floats:
     """Return a row of sums for each row of ``X``, working a block at a time.
 
@@ -93,7 +98,9 @@ def check_finite(values: Floats) -> Floats:
     return values
 
 
-def kernel_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
+def kernel_against(
+    vectors: KernelInput, kernel: Kernel
+) -> Callable[[KernelInput], Floats]:
     """Return the function that takes rows X to the (vectors, rows) kernel matrix."""
     if callable(function := kernel["kernel"]):
         return lambda X: dense(function(X, vectors)).T
@@ -101,7 +108,9 @@ def kernel_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
     return lambda X: apply_kernel(kernel, argument(X), kernel["gamma"], overwrite=True)
 
 
-def argument_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
+def argument_against(
+    vectors: KernelInput, kernel: Kernel
+) -> Callable[[KernelInput], Floats]:
     """Return the same function for the kernel's *argument*.
 
     That is ‖v − x‖² for the Gaussian kernel, Σ|v − x| for the Laplacian and v·x for the
@@ -115,7 +124,7 @@ def argument_against(vectors: Rows, kernel: Kernel) -> Callable[[Rows], Floats]:
         return lambda X: _products(vectors, X)
     centre, distances = kernel.get("spread") or spread_of(vectors)
 
-    def evaluate(X: Rows) -> Floats:
+    def evaluate(X: KernelInput) -> Floats:
         if centre is not None and X.shape[0] * vectors.size <= _FEW_DIFFERENCES:
             return _squared_distances(vectors, X)
         # ‖v − x‖² is expanded about the centre, so that a large common offset does
@@ -158,7 +167,7 @@ def apply_kernel(
 
 
 def kernel_matrices(
-    X: Rows, kernel: Kernel, gammas: Sequence[float], room: int
+    X: KernelInput, kernel: Kernel, gammas: Sequence[float], room: int
 ) -> Iterator[Floats]:
     """Yield the kernel matrix of ``X`` for each gamma, each in place of the last.
 
@@ -178,19 +187,19 @@ def kernel_matrices(
         yield matrix
 
 
-def is_dense_enough(X: Rows) -> bool:
+def is_dense_enough(X: KernelInput) -> bool:
     """Return whether ``X`` is an array, or sparse but worth turning into one."""
     return not sparse.issparse(X) or X.nnz >= _DENSE_ENOUGH * X.shape[0] * X.shape[1]
 
 
-def dense(X: Rows) -> Floats:
+def dense(X: KernelInput) -> Floats:
     """Return ``X`` as an array of floats."""
     if type(X) is not np.ndarray and sparse.issparse(X):
         X = X.toarray()
     return np.asarray(X, dtype=float)
 
 
-def spread_of(vectors: Rows) -> tuple[Floats | None, Floats]:
+def spread_of(vectors: KernelInput) -> tuple[Floats | None, Floats]:
     """Return a centre, None for sparse vectors, and the squared distances from it.
 
     A kernel that keeps this under ``"spread"`` spares each prediction the work.
@@ -210,20 +219,20 @@ def _decay(distances: Floats, gamma: float, values: Floats) -> None:
         np.exp(values, out=values)
 
     def compiled() -> None:
-        from .rbf_numba import gaussian
+        from .scoring_numba import gaussian
 
         gaussian(distances.reshape(-1), float(gamma), values.reshape(-1))
 
     run_on(numpy=in_numpy, numba=compiled)
 
 
-def _absolute_distances(vectors: Rows, X: Rows) -> Floats:
+def _absolute_distances(vectors: KernelInput, X: KernelInput) -> Floats:
     if isinstance(vectors, np.ndarray):
         return cdist(vectors, dense(X), "cityblock")
     return manhattan_distances(vectors, X)
 
 
-def _squared_distances(vectors: Rows, X: Rows) -> Floats:
+def _squared_distances(vectors: KernelInput, X: KernelInput) -> Floats:
     """Return ‖v − x‖² from the differences: slower, but exact at any scale."""
     if isinstance(vectors, np.ndarray):
         return cdist(vectors, dense(X), "sqeuclidean")
@@ -234,11 +243,53 @@ def _squared_distances(vectors: Rows, X: Rows) -> Floats:
     )
 
 
-def _products(vectors: Rows, X: Rows) -> Floats:
+def _products(vectors: KernelInput, X: KernelInput) -> Floats:
     return dense(vectors @ (X if sparse.issparse(vectors) else dense(X)).T)
 
 
-def _squared_norms(X: Rows) -> Floats:
+def _squared_norms(X: KernelInput) -> Floats:
     if sparse.issparse(X):
         return np.asarray(X.multiply(X).sum(axis=1)).ravel()
     return np.einsum("ij,ij->i", X, X)
+
+
+def check_rows(X: KernelInput, kernel: object, estimator: object = None) -> KernelInput:
+    """Return ``X``, or a copy, as ``kernel`` needs it; errors name ``estimator``."""
+    if callable(kernel):  # it may take text, graphs or anything else
+        return indexable(X)[0]
+    # The usual input skips the full check, which costs more than scoring a row.
+    values = X.to_numpy() if type(X) is pd.DataFrame else X
+    if type(values) is np.ndarray and values.dtype.kind in "fiu" and values.ndim == 2:
+        values = np.ascontiguousarray(values, dtype=np.float64)
+        if values.size and np.isfinite(values).all():
+            return values
+    return _canonical(
+        check_array(
+            _canonical(X),
+            accept_sparse=kernel != "precomputed" and "csr",
+            dtype=np.float64,
+            order="C",
+            estimator=estimator,
+            input_name="X",
+        )
+    )
+
+
+def _canonical(X: KernelInput) -> KernelInput:
+    """Return CSR rows with sorted, distinct, 32-bit indices, and anything else as is.
+
+    SciPy and LIBSVM would otherwise sort the user's matrix in place.
+    """
+    if not (sparse.issparse(X) and X.format == "csr"):
+        return X
+    if X.indices.dtype == X.indptr.dtype == np.int32 and X.has_canonical_format:
+        return X
+    if max(X.nnz, *X.shape) > np.iinfo(np.int32).max:
+        raise ValueError(
+            f"X has shape {X.shape} and {X.nnz} entries, but an SVM takes sparse rows "
+            "of under 2**31 columns and entries. Drop the empty columns or some rows."
+        )
+    X = X.copy()
+    X.sum_duplicates()
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    return X

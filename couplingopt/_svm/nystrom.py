@@ -7,7 +7,7 @@ from scipy import linalg
 from sklearn.utils import check_random_state
 
 from .._base.arrays import Floats, Indices
-from .kernel import Basis, Rows, check_finite, expand
+from .kernels import KernelBasis, KernelInput, check_finite, expand
 
 # Directions with less of the kernel than this share are rounding error.
 _RANK_CUTOFF = 1e-12
@@ -29,7 +29,7 @@ def choose_landmarks(
 
 
 def kernel_expansion(
-    landmarks: Basis, X: Rows, coefficients: Floats | None = None
+    landmarks: KernelBasis, X: KernelInput, coefficients: Floats | None = None
 ) -> Floats:
     """Return k(X, landmarks), times ``coefficients`` if given."""
 

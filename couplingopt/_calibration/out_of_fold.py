@@ -17,7 +17,7 @@ _REBALANCED = 1.25
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class OutOfFold:
     """Scores from models that never saw the scored rows.
 
     Attributes
@@ -43,7 +43,12 @@ class HeldOut:
         _, first = np.unique(self.rows, return_index=True)
         return np.bincount(self.y[first], minlength=n_labels)
 
-    def unweighted(self) -> "HeldOut":
+    def row_counts(self) -> Floats:
+        """Return the weights in units of one distinct row of the lightest label."""
+        whole = self.weight * np.bincount(self.rows)[self.rows]
+        return self.weight / lightest_row(whole, self.y)
+
+    def unweighted(self) -> "OutOfFold":
         """Return the same rows with each counted once, however weighted or copied."""
         return replace(self, weight=1 / np.bincount(self.rows)[self.rows])
 
@@ -54,7 +59,7 @@ def weigh_rows(
     y: Indices,
     weight: Floats | None,
     copies: Indices | None = None,
-) -> HeldOut:
+) -> OutOfFold:
     """Attach labels and weights to the ``scores`` of the training set's ``rows``.
 
     A row that is scored twice counts once, and so does a row with its copies.
@@ -72,7 +77,7 @@ def weigh_rows(
         share = (share / share.max()).clip(_LEAST_SHARE)
         # Kish's effective sample size, so that priors weigh the same at any scale.
         share *= share.sum() / (share @ share)
-    return HeldOut(scores, y[rows], (share / repeats)[position], rows)
+    return OutOfFold(scores, y[rows], (share / repeats)[position], rows)
 
 
 def lighter_by(
@@ -135,3 +140,8 @@ def _cap(weight: Floats) -> float:
     squares = np.exp(np.logaddexp.accumulate(2 * logs) - 2 * logs) + above
     enough = total**2 / squares >= min(_KEPT_PER_ROOT * np.sqrt(size), size / 2)
     return float(ordered[enough][-1])
+
+
+def lightest_row(weight: Floats, target: np.ndarray) -> float:
+    """Return the typical weight of a row of the lightest label."""
+    return float(min(np.median(weight[target == k]) for k in np.unique(target)))
