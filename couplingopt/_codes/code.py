@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NoReturn, NotRequired, TypedDict
+from numbers import Integral
+from typing import TYPE_CHECKING, NoReturn, NotRequired, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._base.arrays import Indices
-from .._base.messages import listing, repeated
+from .._base.containers import Data, plain_names, to_pandas
+from .._base.messages import decoded, listing, repeated
 from .._base.stored import FORMAT_VERSION, public
-from .entries import check_size, checked_matrix, checked_names, listed_names, unlabel
 from .names import (
     REST,
     Label,
@@ -23,13 +25,18 @@ from .names import (
     parse_names,
     spellings,
 )
-from .random_codes import Seed, default_size, random_matrix
-from .structure import PairStructure, Structure, every_pair, sealed, structure_of
+from .structure import PairStructure, Structure, every_pair, sealed
 
 if TYPE_CHECKING:
     import xarray as xr
 
-MOST_EXHAUSTIVE_LABELS = 16
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+TRANSPOSE_ADVICE = (
+    "A code has one row per classifier and one column per label. If yours is labels "
+    "× classifiers, as MATLAB's CodingMatrix and scikit-learn's code_book_ are, "
+    "transpose it: Code(matrix.T)."
+)
 
 
 class _State(TypedDict):
@@ -76,10 +83,10 @@ class Code:
         labels: Labels | None = None,
         names: Iterable[str] | None = None,
     ) -> None:
-        matrix, own_labels, own_names = unlabel(matrix)
+        matrix, own_labels, own_names = _unlabel(matrix)
         labels = own_labels if labels is None else labels
         labels = None if labels is None else as_labels(labels)
-        entries = checked_matrix(matrix, labels)
+        entries = _checked_matrix(matrix, labels)
         self._set(
             Structure(sealed(entries)),
             labels or as_labels(entries.shape[1]),
@@ -90,7 +97,7 @@ class Code:
         self, structure: Structure, labels: Sequence[Label], names: Iterable[str] | None
     ) -> None:
         if names is not None:
-            names = checked_names(names, structure.n_classifiers)
+            names = _checked_names(names, structure.n_classifiers)
         self.__dict__.update(
             _structure=structure, _labels=tuple(labels), _given_names=names
         )
@@ -123,7 +130,7 @@ class Code:
             The number of labels, or the labels.
         """
         labels = as_labels(labels)
-        check_size(len(labels) * (len(labels) - 1) // 2, len(labels))
+        _check_size(len(labels) * (len(labels) - 1) // 2, len(labels))
         return cls._of_pairs(every_pair(len(labels)), labels)
 
     @classmethod
@@ -136,7 +143,7 @@ class Code:
             The number of labels, or the labels.
         """
         labels = as_labels(labels)
-        check_size(len(labels), len(labels))
+        _check_size(len(labels), len(labels))
         names = [f"{label}/{REST}" for label in labels]
         matrix = 2 * np.eye(len(labels), dtype=np.int8) - 1
         return cls(matrix, labels, None if repeated(names) else names)
@@ -151,11 +158,11 @@ class Code:
             The number of labels, or the labels; 16 at most.
         """
         labels = as_labels(labels)
-        if len(labels) > MOST_EXHAUSTIVE_LABELS:
+        if len(labels) > 16:
             raise ValueError(
                 f"An exhaustive code for {len(labels)} labels has 2**{len(labels) - 1}"
-                f" - 1 classifiers; the limit is {MOST_EXHAUSTIVE_LABELS} labels. Use "
-                "Code.random_dense or Code.one_vs_one."
+                " - 1 classifiers; the limit is 16 labels. Use Code.random_dense or "
+                "Code.one_vs_one."
             )
         splits = np.arange(1, 2 ** (len(labels) - 1))[:, None]
         return cls(1 - 2 * (splits >> np.arange(len(labels))[::-1] & 1), labels)
@@ -199,10 +206,9 @@ class Code:
         cls, labels: Labels, n_rows: int | None, with_zeros: bool, random_state: Seed
     ) -> Code:
         labels = as_labels(labels)
-        if n_rows is None:
-            n_rows = default_size(len(labels), with_zeros)
-        check_size(n_rows, len(labels))
-        return cls(random_matrix(len(labels), n_rows, with_zeros, random_state), labels)
+        return cls(
+            _random_matrix(len(labels), n_rows, with_zeros, random_state), labels
+        )
 
     @classmethod
     def from_names(cls, names: Iterable[str], labels: Labels | None = None) -> Code:
@@ -222,10 +228,9 @@ class Code:
         >>> co.Code.from_names(["pear/apple", "pear/fig", "apple+fig/pear"]).labels
         ('pear', 'apple', 'fig')
         """
-        listed = listed_names(names)
-        parsed = parse_names(listed, None if labels is None else as_labels(labels))
-        structure = structure_of(parsed.rows, len(parsed.labels))
-        return cls._of(structure, parsed.labels, map(str, listed))
+        listed = _listed_names(names)
+        given = None if labels is None else as_labels(labels)
+        return cls._of(*parse_names(listed, given), map(str, listed))
 
     @property
     def matrix(self) -> NDArray[np.int8]:
@@ -365,3 +370,140 @@ FIXED_KINDS = {
     "ovr": Code.one_vs_rest,
     "exhaustive": Code.exhaustive,
 }
+
+
+def _unlabel(matrix: Data) -> tuple[ArrayLike, list[Label] | None, list[str] | None]:
+    """Split a DataArray or a frame into its entries, labels and names."""
+    if set(getattr(matrix, "dims", ())) == {"classifier", "label"}:
+        matrix = matrix.transpose("classifier", "label").to_pandas()
+    matrix = to_pandas(matrix)
+    if not hasattr(matrix, "columns"):
+        return matrix, None, None
+    names = plain_names(matrix.index)
+    named = all(isinstance(name, str) for name in names)
+    return matrix.to_numpy(), plain_names(matrix.columns), names if named else None
+
+
+def _check_size(n_classifiers: int, n_labels: int) -> None:
+    """Refuse a code whose matrix would not fit in memory."""
+    most = 2**29
+    if isinstance(n_classifiers, Integral) and int(n_classifiers) * n_labels > most:
+        raise ValueError(
+            f"A code of {n_classifiers:,} classifiers × {n_labels:,} labels is past "
+            f"the limit of {most:,} entries. Use fewer classifiers, as "
+            "Code.one_vs_rest does, or BradleyTerry for a sparse set of pairs."
+        )
+
+
+def _checked_matrix(
+    matrix: ArrayLike, labels: tuple[Label, ...] | None
+) -> NDArray[np.int8]:
+    """Return the entries, if they make a code with these labels."""
+    entries = np.asarray(matrix)
+    if entries.ndim != 2 or not entries.size:
+        raise ValueError(
+            "A code's matrix must be classifiers × labels, with at least one row; "
+            f"got the shape {entries.shape}."
+        )
+    stray = (entries != 1) & (entries != 0) & (entries != -1)
+    if stray.any():
+        row, column = np.argwhere(stray)[0]
+        raise ValueError(
+            f"A code holds only +1, 0 and -1, but row {row}, column {column} is "
+            f"{entries[row].tolist()[column]!r}."
+        )
+    entries = entries.astype(np.int8, copy=False)
+    if entries.min() >= 0:
+        raise ValueError(
+            "The code has only 0 and 1, but 0 means that a classifier ignores the "
+            f"label. Convert it with 2 * matrix - 1. {TRANSPOSE_ADVICE}"
+        )
+    if labels is not None and len(labels) != entries.shape[1]:
+        raise ValueError(
+            f"There are {len(labels)} labels for {entries.shape[1]} columns. "
+            f"{TRANSPOSE_ADVICE}"
+        )
+    one_sided = np.flatnonzero((entries.max(axis=1) < 1) | (entries.min(axis=1) > -1))
+    if one_sided.size:
+        raise ValueError(
+            "Every classifier needs a +1 and a -1 label, but these rows lack one: "
+            f"{listing(one_sided.tolist())}. Remove them. {TRANSPOSE_ADVICE}"
+        )
+    return entries
+
+
+def _listed_names(names: Iterable[object]) -> list[object]:
+    """Return one name or a column of them as a list, with bytes as text."""
+    if isinstance(names, str):
+        return [names]
+    column = names if hasattr(names, "__array__") else list(names)
+    return [decoded(name) for name in np.asarray(column).tolist()]
+
+
+def _checked_names(names: Iterable[str], n_classifiers: int) -> tuple[str, ...]:
+    """Return the names as text, if there is a distinct one for each classifier."""
+    names = tuple(map(str, _listed_names(names)))
+    if len(names) != n_classifiers:
+        raise ValueError(
+            f"There are {len(names)} names for {n_classifiers} rows. {TRANSPOSE_ADVICE}"
+        )
+    if twice := repeated(names):
+        raise ValueError(f"Names must be distinct; repeated: {listing(twice)}.")
+    return names
+
+
+def _random_matrix(
+    n_labels: int, n_rows: int | None, with_zeros: bool, random_state: Seed
+) -> NDArray[np.int8]:
+    """Draw ten valid codes; keep the one whose closest codewords differ most."""
+    if n_rows is None:
+        n_rows = _default_size(n_labels, with_zeros)
+    _check_size(n_rows, n_labels)
+    most = _most_rows(n_labels, with_zeros)
+    if not isinstance(n_rows, Integral) or not n_labels - 1 <= n_rows <= most:
+        raise ValueError(
+            f"n_classifiers={n_rows!r} cannot work: {n_labels} labels need a whole "
+            f"number from {n_labels - 1} (to be identified) to {most} (the distinct "
+            "rows). Leave it out for a suitable size."
+        )
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31 - 1)
+    rng = np.random.default_rng(random_state)
+    entries = np.array([1, -1, 0, 0] if with_zeros else [1, -1], dtype=np.int8)
+    drawn: list[NDArray[np.int8]] = []
+    while len(drawn) < 10:
+        matrix = _distinct_rows(rng, entries, n_rows, n_labels)
+        # Sparse rows can pin down a label that is in none of them, but only by
+        # subtraction, so every label has to appear.
+        if matrix.any(axis=0).all() and not Structure(matrix).confounded:
+            drawn.append(matrix)
+    return min(drawn, key=_largest_overlap)
+
+
+def _default_size(n_labels: int, with_zeros: bool) -> int:
+    """Allwein, Schapire and Singer's sizes, raised to stay clear of K − 1 rows."""
+    usual = (15 if with_zeros else 10) * math.log2(n_labels)
+    most = _most_rows(min(n_labels, 64), with_zeros)  # from there on, it is no limit
+    return min(math.ceil(max(usual, 1.5 * n_labels)), most)
+
+
+def _most_rows(n_labels: int, with_zeros: bool) -> int:
+    if with_zeros:
+        return (3**n_labels - 2 ** (n_labels + 1) + 1) // 2
+    return 2 ** (n_labels - 1) - 1
+
+
+def _distinct_rows(
+    rng: np.random.Generator, entries: NDArray[np.int8], n_rows: int, n_labels: int
+) -> NDArray[np.int8]:
+    rows: dict[bytes, NDArray[np.int8]] = {}
+    while len(rows) < n_rows:
+        drawn = rng.choice(entries, (n_rows, n_labels))
+        for row in drawn[(drawn.max(axis=1) > 0) & (drawn.min(axis=1) < 0)]:
+            rows.setdefault(max(row.tobytes(), (-row).tobytes()), row)
+    return np.array(list(rows.values())[:n_rows])
+
+
+def _largest_overlap(matrix: NDArray[np.int8]) -> float:
+    overlap = matrix.T.astype(float) @ matrix.astype(float)
+    return float(overlap[np.triu_indices_from(overlap, 1)].max())

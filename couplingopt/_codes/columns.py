@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base.arrays import Indices, Mask
 from .._base.messages import listing, repeated
-from .code import FIXED_KINDS, Code
+from .code import FIXED_KINDS, TRANSPOSE_ADVICE, Code
 from .dialects import (
     Pair,
     against_rest,
@@ -19,9 +19,8 @@ from .dialects import (
     known_pairs,
     untupled,
 )
-from .entries import TRANSPOSE_ADVICE
 from .names import REST, Label, parse_names, read_name, spell, spellings
-from .structure import Sides, Structure, every_pair, structure_of
+from .structure import Sides, Structure, every_pair
 
 Columns = Sequence[Label]
 
@@ -262,8 +261,7 @@ def _refuse_other_layout(code: Code, columns: Columns) -> None:
     named: Structure | None
     if all("/" in str(column) for column in columns):
         try:
-            parsed = parse_names(columns, None)
-            named = structure_of(parsed.rows, len(parsed.labels))
+            named = parse_names(columns, None)[0]
         except ValueError:
             named = None
     elif code.is_pairwise and (pairs := _dialect_pairs(tuple(columns))):

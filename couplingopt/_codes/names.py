@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from numbers import Integral
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.messages import decoded, listing, repeated
-from .structure import Sides
+from .structure import Sides, Structure, structure_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -19,13 +19,6 @@ Labels: TypeAlias = int | Iterable[Label]
 
 REST = "rest"
 MOST_LABELS = 2**20
-
-
-class Parsed(NamedTuple):
-    """The rows and the labels that some names spell out."""
-
-    rows: list[Sides]
-    labels: tuple[Label, ...]
 
 
 def as_labels(labels: Labels) -> tuple[Label, ...]:
@@ -173,7 +166,9 @@ def read_name(name: str, column: Mapping[str, int], n_labels: int) -> Sides | No
         return None
 
 
-def parse_names(names: Sequence[object], labels: tuple[Label, ...] | None) -> Parsed:
+def parse_names(
+    names: Sequence[object], labels: tuple[Label, ...] | None
+) -> tuple[Structure, tuple[Label, ...]]:
     """Return what names spell out, over these labels or those that they mention."""
     rows = [_split(name) for name in names]
     found = list(dict.fromkeys(label for row in rows for s in row for label in s))
@@ -188,4 +183,5 @@ def parse_names(names: Sequence[object], labels: tuple[Label, ...] | None) -> Pa
         )
     if not rows:
         raise ValueError("A code needs at least one classifier; there are no names.")
-    return Parsed([_sides(row, column, len(labels)) for row in rows], labels)
+    sides = [_sides(row, column, len(labels)) for row in rows]
+    return structure_of(sides, len(labels)), labels
