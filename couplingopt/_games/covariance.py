@@ -7,18 +7,18 @@ import numpy as np
 from scipy import sparse
 
 from .._base.arrays import Floats
-from .._inference.sandwich import Units, meat
-from .information import hessian, information
-from .likelihood import Point
+from .._base.messages import listing
+from .._inference.sandwich import CovarianceOptions, MeatTerm, independent_units, meat
+from .input import Scoresheet, holds_game, membership
+from .likelihood import Evaluation, hessian, information
 from .linear import GroundedSystem
 
 # Up to here a dense factorisation is much the quickest, and takes under 600 MB.
 DENSE_PLAYERS = 6000
 _DENSE_MEAT = 2000
-_MOST_PLAYERS_IN_MATRIX = 15_000
 
 
-class Errors(TypedDict):
+class StandardErrors(TypedDict):
     """Standard errors of the log-strengths, the strengths and the effects."""
 
     params: Floats
@@ -33,15 +33,17 @@ class Covariance:
 
     Parameters
     ----------
-    point : Point
+    point : Evaluation
         The estimate.
     origin : ndarray
         Weights of the players whose mean log-strength is defined as zero.
-    units : list of Units, optional
+    units : list of MeatTerm, optional
         For a sandwich, how the fixtures of ``point`` form independent units.
     """
 
-    def __init__(self, point: Point, origin: Floats, units: list[Units] | None) -> None:
+    def __init__(
+        self, point: Evaluation, origin: Floats, units: list[MeatTerm] | None
+    ) -> None:
         self._strength, self._origin = np.exp(point.log_strength), origin
         self._games = games = point.games
         # A sandwich does not assume the model, so it needs the observed curvature.
@@ -54,7 +56,7 @@ class Covariance:
         self._meat = None if units is None else _meat(point, units)
         self._is_unknown = ~self._system.is_informed[:-1]
 
-    def standard_errors(self) -> Errors:
+    def standard_errors(self) -> StandardErrors:
         """Return the errors, without a matrix of players by players."""
         games, n_players = self._games, self._games.n_players
         if self._meat is None:
@@ -91,9 +93,9 @@ class Covariance:
     def matrix(self, size: int) -> Floats:
         """Return the covariance of the first ``size`` parameters."""
         games, n_players = self._games, self._games.n_players
-        if n_players > _MOST_PLAYERS_IN_MATRIX:
+        if n_players > (most := 15_000):
             raise ValueError(
-                f"The covariance matrix is limited to {_MOST_PLAYERS_IN_MATRIX:,} "
+                f"The covariance matrix is limited to {most:,} "
                 f"players, and {n_players:,} would take {8e-9 * n_players**2:.1f} GB. "
                 "`bse`, `conf_int()` and `leaderboard()` have no limit."
             )
@@ -122,6 +124,36 @@ class Covariance:
         return solved if self._meat is None else self._system.solve(self._meat(solved))
 
 
+def thinly_measured(rows: Scoresheet, options: CovarianceOptions) -> str | None:
+    """Return a warning that names whatever appears in only a few units.
+
+    Its own scores sum to zero, however many units the others have: a player with one
+    row would seem to be known almost exactly.
+    """
+    teams, fewest = membership(rows), 10
+    effects = np.c_[rows["ground"] != 0, rows["exog"] != 0]
+    appears = [teams[rows["a"]] + teams[rows["b"]], sparse.csr_array(effects)]
+    played = holds_game(rows)
+    is_thin = np.zeros(teams.shape[1] + effects.shape[1], bool)
+    for _, totals in independent_units(options, played, 0)[:2]:
+        count = np.concatenate([_column_counts(totals @ part) for part in appears])
+        is_thin |= (count > 0) & (count < fewest)
+    if not is_thin.any():
+        return None
+    names = [*rows["players"], "home", *rows["exog_names"]]
+    thin = listing(names[at] for at in np.flatnonzero(is_thin))
+    return (
+        f"Too few {'rows' if options['groups'] is None else 'clusters'} (under "
+        f"{fewest} each) involve {thin}, so with "
+        f"cov_type={options['cov_type']!r} their standard errors are likely to be "
+        "too small. Add games, or use cov_type='nonrobust'."
+    )
+
+
+def _column_counts(matrix: sparse.csr_array) -> np.ndarray:
+    return np.bincount(matrix.indices[matrix.data != 0], minlength=matrix.shape[1])
+
+
 def _identity_blocks(
     n_rows: int, n_columns: int, width: int
 ) -> Iterator[tuple[slice, Floats]]:
@@ -135,7 +167,7 @@ def _root(variance: Floats, scale: Floats) -> Floats:
     return np.sqrt(np.where(is_negative, np.nan, np.maximum(variance, 0)))
 
 
-def _meat(point: Point, units: list[Units]) -> Callable[[Floats], Floats]:
+def _meat(point: Evaluation, units: list[MeatTerm]) -> Callable[[Floats], Floats]:
     """Return multiplication by the covariance of the objective's gradient.
 
     The pseudocount adds its curvature, as real games would. Without that, a player
@@ -159,7 +191,7 @@ def _meat(point: Point, units: list[Units]) -> Callable[[Floats], Floats]:
     return multiply
 
 
-def _scores(point: Point) -> sparse.csr_array:
+def _scores(point: Evaluation) -> sparse.csr_array:
     """Return each fixture's part of the gradient."""
     games = point.games
     plain = sparse.csr_array(point.jacobian[:, : games.covariates.start])

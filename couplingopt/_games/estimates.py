@@ -13,13 +13,12 @@ from .._base.migrations import State
 from .._base.status import Status
 from .._inference.sandwich import CovarianceOptions, independent_units, inference_df
 from ..exceptions import IdentificationWarning
-from .boundary import above_boundary
-from .covariance import Covariance, Errors
-from .fitting import Fit
+from .covariance import Covariance, StandardErrors
+from .fitting import GamesFit
 from .games import played_games
+from .input import holds_game
 from .likelihood import Likelihood, normalised
 from .prediction import saturated_llf
-from .rows import holds_game
 
 if TYPE_CHECKING:
     from .model import BradleyTerry
@@ -38,7 +37,7 @@ class BradleyTerryEstimates:
     def __init__(
         self,
         model: "BradleyTerry",
-        fit: Fit,
+        fit: GamesFit,
         reference: int | None,
         options: CovarianceOptions,
         use_t: bool,
@@ -196,7 +195,7 @@ class BradleyTerryEstimates:
         return inference_df(self._options, self._played("A t or F test"), self.df_resid)
 
     @cached_property
-    def _errors(self) -> Errors:
+    def _errors(self) -> StandardErrors:
         try:
             return self._covariance().standard_errors()
         except np.linalg.LinAlgError:
@@ -220,7 +219,7 @@ class BradleyTerryEstimates:
         is_robust = self.cov_type != "nonrobust"
         if is_robust and not games.exog_names:  # covariates keep the rows apart anyway
             games = played_games(model._input("A sandwich"), self._has_ties)
-        is_kept = above_boundary(games, self._on_boundary)
+        is_kept = games.above_boundary(self._on_boundary)
         likelihood = Likelihood(games.take(is_kept), model.pseudocount)
         if is_robust:
             played = self._played("A sandwich")

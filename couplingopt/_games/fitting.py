@@ -1,7 +1,6 @@
 """Choose a solver, run it from each start, and judge the best run."""
 
 import math
-from collections.abc import Callable
 from numbers import Real
 from typing import NamedTuple
 
@@ -11,41 +10,31 @@ from scipy.linalg import LinAlgError
 from .._base.arguments import check_choice, check_count
 from .._base.arrays import Floats, Mask
 from .._base.status import Status
-from .boundary import settle
-from .diagnosis import check_maximum, diagnose
-from .information import information
-from .likelihood import Likelihood, Point
+from .existence import check_maximum, check_rival_maxima, check_separation, diagnose
+from .likelihood import NO_INFLUENCE, Evaluation, Likelihood, information
 from .linear import flat_direction
-from .messages import PSEUDOCOUNT_CURE, listed
-from .mm import solve_mm
-from .newton import Run, duality_gap, solve_newton
-from .reference import solve_cvxpy, solve_scipy
-from .separation import check_separation
+from .solvers import (
+    NewtonStep,
+    SolverRun,
+    duality_gap,
+    solve_cvxpy,
+    solve_mm,
+    solve_newton,
+    solve_scipy,
+)
 
 # Losses this close, in proportion, count as equal.
 _TIE = 1e-12
-# On separated games each Newton step divides some chances by about e. After this many
-# they are still far above rounding, so convergence cannot be an illusion.
-_PILOT_STEPS = 25
-
-
-class Solver(NamedTuple):
-    """A solver with its defaults."""
-
-    solve: Callable[[Likelihood, Floats, float, int], Run]
-    tol: float
-    max_iter: int
-
-
+# Each solver, with its default tol and max_iter.
 _SOLVERS = {
-    "newton": Solver(solve_newton, 1e-7, 1000),
-    "mm": Solver(solve_mm, 1e-8, 20_000),
-    "cvxpy": Solver(solve_cvxpy, 1e-5, 100_000),
-    "scipy": Solver(solve_scipy, 1e-5, 10_000),
+    "newton": (solve_newton, 1e-7, 1000),
+    "mm": (solve_mm, 1e-8, 20_000),
+    "cvxpy": (solve_cvxpy, 1e-5, 100_000),
+    "scipy": (solve_scipy, 1e-5, 10_000),
 }
 
 
-class Fit(NamedTuple):
+class GamesFit(NamedTuple):
     """The estimate, how it was reached, and any doubts about its identification.
 
     ``params`` are for the covariates as they were given.
@@ -68,7 +57,7 @@ def fit_games(
     tol: float | None,
     max_iter: int | None,
     n_starts: int | None,
-) -> Fit:
+) -> GamesFit:
     """Maximise the likelihood, or raise ``ValueError`` if the data cannot answer."""
     games = likelihood.games
     check_choice("solver", solver, ("auto", *_SOLVERS))
@@ -86,7 +75,7 @@ def fit_games(
     else:
         runs = [solve(likelihood, start, tol, max_iter) for start in starts]
     if games.has_teams:
-        runs = [settle(run) for run in runs]
+        runs = [_settle(run) for run in runs]
     lowest = min(run.point.loss for run in runs)
     tied = [run for run in runs if run.point.loss <= lowest * (1 + _TIE)]
     point, step, n_iter, is_final = min(tied, key=lambda run: run.step.error)
@@ -96,7 +85,8 @@ def fit_games(
     if games.has_teams and is_final:
         if not likelihood.pseudocount:
             doubts.append(check_maximum(point, step.on_boundary))
-        doubts.append(_rival_maxima(point, [r.point for r in tied if r.is_final]))
+        rivals = [run.point for run in tied if run.is_final]
+        doubts.append(check_rival_maxima(point, rivals))
     elif converged:
         converged = _is_resolved(point)
     elif games.has_teams and is_unrestrained and n_iter >= default_max_iter:
@@ -108,7 +98,7 @@ def fit_games(
         # This step is already paid for, and squares the error.
         last = likelihood.at(point.params + step.direction)
         point = last if last.loss <= point.loss * (1 + _TIE) else point
-    return Fit(
+    return GamesFit(
         games.reported(point.params),
         step.on_boundary,
         point.llf,
@@ -136,21 +126,6 @@ def _check_options(
             check_count(name, count)
 
 
-def _check_effects(likelihood: Likelihood, start: Floats) -> Run | None:
-    """Raise if a covariate or ν has no finite estimate; return any fit that has one.
-
-    A certified optimum is a far cheaper proof than the linear program.
-    """
-    games = likelihood.games
-    if not games.has_teams:
-        tol = _SOLVERS["newton"].tol
-        run = solve_newton(likelihood, start, tol, _PILOT_STEPS)
-        if run.step.error <= tol and not np.isnan(duality_gap(run.point, run.step)):
-            return run
-    check_separation(games, not (games.has_teams or likelihood.pseudocount))
-    return None
-
-
 def _starts(likelihood: Likelihood, n_starts: int | None) -> Floats:
     """Return equal strengths and, for teams, random ones that never vary."""
     games = likelihood.games
@@ -169,22 +144,53 @@ def _starts(likelihood: Likelihood, n_starts: int | None) -> Floats:
     return starts
 
 
-def _rival_maxima(best: Point, equally_good: list[Point]) -> str | None:
-    """Raise, or with a pseudocount return a warning, if equal maxima disagree."""
-    strengths = np.exp([point.log_strength for point in equally_good])
-    differs = np.ptp(strengths, axis=0) > 1e-3 * strengths.max()
-    if not differs.any():
-        return None
-    problem = (
-        "Several estimates fit equally well, and they disagree about "
-        f"{listed(best.games, differs)}."
-    )
-    if not best.likelihood.pseudocount:
-        raise ValueError(f"{problem} {PSEUDOCOUNT_CURE}")
-    return f"{problem} This is one of them; a larger pseudocount may leave only one."
+def _check_effects(likelihood: Likelihood, start: Floats) -> SolverRun | None:
+    """Raise if a covariate or ν has no finite estimate; return any fit that has one.
+
+    A certified optimum is a far cheaper proof than the linear program.
+    """
+    games = likelihood.games
+    if not games.has_teams:
+        # On separated games each step divides some chances by about e. After 25 they
+        # are still far above rounding, so convergence cannot be an illusion.
+        _, tol, _ = _SOLVERS["newton"]
+        run = solve_newton(likelihood, start, tol, 25)
+        if run.step.error <= tol and not np.isnan(duality_gap(run.point, run.step)):
+            return run
+    check_separation(games, not (games.has_teams or likelihood.pseudocount))
+    return None
 
 
-def _is_resolved(point: Point) -> bool:
+def _settle(run: SolverRun) -> SolverRun:
+    """Put the strengths that have all but vanished at exactly zero."""
+    point, step = run.point, run.step
+    fall = step.on_boundary.astype(float)
+    if run.is_final and not point.likelihood.pseudocount:
+        tier = _vanished_tier(point)
+        if (tier & ~step.on_boundary).any():
+            # Its members beat each other, so their steps never became small.
+            fall += tier
+            moves, effects = np.split(step.direction, [len(fall)])
+            error = max(np.ptp(moves[fall == 0]), np.abs(effects).max())
+            step = NewtonStep(step.direction, error, fall > 0)
+    params = point.params.copy()
+    params[: len(fall)] -= 1e4 * fall  # underflows to zero, without infinities
+    return run._replace(point=point.likelihood.at(params), step=step)
+
+
+def _vanished_tier(point: Evaluation) -> Mask:
+    """Mark the players below a gulf in strength across which no side ever won."""
+    games, log_strength = point.games, point.params[: point.games.n_players]
+    best = np.maximum.reduceat(log_strength[games.members], games.starts[:-1])
+    winner, loser, _ = games.victories()
+    ranked = np.sort(log_strength)[::-1]
+    for level in ranked[1:][np.diff(ranked) < np.log(NO_INFLUENCE)]:
+        if not ((best[winner] <= level) & (best[loser] > level)).any():
+            return log_strength <= level
+    return np.zeros(games.n_players, bool)
+
+
+def _is_resolved(point: Evaluation) -> bool:
     """Tell whether light fixtures still count beside heavy ones, in floating point."""
     variance = point.curvature.logit
     lightest = min(variance.min(), point.likelihood.pseudocount or np.inf)

@@ -8,26 +8,22 @@ import pandas as pd
 from scipy import linalg
 
 from .._base.arrays import Floats, Indices, Mask
-from .basis import Basis, change_basis
-from .rows import Rows, count_games
-from .sides import Name
+from .input import Name, Scoresheet, count_games
 
 
-def add_up(groups: Indices, values: Floats, n_groups: int = 0) -> Floats:
-    """Return the total of the values in each group."""
-    return np.bincount(groups, values, n_groups).astype(float, copy=False)
+class CovariateBasis(NamedTuple):
+    """The solvers' covariates are ``[at_home, exog / unit] @ mixing[:, 1:]``.
 
+    So ``mixing @ coefficients`` gives the home advantage, then the coefficients of
+    ``exog / unit``. A covariate that only repeats earlier columns becomes zero.
+    """
 
-class Victories(NamedTuple):
-    """Each result that was seen; ``ground`` is the winner's."""
-
-    winner: Indices
-    loser: Indices
-    ground: np.ndarray
+    unit: Floats
+    mixing: Floats
 
 
 class Games(NamedTuple):
-    """Fixtures that were played, with teams as in `Sides`.
+    """Fixtures that were played, with teams as in `Lineups`.
 
     The home side, if any, is ``a``. The wins include half of each draw. ``draws`` is
     None unless they have a parameter, and ``exog`` is in the units of ``basis``.
@@ -48,7 +44,7 @@ class Games(NamedTuple):
     draws: Floats | None
     exog: Floats
     exog_names: list[Hashable]
-    basis: Basis
+    basis: CovariateBasis
 
     @property
     def n_players(self) -> int:
@@ -129,6 +125,11 @@ class Games(NamedTuple):
             exog=self.exog[keep],
         )
 
+    def above_boundary(self, on_boundary: Mask) -> Mask:
+        """Mark the fixtures in which somebody has some strength."""
+        is_void = np.logical_and.reduceat(on_boundary[self.members], self.starts[:-1])
+        return ~(is_void[self.a] & is_void[self.b])
+
     def team_totals(self, for_a: Floats, for_b: Floats) -> Floats:
         """Add up, by team, a value for each side of each fixture."""
         return add_up(self.a, for_a, self.n_teams) + add_up(self.b, for_b, self.n_teams)
@@ -138,18 +139,23 @@ class Games(NamedTuple):
         halves = 0.0 if self.draws is None else self.draws / 2
         return self.wins_a - halves, self.wins_b - halves
 
-    def victories(self) -> Victories:
-        """Return the results, a draw being a victory for both sides."""
+    def victories(self) -> tuple[Indices, Indices, np.ndarray]:
+        """Return each result's winner, loser and winner's ground; both win a draw."""
         won, lost = np.flatnonzero(self.wins_a > 0), np.flatnonzero(self.wins_b > 0)
         ground = self.at_home.astype(np.int8)
-        return Victories(
+        return (
             np.r_[self.a[won], self.b[lost]],
             np.r_[self.b[won], self.a[lost]],
             np.r_[ground[won], -ground[lost]],
         )
 
 
-def merge_rows(rows: Rows) -> Rows:
+def add_up(groups: Indices, values: Floats, n_groups: int = 0) -> Floats:
+    """Return the total of the values in each group."""
+    return np.bincount(groups, values, n_groups).astype(float, copy=False)
+
+
+def merge_rows(rows: Scoresheet) -> Scoresheet:
     """Add up the rows of each fixture, which must have no covariates."""
     a, b, ground = rows["a"], rows["b"], rows["ground"]
     at_home = ground != 0
@@ -184,7 +190,7 @@ def merge_rows(rows: Rows) -> Rows:
     }
 
 
-def played_games(rows: Rows, is_davidson: bool) -> Games:
+def played_games(rows: Scoresheet, is_davidson: bool) -> Games:
     """Return one fixture for each row that holds a game, in the same order."""
     counts = count_games(rows)
     if not counts.any():
@@ -212,7 +218,65 @@ def played_games(rows: Rows, is_davidson: bool) -> Games:
     if not (is_davidson and draws is not None and draws.any()):
         draws = None
     at_home, names = ground != 0, rows["exog_names"]
-    exog, basis = change_basis(at_home, exog)
+    exog, basis = _change_basis(at_home, exog)
     return Games(
         players, starts, members, a, b, at_home, won, lost, draws, exog, names, basis
     )
+
+
+def _change_basis(at_home: Mask, exog: Floats) -> tuple[Floats, CovariateBasis]:
+    """Return the covariates as the solvers see them, and the way back.
+
+    Covariates may be tiny or huge, or nearly repeat each other, as a year does its
+    square. The solvers see columns of typical size 1 that are far from parallel, so
+    that their tolerances mean the same for all data.
+    """
+    unit = np.array([_typical_size(column) for column in exog.T])
+    mixing = np.eye(1 + len(unit))
+    if not len(unit):
+        return exog, CovariateBasis(unit, mixing)
+    columns = np.empty((len(exog), len(mixing)), order="F")
+    columns[:, 0], columns[:, 1:] = at_home, exog / unit
+    weight = row_weights(columns)
+    orthonormal = np.zeros_like(columns)
+    to_orthonormal = np.zeros_like(mixing)
+    for at in range(len(mixing)):
+        own, recipe = weight * columns[:, at], mixing[:, at].copy()
+        length = np.linalg.norm(own)
+        for _ in range(2):  # Gram and Schmidt's method needs a second pass
+            overlap = own @ orthonormal[:, :at]
+            own -= orthonormal[:, :at] @ overlap
+            recipe -= to_orthonormal[:, :at] @ overlap
+        left = np.linalg.norm(own)
+        if left < 0.1 * length:  # nearly parallel to the others: keep its own part
+            sources = exog[:, np.abs(recipe[1:]) > 1e-5]
+            if left <= _rounding(sources) * length:
+                columns[:, at], mixing[:, at] = 0.0, recipe
+                continue
+            columns[:, at] = own / weight * (length / left)
+            mixing[:, at] = recipe * (length / left)
+        if left:
+            orthonormal[:, at], to_orthonormal[:, at] = own / left, recipe / left
+    return columns[:, 1:], CovariateBasis(unit, mixing)
+
+
+def row_weights(exog: Floats) -> Floats:
+    """Return factors that keep an outlying row from outweighing all the others."""
+    return 1 / np.abs(exog).max(axis=1, initial=1.0)
+
+
+def _typical_size(column: Floats) -> float:
+    """Return a power of two, by which division is exact, near the median size."""
+    sizes = np.abs(column[column != 0])
+    if not len(sizes):
+        return 1.0
+    median = np.quantile(sizes[:: 1 + len(sizes) // 10_000], 0.5, method="lower")
+    return float(np.ldexp(0.5, np.frexp(max(median, 1e-100 * sizes.max()))[1]))
+
+
+def _rounding(exog: Floats) -> float:
+    """Return what rounding leaves of a column that repeats these, at most."""
+    with np.errstate(over="ignore"):
+        is_single = (exog.astype(np.float32) == exog).all(axis=0)
+    is_exact = (exog * 256 % 1 == 0).all(axis=0)  # whole numbers, halves and so on
+    return 5e-7 if (is_single & ~is_exact).any() else 1e-12

@@ -14,8 +14,8 @@ from .._base.messages import listing
 from .._inference import contrasts as _contrasts
 from .._inference.contrasts import Estimates, Hypothesis, Restrictions
 from .covariance import DENSE_PLAYERS
-from .diagnosis import undetermined
 from .estimates import SINGULAR, BradleyTerryEstimates
+from .existence import undetermined
 from .likelihood import Likelihood
 from .ranks import ranks_from_covariance, ranks_from_errors
 

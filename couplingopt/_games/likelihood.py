@@ -1,41 +1,41 @@
-"""The negative log-likelihood and its derivatives, in log-strengths.
+"""The negative log-likelihood of games, with its gradient and its information.
 
-`Games` gives the layout of the parameters.
+`Games` gives the layout of the parameters. Matrices of second derivatives are dense
+only when small. They have a row for every parameter, and one more for the pseudocount.
+
+In Davidson's model of ties, side a wins, draws and loses in the ratio
+e^(z/2) : ν : e^(−z/2), where z is the logit. So a game tells of two quantities, z and
+log ν, through its score (1, ½ or 0) and through whether it was drawn.
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .._base.arrays import Floats, Indices
 from .games import Games, add_up
-from .linear import Matrix
-from .ties import (
-    Curvature,
-    Outcomes,
-    outcome_chances,
-    outcome_curvature,
-    outcome_llf,
-)
+from .linear import Matrix, gram
 
 # A player with less influence than this is taken to have no strength at all.
 NO_INFLUENCE = 1e-10
-# Up to this many cells, a dense product costs less than building a sparse matrix.
-_DENSE_CELLS = 20_000
 
 
-def team_log_strengths(
-    log_strength: Floats, starts: Indices, members: Indices
-) -> Floats:
-    """Return the log of each team's summed strength."""
-    return np.logaddexp.reduceat(log_strength[members], starts[:-1])
+class WinDrawLoss(NamedTuple):
+    """A number for each of a fixture's three results."""
+
+    a: Floats
+    draw: Floats
+    b: Floats
 
 
-def normalised(log_strength: Floats) -> Floats:
-    """Shift log-strengths so that the strengths sum to one."""
-    shifted = log_strength - log_strength.max()
-    return shifted - np.log(np.exp(shifted).sum())
+class FixtureInformation(NamedTuple):
+    """Each fixture's information about its logit and, with ties, about log ν."""
+
+    logit: Floats
+    mixed: Floats | None = None
+    tie: Floats | None = None
 
 
 class Likelihood:
@@ -47,11 +47,12 @@ class Likelihood:
         self.owner = games.owner
         self.counts = games.wins_a + games.wins_b
         longest = max(len(games.a), games.n_teams, games.n_players)
-        self.is_small = longest * (games.n_params + 1) <= _DENSE_CELLS
+        # Up to this many cells, a dense product costs less than a sparse matrix.
+        self.is_small = longest * (games.n_params + 1) <= 20_000
 
-    def at(self, params: Floats) -> "Point":
+    def at(self, params: Floats) -> "Evaluation":
         """Evaluate at these parameters."""
-        return Point(self, params)
+        return Evaluation(self, params)
 
     def matrix(
         self, values: Floats, rows: Indices, columns: Indices, n_rows: int
@@ -66,7 +67,7 @@ class Likelihood:
         return sparse.csr_array((values, where), shape=shape)
 
     @cached_property
-    def _lineups(self) -> tuple[Indices, Indices, Floats]:
+    def _appearances(self) -> tuple[Indices, Indices, Floats]:
         """The fixture, the entry of ``members`` and the side of each appearance."""
         games = self.games
         teams = np.r_[games.a, games.b]
@@ -81,7 +82,7 @@ class Likelihood:
 
         ``share`` is each member's part of their team's strength.
         """
-        _, entry, sign = self._lineups
+        _, entry, sign = self._appearances
         rows, columns = self._jacobian_cells
         values = np.ones(len(rows))
         values[: len(entry)] = sign * share[entry]
@@ -91,7 +92,7 @@ class Likelihood:
     def _jacobian_cells(self) -> tuple[Indices, Indices]:
         """The row and the column of each appearance, then of each game at home."""
         games = self.games
-        fixture, entry, _ = self._lineups
+        fixture, entry, _ = self._appearances
         (hosted,) = np.nonzero(games.at_home)
         home = np.full(len(hosted), games.n_players)
         return np.r_[fixture, hosted], np.r_[games.members[entry], home]
@@ -126,13 +127,7 @@ class Likelihood:
         )
 
 
-def _share(odds_against: Floats) -> Floats:
-    """Overwrite odds with 1/(1 + odds); new arrays of this size cost more than sums."""
-    odds_against += 1
-    return np.divide(1, odds_against, out=odds_against)
-
-
-class Point:
+class Evaluation:
     """The likelihood at one set of parameters; each part is computed on demand.
 
     ``chance_a`` and ``chance_b`` count a draw half. Davidson's model also has the
@@ -146,7 +141,7 @@ class Point:
         team = team_log_strengths(params, games.starts, games.members)
         self.share = np.exp(params[games.members] - team[likelihood.owner])
         self.logit = self._contrast(team, params)
-        self.outcomes: Outcomes | None = None
+        self.outcomes: WinDrawLoss | None = None
         # Both chances keep their relative accuracy, however lopsided the game.
         with np.errstate(over="ignore", divide="ignore"):
             if games.draws is None:
@@ -181,8 +176,8 @@ class Point:
         games, counts = self.games, self.likelihood.counts
         if games.draws is not None:
             won, lost = games.outright_wins()
-            return outcome_llf(
-                Outcomes(won, games.draws, lost), self.logit, self.params[-1]
+            return _outcome_llf(
+                WinDrawLoss(won, games.draws, lost), self.logit, self.params[-1]
             )
         scratch = np.maximum(self.logit, 0)
         upsets = games.wins_b @ scratch
@@ -196,11 +191,11 @@ class Point:
         return -self.llf - self.likelihood.pseudocount * float(self.log_strength.sum())
 
     @cached_property
-    def curvature(self) -> Curvature:
+    def curvature(self) -> FixtureInformation:
         """Each fixture's Fisher information."""
         counts = self.likelihood.counts
         if self.outcomes is None:
-            return Curvature(counts * self.chance_a * self.chance_b)
+            return FixtureInformation(counts * self.chance_a * self.chance_b)
         return outcome_curvature(self.outcomes, counts)
 
     @cached_property
@@ -283,3 +278,141 @@ class Point:
     @cached_property
     def jacobian(self) -> Matrix:
         return self.likelihood.jacobian(self.share)
+
+
+def team_log_strengths(
+    log_strength: Floats, starts: Indices, members: Indices
+) -> Floats:
+    """Return the log of each team's summed strength."""
+    return np.logaddexp.reduceat(log_strength[members], starts[:-1])
+
+
+def normalised(log_strength: Floats) -> Floats:
+    """Shift log-strengths so that the strengths sum to one."""
+    shifted = log_strength - log_strength.max()
+    return shifted - np.log(np.exp(shifted).sum())
+
+
+def _share(odds_against: Floats) -> Floats:
+    """Overwrite odds with 1/(1 + odds); new arrays of this size cost more than sums."""
+    odds_against += 1
+    return np.divide(1, odds_against, out=odds_against)
+
+
+def outcome_chances(logit: Floats, log_nu: float) -> WinDrawLoss:
+    """Return the three chances, each to full relative accuracy."""
+    gap = np.abs(logit)
+    draw_lead = log_nu - gap / 2  # a draw's log odds against the favourite's win
+    favourite, draw = (
+        np.exp(-np.maximum(draw_lead, 0)),
+        np.exp(np.minimum(draw_lead, 0)),
+    )
+    upset = np.exp(-gap)
+    total = favourite * (1 + upset) + draw
+    favourite /= total
+    underdog, leads = upset * favourite, logit > 0
+    return WinDrawLoss(
+        np.where(leads, favourite, underdog),
+        draw / total,
+        np.where(leads, underdog, favourite),
+    )
+
+
+def _outcome_llf(counts: WinDrawLoss, logit: Floats, log_nu: float) -> float:
+    """Return the log-likelihood as a sum of terms of one sign, so that none cancel."""
+    half = logit / 2
+    favourite = np.abs(half)
+    top = np.maximum(favourite, log_nu)
+    rest = np.log1p(np.exp(-np.abs(favourite - log_nu)) + np.exp(-favourite - top))
+    a, draw, b = counts
+    below_top = a @ (top - half) + draw @ (top - log_nu) + b @ (top + half)
+    return -float(below_top + (a + draw + b) @ rest)
+
+
+def outcome_curvature(weights: WinDrawLoss, scale: Floats) -> FixtureInformation:
+    """Add up the squared gradients of the log odds between each pair of results.
+
+    A pair counts ``scale`` times the product of its weights. With the chances as
+    weights and the number of games as the scale, this is the Fisher information.
+    """
+    a, draw, b = weights
+    drawn = scale * draw
+    tie = drawn * (a + b)
+    return FixtureInformation(scale * a * b + tie / 4, drawn * (b - a) / 2, tie)
+
+
+def information(point: Evaluation) -> Matrix:
+    """Return the Fisher information plus the pseudocount's curvature.
+
+    The latter is dense, diag(p) − ppᵀ. It is stored sparsely, as links from every
+    player to one more variable, whose elimination gives it exactly.
+    """
+    games, likelihood = point.games, point.likelihood
+    fisher = assemble(point, point.curvature)
+    if not likelihood.pseudocount:
+        return fisher
+    player = np.arange(games.n_players)
+    links = likelihood.matrix(
+        np.repeat([1.0, -1.0], games.n_players),
+        np.r_[player, player],
+        np.r_[player, np.full(games.n_players, games.n_params)],
+        games.n_players,
+    )
+    return fisher + gram(links, point.prior_wins)
+
+
+def hessian(point: Evaluation) -> Matrix:
+    """Return the loss's Hessian, which for singles is `information`."""
+    if not point.games.has_teams:
+        return information(point)
+    return information(point) + within_teams(point, team_curvature(point))
+
+
+def assemble(point: Evaluation, curvature: FixtureInformation) -> Matrix:
+    """Turn information about each fixture into information about the parameters."""
+    games, likelihood = point.games, point.likelihood
+    if games.has_teams or likelihood.is_small:
+        plain = gram(point.jacobian, curvature.logit)
+    else:
+        plain = likelihood.singles_information(curvature.logit)
+    if games.is_plain:
+        return plain
+    # The covariates and ν touch every fixture, so their rows are dense.
+    _, mixed, tie = curvature
+    dense = [
+        point.by_parameter(curvature.logit * x, 0.0 if mixed is None else mixed @ x)
+        for x in games.exog.T
+    ]
+    if mixed is not None and tie is not None:
+        dense.append(point.by_parameter(mixed, tie.sum()))
+    border, first = np.array(dense), games.covariates.start
+    border[:, first:] /= 2  # the transpose adds the other half
+    rows, columns = np.indices(border.shape).reshape(2, -1)
+    half = likelihood.matrix(border.ravel(), first + rows, columns, games.n_params + 1)
+    return plain + (half + half.T)
+
+
+def team_curvature(point: Evaluation) -> Floats:
+    """Return the weights for `within_teams` that turn `information` into `hessian`."""
+    return point.share * point.by_team(point.shortfall)[point.likelihood.owner]
+
+
+def within_teams(point: Evaluation, weights: Floats) -> Matrix:
+    """Return the matrix of Σ weight · (a member's move − their team's move)².
+
+    There is one weight for each entry of ``members``.
+    """
+    games, owner = point.games, point.likelihood.owner
+
+    def by_team(values: Floats) -> Matrix:
+        return point.likelihood.matrix(values, owner, games.members, games.n_teams)
+
+    total = add_up(owner, weights)[owner]
+    half = by_team(point.share).T @ by_team(point.share * total / 2 - weights)
+    return diagonal(point, add_up(games.members, weights)) + half + half.T
+
+
+def diagonal(point: Evaluation, values: Floats) -> Matrix:
+    """Return a diagonal matrix of the same shape as `information`."""
+    at = np.arange(len(values))
+    return point.likelihood.matrix(values, at, at, point.games.n_params + 1)

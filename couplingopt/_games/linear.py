@@ -13,11 +13,6 @@ from .._base.arrays import Floats
 # Small problems use dense matrices, and all others sparse ones.
 Matrix: TypeAlias = Floats | sparse.csr_array
 
-_RESIDUAL = 1e-10
-_PLAIN_STEPS = 100
-_PRECONDITIONED_STEPS = 5000
-_FILL_PER_ENTRY = 30
-
 _Operator = Callable[[Floats], Floats]
 
 
@@ -96,16 +91,14 @@ class GroundedSystem:
         size = np.maximum(np.abs(right).max(axis=0), np.finfo(float).tiny)
         right = right / size
         if self._precondition is None:
-            solution = _conjugate_gradients(
-                self._multiply, right, np.copy, _PLAIN_STEPS
-            )
+            solution = _conjugate_gradients(self._multiply, right, np.copy, n_steps=100)
             if solution is not None:
                 return solution * size
             scale = sparse.diags_array(self._scale)
             scaled = scale @ self._matrix @ scale + sparse.diags_array(self._padding)
             self._precondition = _preconditioner(sparse.csr_array(scaled))
         solution = _conjugate_gradients(
-            self._multiply, right, self._precondition, _PRECONDITIONED_STEPS
+            self._multiply, right, self._precondition, n_steps=5000
         )
         if solution is None:
             raise linalg.LinAlgError("The information matrix is nearly singular.")
@@ -146,7 +139,7 @@ def _conjugate_gradients(
     direction = precondition(residual)
     energy = dot(residual, direction)
     for _ in range(n_steps):
-        is_open = dot(residual, residual) > _RESIDUAL**2
+        is_open = dot(residual, residual) > 1e-10**2
         if not is_open.any():
             return solution
         image = multiply(direction)
@@ -173,7 +166,8 @@ def _preconditioner(matrix: sparse.csr_array) -> _Operator:
     order = np.r_[rest[band], np.flatnonzero(is_hub)]
     ordered = matrix[order][:, order]
     first = np.minimum.reduceat(ordered.indices, ordered.indptr[:-1])
-    if (np.arange(size) - first).sum() <= _FILL_PER_ENTRY * matrix.nnz:
+    fill = (np.arange(size) - first).sum()
+    if fill <= 30 * matrix.nnz:
         solve, back = _factorise(ordered, "NATURAL"), np.argsort(order)
         return lambda right: solve(right[order])[back]
 

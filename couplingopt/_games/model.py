@@ -15,12 +15,12 @@ from .._base.status import Status
 from .._base.stored import public
 from .._inference.sandwich import check_units, read_covariance
 from ..exceptions import ConvergenceWarning, IdentificationWarning
+from .covariance import thinly_measured
 from .fitting import fit_games
 from .games import Games, merge_rows, played_games
+from .input import Scoresheet, check_groups, read_rows, without_rows
 from .likelihood import Likelihood
 from .results import BradleyTerryResults
-from .rows import Rows, check_groups, read_rows, without_rows
-from .units import thinly_measured
 
 _FEW_UNITS = "With so few independent units, the standard errors may be too small."
 
@@ -236,7 +236,7 @@ class BradleyTerry:
         rows = self._input("A new fit") if self.exog_names else merge_rows(self._rows)
         return played_games(rows, self.ties == "davidson")
 
-    def _input(self, purpose: str) -> Rows:
+    def _input(self, purpose: str) -> Scoresheet:
         if not self._has_input:
             raise ValueError(
                 f"{purpose} needs the input rows, which this model does not hold: they "

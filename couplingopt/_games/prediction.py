@@ -5,9 +5,8 @@ from scipy.special import xlogy
 
 from .._base.arguments import row_error
 from .._base.arrays import Floats
+from .input import Fixtures, Name, Scoresheet, count_games
 from .likelihood import team_log_strengths
-from .rows import Fixtures, Rows, count_games
-from .sides import Name
 
 
 def logits(fixtures: Fixtures, params: dict[Name, float], effects: Floats) -> Floats:
@@ -38,7 +37,7 @@ def logits(fixtures: Fixtures, params: dict[Name, float], effects: Floats) -> Fl
     return logit + shift
 
 
-def saturated_llf(rows: Rows, is_davidson: bool) -> float:
+def saturated_llf(rows: Scoresheet, is_davidson: bool) -> float:
     """Return the log-likelihood if every row's chances were its own shares."""
     results, draws = [rows["wins_a"], rows["wins_b"]], rows["draws"]
     if draws is not None:

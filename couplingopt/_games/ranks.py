@@ -6,10 +6,11 @@ shown to be stronger; the worst follows from the number shown to be weaker. This
 construction in Mogstad, Romano, Shaikh and Wilhelm, "Inference for ranks with
 applications to mobility across neighbourhoods and academic achievement across
 countries", with Holm's critical values for their simulated ones.
+
+Both functions return the best ranks, then the worst. Rank 1 is the strongest.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,16 +20,9 @@ from .._base.arrays import Floats, Indices
 Quantile = Callable[[float], float]
 
 
-class Ranks(NamedTuple):
-    """The ends of each player's interval, where 1 is the strongest."""
-
-    best: Indices
-    worst: Indices
-
-
 def ranks_from_covariance(
     params: Floats, covariance: Floats, alpha: float, quantile: Quantile
-) -> Ranks:
+) -> tuple[Indices, Indices]:
     """Test every difference. A NaN variance proves nothing; the matrix is used up."""
     variance, z = covariance.diagonal().copy(), covariance
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -40,12 +34,12 @@ def ranks_from_covariance(
         if (count := np.count_nonzero(is_stronger)) == n_proven:
             break
         n_proven = int(count)
-    return Ranks(1 + is_stronger.sum(axis=0), len(params) - is_stronger.sum(axis=1))
+    return 1 + is_stronger.sum(axis=0), len(params) - is_stronger.sum(axis=1)
 
 
 def ranks_from_errors(
     params: Floats, errors: Floats, alpha: float, quantile: Quantile
-) -> Ranks:
+) -> tuple[Indices, Indices]:
     """Compare Bonferroni intervals of the players, which needs no matrix.
 
     These ranks are valid too, but wider.
@@ -54,4 +48,4 @@ def ranks_from_errors(
     lower = np.where(np.isnan(margin), -np.inf, params - margin)
     upper = np.where(np.isnan(margin), np.inf, params + margin)
     n_stronger = len(params) - np.searchsorted(np.sort(lower), upper, side="right")
-    return Ranks(1 + n_stronger, len(params) - np.searchsorted(np.sort(upper), lower))
+    return 1 + n_stronger, len(params) - np.searchsorted(np.sort(upper), lower)

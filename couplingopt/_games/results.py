@@ -14,10 +14,9 @@ from .._base.containers import Data
 from .._base.status import status_attrs
 from .._base.stored import FORMAT_VERSION, public
 from .inference import BradleyTerryInference
+from .input import Fixtures, may_be_one_team, read_new_fixtures
+from .likelihood import outcome_chances
 from .prediction import logits
-from .rows import Fixtures, read_new_fixtures
-from .sides import may_be_one_team
-from .ties import outcome_chances
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -37,7 +37,7 @@ class CovarianceOptions(TypedDict):
     df_correction: bool
 
 
-class Units(NamedTuple):
+class MeatTerm(NamedTuple):
     """One term of the meat: ``factor · UᵀU``, where ``U = totals @ scores``."""
 
     factor: float
@@ -117,7 +117,7 @@ def check_units(options: CovarianceOptions, repeats: Floats, n_params: float) ->
 
 def independent_units(
     options: CovarianceOptions, repeats: Floats, n_params: float
-) -> list[Units]:
+) -> list[MeatTerm]:
     """Return the terms of the meat, for scores of one occurrence of each row.
 
     ``n_params`` counts the identified parameters. Two-way clusters have three terms
@@ -125,7 +125,7 @@ def independent_units(
     """
     groups = options["groups"]
     if groups is None:
-        return [Units(1.0, sparse.diags_array(np.sqrt(repeats), format="csr"))]
+        return [MeatTerm(1.0, sparse.diags_array(np.sqrt(repeats), format="csr"))]
     ways = [(1.0, way) for way in groups.T]
     if len(ways) == 2:
         both = groups[:, 0] * (groups[:, 1].max() + 1) + groups[:, 1]
@@ -137,11 +137,11 @@ def independent_units(
             spare = n_rows - n_params
             factor *= size / (size - 1) * (n_rows - 1) / spare if spare > 0 else np.nan
         totals = sparse.csr_array((repeats, (way, np.arange(len(way)))))
-        terms.append(Units(factor, totals))
+        terms.append(MeatTerm(factor, totals))
     return terms
 
 
-def meat(units: list[Units], scores: Floats | sparse.csr_array) -> Floats:
+def meat(units: list[MeatTerm], scores: Floats | sparse.csr_array) -> Floats:
     """Return the estimated covariance of the scores' sum."""
     total = np.zeros((scores.shape[1],) * 2)
     for factor, totals in units:

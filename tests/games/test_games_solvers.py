@@ -10,8 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import couplingopt as co
-from couplingopt._games.information import hessian
-from couplingopt._games.likelihood import Likelihood
+from couplingopt._games.likelihood import Likelihood, hessian
 
 SOLVERS = ["newton", "mm", "cvxpy", "scipy"]
 TEAM_SOLVERS = ["newton", "mm", "scipy"]
