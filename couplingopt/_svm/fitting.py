@@ -17,7 +17,7 @@ from sklearn.svm import SVC, NuSVC
 
 from .._base.containers import count_rows
 from .._calibration.folds import Fold
-from .._calibration.levelling import narrow_columns, tilted_columns
+from .._calibration.levelling import levels, low_variance_columns, prior_shifted_columns
 from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
@@ -206,13 +206,15 @@ def _train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[T
 
 def _level_folds(job: Job, code: Code, trained: Trained) -> None:
     """Move the folds' scores to the machine's level, for the pairs that need it."""
+    both_sides = np.array([[1], [-1]], np.int8)
     for number, fold in enumerate(job.folds):
-        chosen = tilted_columns(code, job.y, job.weight, fold.train)
+        scores = trained.scores[job.span(number)]
+        chosen = prior_shifted_columns(code, job.y, job.weight, fold.train)
         if chosen.any():
-            scores = trained.scores[job.span(number)]
-            chosen &= narrow_columns(scores, code.matrix.T[job.y[fold.test]])
-            if chosen.any():
-                scores += np.where(chosen, trained.shift(number), 0.0)
+            chosen &= low_variance_columns(scores, code.matrix.T[job.y[fold.test]])
+        if chosen.any():
+            shift = levels(trained.mean_differences(number), both_sides)
+            scores += np.where(chosen, shift, 0.0)
 
 
 def _warn_if_unconverged(job: Job, trained: Trained) -> None:

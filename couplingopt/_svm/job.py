@@ -24,13 +24,14 @@ _GUARD_STEPS_PER_ROW = 50
 class Trained(NamedTuple):
     """One setting's machine, and its folds' stacked scores before any levelling.
 
-    ``shift`` gives what would move a fold to the machine's level. ``violation`` is the
-    worst of any fit that rounding kept from ``tol``, or 0.
+    ``mean_differences(fold)`` is (2, M): the machine's mean score less that fold's, on
+    the fold's training rows of each pair's two labels. ``violation`` is the worst of
+    any fit that rounding kept from ``tol``, or 0.
     """
 
     machine: Machine
     scores: Floats
-    shift: Callable[[int], Floats]
+    mean_differences: Callable[[int], Floats]
     timed_out: bool = False
     violation: float = 0.0
 

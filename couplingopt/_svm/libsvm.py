@@ -11,7 +11,7 @@ from .._base.arrays import Floats, Indices
 from .._base.containers import take
 from .._base.runner import interruptibly, run_tasks
 from .._calibration.folds import Fold
-from .._calibration.levelling import anchor_rows
+from .._calibration.levelling import stratified_sample
 from .job import Job, Trained
 from .kernels import Kernel, KernelInput, dense, expand, kernel_matrices
 from .scoring import Machine, pairwise_scores, sum_by_pair
@@ -32,6 +32,26 @@ def train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Tr
             yield _train_one(job, C, {**job.kernel, "gamma": gamma}, matrix)
 
 
+def feasible_nu(nu: float, in_fold: Floats, in_all: Floats | None = None) -> float:
+    """Return nu, lowered if a fold's labels, of these weights, are too uneven for it.
+
+    The limit is twice the lighter label's share of the most uneven pair. Given the
+    weights in all the rows, a lowered nu keeps the share of its limit that it has
+    there. Otherwise it lies just within the limit.
+    """
+
+    def limit(mass: Floats) -> float:
+        return float(2 * mass.min() / (mass.min() + mass.max()))
+
+    if in_all is None:
+        return min(nu, _FEASIBLE_SHARE * limit(in_fold))
+    return nu if nu < limit(in_fold) else nu * min(limit(in_fold) / limit(in_all), 1)
+
+
+def _needs_matrix(job: Job) -> bool:
+    return job.kernel["kernel"] == "laplacian"  # LIBSVM has no such kernel
+
+
 def _train_one(job: Job, C: float, kernel: Kernel, matrix: Floats | None) -> Trained:
     on_matrix: Kernel = {**kernel, "kernel": "precomputed"}
     X, in_folds = (job.X, kernel) if matrix is None else (matrix, on_matrix)
@@ -41,57 +61,46 @@ def _train_one(job: Job, C: float, kernel: Kernel, matrix: Floats | None) -> Tra
             rows = np.flatnonzero(job.y >= 0)
             whole = (in_folds, X) if _needs_matrix(job) else (kernel, job.X)
             return _fit(job, C, *whole, rows, job.nu), None
-        machine = _fit(job, C, in_folds, X, fold.train, _feasible_nu(job, fold.train))
+        nu, (train, test) = job.nu, fold
+        if nu is not None:
+            weight = np.ones(len(train)) if job.weight is None else job.weight[train]
+            nu = feasible_nu(nu, np.bincount(job.y[train], weight))
+        machine = _fit(job, C, in_folds, X, train, nu)
         # The vectors can be taken again if they are needed.
-        return {**machine, "vectors": None}, pairwise_scores(machine, X[fold.test])
+        return {**machine, "vectors": None}, pairwise_scores(machine, X[test])
 
     tasks = [(fold,) for fold in (None, *job.folds)]
     # LIBSVM releases the GIL.
     results = run_tasks(fit, tasks, n_jobs=job.n_threads, prefer="threads")
     final, _ = next(results)
     machines, scores = [], job.empty_scores()
-    for fold, (machine, out_of_fold) in enumerate(results):
+    for fold, (machine, fold_scores) in enumerate(results):
         machines.append(machine)
-        scores[job.span(fold)] = out_of_fold
+        scores[job.span(fold)] = fold_scores
 
-    def shift(fold: int) -> Floats:
-        anchors = anchor_rows(job.y, job.folds[fold].train)
-        machine = machines[fold].copy()
-        if in_folds["kernel"] != "precomputed":
-            machine["vectors"] = X[machine["support"]]
-        whole = final.copy()
+    def mean_differences(fold: int) -> Floats:
+        rows = stratified_sample(job.y, job.folds[fold].train)
+        whole, part = final.copy(), machines[fold].copy()
         whole["kernel"] = in_folds["kernel"]
-        return _level(whole, X, job.y, anchors) - _level(machine, X, job.y, anchors)
+        if in_folds["kernel"] != "precomputed":
+            part["vectors"] = X[part["support"]]
+        return _mean_scores(whole, X, job.y, rows) - _mean_scores(part, X, job.y, rows)
 
-    return Trained(final, scores, shift)
-
-
-def _needs_matrix(job: Job) -> bool:
-    return job.kernel["kernel"] == "laplacian"  # LIBSVM has no such kernel
+    return Trained(final, scores, mean_differences)
 
 
-def _feasible_nu(job: Job, train: Indices) -> float | None:
-    """Return nu, lowered if a fold's labels are too uneven for it."""
-    if job.nu is None:
-        return None
-    mass = np.bincount(job.y[train], None if job.weight is None else job.weight[train])
-    return min(job.nu, _FEASIBLE_SHARE * 2 * mass.min() / (mass.min() + mass.max()))
-
-
-def _level(machine: Machine, X: KernelInput, y: Indices, anchors: Indices) -> Floats:
-    """Return each pair's score midway between its labels' means on the anchors.
+def _mean_scores(machine: Machine, X: KernelInput, y: Indices, rows: Indices) -> Floats:
+    """Return each pair's mean score on its first label's rows, then on its second's.
 
     A score is linear in the kernel values, so those are averaged instead.
     """
-    n_labels = len(machine["n_support"])
+    n_labels, intercept = len(machine["n_support"]), machine["intercept"]
     means = [
-        expand(machine, X[anchors[y[anchors] == label]], np.transpose).mean(axis=0)
+        expand(machine, X[rows[y[rows] == label]], np.transpose).mean(axis=0)
         for label in range(n_labels)
     ]
-    scores = sum_by_pair(machine["dual_coef"], machine["n_support"], np.array(means).T)
-    first, second = np.triu_indices(n_labels, 1)
-    pairs = np.arange(len(first))
-    return (scores[first, pairs] + scores[second, pairs]) / 2 + machine["intercept"]
+    sums = sum_by_pair(machine["dual_coef"], machine["n_support"], np.array(means).T)
+    return sums[np.triu_indices(n_labels, 1), np.arange(len(intercept))] + intercept
 
 
 def _fit(

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._base.precision import EPSILON
 from .._jit.compilation import helper, inlined, kernel
 from .._jit.elementary import exp, expm1
 from .._jit.lanes import WIDTH, Lanes, full, lane_numbers, largest, load, store, where
@@ -28,21 +29,20 @@ _LOWEST_EXPONENT = -300.0
 # The rows of a table, which has one column for each coefficient. RISE and FALL are
 # added to G in the searches: zero if that move is open, else an infinity.
 LOW, HIGH, COEF, GRADIENT, DIAGONAL, RISE, FALL, SIGN, FINAL = range(9)
-TABLE_ROWS = 9
-_EPSILON = 2.0**-52
 # Stands in for a curvature that is not positive, as in LIBSVM.
 _LEAST_CURVATURE = 1e-12
 # A shrunken problem is solved until its violation has fallen to this share.
 _PROGRESS = 0.1
 _STEPS_BETWEEN_SHRINKING = 64
 _MOST_SHRUNKEN_STEPS = 20_000
-# What is reported of each fit. SHIFT moves a fold's scores to the final model's level.
-INTERCEPT, STEPS, VIOLATION, SHIFT = range(4)
+# What is reported of each fit. The last two are the final model's mean score less the
+# fit's own, on its training rows of each sign.
+INTERCEPT, STEPS, VIOLATION, ON_PLUS, ON_MINUS = range(5)
 # A solution that fails its check this often is held back by rounding.
 MAX_CHECKS = 4
 
 
-class Source(NamedTuple):
+class KernelSource(NamedTuple):
     """The kernel's values if ``kind`` is ``GRAM``, else the features that give them."""
 
     matrix: np.ndarray
@@ -52,7 +52,7 @@ class Source(NamedTuple):
     coef0: float
 
 
-class Cache(NamedTuple):
+class RowCache(NamedTuple):
     """Kernel rows in the order of their first use.
 
     Row i starts at ``values[start[i]]``, unless that is -1. ``start[-1]`` is where the
@@ -71,7 +71,7 @@ def padded(n: int) -> int:
 
 
 @helper
-def clear(cache: Cache, n: int) -> None:
+def clear(cache: RowCache, n: int) -> None:
     """Forget every row, once ``cache.rows`` names n new ones."""
     for i in range(padded(n)):
         cache.start[i] = -1
@@ -81,7 +81,7 @@ def clear(cache: Cache, n: int) -> None:
 
 
 @inlined
-def reserve(cache: Cache, i: int, n: int) -> int:
+def reserve(cache: RowCache, i: int, n: int) -> int:
     """Return the place for row i."""
     start = cache.start[i] = cache.start[-1]
     cache.start[-1] += padded(n)
@@ -89,7 +89,7 @@ def reserve(cache: Cache, i: int, n: int) -> int:
 
 
 @inlined
-def _apply(source: Source, x: Lanes) -> Lanes:
+def _apply(source: KernelSource, x: Lanes) -> Lanes:
     """Return the kernel, from its distance or inner product."""
     if source.kind >= GAUSSIAN:
         return exp(max(-source.gamma * x, _LOWEST_EXPONENT))
@@ -107,7 +107,11 @@ def _apply(source: Source, x: Lanes) -> Lanes:
 
 @helper
 def open_rows(
-    source: Source, cache: Cache, n: int, features: np.ndarray, diagonal: np.ndarray
+    source: KernelSource,
+    cache: RowCache,
+    n: int,
+    features: np.ndarray,
+    diagonal: np.ndarray,
 ) -> None:
     """Begin on the n rows of ``cache.rows``: lay out their features, and find K_ii."""
     clear(cache, n)
@@ -130,7 +134,9 @@ def open_rows(
 
 
 @helper
-def fetch(source: Source, cache: Cache, n: int, features: np.ndarray, i: int) -> None:
+def fetch(
+    source: KernelSource, cache: RowCache, n: int, features: np.ndarray, i: int
+) -> None:
     """Compute row i, which the cache lacks."""
     start, values = reserve(cache, i, n), cache.values
     own, n_features = source.matrix[cache.rows[i]], source.matrix.shape[1]
@@ -163,7 +169,7 @@ def fetch(source: Source, cache: Cache, n: int, features: np.ndarray, i: int) ->
 
 
 @inlined
-def gather(whole: np.ndarray, offset: int, cache: Cache, start: int, n: int) -> None:
+def gather(whole: np.ndarray, offset: int, cache: RowCache, start: int, n: int) -> None:
     """Copy the cache's columns of the longer row that begins at ``whole[offset]``."""
     values, rows = cache.values, cache.rows
     for k in range(padded(n)):
@@ -174,9 +180,9 @@ class Workspace(NamedTuple):
     """One thread's memory: for a pair, and for the part that shrinking leaves."""
 
     table: np.ndarray
-    cache: Cache
+    cache: RowCache
     part_table: np.ndarray
-    part_cache: Cache
+    part_cache: RowCache
     features: np.ndarray
 
 
@@ -217,7 +223,7 @@ def extremes(table: np.ndarray, n: int) -> tuple[float, float, float]:
         term = max(term, abs(a * load(table, DIAGONAL * width + k)))
     high, low = largest(top), -largest(bottom)
     size = max(1.0 + largest(term), abs(high))
-    return high, low, 4 * _EPSILON * size
+    return high, low, 4 * EPSILON * size
 
 
 @inlined
@@ -227,7 +233,7 @@ def _move(table: np.ndarray, i: int, j: int, curvature: float) -> float:
     curvature = curvature if curvature > 0.0 else _LEAST_CURVATURE
     step = min((table[GRADIENT, i] - table[GRADIENT, j]) / curvature, min(up, down))
     # A coefficient that rounding left beside its bound would pass for a free one.
-    reach = step + 16 * _EPSILON * (step + abs(table[COEF, i]) + abs(table[COEF, j]))
+    reach = step + 16 * EPSILON * (step + abs(table[COEF, i]) + abs(table[COEF, j]))
     table[COEF, i] = table[HIGH, i] if up <= reach else table[COEF, i] + step
     table[COEF, j] = table[LOW, j] if down <= reach else table[COEF, j] - step
     _mark(table, i)
@@ -300,7 +306,7 @@ def _steps(
 
 
 @inlined
-def subtract_row(table: np.ndarray, cache: Cache, n: int, i: int, by: float) -> None:
+def subtract_row(table: np.ndarray, cache: RowCache, n: int, i: int, by: float) -> None:
     """Lower G by a multiple of kernel row i, which the cache holds."""
     at, row = GRADIENT * table.shape[1], cache.start[i]
     for k in range(0, padded(n), WIDTH):
@@ -329,7 +335,7 @@ def _shrink(work: Workspace, n: int, top: float, bottom: float) -> int:
 
 @helper
 def minimise(
-    source: Source,
+    source: KernelSource,
     work: Workspace,
     n: int,
     limits: Limits,
@@ -418,7 +424,7 @@ def _place(
 
 @helper
 def _conclude(table: np.ndarray, n: int, is_final: bool, report: np.ndarray) -> None:
-    """Report the intercept, the violation and the shift, from an exact gradient."""
+    """Fill in a fit's report, all but its steps, from an exact gradient."""
     top, bottom, _ = extremes(table, n)
     total = count = overflow = 0.0
     for i in range(n):
@@ -436,7 +442,7 @@ def _conclude(table: np.ndarray, n: int, is_final: bool, report: np.ndarray) -> 
         elif table[LOW, i] < 0.0:
             minus, n_minus = minus + table[FINAL, i] - score, n_minus + 1.0
     report[INTERCEPT], report[VIOLATION] = intercept + overflow, top - bottom
-    report[SHIFT] = (plus / n_plus + minus / n_minus) / 2
+    report[ON_PLUS], report[ON_MINUS] = plus / n_plus, minus / n_minus
 
 
 @helper
@@ -452,7 +458,7 @@ def _recompute_gradient(work: Workspace, n: int) -> None:
 
 @kernel
 def solve_pairs(
-    source: Source,
+    source: KernelSource,
     work: Workspace,
     rows: np.ndarray,
     edges: np.ndarray,
@@ -464,7 +470,7 @@ def solve_pairs(
     reports: np.ndarray,
     stop: np.ndarray,
 ) -> None:
-    """Fill ``coef`` (C, fit, K − 1, row) and ``reports`` (C, fit, pair, 4).
+    """Fill ``coef`` (C, fit, K − 1, row) and ``reports`` (C, fit, pair, 5).
 
     Label k has ``rows[edges[k]:edges[k + 1]]`` of the source. Each row of ``pairs``
     holds a pair's number and its labels. ``weights`` (fit, row) are zero on the rows
@@ -505,7 +511,7 @@ def solve_pairs(
 
 @kernel
 def solve_block(
-    source: Source, work: Workspace, n: int, limits: Limits, stop: np.ndarray
+    source: KernelSource, work: Workspace, n: int, limits: Limits, stop: np.ndarray
 ) -> int:
     """Improve the n coefficients in the table, the rest of a large pair held fixed."""
     open_rows(source, work.cache, n, work.features, work.table[DIAGONAL])

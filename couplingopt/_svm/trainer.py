@@ -32,20 +32,21 @@ from .kernels import (
 from .scoring import MAX_FEATURES_IN_ONE_PASS, Machine, pairwise_scores, weighted_sum
 from .smo_numba import (
     COEF,
+    FINAL,
     GRADIENT,
     HIGH,
     INTERCEPT,
     LOW,
     MAX_CHECKS,
-    SHIFT,
+    ON_MINUS,
+    ON_PLUS,
     SIGN,
     STEPS,
     STRIDE,
-    TABLE_ROWS,
     VIOLATION,
-    Cache,
+    KernelSource,
     Limits,
-    Source,
+    RowCache,
     Workspace,
     solve_block,
 )
@@ -58,7 +59,7 @@ _MOST_STEPS_PER_ROW = 200
 # Every row of a block is computed, moved or not, so costly rows come in small blocks.
 _COSTLY_BLOCK_ROWS = 512
 # Kernel values between two looks at Ctrl-C.
-_CHUNK_VALUES = 2**23
+_UNINTERRUPTED_VALUES = 2**23
 _KINDS: dict[object, int] = {
     "precomputed": smo_numba.GRAM,
     "linear": smo_numba.LINEAR,
@@ -106,7 +107,7 @@ def train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Tr
     shape = (len(Cs), len(weights))
     for X, kernel in _sources(job, gammas):
         coef = np.zeros((*shape, n_labels - 1, len(rows)))
-        reports = np.zeros((*shape, n_labels * (n_labels - 1) // 2, 4))
+        reports = np.zeros((*shape, n_labels * (n_labels - 1) // 2, ON_MINUS + 1))
         fits = _Fits(X, kernel, rows, edges, weights, grid, limits, coef, reports)
         _solve(job, fits)
         if not np.isfinite(reports[..., INTERCEPT]).all():
@@ -234,7 +235,7 @@ def _collect(job: Job, fits: _Fits, c: int) -> Trained:
     return Trained(
         machine(0),
         scores,
-        lambda fold: reports[fold + 1, :, SHIFT],
+        lambda fold: reports[fold + 1, :, ON_PLUS:].T,
         timed_out=bool(timed_out.any()),
         violation=float(stalled.max(initial=0.0)),
     )
@@ -265,7 +266,7 @@ class PairKernel:
         if capacity:
             self._against = kernel_against(self._X, kernel)
 
-    def block(self, rows: Indices) -> tuple[Source, Indices]:
+    def block(self, rows: Indices) -> tuple[KernelSource, Indices]:
         """Return a source of the kernel among ``rows``, and their numbers in it."""
         if self._is_matrix:
             return source_of(self._X), self._slot[rows]
@@ -296,7 +297,9 @@ class PairKernel:
             X = self._X[targets[start:stop]]
             total[start:stop] += weighted_sum(self._kernel, vectors, coef, X)
 
-        step = min(_CHUNK_VALUES // len(coef), -(-len(targets) // self._n_threads))
+        step = min(
+            _UNINTERRUPTED_VALUES // len(coef), -(-len(targets) // self._n_threads)
+        )
         for_each_block(add, len(targets), max(step, MIN_BLOCK_ROWS), self._n_threads)
         return total
 
@@ -410,18 +413,18 @@ def _choose(
     return np.union1d(active[old], new), new[:: -(-len(new) // (size // 2))]
 
 
-def source_of(matrix: Floats, kernel: Kernel | None = None) -> Source:
+def source_of(matrix: Floats, kernel: Kernel | None = None) -> KernelSource:
     """Return dense features with their kernel, or without one a kernel matrix."""
     if kernel is None:
-        return Source(frozen(matrix), smo_numba.GRAM, 0.0, 0, 0.0)
+        return KernelSource(frozen(matrix), smo_numba.GRAM, 0.0, 0, 0.0)
     gamma, degree, coef0 = kernel["gamma"], kernel["degree"], kernel["coef0"]
     kind = _KINDS[kernel["kernel"]]
-    return Source(frozen(matrix), kind, float(gamma), int(degree), float(coef0))
+    return KernelSource(frozen(matrix), kind, float(gamma), int(degree), float(coef0))
 
 
 def new_table(n: int) -> Floats:
     """Return a table of zeros for up to n coefficients."""
-    table = _aligned(TABLE_ROWS, _width(n))
+    table = _aligned(FINAL + 1, _width(n))
     table.fill(0.0)
     return table
 
@@ -429,9 +432,9 @@ def new_table(n: int) -> Floats:
 def new_workspace(n: int, n_features: int) -> Workspace:
     """Return room for up to n rows. Kernel rows take memory only once computed."""
 
-    def cache(size: int) -> Cache:
+    def cache(size: int) -> RowCache:
         start, rows = np.zeros((2, _width(n) + 1), np.intp)
-        return Cache(_aligned(size * _width(size)), start, rows)
+        return RowCache(_aligned(size * _width(size)), start, rows)
 
     features = _aligned(_width(n) * n_features)
     return Workspace(new_table(n), cache(n), new_table(n), cache(n // 2), features)

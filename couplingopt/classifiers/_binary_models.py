@@ -17,10 +17,16 @@ from .._base.arrays import Floats, Indices
 from .._base.containers import Data, count_rows, take
 from .._base.runner import run_tasks
 from .._calibration.folds import Fold, Seed
-from .._calibration.levelling import anchor_rows, levels, narrow_columns, tilted_columns
+from .._calibration.levelling import (
+    levels,
+    low_variance_columns,
+    prior_shifted_columns,
+    stratified_sample,
+)
 from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
+from .._svm.libsvm import feasible_nu
 from ._base_model import (
     Signs,
     check_scores,
@@ -109,8 +115,8 @@ def fit_binary_models(
     rows = data.rows
     work: list[tuple[object, ...]] = [(_fit, task, rows) for task in tasks]
     for fold in folds:
-        anchors = anchor_rows(data.y, fold.train)
-        tilted = tilted_columns(code, data.y, data.weight, fold.train)
+        anchors = stratified_sample(data.y, fold.train)
+        tilted = prior_shifted_columns(code, data.y, data.weight, fold.train)
         work += [
             (_score_fold, task, fold, anchors if is_tilted else None)
             for task, is_tilted in zip(tasks, tilted, strict=True)
@@ -123,7 +129,7 @@ def fit_binary_models(
     start = 0
     for fold in folds:
         block, failure = scores[start : start + len(fold.test)], None
-        anchors = anchor_rows(data.y, fold.train)
+        anchors = stratified_sample(data.y, fold.train)
         for column, result in enumerate(islice(results, len(tasks))):
             if isinstance(result, ValueError):
                 failure = result
@@ -178,7 +184,7 @@ def _fit(task: _Task, train: Indices) -> BaseEstimator:
         model.set_params(**dict.fromkeys(unseeded, task.seed))
     rows = task.involved(train)
     if isinstance(last := last_step(model), NuSVC):
-        last.set_params(nu=last.nu * _nu_factor(task, rows))
+        last.set_params(nu=_nu_for(task, rows))
     arguments = {
         name: take(values, rows) if _is_by_row(values, len(task.y)) else values
         for name, values in task.metadata.arguments.items()
@@ -202,7 +208,7 @@ def _score_fold(
         model = _fit(task, train)
         scores = score_rows(model, take(task.X, test, task.columns(train)))
         sides = task.sides[task.y[test], None]
-        if anchors is None or not narrow_columns(scores[:, None], sides)[0]:
+        if anchors is None or not low_variance_columns(scores[:, None], sides)[0]:
             return _FoldScores(scores, None)
         return _FoldScores(scores, task.level(model, train, anchors))
     except ValueError as error:  # the other folds may have rows enough
@@ -214,22 +220,17 @@ def _is_by_row(values: Data, n_rows: int) -> bool:
     return bool(is_array) and count_rows(values) == n_rows
 
 
-def _nu_factor(task: _Task, rows: Indices) -> float:
-    """Return what keeps ``nu`` feasible in a fold if it is on all the rows.
-
-    Its limit is twice the lighter side's share of the weight.
-    """
+def _nu_for(task: _Task, rows: Indices) -> float:
+    """Return the estimator's ``nu``, kept feasible on ``rows`` if it is on them all."""
     weight = np.ones(len(task.y))
     for name, values in task.metadata.arguments.items():
         if name.endswith("sample_weight"):
             weight = np.asarray(values, dtype=float)
-
-    def limit(rows: Indices) -> float:
-        mass = np.bincount(task.sides[task.y[rows]] > 0, weight[rows])
-        return float(2 * mass.min() / mass.sum())
-
-    in_fold, in_all = limit(rows), limit(task.involved(np.flatnonzero(task.y >= 0)))
-    return min(in_fold / in_all, 1) if last_step(task.estimator).nu >= in_fold else 1
+    in_fold, in_all = (
+        np.bincount(task.sides[task.y[each]] > 0, weight[each])
+        for each in (rows, task.involved(np.flatnonzero(task.y >= 0)))
+    )
+    return feasible_nu(last_step(task.estimator).nu, in_fold, in_all)
 
 
 def _report_failures(
