@@ -7,7 +7,7 @@ __version__ = "0.2.0"
 
 # Names load on first use, so that importing the package pulls in no solver.
 _HOMES = {
-    "AlphaDivergence": "._engine.rules.alpha",
+    "AlphaDivergence": "._engine.divergence.rule",
     "BradleyTerry": "._games.model",
     "BradleyTerryResults": "._games.results",
     "Code": "._codes.code",
@@ -69,7 +69,7 @@ if _TYPE_CHECKING:
     from ._coupling.pairs import pairs_from_matrix
     from ._coupling.problem import CouplingProblem, couple
     from ._declared.convex import ConvexRule
-    from ._engine.rules.alpha import AlphaDivergence
+    from ._engine.divergence.rule import AlphaDivergence
     from ._games.model import BradleyTerry
     from ._games.results import BradleyTerryResults
     from ._io.games import read_games

@@ -11,8 +11,8 @@ import numpy as np
 from .._base.arrays import Floats
 from .._base.runner import count_threads, for_each_block
 from .._codes.code import Code
-from .._engine.rules import RuleLike
-from .._engine.solvers.driver import numpy_seconds, solve_arrays
+from .._coupling.arrays import numpy_seconds, solve_arrays
+from .._declared.stated import RuleLike
 from .blend import Blend, apply_blend, blend_terms, mix_terms, normalise_logs
 from .blend_fit import fit_blend, fit_temperature
 from .joint_calibration import fit_jointly

@@ -11,9 +11,8 @@ from scipy.optimize import minimize
 
 from .._base.arrays import Floats
 from .._codes.code import Code
-from .._engine.rules import RuleLike
-from .._engine.solvers import solve_arrays
-from .._engine.solvers.gradient import backpropagate
+from .._coupling.arrays import backpropagate, solve_arrays
+from .._declared.stated import RuleLike
 from .blend import Blend
 from .blend_fit import MIN_SHARPNESS, SmoothedLogLoss, fit_temperature
 from .out_of_fold import OutOfFold

@@ -7,11 +7,11 @@ which leaves the loss smooth. Any other rule's answer is raised to a floor.
 from dataclasses import replace
 
 from .._codes.code import Code
-from .._engine.rules import RuleLike
-from .._engine.rules.alpha import NAMED_ALPHAS, AlphaDivergence
-from .._engine.rules.prior import counts_by_label
-from .._engine.solvers.driver import make_plan
-from .._engine.solvers.gradient import check_differentiable
+from .._coupling.arrays import plan_for
+from .._declared.stated import RuleLike
+from .._engine.divergence.prior import counts_by_label
+from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence
+from .._engine.plan import check_differentiable
 
 PSEUDOCOUNT = 1e-2
 # Below this, a coupled probability is the solver's rounding.
@@ -66,7 +66,7 @@ def choose_rule(rule: RuleLike, code: Code, method: str | None) -> RuleLike:
     if isinstance(rule, str) and rule == "auto":
         rule = _best_rule(code)
     rule = with_pseudocount(rule, code)
-    plan = make_plan(code, rule)
+    plan = plan_for(code, rule)
     if method == "joint":
         check_differentiable(plan.rule)
     return rule

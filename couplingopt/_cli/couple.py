@@ -14,8 +14,8 @@ from .._codes.code import FIXED_KINDS, Code
 from .._coupling.comparisons import couple_comparisons
 from .._coupling.labelled import PAIR_COORDS, read_input
 from .._coupling.problem import CouplingProblem
-from .._engine.rules import RULES
-from .._engine.rules.alpha import NAMED_ALPHAS, AlphaDivergence
+from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence
+from .._engine.named_rules import RULES
 from .._io.classifier_columns import names_pairs
 from .._io.form import Row
 from .._io.formats import open_table

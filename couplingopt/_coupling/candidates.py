@@ -11,10 +11,11 @@ from .._base.arrays import Floats, Indices, Mask
 from .._codes.code import Code
 from .._declared.constrained import Constrained
 from .._declared.constraints import Constraints, Infeasible
-from .._engine.batch import Batch
-from .._engine.chunks import CellError, Rows, Samples, chunk_size, identified
-from .._engine.rules import RULES
-from .._engine.rules.base import Objective, Rule
+from .._engine.batch import Batch, batch_size
+from .._engine.named_rules import RULES
+from .._engine.plan import identified
+from .._engine.rule import Objective, Rule
+from .arrays import CellError, Rows, Samples
 from .layouts import ABSENT, BLOCK_CELLS, Layout, arrangement, to_logits
 
 
@@ -125,7 +126,7 @@ class Instance:
 
 def batches(samples: Samples) -> Iterator[tuple[slice, Batch]]:
     """Yield the samples a batch at a time, each with its place."""
-    step = chunk_size(samples.structure)
+    step = batch_size(samples.structure)
     for start in range(0, samples.size, step):
         stop = min(start + step, samples.size)
         yield slice(start, stop), samples.batch(start, stop)

@@ -14,11 +14,11 @@ from .._base.messages import listing
 from .._codes.code import Code
 from .._codes.names import Label
 from .._declared.stated import RuleArgument, state_rule
-from .._engine.chunks import Samples
-from .._engine.rules.alpha import AlphaDivergence
-from .._engine.rules.base import Rule
-from .._engine.solvers import numpy_seconds
-from .._jit.backend import choose_backend
+from .._engine.divergence.rule import AlphaDivergence
+from .._engine.rule import Rule
+from .._engine.solution import Solution
+from .._jit.backend import choose_backend, using
+from .arrays import Samples, numpy_seconds
 from .dataset import solution_dataset
 from .layouts import equal_groups, pieces, places_among_equals, repeated_pairs
 from .long_table import Comparisons, read_comparisons
@@ -27,7 +27,6 @@ from .solving import (
     Options,
     solve_part,
     store_figures,
-    unsolved,
     warn_if_unconverged,
 )
 from .statement import check_options
@@ -109,8 +108,8 @@ def couple_comparisons(
         numpy_seconds(stated, repeated_pairs(min(size, 64), 1), count * -(-size // 64))
         for size, count in zip(sizes.tolist(), counts.tolist(), strict=True)
     )
-    plan = plan._replace(backend=choose_backend(seconds))
-    solution = unsolved(len(rows.sizes), int(sizes.max(initial=0)))
+    backend = choose_backend(seconds)
+    solution = Solution.unsolved(len(rows.sizes), int(sizes.max(initial=0)))
     log_p = solution.probability.copy()
     guesses, shared = Guesses(), stated.is_symmetric and _prior_by_label(rule) is None
     for queries, code, samples in _groups(rows, shared):
@@ -121,7 +120,8 @@ def couple_comparisons(
             own_rule = (
                 stated if shared else _rule_for(rule, code, rows.names[labels[0]])
             )
-            own = solve_part(plan, options, code, own_rule, samples, logs=True)
+            with using(backend):
+                own = solve_part(options, code, own_rule, samples, logs=True)
         except ValueError as error:
             raise ValueError(f"At {rows.describe(queries[0])}: {error}") from None
         guesses.look(own_rule, samples, own.status, queries, labels)

@@ -9,9 +9,10 @@ import xarray as xr
 from .. import __version__
 from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION
+from .._codes.code import Code
 from .._codes.names import Label, label_coord
-from .._engine.solvers.driver import Plan
-from .._engine.solvers.outcome import Solution
+from .._engine.plan import Plan
+from .._engine.solution import Solution
 
 _LONG_NAMES = {
     "probability": "class probability",
@@ -45,12 +46,13 @@ def free_coords(
 def result_dataset(
     solution: Solution,
     plan: Plan,
+    code: Code,
     dims: tuple[Hashable, ...] = ("sample",),
     coords: xr.Coordinates | None = None,
 ) -> xr.Dataset:
     """Label a solution whose arrays, in memory or lazy, already have these ``dims``."""
     answer = {"probability": xr.Variable((*dims, "label"), solution.probability)}
-    own_coords = _own_coords(plan.rule.name, *plan.code.labels)
+    own_coords = _own_coords(plan.rule.name, *code.labels)
     return solution_dataset(answer, own_coords, solution, plan, dims, coords)
 
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._engine.solvers.cvxpy import sample_problem
 from .candidates import Instance
 
 if TYPE_CHECKING:
@@ -25,12 +24,12 @@ def cvxpy_problem(instance: Instance) -> cvxpy.Problem:
     dropped = np.setdiff1d(np.arange(size), kept)
     if part.samples is None:
         # The whole problem says which variable to use, and refuses a formula.
-        whole = sample_problem(instance.rule, instance.samples.batch(0, 1)).var_dict
+        whole = instance.rule.cvxpy_problem(instance.samples.batch(0, 1)).var_dict
         in_logs = "log_strength" in whole
         lone = cp.Variable(1, name="log_strength" if in_logs else "probability")
         problem = cp.Problem(cp.Minimize(0), [lone == (0 if in_logs else 1)])
     else:
-        problem = sample_problem(part.rule, part.samples.batch(0, 1))
+        problem = part.rule.cvxpy_problem(part.samples.batch(0, 1))
     if not len(dropped):
         return problem
     in_logs = "log_strength" in problem.var_dict

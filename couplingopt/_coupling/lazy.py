@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._base.arrays import Floats
-from .._engine.chunks import CellError, Samples
-from .._engine.solvers.driver import Plan
-from .._engine.solvers.outcome import Solution
+from .._codes.code import Code
+from .._engine.plan import Plan
+from .._engine.solution import Solution
+from .._jit.backend import Backend, using
+from .arrays import CellError, Samples
 from .candidates import Instance
 from .solving import CANDIDATES_CURE, Options, solve
 from .tables import Numbers
@@ -20,6 +22,8 @@ _N_FIGURES = 4
 
 def solve_lazily(
     plan: Plan,
+    code: Code,
+    backend: Backend,
     options: Options,
     values: Numbers,
     logits: bool,
@@ -34,7 +38,7 @@ def solve_lazily(
 
     values = da.asarray(values)
     values = values.rechunk({values.ndim - 1: -1})
-    sample_chunks, size = values.chunks[:-1], plan.code.n_labels
+    sample_chunks, size = values.chunks[:-1], code.n_labels
 
     def alongside(array: Numbers | None) -> Numbers | None:
         """Chunk per-sample numbers as the samples are; one shared row needs nothing."""
@@ -45,7 +49,7 @@ def solve_lazily(
 
     # One array holds every variable, so that each block is solved once.
     packed = da.map_blocks(
-        partial(_solve_block, plan, options, logits, dims),
+        partial(_solve_block, plan, code, backend, options, logits, dims),
         values,
         alongside(weights),
         alongside(candidates),
@@ -61,6 +65,8 @@ def solve_lazily(
 
 def _solve_block(
     plan: Plan,
+    code: Code,
+    backend: Backend,
     options: Options,
     logits: bool,
     dims: tuple[Hashable, ...],
@@ -70,7 +76,6 @@ def _solve_block(
     start: Floats | None,
     block_info: Mapping[int, Mapping[str, Any]],
 ) -> Floats:
-    code = plan.code
     samples = Samples(code._structure, values, logits, weights)
 
     def describe(sample: int) -> str:
@@ -81,7 +86,8 @@ def _solve_block(
 
     try:
         instance = Instance(code, plan.rule, samples, candidates)
-        solution, guesses = solve(instance, plan, options, start)
+        with using(backend):
+            solution, guesses = solve(instance, plan, options, start)
     except CellError as error:
         raise ValueError(
             error.describe(describe(error.sample), code.names[error.column])

@@ -17,7 +17,7 @@ from .._codes.code import Code
 from .._codes.names import label_coord
 from .._declared.constraints import ConstraintsArgument
 from .._declared.stated import RuleArgument
-from .._engine.solvers.gradient import check_differentiable
+from .._engine.plan import check_differentiable
 from .candidates import Instance
 from .dataset import free_coords
 from .export import cvxpy_problem

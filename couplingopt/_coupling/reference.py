@@ -4,15 +4,15 @@ import numpy as np
 
 from .._base.arrays import Floats, Mask
 from .._codes.structure import Structure
+from .._declared.constrained import constraints_of
 from .._engine.batch import Batch
-from .._engine.rules.base import Objective, Rule
-from .._engine.solvers.dispatch import default_solver
-from .._engine.solvers.scaling import normalised
+from .._engine.rule import Objective, Rule
+from .._engine.scaling import normalised
 
 
 def reference_solver(rule: Rule, structure: Structure) -> str:
     """Name a solver that shares no arithmetic with the default one."""
-    is_taken = default_solver(rule, structure) == "cvxpy"
+    is_taken = rule.default_solver(structure) == "cvxpy"
     return "cvxpy" if rule.is_convex(structure) and not is_taken else "scipy"
 
 
@@ -34,6 +34,6 @@ def agrees(
             )
             mean_weight = some.total_weight / some.structure.n_classifiers
             same[rows] &= ours - theirs <= atol * mean_weight
-    if rule.constraints:
-        same &= rule.constraints.violation(claimed) <= atol
+    if constraints := constraints_of(rule):
+        same &= constraints.violation(claimed) <= atol
     return same

@@ -7,13 +7,11 @@ import numpy as np
 from .._base.arrays import Floats, Mask
 from .._base.precision import SMALLEST_PREDICTION
 from .._base.status import Status
-from .._engine.batch import Batch
-from .._engine.chunks import CellError, Samples, chunk_size
-from .._engine.interface import Adjoint
-from .._engine.rules.base import Rule
-from .._engine.solvers import numpy_seconds
-from .._engine.solvers.gradient import backpropagate_samples
+from .._engine.batch import Batch, batch_size
+from .._engine.rule import Rule
+from .._engine.solution import Adjoint
 from .._jit.backend import choose_backend, using
+from .arrays import CellError, Samples, backpropagate_samples, numpy_seconds
 from .candidates import Instance, Restricted, batches, data_decide
 from .solving import Options, solve
 
@@ -29,11 +27,12 @@ def refined(instance: Instance, p: Floats, tol: float) -> Floats:
     rule, options = instance.rule, Options()
     if rule.constraints is None or rule.constraints.curved:
         return p
-    plan = options.plan(instance.code, rule, must_identify=False).for_samples(len(p))
+    plan = options.plan(instance.code, rule, must_identify=False)
     if tol <= plan.settings.tol or plan.solver.is_reference:
         return p
     start = p.reshape(*instance.samples.shape, p.shape[1])
-    exact = solve(instance, plan, options, start)[0]
+    with using(choose_backend(plan.cost(len(p)))):
+        exact = solve(instance, plan, options, start)[0]
     # A local minimum must not give way to another.
     is_near = np.abs(exact.probability - p).max(axis=1) <= _NEAR
     is_same = (exact.status == Status.OPTIMAL) | (
@@ -135,7 +134,7 @@ def _delta(rule: Rule, batch: Batch, p: Floats, counts: Floats) -> Floats:
     information = counts * (plus / (plus + minus)) * (minus / (plus + minus))
     deviation = np.where(weights > 0, information, np.inf) ** -0.5
     errors = np.empty(n * size)
-    step = chunk_size(structure)
+    step = batch_size(structure)
     for start in range(0, n * size, step):  # one row of one sample's J at a time
         sample, label = np.divmod(np.arange(start, min(start + step, n * size)), size)
         rows = Samples(structure, logits[sample], True, weights[sample])

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from .._base.arrays import Floats, Indices
 from .._base.messages import listing
+from .._base.runner import count_threads
 from .._base.status import Status
 from .._codes.code import Code
 from .._codes.names import Label
-from .._engine.chunks import Samples
-from .._engine.rules.base import Objective, Rule
-from .._engine.solvers.dispatch import Unidentified, default_solver
-from .._engine.solvers.driver import Plan, make_plan, run_plan
-from .._engine.solvers.outcome import Solution
+from .._engine.plan import Plan, Unidentified
+from .._engine.rule import Objective, Rule
+from .._engine.solution import Solution
 from ..exceptions import ConvergenceWarning, IdentificationWarning
+from .arrays import Samples, plan_for, run_plan
 from .candidates import Instance, batches, data_decide
 
 
@@ -32,7 +32,9 @@ class Options(NamedTuple):
 
     def plan(self, code: Code, rule: Rule, must_identify: bool = True) -> Plan:
         """Check these options against a code and a rule."""
-        return make_plan(code, rule, *self, must_identify=must_identify)
+        plan = plan_for(code, rule, *self[:4], must_identify=must_identify)
+        count_threads(self.n_jobs)
+        return plan
 
 
 @dataclass
@@ -87,18 +89,6 @@ class Guesses:
 CANDIDATES_CURE = "If a label cannot occur there, rule it out with candidates=."
 
 
-def unsolved(n_samples: int, n_labels: int, logs: bool = False) -> Solution:
-    """Return the solution of samples that nothing determines."""
-    return Solution(
-        np.full((n_samples, n_labels), np.nan),
-        np.full(n_samples, np.nan),
-        np.full(n_samples, np.nan),
-        np.zeros(n_samples, dtype=np.int32),
-        np.full(n_samples, Status.UNIDENTIFIED, dtype=np.int8),
-        log_probability=np.full((n_samples, n_labels), np.nan) if logs else None,
-    )
-
-
 def store_figures(whole: Solution, rows: Indices, own: Solution) -> None:
     """Copy what a solution holds for each sample, but not for each label."""
     whole.loss[rows], whole.gap[rows] = own.loss, own.gap
@@ -106,7 +96,6 @@ def store_figures(whole: Solution, rows: Indices, own: Solution) -> None:
 
 
 def solve_part(
-    plan: Plan,
     options: Options,
     code: Code,
     rule: Rule,
@@ -116,13 +105,13 @@ def solve_part(
     also_search: bool = False,
     logs: bool = False,
 ) -> Solution:
-    """Solve samples on a code of their own, on the back end of the whole ``plan``."""
+    """Solve samples on a code of their own."""
     try:
-        own = options.plan(code, rule)._replace(backend=plan.backend)
+        own = options.plan(code, rule)
     except Unidentified:
-        return unsolved(samples.size, code.n_labels, logs)
+        return Solution.unsolved(samples.size, code.n_labels, logs=logs)
     start = None if start is None else start.reshape(*samples.shape, code.n_labels)
-    return run_plan(own, samples, start, also_search, logs=logs)
+    return run_plan(own, samples, start, also_search, n_jobs=options.n_jobs, logs=logs)
 
 
 def solve(
@@ -131,13 +120,13 @@ def solve(
     """Solve every sample. ``start`` broadcasts against them."""
     samples, size, guesses = instance.samples, instance.code.n_labels, Guesses()
     if instance.candidates is None:
-        solution = run_plan(plan, samples, start)
+        solution = run_plan(plan, samples, start, n_jobs=options.n_jobs)
         every_row, labels = range(samples.size), np.arange(size)[None]
         guesses.look(instance.rule, samples, solution.status, every_row, labels)
         return solution, guesses
     if start is not None:
         start = np.broadcast_to(start, (*samples.shape, size)).reshape(-1, size)
-    solution, histories = unsolved(samples.size, size), []
+    solution, histories = Solution.unsolved(samples.size, size), []
     solution.probability[:] = 0
     for part in instance.parts():
         code, labels = part.layout.code, part.layout.labels
@@ -145,7 +134,7 @@ def solve(
             own = _certain(len(part.rows), part.rule, options.history)
         else:
             own_start = None if start is None else part.by_label(start)
-            own = solve_part(plan, options, code, part.rule, part.samples, own_start)
+            own = solve_part(options, code, part.rule, part.samples, own_start)
             guesses.look(part.rule, part.samples, own.status, part.rows, labels)
         part.put_by_label(solution.probability, own.probability)
         store_figures(solution, part.rows, own)
@@ -161,7 +150,7 @@ def solve(
 
 def _certain(n_samples: int, rule: Rule, history: bool) -> Solution:
     """Return the solution of samples that have one candidate."""
-    solution = unsolved(n_samples, 1)
+    solution = Solution.unsolved(n_samples, 1)
     solution.probability[:], solution.status[:] = 1, Status.CLOSED_FORM
     if isinstance(rule, Objective):
         solution.loss[:], solution.gap[:], solution.status[:] = 0, 0, Status.OPTIMAL
@@ -173,7 +162,7 @@ def _certain(n_samples: int, rule: Rule, history: bool) -> Solution:
 def warn_if_unconverged(status: NDArray[np.int8], plan: Plan, stacklevel: int) -> None:
     """Give one warning for all the samples that stopped short."""
     if count := np.count_nonzero(status == np.int8(Status.MAX_ITER)):
-        is_default = plan.solver.name == default_solver(plan.rule, plan.code._structure)
+        is_default = plan.solver.name == plan.rule.default_solver(plan.structure)
         faster = "" if is_default else ", or use solver='auto'"
         warnings.warn(
             f"{count} of {status.size} samples did not reach tol={plan.settings.tol:g} "

@@ -15,10 +15,11 @@ from .._base.containers import Data, is_lazy
 from .._codes.code import Code
 from .._declared.constraints import ConstraintsArgument
 from .._declared.stated import RuleArgument, state_rule
-from .._engine.chunks import CellError, Samples
-from .._engine.rules.base import Rule
-from .._engine.solvers.dispatch import check_rule
-from .._engine.solvers.outcome import Solution
+from .._engine.plan import check_rule
+from .._engine.rule import Rule
+from .._engine.solution import Solution
+from .._jit.backend import choose_backend, using
+from .arrays import CellError, Samples
 from .candidates import Instance
 from .dataset import free_coords, result_dataset
 from .labelled import Input, read_candidates, read_input, read_probability, read_weights
@@ -160,7 +161,7 @@ class Statement:
         """Solve now, or lazily if the input is lazy."""
         given, size = self.given, math.prod(self.given.shape)
         plan = options.plan(given.column_code, self.rule, self.candidates is None)
-        plan = plan.for_samples(size)
+        backend = choose_backend(plan.cost(size))
         if start is not None:
             start = read_probability(start, given, "start")
             if (start < 0).any() or np.isinf(start).any():
@@ -173,6 +174,8 @@ class Statement:
         if self.is_lazy:
             solution = solve_lazily(
                 plan,
+                given.column_code,
+                backend,
                 options,
                 given.table.data,
                 self.logits,
@@ -181,8 +184,8 @@ class Statement:
                 candidates=self.candidates,
                 start=start,
             )
-            return result_dataset(solution, plan, given.dims, given.coords)
-        with self.naming_cells():
+            return result_dataset(solution, plan, given.code, given.dims, given.coords)
+        with self.naming_cells(), using(backend):
             solution, guesses = solve(self.instance(), plan, options, start)
         warn_if_unconverged(solution.status, plan, stacklevel=4)
         if guesses.count:
@@ -190,7 +193,7 @@ class Statement:
             sample = given.describe_sample(guesses.first)
             guesses.warn(size, sample, labels, CANDIDATES_CURE, 3)
         solution = _with_shape(solution, given.shape)
-        return result_dataset(solution, plan, given.dims, given.coords)
+        return result_dataset(solution, plan, given.code, given.dims, given.coords)
 
 
 def check_options(rule: Rule, logits: object, weighted: bool) -> None:

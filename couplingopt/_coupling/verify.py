@@ -6,8 +6,10 @@ import numpy as np
 
 from .._base.arrays import Floats, Mask
 from .._base.status import Status
-from .._engine.chunks import Samples, identified
-from .._engine.rules.base import Formula, Objective
+from .._engine.plan import identified
+from .._engine.rule import Formula, Objective
+from .._jit.backend import choose_backend, using
+from .arrays import Samples
 from .candidates import Instance, batches
 from .reference import agrees, reference_solver
 from .solving import Options, solve_part
@@ -58,7 +60,8 @@ def reference_answer(
     if solver == "auto" and not by_definition:
         solver = reference_solver(rule, code._structure)
     options = Options(solver)
-    plan = options.plan(code, rule, must_identify=False).for_samples(n)
+    plan = options.plan(code, rule, must_identify=False)
+    backend = choose_backend(plan.cost(n))
     reference, solved = np.zeros(claimed.shape), np.ones(n, dtype=bool)
     agreed = np.abs(np.where(instance.masks(0, n), 0, claimed)).max(axis=1) <= atol
     for part in instance.parts():
@@ -75,9 +78,10 @@ def reference_answer(
             # SciPy from settling for a worse one. A wrong claim moves, or loses.
             convex = part.rule.is_convex(samples.structure)
             start = None if convex else np.nan_to_num(own, nan=0).clip(0, 1)
-            solution = solve_part(
-                plan, options, own_code, part.rule, samples, start, also_search=True
-            )
+            with using(backend):
+                solution = solve_part(
+                    options, own_code, part.rule, samples, start, also_search=True
+                )
             p, solved[part.rows] = (
                 solution.probability,
                 solution.status < Status.MAX_ITER,

@@ -6,10 +6,10 @@ from .._base.arrays import Floats, Mask
 from .._engine.batch import Batch
 from .._engine.constants import SMALLEST_PROBABILITY
 from .._engine.forms import Describe
-from .._engine.interface import Adjoint
 from .._engine.numpy.common import quiet, read
 from .._engine.numpy.simplex import logit_response
 from .._engine.numpy.simplex_terms import assemble, evaluate
+from .._engine.solution import Adjoint
 from .constrained import Constrained
 
 # The barrier leaves a label that belongs at zero below this.

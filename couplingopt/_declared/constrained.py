@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from .._base.arrays import Floats, Indices, Mask
 from .._codes.structure import Structure
 from .._engine.batch import Batch
+from .._engine.divergence.rule import Divergence
+from .._engine.rule import CvxpyForm, Objective, Rule
 from .._engine.rules.abilities import Ability
-from .._engine.rules.alpha import Divergence
-from .._engine.rules.base import CvxpyForm, Objective, Rule
 from .bounds import log_multipliers, tangent_gap
 from .constraints import FEASIBILITY, Constraints
 
@@ -195,3 +195,8 @@ def _two_sided(structure: Structure) -> Structure:
 
 def _has_both_sides(matrix: NDArray[np.int8]) -> Mask:
     return np.ptp(matrix, axis=1) == 2
+
+
+def constraints_of(rule: Rule) -> Constraints | None:
+    """Return the constraints that a rule is under, if any."""
+    return rule.constraints if isinstance(rule, Constrained) else None

@@ -14,8 +14,8 @@ from .._base.arrays import Floats, Indices, Mask
 from .._base.stored import public
 from .._codes.structure import Structure
 from .._engine.batch import Batch
+from .._engine.rule import CvxpyForm, Objective
 from .._engine.rules.abilities import Ability
-from .._engine.rules.base import CvxpyForm, Objective
 from .bounds import MOST_ROUNDS, NEARBY, LowerBound
 from .constraints import Constraints
 from .curved import jacobian, value_of

@@ -22,11 +22,11 @@ from .._engine.constants import (
     SHORT_STEP,
     WIDEST_CONSTRAINED_STEP,
 )
+from .._engine.divergence.rule import Divergence
 from .._engine.interface import Outcome, Settings
 from .._engine.numpy.common import Data, Progress, backtrack, quiet, read, softmax, take
 from .._engine.numpy.network import newton_step
 from .._engine.numpy.pairwise_divergence import PairPoint, PairProblem
-from .._engine.rules.alpha import Divergence
 from .constrained import Constrained
 from .polytope import Polytope
 

@@ -11,11 +11,11 @@ from .._base.arrays import Floats
 from .._base.conic import conic_settings, try_solve
 from .._engine.batch import Batch
 from .._engine.constants import MOST_HALVINGS, START_DEPTH, SUFFICIENT_DECREASE
+from .._engine.divergence.rule import Divergence
 from .._engine.forms import divergence_loss
 from .._engine.interface import Outcome, Settings, join
 from .._engine.numpy.common import read
 from .._engine.numpy.simplex_terms import assemble, evaluate
-from .._engine.rules.alpha import Divergence
 from .constrained import Constrained
 from .constraints import FEASIBILITY, Constraints
 from .curved import CVXPY_LOCK, value_of

@@ -7,18 +7,19 @@ import numpy as np
 from .._base.arrays import Indices, Mask
 from .._base.messages import listing
 from .._codes.code import Code
-from .._engine.rules import RULES
-from .._engine.rules.alpha import AlphaDivergence, Divergence
-from .._engine.rules.base import Objective, Rule
+from .._engine.divergence.rule import AlphaDivergence, Divergence
+from .._engine.named_rules import RULES
+from .._engine.rule import Objective, Rule
 from .constrained import Constrained
 from .constraints import ConstraintsArgument, read_constraints
 from .convex import ConvexRule, OwnLoss
 
 RuleArgument = str | AlphaDivergence | ConvexRule
+RuleLike = RuleArgument | Rule
 
 
 def state_rule(
-    rule: RuleArgument | Rule,
+    rule: RuleLike,
     code: Code,
     constraints: ConstraintsArgument = None,
     columns: Code | None = None,
@@ -41,7 +42,7 @@ def state_rule(
     return Constrained(definition, read) if says_something else definition
 
 
-def _define(rule: RuleArgument | Rule, code: Code, columns: Code) -> Rule:
+def _define(rule: RuleLike, code: Code, columns: Code) -> Rule:
     if isinstance(rule, str) and rule in RULES:
         return RULES[rule]
     if isinstance(rule, Rule):

@@ -51,3 +51,14 @@ class Batch:
     def total_weight(self) -> Floats:
         """W, for each sample."""
         return np.broadcast_to(self.weights.sum(axis=1), len(self))
+
+
+def batch_size(structure: Structure, copies: int = 1) -> int:
+    """Return how many samples make a batch that is small, yet worth a call."""
+    size, n_rows = structure.n_labels, structure.n_classifiers
+    numbers = n_rows + size * size // 2
+    if structure.is_one_vs_rest:
+        numbers = 16 * size
+    elif not structure.is_pairwise:
+        numbers += n_rows * size * size // 16
+    return max(2**19 // (numbers * copies) // 8 * 8, 8 if copies == 1 else 1)

@@ -11,7 +11,7 @@ from .._codes.structure import Structure
 from .._declared.constrained import Constrained
 from .batch import Batch
 from .constants import FULL, MASS_WEIGHTED, QUADRATIC, RATIO, START_DEPTH
-from .rules.alpha import Divergence
+from .divergence.rule import Divergence
 from .rules.quadratic import Quadratic
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._base.arrays import Floats, Mask, Selection
 from .batch import Batch
+from .solution import Adjoint
 
 
 class Settings(NamedTuple):
@@ -42,13 +43,6 @@ def join(parts: list[Outcome]) -> Outcome:
     """Put the outcomes of consecutive batches together."""
     names = [name for name, part in vars(parts[0]).items() if part is not None]
     return Outcome(**{n: np.concatenate([vars(p)[n] for p in parts]) for n in names})
-
-
-class Adjoint(NamedTuple):
-    """A gradient in the logits (n, M), and the labels (n, K) that are held at zero."""
-
-    gradient: Floats
-    at_zero: Mask
 
 
 # The first argument is the rule, of the class under which the routine is listed.

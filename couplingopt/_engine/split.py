@@ -6,8 +6,9 @@ import numpy as np
 
 from .._base.arrays import Floats, Mask
 from .batch import Batch
-from .interface import Adjoint, Differentiate, Outcome, Settings, Solve, join
-from .rules.base import Rule
+from .interface import Differentiate, Outcome, Settings, Solve, join
+from .rule import Rule
+from .solution import Adjoint
 
 # Marks the hard samples, or returns None if there are none.
 FindHard = Callable[[Rule, Batch], Mask | None]

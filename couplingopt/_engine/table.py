@@ -16,8 +16,9 @@ from .._declared import simplex_numpy as constrained_simplex
 from .._jit.backend import run_on
 from .._jit.costs import cost
 from .batch import Batch
+from .divergence.rule import Divergence
 from .forms import Describe, divergence_loss, quadratic_loss
-from .interface import Adjoint, Differentiate, Outcome, Settings, Solve
+from .interface import Differentiate, Outcome, Settings, Solve
 from .numba import calls
 from .numpy import (
     log_odds,
@@ -27,10 +28,10 @@ from .numpy import (
     simplex,
     weakly_linked,
 )
-from .rules.alpha import Divergence
-from .rules.base import Rule
+from .rule import Rule
 from .rules.log_odds import LogOdds
 from .rules.quadratic import Quadratic
+from .solution import Adjoint
 from .split import (
     in_slices,
     split_adjoint,

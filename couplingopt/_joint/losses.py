@@ -10,9 +10,9 @@ from .._base.arrays import Floats
 from .._base.precision import LARGEST_LOGIT
 from .._calibration.rule_choice import ROUNDING_FLOOR, RuleLike
 from .._codes.code import Code
-from .._engine.rules.alpha import AlphaDivergence
-from .._engine.solvers import Solution, numpy_seconds, solve_arrays
-from .._engine.solvers.gradient import backpropagate
+from .._coupling.arrays import backpropagate, numpy_seconds, solve_arrays
+from .._engine.divergence.rule import AlphaDivergence
+from .._engine.solution import Solution
 from .._jit.backend import run_on
 from .._jit.costs import cost
 
@@ -84,9 +84,7 @@ class CoupledLoss:
         self, logits: Floats, target: np.ndarray, share: Floats
     ) -> Loss:
         def compiled() -> Loss:
-            from .._engine.numba.pairwise_quadratic_adjoint import (
-                pairwise_quadratic_likelihood,
-            )
+            from .._engine.quadratic_numba import pairwise_quadratic_likelihood
 
             pairs, own = self.code._structure.pairs, np.empty((len(logits), 1))
             targets = np.column_stack([target, share])

@@ -19,7 +19,7 @@ from .._calibration.rule_choice import RuleLike
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
 from .._declared.stated import state_rule
-from .._engine.solvers.gradient import check_differentiable
+from .._engine.plan import check_differentiable
 from .losses import CoupledLoss, LogitLoss, binary_loss
 
 FeatureMatrix: TypeAlias = "Floats | sparse.csr_array"

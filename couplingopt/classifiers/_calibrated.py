@@ -6,7 +6,7 @@ from .._calibration.calibration import Calibration, fit_calibration
 from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
-from .._engine.rules import RuleLike
+from .._declared.stated import RuleLike
 from ._predictions import CoupledPredictions
 
 

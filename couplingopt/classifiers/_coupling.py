@@ -21,7 +21,7 @@ from .._calibration.training_set import (
     read_training_set,
 )
 from .._codes.code import Code
-from .._engine.rules import RuleLike
+from .._declared.stated import RuleLike
 from .._jit.backend import choose_backend, using
 from ._base_model import (
     check_base_estimator,

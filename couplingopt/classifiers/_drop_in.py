@@ -11,7 +11,7 @@ from sklearn import svm
 from .._base.stored import public
 from .._calibration.folds import Splits
 from .._calibration.training_set import ClassWeight
-from .._engine.rules import RuleLike
+from .._declared.stated import RuleLike
 from .._svm.fitting import SVC_PARAMETERS
 from .._svm.kernels import KernelInput
 from ._drop_in_base import DropInBase

@@ -22,7 +22,7 @@ from .._calibration.training_set import (
     read_training_set,
 )
 from .._codes.code import Code
-from .._engine.solvers import Solution
+from .._engine.solution import Solution
 from .._jit.backend import choose_backend, using
 from .._jit.costs import cost
 from .._joint.losses import CoupledLoss, couple_logits

@@ -15,11 +15,9 @@ from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
 from .._calibration.calibration import Calibration, final_log_probability
 from .._codes.names import as_labels, label_coord
-from .._engine.rules import RuleLike
-from .._engine.solvers import numpy_seconds
-from .._engine.solvers.direct import direct_probability
-from .._engine.solvers.driver import make_plan, solve_arrays
-from .._engine.solvers.outcome import Solution
+from .._coupling.arrays import direct_probability, numpy_seconds, plan_for, solve_arrays
+from .._declared.stated import RuleLike
+from .._engine.solution import Solution
 from ..exceptions import ConvergenceWarning
 from ._blocks import BlockPredictions
 
@@ -101,8 +99,8 @@ class CoupledPredictions(BlockPredictions):
         probability, *arrays = self._map_blocks(X, couple_block)
         solution = Solution(*arrays)
         _warn_if_unconverged(_count_unconverged(solution))
-        plan = make_plan(self.code_, self.rule_)
-        result = result_dataset(solution, plan, coords=row_coords(X))
+        plan = plan_for(self.code_, self.rule_)
+        result = result_dataset(solution, plan, self.code_, coords=row_coords(X))
         if self.code_.n_labels < len(self.classes_):
             every_class = label_coord(as_labels(self.classes_))
             result = result.reindex(label=every_class.values, fill_value=0.0)

@@ -15,8 +15,8 @@ from .._calibration.out_of_fold import OutOfFold
 from .._calibration.rule_choice import choose_rule
 from .._calibration.training_set import TrainingSet, check_square
 from .._codes.code import Code
-from .._engine.rules import RuleLike
-from .._engine.solvers import numpy_seconds
+from .._coupling.arrays import numpy_seconds
+from .._declared.stated import RuleLike
 from .._jit.backend import choose_backend, using
 from .._svm.fitting import fit_pairwise_svm, training_cost
 from .._svm.kernels import KernelInput, check_rows

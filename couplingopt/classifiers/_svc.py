@@ -10,7 +10,7 @@ from .._base.containers import Data, in_memory
 from .._base.stored import public
 from .._calibration.folds import Splits
 from .._calibration.training_set import ClassWeight, read_training_set
-from .._engine.rules import RuleLike
+from .._declared.stated import RuleLike
 from .._svm.fitting import SVC_PARAMETERS
 from .._svm.kernels import KernelInput, check_rows
 from ._support_vectors import SupportVectorCoupling

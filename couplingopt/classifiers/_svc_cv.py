@@ -27,7 +27,7 @@ from .._calibration.rule_choice import choose_rule
 from .._calibration.stacking import merge, stacked_log_probability
 from .._calibration.training_set import TrainingSet, check_square, read_training_set
 from .._codes.code import Code
-from .._engine.solvers.direct import direct_probability
+from .._coupling.arrays import direct_probability
 from .._jit.backend import choose_backend, using
 from .._svm.ensemble import KERNELS_WITH_GAMMA, ensemble_scores, join
 from .._svm.fitting import fit_grid, training_cost

@@ -83,7 +83,7 @@ def test_a_cluster_of_processes_from_zarr_to_zarr(raster, tmp_path):
 
 
 def test_threads_change_nothing(backend, monkeypatch):
-    monkeypatch.setattr("couplingopt._engine.solvers.driver.chunk_size", lambda *_: 200)
+    monkeypatch.setattr("couplingopt._engine.plan.batch_size", lambda *_: 200)
     r = noisy_predictions(CODE, 2000)
     serial = co.couple(r, CODE)
     assert co.couple(r, CODE, n_jobs=-1).identical(serial)

@@ -10,12 +10,15 @@ from coupling_cases import CODES, OBJECTIVES, noisy_logits, noisy_predictions
 from numpy.testing import assert_allclose, assert_array_equal
 
 import couplingopt as co
+from couplingopt._coupling.arrays import (
+    backpropagate,
+    direct_probability,
+    numpy_seconds,
+    solve_arrays,
+)
 from couplingopt._engine import table
-from couplingopt._engine.rules import RULES
+from couplingopt._engine.named_rules import RULES
 from couplingopt._engine.rules.quadratic import Quadratic
-from couplingopt._engine.solvers import numpy_seconds, solve_arrays
-from couplingopt._engine.solvers.direct import direct_probability
-from couplingopt._engine.solvers.gradient import backpropagate
 from couplingopt._jit import backend as choice
 from couplingopt._jit.backend import choose_backend, run_on, using
 

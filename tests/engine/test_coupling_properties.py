@@ -16,7 +16,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import couplingopt as co
-from couplingopt._engine.solvers import solve_arrays
+from couplingopt._coupling.arrays import solve_arrays
 
 pytestmark = pytest.mark.usefixtures("backend")
 

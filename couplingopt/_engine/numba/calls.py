@@ -14,11 +14,12 @@ from ..._codes.structure import Structure
 from ..._declared.constrained import Constrained
 from ..batch import Batch
 from ..constants import BINDING
+from ..divergence.rule import Divergence
 from ..forms import Describe, SimplexLoss, feasible_start
-from ..interface import Adjoint, Outcome, Settings
-from ..rules.alpha import Divergence
-from ..rules.base import Objective
+from ..interface import Outcome, Settings
+from ..rule import Objective
 from ..rules.quadratic import Quadratic
+from ..solution import Adjoint
 from .problems import SimplexProblem, SparseRows
 
 # With fewer labels than this, a block takes too little time to need interrupting.
@@ -105,7 +106,7 @@ def solve_pairwise_quadratic(
     rule: Quadratic, batch: Batch, log_start: Floats | None, settings: Settings
 ) -> Outcome:
     """Solve the quadratic rule on every pair."""
-    from .pairwise_quadratic import solve_pairwise_quadratic as kernel
+    from ..quadratic_numba import solve_pairwise_quadratic as kernel
 
     (values, logits, weights), outputs = _inputs(batch), _outputs(batch)
     weights = weights[:0] if batch.is_unweighted else weights
@@ -117,7 +118,7 @@ def solve_weakly_linked_quadratic(
     rule: Quadratic, batch: Batch, log_start: Floats | None, settings: Settings
 ) -> Outcome:
     """Solve the quadratic rule where pairs are missing or feeble."""
-    from .pairwise_quadratic import solve_weakly_linked_quadratic as kernel
+    from ..quadratic_numba import solve_weakly_linked_quadratic as kernel
 
     outputs = _outputs(batch)
     kernel(*_inputs(batch), batch.structure.pairs, settings.tol, *outputs)
@@ -128,7 +129,7 @@ def pairwise_quadratic_adjoint(
     rule: Quadratic, batch: Batch, p: Floats, cotangent: Floats
 ) -> Adjoint:
     """Differentiate the quadratic rule on every pair."""
-    from .pairwise_quadratic_adjoint import pairwise_quadratic_adjoint as kernel
+    from ..quadratic_numba import pairwise_quadratic_adjoint as kernel
 
     gradient = np.empty(batch.values.shape)
     kernel(*_inputs(batch), batch.structure.pairs, frozen(cotangent), gradient)

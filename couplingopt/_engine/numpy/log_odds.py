@@ -4,8 +4,8 @@ import numpy as np
 
 from ..._base.arrays import Floats
 from ..batch import Batch
-from ..interface import Adjoint
 from ..rules.log_odds import LogOdds, solve_network
+from ..solution import Adjoint
 from .common import quiet
 
 

@@ -13,8 +13,9 @@ from ..._base.arrays import Floats
 from ..._base.precision import EPSILON, ROUNDING, SMALLEST_PREDICTION, gap_target
 from ..batch import Batch
 from ..constants import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS
-from ..interface import Adjoint, Outcome, Settings
-from ..rules.alpha import Divergence
+from ..divergence.rule import Divergence
+from ..interface import Outcome, Settings
+from ..solution import Adjoint
 from .common import Data, Progress, damped, divergence, quiet, read, sigmoids, take
 
 

@@ -9,8 +9,9 @@ from ..._base.precision import ROUNDING, SMALLEST_NORMAL, gap_target
 from ..._codes.structure import Structure
 from ..batch import Batch
 from ..constants import LARGEST_DIFFERENCE, WIDEST_NONCONVEX_STEP
-from ..interface import Adjoint, Outcome, Settings
-from ..rules.alpha import Divergence
+from ..divergence.rule import Divergence
+from ..interface import Outcome, Settings
+from ..solution import Adjoint
 from .common import (
     Data,
     Progress,

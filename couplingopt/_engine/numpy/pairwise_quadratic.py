@@ -11,8 +11,9 @@ from ..._base.arrays import Floats, Indices, row_of_ones
 from ..._base.precision import EPSILON, ROUNDING, gap_target
 from ..._codes.structure import Structure
 from ..batch import Batch
-from ..interface import Adjoint, Outcome, Settings
+from ..interface import Outcome, Settings
 from ..rules.quadratic import Quadratic
+from ..solution import Adjoint
 from . import cholesky
 from .common import per_structure, quiet
 

@@ -23,8 +23,9 @@ from ..constants import (
     TURN,
 )
 from ..forms import Describe, SimplexLoss
-from ..interface import Adjoint, Outcome, Settings
-from ..rules.base import Objective
+from ..interface import Outcome, Settings
+from ..rule import Objective
+from ..solution import Adjoint
 from .common import (
     Data,
     Progress,

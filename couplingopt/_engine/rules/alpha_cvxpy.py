@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._base.arrays import Floats, Mask
 from ..._codes.structure import Structure
-from .base import CvxpyForm
+from ..rule import CvxpyForm
 
 
 def bradley_terry_form(structure: Structure, has_prior: Mask) -> CvxpyForm:

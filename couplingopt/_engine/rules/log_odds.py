@@ -7,7 +7,7 @@ from scipy.special import softmax
 from ..._base.arrays import Floats
 from ..._codes.structure import Structure
 from ..batch import Batch
-from .base import Formula
+from ..rule import Formula
 
 
 class LogOdds(Formula):

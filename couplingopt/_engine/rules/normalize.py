@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from ..._base.arrays import Floats
 from ..._codes.structure import Structure
 from ..batch import Batch
-from .base import Formula
+from ..rule import Formula
 
 
 class Normalize(Formula):

@@ -15,7 +15,7 @@ from ..._declared.curved import CVXPY_LOCK, value_of
 from ..._declared.sequential import SequentialSolver
 from ..batch import Batch
 from ..interface import Outcome, Settings, join
-from ..rules.base import CvxpyForm, Objective, Rule
+from ..rule import CvxpyForm, Objective, Rule
 from .outcome import Verdict, judge
 from .scipy import solve_scipy
 

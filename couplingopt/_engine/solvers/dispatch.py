@@ -1,6 +1,6 @@
 """Which solver can do which problem, and the refusal when one cannot."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
 from typing import NamedTuple
@@ -13,9 +13,8 @@ from ..._base.messages import listing
 from ..._codes.structure import Structure
 from ..batch import Batch
 from ..interface import Outcome, Settings, Solve
-from ..rules import RULES
+from ..rule import Formula, Objective, Rule
 from ..rules.abilities import Ability
-from ..rules.base import Formula, Objective, Rule
 from ..table import find_method
 from .cvxpy import CONVEX_CHOICES, CvxpySolver
 from .em import em_step
@@ -27,10 +26,6 @@ from .starts import Propose, few_log_starts, log_starts
 
 # The kernels hold eight Hessians at a time: 128 MB at this size.
 MOST_HESSIAN_LABELS = 2000
-
-
-class Unidentified(ValueError):
-    """The code cannot determine the probabilities."""
 
 
 class Solver(NamedTuple):
@@ -138,40 +133,6 @@ SOLVERS = {
         ),
     )
 }
-
-
-def check_rule(
-    rule: Rule,
-    structure: Structure,
-    labels: Sequence[Hashable],
-    must_identify: bool = True,
-) -> None:
-    """Refuse a rule that is not defined on the code, or a code too weak for it."""
-    if needed := rule.needs(structure):
-        if rule.constraints:
-            raise Unidentified(
-                f"The code needs {needed}. Add one, or loosen the constraints."
-            )
-        others = [name for name, other in RULES.items() if not other.needs(structure)]
-        raise ValueError(
-            f"rule={rule.name!r} needs {needed}. For this code use one of "
-            f"{listing(others, len(others))}."
-        )
-    if (
-        must_identify
-        and not rule.has_full_prior
-        and (groups := rule.confounded(structure))
-    ):
-        named = [f"({listing(labels[i] for i in group)})" for group in groups[:8]]
-        fault = (
-            f"no classifier links these groups of labels: {', '.join(named)}"
-            if len(groups) > 1
-            else f"it leaves the shares of these labels open: {named[0]}"
-        )
-        raise Unidentified(
-            f"The code cannot separate its labels: {fault}. Add classifiers that "
-            "compare them, or use AlphaDivergence(alpha, pseudocount=0.01)."
-        )
 
 
 def is_declared(rule: Rule) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._base.arrays import Floats
 from ..batch import Batch
-from ..rules.alpha import Divergence, box_cox
+from ..divergence.rule import Divergence, box_cox
 
 
 @np.errstate(divide="ignore")

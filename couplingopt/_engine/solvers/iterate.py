@@ -7,8 +7,8 @@ from scipy.special import softmax
 
 from ..._base.arrays import Floats
 from ..batch import Batch
+from ..divergence.rule import Divergence
 from ..interface import Outcome, Settings
-from ..rules.alpha import Divergence
 from .outcome import judge
 
 Step = Callable[[Divergence, Batch, Floats], Floats]

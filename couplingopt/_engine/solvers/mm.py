@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._base.arrays import Floats
 from ..batch import Batch
-from ..rules.alpha import Divergence
+from ..divergence.rule import Divergence
 
 
 def mm_sweep(rule: Divergence, batch: Batch, p: Floats) -> Floats:

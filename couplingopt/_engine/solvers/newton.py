@@ -5,7 +5,7 @@ import numpy as np
 from ..._base.arrays import Floats
 from ..batch import Batch
 from ..interface import Outcome, Settings, Solve
-from ..rules.base import Objective
+from ..rule import Objective
 from ..table import find_method
 
 

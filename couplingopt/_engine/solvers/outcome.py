@@ -1,30 +1,14 @@
 """The answer to a whole problem, and when a solver may stop."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._base.arrays import Floats, Mask
 from ..._base.precision import ROUNDING, gap_target
 from ..._declared.constraints import FEASIBILITY
 from ..batch import Batch
-from ..rules.base import Objective, Rule
-
-
-@dataclass
-class Solution:
-    """The answer for all samples, along one axis."""
-
-    probability: Floats
-    loss: Floats
-    gap: Floats
-    n_iter: NDArray[np.int32]
-    status: NDArray[np.int8]
-    history: Floats | None = None
-    # Only on request. It keeps the labels' order where p underflows.
-    log_probability: Floats | None = None
+from ..rule import Objective, Rule
 
 
 class Verdict(NamedTuple):

@@ -15,7 +15,7 @@ from ..._declared.constraints import Constraints
 from ..._declared.convex import OwnLoss
 from ..batch import Batch
 from ..interface import Outcome, Settings, join
-from ..rules.base import IMAGINARY_STEP, Objective
+from ..rule import IMAGINARY_STEP, Objective
 from .outcome import judge
 
 _MOST_PEAKED_STARTS = 12

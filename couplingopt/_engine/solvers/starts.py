@@ -7,9 +7,9 @@ import numpy as np
 from ..._base.arrays import Floats
 from ..._base.precision import TOLERANCE_FLOOR
 from ..batch import Batch
+from ..divergence.rule import AlphaDivergence, Divergence
 from ..interface import Outcome, Settings, Solve
-from ..rules.alpha import AlphaDivergence, Divergence
-from ..rules.base import Rule
+from ..rule import Rule
 from .newton import solve_newton
 
 _MOST_MOVED_LABELS = 12

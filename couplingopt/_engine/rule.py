@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._base.arrays import Floats, Indices
-from ..._codes.structure import Structure
-from ..._declared.bounds import tangent_gap
-from ..._declared.constraints import Constraints
-from ..batch import Batch
-from .abilities import Ability
+from .._base.arrays import Floats, Indices
+from .._codes.structure import Structure
+from .._declared.bounds import tangent_gap
+from .._declared.constraints import Constraints
+from .batch import Batch
+from .rules.abilities import Ability
 
 if TYPE_CHECKING:
     import cvxpy
@@ -53,6 +53,18 @@ class Rule(ABC):
     def code_kind(self, structure: Structure) -> str:
         """Name the kind of code, as the back ends' table lists it for this rule."""
         return "general"
+
+    def default_solver(self, structure: Structure) -> str:
+        """Name the solver that ``"auto"`` stands for."""
+        from .solvers.dispatch import default_solver
+
+        return default_solver(self, structure)
+
+    def cvxpy_problem(self, sample: Batch) -> cvxpy.Problem:
+        """State one sample's problem, or refuse."""
+        from .solvers.cvxpy import sample_problem
+
+        return sample_problem(self, sample)
 
     def prior(self, n_labels: int) -> Floats:
         """Return each label's pseudocount μ, which adds −Σ μ·log p to the loss."""

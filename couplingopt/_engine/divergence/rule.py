@@ -14,9 +14,9 @@ from ..._base.precision import SMALLEST_NORMAL
 from ..._base.stored import public
 from ..._codes.structure import Structure
 from ..batch import Batch
-from . import alpha_cvxpy
-from .abilities import Ability
-from .base import CvxpyForm, Objective, linear_gap
+from ..rule import CvxpyForm, Objective, linear_gap
+from ..rules import alpha_cvxpy
+from ..rules.abilities import Ability
 from .prior import Pseudocount, checked_pseudocount, counts_by_label, describe
 
 NAMED_ALPHAS = {-1.0: "kl", 0.0: "hellinger", 1.0: "reverse_kl"}

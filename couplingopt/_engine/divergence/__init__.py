@@ -1,0 +1,1 @@
+"""Ikeda's α-divergences: the rule, and the methods written for it."""

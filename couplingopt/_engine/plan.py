@@ -1,0 +1,282 @@
+"""From a rule and a solver that suit a code, to the answer for one batch."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.arrays import Floats, Mask
+from .._base.messages import listing
+from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
+from .._base.status import Status
+from .._codes.structure import Structure
+from .._declared.adjoint import is_held
+from .._declared.constrained import Constrained
+from .._declared.solving import solve_constrained
+from .batch import Batch, batch_size
+from .interface import Settings
+from .named_rules import RULES
+from .rule import Formula, Rule
+from .scaling import ScaledRows, normalised, rescaled
+from .solution import Adjoint, Solution, status_of
+from .solvers.dispatch import SOLVERS, Solver, choose_solver, is_declared, make_settings
+from .solvers.outcome import certify
+from .solvers.starts import count_starts, search
+from .table import find_method, has_adjoint
+
+
+class Plan(NamedTuple):
+    """How to solve batches of one code. It can be pickled.
+
+    :func:`make_plan` checks the parts against each other. Only :meth:`solve` uses the
+    solver and its settings, so ``Plan(rule, structure)`` serves all the rest.
+    """
+
+    rule: Rule
+    structure: Structure
+    solver: Solver = SOLVERS["newton"]
+    settings: Settings = Settings(1e-12, 1000)
+
+    def cost(self, n_samples: int) -> float:
+        """Return the cost of solving this many samples, for ``choose_backend``."""
+        if n_samples <= 1:
+            return 0.0
+        rule, structure = self.rule, self.structure
+        # A start far from the optimum takes about three times the iterations.
+        copies = (
+            1 if rule.is_convex(structure) else 3 * count_starts(structure.n_labels)
+        )
+        return copies * self.adjoint_cost(n_samples)
+
+    def adjoint_cost(self, n_samples: int) -> float:
+        """Return the cost of differentiating this many samples."""
+        method = find_method(self.rule, self.structure)
+        return method.numpy_seconds(self.structure, n_samples)
+
+    def batch_size(self, *, search: bool = True) -> int:
+        """Return how many samples to solve at a time, if from several starts."""
+        if search and not self.rule.is_convex(self.structure):
+            return batch_size(self.structure, count_starts(self.structure.n_labels))
+        return batch_size(self.structure)
+
+    def solve(
+        self, batch: Batch, start: Floats | None = None, *, also_search: bool = False
+    ) -> Solution:
+        """Solve a batch on the active back end, from (n or 1, K) probabilities if any.
+
+        A problem that is not convex is solved from several starts, unless ``start`` is
+        given. With ``also_search``, that one joins the others.
+        """
+        log_start = None if start is None else _log_start(start, len(batch))
+        searching = start is None or also_search
+        if (known := identified(self.rule, batch)) is None:
+            return self._solve_identified(batch, log_start, searching)
+        solution = self._unsolved(batch)
+        if known.any():
+            own_start = None if log_start is None else log_start[known]
+            part = self._solve_identified(batch.take(known), own_start, searching)
+            solution.put(known, part)
+        return solution
+
+    def _unsolved(self, batch: Batch) -> Solution:
+        shape = len(batch), self.structure.n_labels
+        return Solution.unsolved(*shape, history=self.settings.history, logs=True)
+
+    def _solve_identified(
+        self, batch: Batch, log_start: Floats | None, searching: bool
+    ) -> Solution:
+        by_tangents = self.solver.is_reference and is_declared(self.rule)
+        parts = (normalised if by_tangents else rescaled)(self.rule, batch)
+        if parts[0].batch is batch:
+            return self._solve_scaled(parts[0], log_start, searching)
+        solution = self._unsolved(batch)
+        for part in parts:
+            own_start = None if log_start is None else log_start[part.rows]
+            solution.put(part.rows, self._solve_scaled(part, own_start, searching))
+        return solution
+
+    def _solve_scaled(
+        self, part: ScaledRows, log_start: Floats | None, searching: bool
+    ) -> Solution:
+        _, rule, batch, exponent = part
+        is_convex, solve = rule.is_convex(self.structure), self.solver.make()
+        task, searching = (batch, log_start, self.settings), searching and not is_convex
+        if isinstance(rule, Constrained):
+            found = solve_constrained(self.solver, solve, rule, *task, searching)
+        else:
+            if searching:
+                found = search(solve, self.solver.log_starts, rule, *task)
+            else:
+                found = solve(rule, *task)
+            if not is_convex:
+                found.gap = np.full(len(batch), np.nan)
+        solution = Solution(
+            found.probability,
+            found.loss.copy(),
+            found.gap.copy(),
+            found.n_iter.astype(np.int32),
+            status_of(found.converged),
+            found.history,
+            found.log_shares,
+        )
+        if isinstance(rule, Formula):
+            solution.status[:] = Status.CLOSED_FORM
+        else:
+            solution.status[solution.converged & np.isnan(solution.gap)] = Status.LOCAL
+        if not is_convex and rule.is_nonnegative:
+            own = certify(rule, batch, found.loss, found.loss, self.settings.tol)
+            solution.gap = np.where(
+                own.converged, np.fmin(found.gap, own.gap), found.gap
+            )
+            solution.status[own.converged] = Status.OPTIMAL
+        if self.settings.history and solution.history is None:
+            solution.history = np.full((len(batch), 1, 2), np.nan)
+        if solution.history is not None and not is_convex:
+            solution.history[..., 1] = np.nan
+        if exponent:
+            with np.errstate(over="ignore"):
+                for figure in (solution.loss, solution.gap, solution.history):
+                    if figure is not None:
+                        np.ldexp(figure, exponent, out=figure)
+        return solution
+
+    def direct_probability(self, batch: Batch) -> Floats | None:
+        """Return exactly NumPy's p for an unweighted batch, in a third of the time.
+
+        This skips the certificate, so it serves only a direct solve, which cannot stop
+        short. For any other it returns None.
+        """
+        direct = find_method(self.rule, self.structure).direct
+        return None if direct is None else direct(batch)
+
+    def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
+        """Carry a gradient in log p, (n, K), back to the logits, at the optimum p."""
+        check_differentiable(self.rule, self.structure)
+        p = np.ascontiguousarray(p, dtype=np.float64)
+        cotangent = np.ascontiguousarray(cotangent, dtype=np.float64)
+        gradient, at_zero = np.empty(batch.values.shape), np.empty(p.shape, dtype=bool)
+        for rows, rule, some, _ in rescaled(self.rule, batch):
+            gradient[rows], at_zero[rows] = _adjoint(
+                rule, some, p[rows], cotangent[rows]
+            )
+        gradient[_clipped(batch)] = 0
+        return Adjoint(gradient, at_zero)
+
+
+def make_plan(
+    rule: Rule,
+    structure: Structure,
+    labels: Sequence[Hashable],
+    solver: str = "auto",
+    tol: float | None = None,
+    max_iter: int | None = None,
+    history: bool = False,
+    *,
+    must_identify: bool = True,
+) -> Plan:
+    """Check everything that does not depend on the predictions' values."""
+    chosen = choose_solver(solver, rule, structure)
+    check_rule(rule, structure, labels, must_identify)
+    return Plan(rule, structure, chosen, make_settings(chosen, tol, max_iter, history))
+
+
+def _log_start(start: Floats, n_samples: int) -> Floats:
+    # An earlier result may hold zeros, or NaN for an unidentified sample.
+    usable = np.where(np.isnan(start).any(axis=1, keepdims=True), 1, start)
+    logs = np.log(np.where(usable > 0, usable, 1e-16))
+    return np.broadcast_to(logs, (n_samples, start.shape[1]))
+
+
+def identified(rule: Rule, batch: Batch) -> Mask | None:
+    """Tell which samples' answering classifiers determine p; None if all do."""
+    if batch.is_unweighted or rule.has_full_prior or batch.weights.all():
+        return None
+    answered = batch.weights > 0
+    packed = np.packbits(answered, axis=1)
+    keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+    _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+    known = rule.identifies(batch.structure, answered[first])[pattern]
+    return None if known.all() else np.broadcast_to(known, len(batch))
+
+
+def check_differentiable(rule: Rule, structure: Structure | None = None) -> None:
+    """Refuse a rule that has no gradient: on this code, or else on any."""
+    if structure is None:
+        listed = has_adjoint(rule)
+    else:
+        listed = find_method(rule, structure).numpy.adjoint is not None
+    if not listed:
+        able = [name for name, other in RULES.items() if has_adjoint(other)]
+        raise ValueError(
+            f"rule={rule.name!r} has no gradient. Use one of "
+            f"{listing(able, len(able))}, or an AlphaDivergence."
+        )
+
+
+def _adjoint(rule: Rule, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
+    if not isinstance(rule, Constrained):
+        method = find_method(rule, batch.structure)
+        return method.adjoint(rule, batch, p, cotangent)
+    if rule.constraints.curved_bind(p).any():
+        raise ValueError(
+            "A constraint that is not linear binds at some samples, so their "
+            "derivatives are not available. Use linear constraints, or select the "
+            "samples where it is slack."
+        )
+    gradient, at_zero = np.zeros(batch.values.shape), p == 0
+    reduction = rule.reduced(batch.structure)
+    rule, small, labels = reduction.rule, reduction.batch(batch), reduction.labels
+    p, cotangent = p.take(labels, axis=1), cotangent.take(labels, axis=1)
+    solved, held = np.isfinite(p).all(axis=1), is_held(rule, small, p)
+    gradient[~solved] = np.nan
+    for own, chosen in ((rule, held), (rule.free, ~held)):
+        if len(labels) > 1 and (rows := np.flatnonzero(solved & chosen)).size:
+            part = find_method(own, small.structure).adjoint(
+                own, small.take(rows), p[rows], cotangent[rows]
+            )
+            gradient[np.ix_(rows, reduction.rows)], at_zero[np.ix_(rows, labels)] = part
+    return Adjoint(gradient, at_zero)
+
+
+def _clipped(batch: Batch) -> Mask:
+    if batch.logits:
+        return np.abs(batch.values) > LARGEST_LOGIT
+    return (batch.values < SMALLEST_PREDICTION) | (batch.values >= 1)
+
+
+class Unidentified(ValueError):
+    """The code cannot determine the probabilities."""
+
+
+def check_rule(
+    rule: Rule,
+    structure: Structure,
+    labels: Sequence[Hashable],
+    must_identify: bool = True,
+) -> None:
+    """Refuse a rule that is not defined on the code, or a code too weak for it."""
+    if needed := rule.needs(structure):
+        if rule.constraints:
+            raise Unidentified(
+                f"The code needs {needed}. Add one, or loosen the constraints."
+            )
+        others = [name for name, other in RULES.items() if not other.needs(structure)]
+        raise ValueError(
+            f"rule={rule.name!r} needs {needed}. For this code use one of "
+            f"{listing(others, len(others))}."
+        )
+    if (
+        must_identify
+        and not rule.has_full_prior
+        and (groups := rule.confounded(structure))
+    ):
+        named = [f"({listing(labels[i] for i in group)})" for group in groups[:8]]
+        fault = (
+            f"no classifier links these groups of labels: {', '.join(named)}"
+            if len(groups) > 1
+            else f"it leaves the shares of these labels open: {named[0]}"
+        )
+        raise Unidentified(
+            f"The code cannot separate its labels: {fault}. Add classifiers that "
+            "compare them, or use AlphaDivergence(alpha, pseudocount=0.01)."
+        )
