@@ -4,37 +4,40 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from .._base.messages import command_options
+from .._io.messages import held_notes, say
 from .arguments import build_parser
-from .console import held_notes, say
-
-BAD_INPUT = 2
-_INTERRUPTED = 130
-_BROKEN_PIPE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command line and return its exit status."""
+    """Run the command line and return its exit status.
+
+    That is 2 for bad input and, as in a shell, 128 plus the number of a signal.
+    """
     parser = build_parser()
     arguments = parser.parse_args(argv)
     if arguments.command is None:
         parser.print_help(sys.stderr)
-        return BAD_INPUT
+        return 2
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")  # a locale may lack a label's letters
+    outside = command_options.set(vars(arguments))
     try:
-        with held_notes(arguments):
+        with held_notes(arguments.quiet):
             # Loaded this late so that --help does not wait for NumPy.
             return import_module(f".{arguments.command}", __name__).run(arguments)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
-        return _BROKEN_PIPE
+        return 141
     except KeyboardInterrupt:
         say("couplingopt: interrupted.")
-        return _INTERRUPTED
+        return 130
     except MemoryError:
         cause = "there is not enough memory. Split the file into parts."
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
     except (ImportError, ValueError) as error:
         cause = str(error)
+    finally:
+        command_options.reset(outside)
     say(f"couplingopt: error: {cause}")
-    return BAD_INPUT
+    return 2

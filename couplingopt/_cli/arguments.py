@@ -2,10 +2,11 @@
 
 import argparse
 import csv
+import inspect
 import math
 import re
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__
 
@@ -60,6 +61,15 @@ def build_parser() -> argparse.ArgumentParser:
         )
         _file_flags(command)
     return parser
+
+
+def keywords(
+    reader: Callable[..., object], arguments: argparse.Namespace
+) -> dict[str, Any]:
+    """Return a reader's optional arguments, each of which is a flag of that name."""
+    stated = vars(arguments) | {"progress": not arguments.quiet}
+    parameters = inspect.signature(reader).parameters.values()
+    return {p.name: stated[p.name] for p in parameters if p.default is not p.empty}
 
 
 def _compare_flags(command: argparse.ArgumentParser) -> None:
@@ -193,6 +203,7 @@ def _rank_flags(command: argparse.ArgumentParser) -> None:
     )
     add(
         "--team-separator",
+        type=lambda text: None if text.lower() == "none" else text,
         default="+",
         metavar="TEXT",
         help="what joins the players of a team, or none (default: %(default)s)",

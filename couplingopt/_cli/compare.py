@@ -4,33 +4,40 @@ import sys
 import time
 import warnings
 from argparse import Namespace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+import sklearn
 from sklearn.base import BaseEstimator
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import (
+    StratifiedGroupKFold,
+    StratifiedKFold,
+)
+from sklearn.svm import SVC
+from sklearn.utils.validation import has_fit_parameter
 
+from .._base.arrays import Floats, Indices
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
 from .._coupling.problem import CouplingProblem
-from .._io.messages import counted, log
-from .._io.source import source_name
+from .._io.datasets import LabelledData, load_dataset
+from .._io.messages import counted, listing, log, say, show_notes
+from .._io.source import FileOptions, source_name
 from .._jit.backend import choose_backend, using
 from .._jit.costs import cost
+from ..classifiers._coupling import CouplingClassifier
+from ..classifiers._joint import JointCouplingClassifier
+from ..classifiers._svc import CoupledSVC
 from ..classifiers._svc_cv import CoupledSVCCV
-from .console import say, show_notes
-from .datasets import Dataset, load_dataset
-from .files import check_files, plot_file, stated_form
+from ..classifiers._voting import VotingFeaturesClassifier
+from .arguments import keywords
 from .holdout import Holdout, hold_out
-from .methods import BASELINE, build_methods, fit_method
-from .output import Column, standard_output, write_result
+from .output import check_files, plot_file, standard_output, write_result
 
-_SMALLEST_PROBABILITY = 1e-15
-_N_VERIFIED = 5
-_CHECKED = ["difference", "verified", "reference_converged"]
-_N_PLOTTED = 3
 _HEADINGS = {
     "log_loss": ("Log loss", "{:.4f}"),
     "brier_score": ("Brier", "{:.4f}"),
@@ -40,9 +47,13 @@ _HEADINGS = {
 }
 
 
+_BASELINE = "CalibratedClassifierCV (baseline)"
+_MOST_LABELS_FOR_ALL = 40
+
+
 class _Trial(NamedTuple):
     model: BaseEstimator
-    probability: NDArray[np.float64]
+    probability: Floats
     fit_seconds: float
     predict_seconds: float
 
@@ -62,7 +73,7 @@ def run(arguments: Namespace) -> int:
     with using(choose_backend(work)):
         announce("Loading the solvers, which the first run may also compile")
         _warm_up(data, arguments)
-        methods = build_methods(data, arguments.C, arguments.seed)
+        methods = _methods(data, arguments.C, arguments.seed)
         show_notes()
         trials = {}
         for number, (name, model) in enumerate(methods.items(), 1):
@@ -85,32 +96,23 @@ def run(arguments: Namespace) -> int:
         report = sys.stderr if arguments.output == "-" else out
         print(f"\n{_layout(table)}\n\n{verdict}", file=report)
     if arguments.plot is not None:
-        shown = dict.fromkeys([*table.index[:_N_PLOTTED], BASELINE])
-        _plot(
-            {name: trials[name] for name in shown if name in trials},
-            data,
-            arguments.plot,
-        )
+        shown = [name for name in (*table.index[:3], _BASELINE) if name in trials]
+        _plot({name: trials[name] for name in shown}, data, arguments.plot)
     return 0 if verified and len(trials) == len(methods) else 1
 
 
 def _load(arguments: Namespace) -> Holdout:
     if arguments.file is not None:
         name = source_name(arguments.file)
-        dataset = load_dataset(
-            arguments.file,
-            stated_form(arguments),
-            label=arguments.label,
-            groups=arguments.groups,
-            drop=arguments.drop,
-            exact_names=arguments.exact_names,
-        )
+        options = FileOptions(**keywords(FileOptions, arguments))
+        stated = keywords(load_dataset, arguments)
+        dataset = load_dataset(arguments.file, options, **stated)
     elif arguments.label or arguments.groups or arguments.drop:
         raise ValueError("--label, --groups and --drop need a file, so name one.")
     else:
         name = "scikit-learn's digits"
         X, y = load_digits(return_X_y=True)
-        dataset = Dataset(pd.DataFrame(X), y)
+        dataset = LabelledData(pd.DataFrame(X), y)
     try:
         data = hold_out(
             dataset, arguments.test_size, arguments.max_rows, arguments.seed
@@ -125,6 +127,63 @@ def _load(arguments: Namespace) -> Holdout:
     return data
 
 
+def _methods(data: Holdout, C: float, seed: int) -> dict[str, BaseEstimator]:
+    """Return unfitted models by name. All but the first SVM share one setting."""
+    svm = SVC(C=C)
+    seeded: dict[str, Any] = {"random_state": seed}
+    tuned: dict[str, Any] = seeded | {"penalty": "auto"}
+    calibrated = {"estimator": svm, "cv": _folds(data, seed), "ensemble": False}
+    methods = {
+        "CoupledSVCCV": CoupledSVCCV(**seeded),
+        "CoupledSVC": CoupledSVC(C=C, **seeded),
+        "CoupledSVC, LIBSVM's recipe": CoupledSVC(C=C, calibration="sigmoid", **seeded),
+        "Voting rule": CoupledSVC(C=C, rule="vote", calibration="sigmoid", **seeded),
+        "Voting features, signs": VotingFeaturesClassifier(svm, **seeded),
+        "Voting features, soft": VotingFeaturesClassifier(
+            svm, features="soft", **seeded
+        ),
+        "CouplingClassifier, one-vs-rest": CouplingClassifier(
+            svm, code="ovr", **seeded
+        ),
+        "CouplingClassifier, logistic pairs": CouplingClassifier(
+            LogisticRegression(max_iter=1000), **seeded
+        ),
+        "Separate training, logistic": JointCouplingClassifier(joint=False, **tuned),
+        "Joint training, logistic": JointCouplingClassifier(**tuned),
+        "Joint training, RBF kernel": JointCouplingClassifier(
+            kernel="rbf", n_components=500, **tuned
+        ),
+        _BASELINE: CalibratedClassifierCV(**calibrated),
+    }
+    if data.y_train.max() >= _MOST_LABELS_FOR_ALL:
+        slow = [
+            name
+            for name in methods
+            if name.startswith("Voting features") or "pairs" in name
+        ]
+        methods = {name: model for name, model in methods.items() if name not in slow}
+        log.info(
+            f"Left out, as slow past {_MOST_LABELS_FOR_ALL} labels: {listing(slow)}."
+        )
+    if tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 8):
+        methods["CalibratedClassifierCV, temperature"] = CalibratedClassifierCV(
+            method="temperature", **calibrated
+        )
+    return methods
+
+
+def _folds(data: Holdout, seed: int) -> list[tuple[Indices, Indices]]:
+    """Return the baseline's folds: given a number, it would refuse a rare label."""
+    n_folds = min(5, np.bincount(data.y_train).max())
+    splitter = StratifiedKFold
+    if data.groups is not None:
+        n_folds, splitter = min(n_folds, len(set(data.groups))), StratifiedGroupKFold
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # of a rare label
+        folds = splitter(n_folds, shuffle=True, random_state=seed)
+        return list(folds.split(data.X_train, data.y_train, data.groups))
+
+
 def _warm_up(data: Holdout, arguments: Namespace) -> None:
     """Run each method on a few made-up rows, so that no time includes compilation."""
     y = np.arange(40) % min(data.y_train.max() + 1, 4)
@@ -132,7 +191,7 @@ def _warm_up(data: Holdout, arguments: Namespace) -> None:
     few = Holdout(X, y, None, X, y)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for model in build_methods(few, arguments.C, arguments.seed).values():
+        for model in _methods(few, arguments.C, arguments.seed).values():
             # A search runs the same code as one fit does.
             single = {"penalty": 1e-3, "Cs": (1, 10), "gammas": (1,)}
             own = single.keys() & model.get_params(deep=False).keys()
@@ -142,10 +201,12 @@ def _warm_up(data: Holdout, arguments: Namespace) -> None:
 
 def _try(name: str, model: BaseEstimator, data: Holdout) -> _Trial | None:
     """Time a method, and put its name on whatever goes wrong."""
+    makes_folds = data.groups is not None and has_fit_parameter(model, "groups")
+    groups = {"groups": data.groups} if makes_folds else {}
     with warnings.catch_warnings(record=True) as caught:
         try:
             started = time.perf_counter()
-            fit_method(model, data)
+            model.fit(data.X_train, data.y_train, **groups)
             fitted = time.perf_counter()
             probability = model.predict_proba(data.X_test)
             trial = _Trial(
@@ -159,10 +220,10 @@ def _try(name: str, model: BaseEstimator, data: Holdout) -> _Trial | None:
     return trial
 
 
-def _scores(trial: _Trial, y: NDArray[np.intp]) -> dict[str, float]:
+def _scores(trial: _Trial, y: Indices) -> dict[str, float]:
     probability = trial.probability
     truth = y[:, None] == np.arange(probability.shape[1])
-    of_truth = np.maximum(probability[truth], _SMALLEST_PROBABILITY)
+    of_truth = np.maximum(probability[truth], 1e-15)
     return {
         "log_loss": np.log(1 / of_truth).mean(),
         "brier_score": np.square(probability - truth).sum(axis=1).mean(),
@@ -183,14 +244,15 @@ def _certify(trials: dict[str, _Trial], data: Holdout) -> tuple[bool, str]:
             continue
         statuses.append(result["status"].values)
         # The least certain rows are those where a solver has most to get wrong.
-        rows = result["probability"].values.max(axis=1).argsort()[:_N_VERIFIED]
+        rows = result["probability"].values.max(axis=1).argsort()[:5]
         predictions = model.predict_binary(data.X_test[rows])
         problem = CouplingProblem(predictions, model.code_, rule=model.rule_)
         checks.append(problem.verify(result.isel(sample=rows)))
     if not checks:
         return False, "No method that couples was fitted, so nothing was certified."
     certified = np.concatenate(statuses) == Status.OPTIMAL
-    check = pd.concat([own[_CHECKED].to_dataframe() for own in checks])
+    shown = ["difference", "verified", "reference_converged"]
+    check = pd.concat([own[shown].to_dataframe() for own in checks])
     solved = check["reference_converged"].to_numpy()
     n_wrong = (~check["verified"][solved]).sum()
     verdict = (
@@ -217,10 +279,7 @@ def _layout(table: pd.DataFrame) -> str:
 
 
 def _write(table: pd.DataFrame, path: str) -> None:
-    columns = [
-        Column(str(name), values.to_numpy())
-        for name, values in table.reset_index().items()
-    ]
+    columns = table.reset_index().items()
     dataset = table.to_xarray().assign_attrs(format_version=FORMAT_VERSION)
     write_result(path, columns, dataset.assign_coords(name=list(table.index)), False)
 

@@ -1,39 +1,38 @@
 """``couplingopt couple``: class probabilities from a file of predictions."""
 
 import os
-import re
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from .._base.messages import option
 from .._base.status import Status
 from .._codes.code import FIXED_KINDS, Code
 from .._coupling.comparisons import couple_comparisons
-from .._coupling.labelled import PAIR_COORDS, read_input
+from .._coupling.labelled import read_input
 from .._coupling.problem import CouplingProblem
 from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence
 from .._engine.named_rules import RULES
-from .._io.classifier_columns import names_pairs
-from .._io.form import Row
+from .._io.cells import Row
+from .._io.codes import code_of_columns, lacks_names, load_code
+from .._io.comparisons import is_long, names_comparisons, read_long
 from .._io.formats import open_table
-from .._io.identifiers import are_default_names
-from .._io.messages import counted, listing, log, progress, quote
-from .._io.predictions import predictions_in, read_predictions
-from .._io.source import source_name
+from .._io.messages import counted, listing, log, progress, quote, second_file
+from .._io.predictions import names_pairs, predictions_in, read_predictions
+from .._io.source import FileOptions, source_name
+from .._io.table import Table
 from ..exceptions import ConvergenceWarning
-from .codes import label_order, load_code
-from .comparisons import LongTable, is_long, long_columns, names_comparisons, read_long
-from .files import check_files, second_file, stated_form
-from .output import Column, write_result
+from .arguments import keywords
+from .output import check_files, write_result
 
 # Rows are solved in parts, to report progress; an answer does not depend on its part.
 _MOST_PARTS = 50
 _PART_CELLS = 200_000
 _VERIFIED_AT_ONCE = 50
-_NUMBERED_SIDES = re.compile(r"[\d+]+/([\d+]+|rest)")
 
 _Problems = Callable[[slice | np.ndarray], CouplingProblem]
 
@@ -43,13 +42,12 @@ def run(arguments: Namespace) -> int:
     check_files(arguments)
     rule = _rule(arguments)
     given = _code_from_file(arguments)
-    form = stated_form(arguments)
-    read: LongTable | xr.DataArray
-    with open_table(arguments.file, form, _is_header) as table:
-        if is_long(table, arguments):
-            read = read_long(table, arguments)
+    options = FileOptions(**keywords(FileOptions, arguments))
+    with open_table(arguments.file, options, _is_header) as table:
+        if long := _is_long(table, arguments):
+            rows, by = read_long(table, **keywords(read_long, arguments))
         else:
-            read = predictions_in(
+            predictions = predictions_in(
                 table,
                 index=arguments.index,
                 drop=arguments.drop,
@@ -59,27 +57,48 @@ def run(arguments: Namespace) -> int:
                 may_be_square=arguments.code not in ("ovr", "exhaustive"),
                 average=arguments.average,
             )
-    if isinstance(read, LongTable):
-        return _couple_long(read, rule, arguments)
-    return _couple_wide(read, given, rule, arguments)
+    if long:
+        return _couple_long(rows, by, rule, arguments)
+    return _couple_wide(predictions, given, rule, arguments)
 
 
 def _is_header(row: Row) -> bool:
     return names_pairs(row) or names_comparisons(row)
 
 
+def _is_long(table: Table, arguments: Namespace) -> bool:
+    """Say whether the flags, or else the columns, show a row for each comparison."""
+    named = arguments.side_a or arguments.side_b or arguments.probability
+    if not (named or arguments.by or (arguments.code is None and is_long(table))):
+        return False
+    for flag in ("code", "code_rows", "labels", "index", "average"):
+        if getattr(arguments, flag):
+            raise ValueError(
+                f"{option(flag)} does not go with a row for each comparison."
+            )
+    if arguments.verify:
+        raise ValueError(
+            "--verify needs a column for each classifier. To check a long table, "
+            "compare the result with that of --solver cvxpy."
+        )
+    return True
+
+
 def _couple_long(
-    table: LongTable, rule: str | AlphaDivergence, arguments: Namespace
+    rows: pd.DataFrame,
+    by: dict[str, str],
+    rule: str | AlphaDivergence,
+    arguments: Namespace,
 ) -> int:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # reported once, in full
         result = couple_comparisons(
-            table.rows,
+            rows,
             a="a",
             b="b",
             probability="probability",
-            by=list(table.by) or None,
-            weight="weight" if "weight" in table.rows else None,
+            by=list(by) or None,
+            weight="weight" if "weight" in rows else None,
             rule=rule,
             logits=arguments.logits,
             solver=arguments.solver,
@@ -87,15 +106,20 @@ def _couple_long(
             max_iter=arguments.max_iter,
             n_jobs=arguments.jobs,
         )
-    titles = {name: title for name, title in table.by.items() if name in result.coords}
+    titles = {name: title for name, title in by.items() if name in result.coords}
     if not set(titles.values()) & {*result.variables, *result.dims}:
         result = result.rename(titles)
-    _report(result, "sample", f"from {counted(len(table.rows), 'comparison')}")
-    columns, query = long_columns(result, table)
+    _report(result, "sample", f"from {counted(len(rows), 'comparison')}")
+
+    # A row for each label of each query, best first.
+    is_label = np.arange(result.sizes["slot"]) < result["n_labels"].values[:, None]
+    query, slot = np.nonzero(is_label)
+    firsts = rows[list(by)].drop_duplicates()
+    columns = [(by[name], firsts[name].to_numpy(object)[query]) for name in by]
+    for name in ("label", "probability", "log_probability"):
+        columns.append((name, result[name].values[query, slot]))
     if arguments.diagnostics:
-        columns += [
-            Column(name, values[query]) for name, values in _diagnostics(result)
-        ]
+        columns += [(name, values[query]) for name, values in _diagnostics(result)]
     write_result(arguments.output, columns, result, not arguments.quiet)
     return int((result["status"] == Status.MAX_ITER).any())
 
@@ -108,12 +132,12 @@ def _couple_wide(
 ) -> int:
     weights = _weights(arguments.weights, predictions)
     try:
-        code = given or _code(predictions, arguments.code, arguments.labels)
+        code = given or code_of_columns(predictions, arguments.code, arguments.labels)
         match = read_input(predictions, code).match
     except ValueError as error:
         raise ValueError(f"{source_name(arguments.file)}: {error}") from None
     if not match.by_name or "classifier" not in predictions.coords:
-        say_how = log.info if _lacks_names(predictions) else log.warning
+        say_how = log.info if lacks_names(predictions) else log.warning
         say_how(f"The columns are taken, in order, to be {listing(code.names, 6)}.")
 
     def problem(rows: slice | np.ndarray) -> CouplingProblem:
@@ -127,7 +151,14 @@ def _couple_wide(
     trusted = not (result["status"] == Status.MAX_ITER).any()
     if arguments.verify:
         trusted = _verify(problem, result, arguments) and trusted
-    columns = _columns(result, predictions, arguments.diagnostics)
+
+    labels = map(str, result["label"].values)
+    columns = list(zip(labels, result["probability"].values.T, strict=True))
+    if "sample" in predictions.coords:
+        names = predictions["sample"]
+        columns.insert(0, (names.attrs["long_name"], names.values))
+    if arguments.diagnostics:
+        columns += _diagnostics(result)
     write_result(arguments.output, columns, result, not arguments.quiet)
     return 0 if trusted else 1
 
@@ -166,51 +197,6 @@ def _code_from_file(arguments: Namespace) -> Code | None:
         )
     with second_file():
         return load_code(arguments.code, arguments.code_rows, arguments.labels)
-
-
-def _lacks_names(predictions: xr.DataArray) -> bool:
-    named = "classifier" in predictions.coords
-    return not named or are_default_names(predictions["classifier"].values.tolist())
-
-
-def _code(
-    predictions: xr.DataArray, kind: str | None, labels: list[str] | None
-) -> Code:
-    """Return the code that the flags and the column names describe."""
-    names = [str(name) for name in predictions["classifier"].values]
-    spelt_out = all("/" in name for name in names)
-    numbered = all(map(_NUMBERED_SIDES.fullmatch, names))
-    # The reader records the pairs where a label has a / or a +, or is "rest".
-    recorded = PAIR_COORDS[0] in predictions.coords
-    plain = all(name.count("/") == 1 and "+" not in name for name in names)
-    if kind is None and spelt_out and (plain or not recorded):
-        code = Code.from_names(names, None if numbered else labels)
-    elif kind is not None or spelt_out or _lacks_names(predictions):
-        code = read_input(predictions, kind or "ovo").code
-    else:
-        raise ValueError(
-            f"the columns {listing(names, 4)} do not name pairs, as 'a/b' does. Pass "
-            "--code ovr if each is a label against the rest, or --code ovo if they "
-            "are the pairs (1,2), (1,3), ..., (2,3), ... in that order."
-        )
-    if kind is None and not spelt_out:
-        log.warning("The file does not say its code, so --code ovo is assumed.")
-    if labels is None:
-        return code
-
-    own = list(map(str, code.labels))
-    order = label_order(own, labels)
-    if order is not None and not _lacks_names(predictions):
-        return Code(code.matrix[:, order], [own[j] for j in order], code.names)
-    if len(labels) != len(own) or (spelt_out and not numbered):
-        raise ValueError(
-            f"--labels has {listing(labels)}, but the columns describe "
-            f"{counted(len(own), 'label')}: {listing(own)}."
-        )
-    if numbered:  # such labels take their names in the order of their numbers
-        by_number = np.argsort([int(label) for label in own])
-        return Code(code.matrix[:, by_number], labels, code.names)
-    return Code(code.matrix, labels)
 
 
 def _weights(path: str | None, predictions: xr.DataArray) -> xr.DataArray | None:
@@ -309,18 +295,7 @@ def _verify(problem: _Problems, result: xr.Dataset, arguments: Namespace) -> boo
     return bool(verified.all())
 
 
-def _columns(
-    result: xr.Dataset, predictions: xr.DataArray, diagnostics: bool
-) -> list[Column]:
-    labels = [str(label) for label in result["label"].values]
-    columns = list(map(Column, labels, result["probability"].values.T))
-    if "sample" in predictions.coords:
-        names = predictions["sample"]
-        columns.insert(0, Column(names.attrs["long_name"], names.values))
-    return columns + _diagnostics(result) if diagnostics else columns
-
-
-def _diagnostics(result: xr.Dataset) -> list[Column]:
+def _diagnostics(result: xr.Dataset) -> list[tuple[str, np.ndarray]]:
     words = np.array([kind.name for kind in Status], dtype=object)
-    columns = [Column(name, result[name].values) for name in ("loss", "gap", "n_iter")]
-    return [*columns, Column("status", words[result["status"].values])]
+    columns = [(name, result[name].values) for name in ("loss", "gap", "n_iter")]
+    return [*columns, ("status", words[result["status"].values])]

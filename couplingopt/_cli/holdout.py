@@ -12,28 +12,27 @@ from sklearn.model_selection import GroupShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from .._base.arrays import Floats, Indices
+from .._io.datasets import LabelledData
 from .._io.messages import counted, listing, log
-from .datasets import Dataset
 
-MAX_LABELS = 200
-MAX_VALUES = 200 * 10**6
+_MAX_LABELS = 200
+_MAX_VALUES = 200 * 10**6
 # Two to train on, so that one can be left out of a fold, and one to hold out.
 _LEAST_ROWS = 3
-
-Rows = NDArray[np.intp]
 
 
 class Holdout(NamedTuple):
     """Standardised features, and labels numbered from 0."""
 
-    X_train: NDArray[np.float64]
-    y_train: Rows
-    groups: Rows | None
-    X_test: NDArray[np.float64]
-    y_test: Rows
+    X_train: Floats
+    y_train: Indices
+    groups: Indices | None
+    X_test: Floats
+    y_test: Indices
 
 
-def hold_out(data: Dataset, test_size: float, max_rows: int, seed: int) -> Holdout:
+def hold_out(data: LabelledData, test_size: float, max_rows: int, seed: int) -> Holdout:
     """Split a sample of the rows, and prepare the features from the training part."""
     classes = _usable_classes(data.labels)
     n_rows = sum(map(len, classes))
@@ -76,16 +75,16 @@ def hold_out(data: Dataset, test_size: float, max_rows: int, seed: int) -> Holdo
     return Holdout(X_train, y[~test], members, X_test, y[test])
 
 
-def _usable_classes(labels: NDArray[np.object_]) -> list[Rows]:
+def _usable_classes(labels: NDArray[np.object_]) -> list[Indices]:
     """Return the rows of each label that has enough, in order of appearance."""
     rows_of = pd.Series(labels).groupby(labels, sort=False).indices
     rare = [label for label, rows in rows_of.items() if len(rows) < _LEAST_ROWS]
     classes = [rows for rows in rows_of.values() if len(rows) >= _LEAST_ROWS]
-    if len(classes) > MAX_LABELS or 2 * sum(map(len, classes)) < len(labels):
+    if len(classes) > _MAX_LABELS or 2 * sum(map(len, classes)) < len(labels):
         raise ValueError(
             f"the {counted(len(labels), 'row')} have {counted(len(rows_of), 'label')}, "
             f"such as {listing(rows_of, 3)}. --label must name a column of at most "
-            f"{MAX_LABELS} classes, with {_LEAST_ROWS} rows or more each."
+            f"{_MAX_LABELS} classes, with {_LEAST_ROWS} rows or more each."
         )
     if len(classes) < 2:
         raise ValueError(
@@ -100,8 +99,8 @@ def _usable_classes(labels: NDArray[np.object_]) -> list[Rows]:
 
 
 def _held_out_groups(
-    classes: list[Rows], groups: Rows, test_size: float, seed: int
-) -> Rows:
+    classes: list[Indices], groups: Indices, test_size: float, seed: int
+) -> Indices:
     """Return the rows of some groups, such that the others still teach every label."""
     rows = np.concatenate(classes)
     if len(np.unique(groups[rows])) > 2:
@@ -117,14 +116,14 @@ def _held_out_groups(
 
 
 def _check_size(n_values: int) -> None:
-    if n_values > MAX_VALUES:
+    if n_values > _MAX_VALUES:
         raise ValueError(
-            f"the features have {n_values:,} values, over the limit of {MAX_VALUES:,}. "
-            "Lower --max-rows."
+            f"the features have {n_values:,} values, over the limit of "
+            f"{_MAX_VALUES:,}. Lower --max-rows."
         )
 
 
-def _dense(features: pd.DataFrame | csr_matrix, rows: Rows) -> NDArray[np.float64]:
+def _dense(features: pd.DataFrame | csr_matrix, rows: Indices) -> Floats:
     """Return the rows as numbers: text one-hot, and no sparse column that is all 0."""
     if not isinstance(features, pd.DataFrame):
         features = features[rows]

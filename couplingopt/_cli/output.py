@@ -1,4 +1,4 @@
-"""Writing results, so that a failure never damages a file that exists."""
+"""Writing results and plots, so that a failure never damages a file that exists."""
 
 import csv
 import gzip
@@ -7,30 +7,62 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from argparse import Namespace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from .._io.cells import FORMULA_STARTS
-from .._io.form import SHEET_ROWS
 from .._io.messages import progress
+from .._io.table import SHEET_ROWS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_UNWRITTEN = ".xls .ods .json .parquet .mat .rds .npy .h5 .zarr .zip .bz2 .xz".split()  # noqa: SIM905
 
 _BLOCK_CELLS = 50_000
 _SHEET_COLUMNS = 16_384
 
-
-class Column(NamedTuple):
-    """A column of results."""
-
-    name: str
-    values: np.ndarray
+# Each column's name and values. Two may have one name.
+_NamedArrays = list[tuple[Hashable, np.ndarray]]
 
 
-def check_destination(path: str, sources: Sequence[str | None]) -> None:
+def check_files(arguments: Namespace) -> None:
+    """Refuse, before any work, files that could not be read or written."""
+    printed = arguments.output in (None, "-") or arguments.command == "compare"
+    if printed and sys.stdout is None:
+        raise ValueError("standard output is closed.")
+    if arguments.file == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        raise ValueError("nothing is piped to standard input. Name a file.")
+    inputs = [getattr(arguments, flag, None) for flag in ("file", "code", "weights")]
+    if arguments.output not in (None, "-"):
+        if Path(arguments.output).suffix.lower() in _UNWRITTEN:
+            raise ValueError(
+                f"{arguments.output}: results are written as .csv, .tsv, .csv.gz, "
+                ".xlsx or .nc."
+            )
+        _check_destination(arguments.output, inputs)
+    if (plot := getattr(arguments, "plot", None)) is not None:
+        import_module("couplingopt.plotting")  # says which extra it needs
+        from matplotlib.backend_bases import FigureCanvasBase
+
+        known = FigureCanvasBase.get_supported_filetypes()
+        if Path(plot).suffix.lower()[1:] not in known:
+            raise ValueError(f"{plot}: name the plot .png, .pdf or .svg.")
+        _check_destination(plot, inputs)
+        paths = (plot, arguments.output or "-")
+        if len({Path(path).expanduser().resolve() for path in paths}) == 1:
+            raise ValueError(f"{plot}: --plot and --output need a file each.")
+
+
+def _check_destination(path: str, sources: Sequence[str | None]) -> None:
     """Refuse, before any work, a file that cannot be written or that is an input."""
     target = Path(path).expanduser()
     if target.is_dir():
@@ -65,7 +97,7 @@ def standard_output() -> Iterator[IO[str]]:
 
 
 @contextmanager
-def replacing(path: str) -> Iterator[Path]:
+def _replacing(path: str) -> Iterator[Path]:
     """Yield a path to write, which takes the place of ``path`` once it is complete."""
     target = Path(path).expanduser()
     draft = None
@@ -88,16 +120,31 @@ def replacing(path: str) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def plot_file(path: str, size: tuple[float, float]) -> Iterator["Axes"]:
+    """Yield axes, and save what is drawn on them without opening a window."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(size, dpi=150, layout="constrained")
+    yield figure.subplots()
+    with _replacing(path) as draft:
+        figure.savefig(draft, format=Path(path).suffix.lower()[1:])
+
+
 def write_result(
-    path: str | None, columns: Sequence[Column], dataset: xr.Dataset, shown: bool
+    path: str | None,
+    named: Iterable[tuple[Hashable, ArrayLike]],
+    dataset: xr.Dataset,
+    shown: bool,
 ) -> None:
     """Write the columns, or to a .nc file the dataset, as the file's name asks."""
+    columns = [(name, np.asarray(values)) for name, values in named]
     if path is None or path in ("-", "/dev/stdout"):
         with standard_output() as out:
             _write_text(out, columns, ",", shown and not out.isatty())
         return
     name = path.lower()
-    with replacing(path) as draft:
+    with _replacing(path) as draft:
         if name.endswith(".nc"):
             _write_netcdf(draft, dataset)
         elif name.endswith(".xlsx"):
@@ -109,7 +156,7 @@ def write_result(
                 _write_text(file, columns, delimiter, shown)
 
 
-def as_text_cell(text: object) -> str:
+def _as_text_cell(text: object) -> str:
     """Mark a text that a spreadsheet would run as a formula. -1 stays a number."""
     text = str(text)
     is_signed_number = text[1:].replace(".", "", 1).isdecimal() and text[0] in "+-"
@@ -118,10 +165,10 @@ def as_text_cell(text: object) -> str:
 
 
 def _blocks(
-    columns: Sequence[Column], as_text: Callable[[object], object], shown: bool
+    columns: _NamedArrays, as_text: Callable[[object], object], shown: bool
 ) -> Iterator[Iterator[tuple[object, ...]]]:
     """Yield the rows a block at a time, with None for NaN."""
-    n_rows, step = len(columns[0].values), max(_BLOCK_CELLS // len(columns), 1)
+    n_rows, step = len(columns[0][1]), max(_BLOCK_CELLS // len(columns), 1)
     with progress("Writing", shown) as report:
         for start in range(0, n_rows, step):
             cells = []
@@ -136,11 +183,11 @@ def _blocks(
 
 
 def _write_text(
-    file: IO[str], columns: Sequence[Column], delimiter: str, shown: bool
+    file: IO[str], columns: _NamedArrays, delimiter: str, shown: bool
 ) -> None:
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(as_text_cell(name) for name, _ in columns)
-    for rows in _blocks(columns, as_text_cell, shown):
+    writer.writerow(_as_text_cell(name) for name, _ in columns)
+    for rows in _blocks(columns, _as_text_cell, shown):
         writer.writerows(rows)
     file.flush()
 
@@ -154,11 +201,11 @@ def _write_netcdf(path: Path, dataset: xr.Dataset) -> None:
     path.write_bytes(dataset.to_netcdf(engine="scipy"))
 
 
-def _write_workbook(path: Path, columns: Sequence[Column], shown: bool) -> None:
+def _write_workbook(path: Path, columns: _NamedArrays, shown: bool) -> None:
     import openpyxl
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
-    if len(columns[0].values) >= SHEET_ROWS or len(columns) > _SHEET_COLUMNS:
+    if len(columns[0][1]) >= SHEET_ROWS or len(columns) > _SHEET_COLUMNS:
         raise ValueError(
             f"A sheet holds at most {SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} "
             "columns. Write .csv or .nc."

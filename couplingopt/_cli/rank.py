@@ -8,23 +8,20 @@ import pandas as pd
 from .._games.model import BradleyTerry
 from .._games.results import BradleyTerryResults
 from .._io.cells import clean
-from .._io.fixtures import GameOptions
-from .._io.games import load_games
-from .._io.messages import counted, listing, log, quote
-from .._io.roles import ROLES
+from .._io.games import read_games
+from .._io.messages import counted, listing, log, quote, show_notes
 from .._io.source import source_name
-from .console import show_notes
-from .files import check_files, plot_file, stated_form
-from .output import Column, standard_output, write_result
+from .arguments import keywords
+from .output import check_files, plot_file, standard_output, write_result
 
 _MOST_PLOTTED = 50
-_RANKS = ["best_rank", "worst_rank"]
 
 
 def run(arguments: Namespace) -> int:
     """Rate the players of a file. The status is 1 if the fit did not converge."""
     check_files(arguments)
-    games = load_games(arguments.file, stated_form(arguments), _options(arguments))
+    stated = keywords(read_games, arguments) | {"outcomes": dict(arguments.outcomes)}
+    games = read_games(arguments.file, **stated)
     try:
         results = _fit(games, arguments)
     except ValueError as error:
@@ -34,7 +31,8 @@ def run(arguments: Namespace) -> int:
     board = None
     if arguments.scale or arguments.ranks:
         board = results.leaderboard(scale, alpha)
-        board = board if arguments.ranks else board.drop(columns=_RANKS)
+        if not arguments.ranks:
+            board = board.drop(columns=["best_rank", "worst_rank"])
     if arguments.output is None:
         report = str(results.summary(alpha))
         if board is not None:
@@ -52,19 +50,6 @@ def run(arguments: Namespace) -> int:
             shown = {"ranks": arguments.ranks, "max_players": _MOST_PLOTTED}
             plot_strengths(results, scale=scale, alpha=alpha, ax=ax, **shown)
     return 0 if results.converged else 1
-
-
-def _options(arguments: Namespace) -> GameOptions:
-    stated, separator = vars(arguments), arguments.team_separator
-    return GameOptions(
-        columns={role: stated[role] for role in ROLES if stated[role] is not None},
-        outcomes=dict(arguments.outcomes),
-        covariates=arguments.covariates,
-        cluster=arguments.cluster,
-        team_separator=None if separator.lower() == "none" else separator,
-        exact_names=arguments.exact_names,
-        skip_self_play=arguments.skip_self_play,
-    )
 
 
 def _fit(games: pd.DataFrame, arguments: Namespace) -> BradleyTerryResults:
@@ -130,8 +115,7 @@ def _write(
     table = table.join(added).sort_values(
         "log_strength", ascending=False, kind="stable"
     )
-    columns = [Column("player", table.index.to_numpy(object))]
-    columns += [Column(name, values.to_numpy()) for name, values in table.items()]
+    columns = table.reset_index(names="player").items()
     write_result(arguments.output, columns, dataset, not arguments.quiet)
 
     others = [("home advantage", results.home_advantage, results.home_advantage_se)]

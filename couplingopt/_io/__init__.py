@@ -1,7 +1,8 @@
 """Files as people save them.
 
-``source`` opens a file and ``formats`` picks its reader. Text and workbooks go through
-``layout`` (where the table starts) and ``grid`` (which rows are data); formats that
-name their own columns go through ``records``. Both give a ``Table``, whose columns
-``predictions`` and ``games`` give a meaning.
+``source`` opens and decodes a file, and ``formats`` picks its reader. Text and
+workbooks go through ``grid``, which finds the table among their rows; formats that name
+their own columns go through ``records``. Both give a ``Table``. Then there is a module
+for each kind of table: ``predictions``, ``comparisons``, ``codes``, ``games`` (with
+``roles`` and ``sides``) and ``datasets``.
 """

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from .cells import MISSING, Quoted, clean, decoded, is_number
-from .form import MAX_LINE, WHITESPACE, Form, HeaderTest, Row
-from .source import File
+from .cells import MISSING, Quoted, Row, clean, from_utf8, is_number
+from .source import MAX_LINE, WHITESPACE, File
+from .table import HeaderTest
 
 _SAMPLE_LINES = 100
 _EXCEL_HINT = re.compile(
@@ -29,9 +29,9 @@ _WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
 class Delimited:
     """A text's rows, in chunks that Arrow may parse or that may be split in Python."""
 
-    def __init__(self, file: File, form: Form, is_header: HeaderTest) -> None:
+    def __init__(self, file: File, is_header: HeaderTest) -> None:
         file.chunk_size = 2**14  # the first chunks are split in Python
-        self._chunks = file.chunks(form.encoding)
+        self._chunks = file.chunks()
         start, sample = bytearray(), list[str]()
         for chunk in self._chunks:
             start += chunk
@@ -39,10 +39,10 @@ class Delimited:
             if len(sample) >= _SAMPLE_LINES or len(start) > MAX_LINE:
                 break
         del sample[_SAMPLE_LINES:]
-        delimiter = form.delimiter
+        delimiter = file.options.delimiter
         if hint := _EXCEL_HINT.match(start):
-            delimiter, start = delimiter or decoded(hint[1]), start[hint.end() :]
-        if not delimiter and _is_one_column_of_decimals(sample, form.decimal):
+            delimiter, start = delimiter or from_utf8(hint[1]), start[hint.end() :]
+        if not delimiter and _is_one_column_of_decimals(sample, file.options.decimal):
             delimiter = ";"
         self.delimiter = delimiter or _delimiter(sample, is_header)
         self.chunks = chain([bytes(start)], self._chunks)
@@ -115,7 +115,7 @@ class Delimited:
 
     def last_row(self, chunk: bytes) -> Row:
         """Return the cells of a chunk's last line, or none if a quotation is open."""
-        line = decoded(chunk[chunk.rfind(b"\n", 0, -1) + 1 :])
+        line = from_utf8(chunk[chunk.rfind(b"\n", 0, -1) + 1 :])
         if self.delimiter == WHITESPACE:
             return _words(line)
         return _split(line, self.delimiter, strict=True)
@@ -130,7 +130,7 @@ class Delimited:
 
 
 def _lines(chunk: bytes) -> Iterator[str]:
-    return io.StringIO(decoded(chunk), newline="")
+    return io.StringIO(from_utf8(chunk), newline="")
 
 
 def _reader(

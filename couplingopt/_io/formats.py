@@ -6,11 +6,10 @@ from contextlib import contextmanager
 
 from .._base.messages import option
 from .delimited import Delimited
-from .form import Form, HeaderTest, Source
 from .grid import Grid
 from .records import read_json, read_parquet, read_pgn
-from .source import File, open_file
-from .table import Table
+from .source import File, FileOptions, Source, open_file
+from .table import HeaderTest, Table
 
 # Each signature goes on until no table's header could begin so.
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x0e-\x19]")
@@ -34,49 +33,51 @@ _LIBSVM_LINE = re.compile(r"[-+.,\deE]+(\s+qid:\d+)?(\s+\d+:[-+.\w]+)*+\s*")
 
 
 @contextmanager
-def open_table(source: Source, form: Form, is_header: HeaderTest) -> Iterator[Table]:
+def open_table(
+    source: Source, options: FileOptions, is_header: HeaderTest
+) -> Iterator[Table]:
     """Open the table in a file. A ``ValueError`` within gets the file's name.
 
     ``is_header`` recognises the header that the caller hopes for. It helps to pick the
     sheet, the delimiter and the row, and a table without such a header is still found.
     """
-    with open_file(source) as file:
-        yield find_table(file, format_of(file, form), form, is_header)
+    with open_file(source, options) as file:
+        yield find_table(file, format_of(file), is_header)
 
 
-def format_of(file: File, form: Form) -> str:
+def format_of(file: File) -> str:
     """Return "xlsx", "Parquet", "JSON", "PGN", "ARFF", "LIBSVM" or "delimited"."""
     if file.is_workbook:
         return "xlsx"
-    if form.sheet is not None:
+    if file.options.sheet is not None:
         raise ValueError(f"this is no .xlsx workbook, so leave out {option('sheet')}.")
     if _PARQUET.match(file.sample):
         return "Parquet"
     for signature, kind in _UNREAD.items():
         if re.match(signature, file.sample):
             raise ValueError(f"this is {kind}. Save the table as CSV or .xlsx.")
-    start = file.start(form.encoding)
+    start = file.start()
     for name, pattern in (("JSON", _JSON), ("PGN", _PGN), ("ARFF", _ARFF)):
         if pattern.match(start):
             return name
-    return "LIBSVM" if form.delimiter is None and _is_libsvm(start) else "delimited"
+    is_sparse = file.options.delimiter is None and _is_libsvm(start)
+    return "LIBSVM" if is_sparse else "delimited"
 
 
-def find_table(file: File, kind: str, form: Form, is_header: HeaderTest) -> Table:
+def find_table(file: File, kind: str, is_header: HeaderTest) -> Table:
     """Return the table in a file whose format is ``kind``."""
     if kind == "xlsx":
         from .workbook import read_workbook
 
-        rows = read_workbook(file, form.sheet, is_header)
-        return Grid(file, rows).table(form, is_header)
+        return Grid(file, read_workbook(file, is_header)).table(is_header)
     if kind == "delimited":
-        return Grid(file, Delimited(file, form, is_header)).table(form, is_header)
+        return Grid(file, Delimited(file, is_header)).table(is_header)
     readers = {"Parquet": read_parquet, "JSON": read_json, "PGN": read_pgn}
     if kind not in readers:
         raise ValueError(
             f"this is a data set in {kind} format, for `couplingopt compare` to read."
         )
-    return readers[kind](file, form)
+    return readers[kind](file)
 
 
 def _is_libsvm(start: str) -> bool:

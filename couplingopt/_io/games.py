@@ -1,18 +1,38 @@
-"""Files of games between players or teams."""
+"""Files of games: a row for each game or fixture, or a square table of wins."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from .crosstable import find_crosstable, read_crosstable
-from .fixtures import Fixtures, GameOptions
-from .form import Form, Source
+from .._base.arrays import Floats, Mask
+from .._base.messages import option
+from .cells import TextColumn, is_missing, name_key, readings, why_no_number
 from .formats import open_table
-from .messages import counted, log, quote
-from .roles import ROLES, SIDES, is_games_header
-from .sides import Sides
+from .identifiers import are_default_names
+from .messages import counted, listing, log, quote
+from .roles import (
+    ROLES,
+    SCORES,
+    SIDES,
+    WINS,
+    Roles,
+    find_roles,
+    is_games_header,
+    usual_roles,
+    warn_of_unread,
+)
+from .sides import SideColumns, SideSigns, home_sides, winners
+from .source import FileOptions, Source
+from .table import Table
+
+_YES_NO = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "1": 1.0, "0": 0.0}
+
+
+_MARGIN = re.compile(r"(grand)?totals?|sum|all")
+_CROSSED_OUT = re.compile(r"[xX×*\\/■-]+")
 
 
 def read_games(
@@ -103,60 +123,50 @@ def read_games(
     0          wren   rook     1.0     0.0
     1  (rook, lark)   wren     1.0     0.0
     """
-    form = Form(sheet, encoding, delimiter, decimal, header, missing, progress)
-    named = (side_a, side_b, wins_a, wins_b, winner, loser)
-    stated = zip(ROLES, (*named, score_a, score_b, score, draws, home), strict=True)
-    options = GameOptions(
-        {role: str(name) for role, name in stated if name is not None},
-        outcomes or {},
-        [covariates] if isinstance(covariates, str) else list(map(str, covariates)),
-        None if cluster is None else str(cluster),
-        team_separator,
-        exact_names,
-        skip_self_play,
+    options = FileOptions(
+        sheet, encoding, delimiter, decimal, header, missing, progress
     )
-    return load_games(path, form, options)
+    names = (side_a, side_b, wins_a, wins_b, winner, loser)
+    stated = zip(ROLES, (*names, score_a, score_b, score, draws, home), strict=True)
+    named = {role: str(name) for role, name in stated if name is not None}
+    kept = [covariates] if isinstance(covariates, str) else list(map(str, covariates))
+    cluster = None if cluster is None else str(cluster)
 
-
-def load_games(source: Source, form: Form, options: GameOptions) -> pd.DataFrame:
-    """Read games, given what the user has stated about them."""
-    is_header = partial(is_games_header, named=options.columns)
-    with open_table(source, form, is_header) as table:
-        if not options.columns and (square := find_crosstable(table)):
-            if options.covariates or options.cluster or options.outcomes:
+    with open_table(path, options, partial(is_games_header, named=named)) as table:
+        if not named and (square := _find_crosstable(table)):
+            if kept or cluster or outcomes:
                 raise ValueError("a square table has only wins, and no other columns.")
-            pair, counts = read_crosstable(table, square)
-            sides = Sides(pair, [], options.team_separator)
-            return _frame(sides, counts, pair[0].where, form, options)
-        rows = Fixtures(table, options)
-        columns = rows.results(form.missing) | rows.home()
-        unused = np.isnan(columns["wins_a"])
-        for name, values in rows.kept(unused, form.missing).items():
+            pair, counts = _read_crosstable(table, *square)
+            sides = SideColumns(pair, [], team_separator)
+            sides.check_names(table.missing, exact_names)
+            return _frame(sides, counts, pair[0].where, skip_self_play)
+        rows = _GameRows(table, named, kept, cluster, team_separator)
+        columns = rows.results(outcomes or {}) | rows.home()
+        for name, values in rows.kept(np.isnan(columns["wins_a"])).items():
             if name in (*SIDES, *columns):
                 raise ValueError(
                     f"{quote(name)} names a column of the games already. Give the "
                     "column's position instead."
                 )
             columns[name] = values
-        games = _frame(rows.sides, columns, table.where, form, options)
+        rows.sides.check_names(table.missing, exact_names)
+        games = _frame(rows.sides, columns, table.where, skip_self_play)
         rows.report()
         return games
 
 
 def _frame(
-    sides: Sides,
+    sides: SideColumns,
     columns: Mapping[str, np.ndarray],
     where: Callable[[int], str],
-    form: Form,
-    options: GameOptions,
+    skip_self_play: bool,
 ) -> pd.DataFrame:
     """Return the arguments of ``BradleyTerry``, without the rows that hold no game."""
-    sides.check_names(form.missing, options.exact_names)
     unplayed = np.isnan(columns["wins_a"])
     # R's table() lists each player against themself, with no games.
     played = (columns["wins_a"] > 0) | (columns["wins_b"] > 0)
     played |= columns.get("draws", 0) > 0
-    alone = sides.self_play(~played | options.skip_self_play)
+    alone = sides.self_play(~played | skip_self_play)
     if (unplayed | alone).all():
         raise ValueError("no game between two sides has a result.")
     for skipped, note in (
@@ -170,3 +180,296 @@ def _frame(
     if (left_out := unplayed | alone).any():
         return games[~left_out].reset_index(drop=True)
     return games
+
+
+class _GameRows:
+    """The cells of a file with a row for each game or fixture."""
+
+    def __init__(
+        self,
+        table: Table,
+        stated: Mapping[str, str],
+        covariates: Sequence[str],
+        cluster: str | None,
+        team_separator: str | None,
+    ) -> None:
+        self._table = table
+        self._terms = {name: _terms(table, name) for name in covariates}
+        self._cluster = {cluster: table.find(cluster)} if cluster else {}
+        terms = [column for own in self._terms.values() for column in own]
+        self._roles = roles = find_roles(table, stated, terms)
+        self._pair = ("winner", "loser") if "loser" in roles else SIDES
+        self._titles = [name_key(table.names[roles[role]]) for role in self._pair]
+        roles |= self._neutral_ground()
+
+        measures = (*WINS, *SCORES, "count", "draws", "neutral")
+        numeric = {roles[role] for role in measures if role in roles} | {*terms}
+        named = {column for role, column in roles.items() if role not in measures}
+        if both := numeric & {*named, *self._cluster.values()}:
+            raise ValueError(f"column {quote(table.title(min(both)))} has two roles.")
+        self._used = numeric | named | {*self._cluster.values()}
+        worded = {j for j in numeric if _holds_yes_and_no(table.head[j])}
+        numbers = sorted(numeric - worded)
+        texts = sorted(self._used - {*numbers})
+        read = table.read(numbers, texts, counts=True)
+        if not len(read):
+            raise ValueError("there are no games below the header.")
+        self._n_rows = len(read)
+        self._numbers = dict(zip(numbers, read.T, strict=True))
+        self._texts = {column: table.texts(column) for column in texts}
+        self.sides = SideColumns(
+            [self._texts[roles[role]] for role in self._pair],
+            [self._texts[column] for column in named],
+            team_separator,
+        )
+
+    def _neutral_ground(self) -> Roles:
+        """Find a column that says when the side named as home was not at home."""
+        keys = list(map(name_key, self._table.names))
+        if "neutral" not in keys or not self._home_sign():
+            return {}
+        column = keys.index("neutral")
+        is_flag = _holds_yes_and_no(self._table.head[column], or_digits=True)
+        return {"neutral": column} if is_flag else {}
+
+    def _home_sign(self) -> int:
+        a, b, home = map(self._roles.get, (*self._pair, "home"))
+        return (home == a) - (home == b)
+
+    def _values(self, column: int) -> Floats:
+        if column in self._numbers:
+            return self._numbers[column]
+        texts = self._texts[column]
+        values = texts.map(
+            lambda text: (
+                np.nan if is_missing(text) else _YES_NO.get(text.lower(), np.inf)
+            ),
+            float,
+        )
+        texts.refuse(np.isinf(values), "{} is neither true nor false.")
+        return values
+
+    def _count(self, role: str) -> Floats:
+        values = self._values(self._roles[role])
+        wrong = (values < 0) | np.isinf(values)
+        self._refuse(
+            wrong, role, f"{values[wrong.argmax()]:g} is not a count of games."
+        )
+        return values if role in (*WINS, "count") else np.nan_to_num(values)
+
+    def _refuse(self, wrong: Mask, role: str, cause: str) -> None:
+        self._table.refuse(wrong, self._roles[role], cause)
+
+    def results(self, outcomes: Mapping[object, str]) -> dict[str, np.ndarray]:
+        """Return each row's wins and draws, with NaN wins if it has no result."""
+        roles = self._roles
+        if outcomes and not ("side_a" in roles and {"winner", "score"} & {*roles}):
+            raise ValueError(
+                f"{option('outcomes')} explains a column of results beside two sides. "
+                f"Name that column with {option('winner')}."
+            )
+        if "wins_a" in roles:
+            counts = {r: self._count(r) for r in (*WINS, "draws") if r in roles}
+            unplayed = np.isnan(counts["wins_a"]) & np.isnan(counts["wins_b"])
+            unplayed &= counts.get("draws", 0) == 0
+            for role in WINS:
+                cause = "the count is missing. Write 0 for no wins."
+                self._refuse(np.isnan(counts[role]) & ~unplayed, role, cause)
+            return counts
+
+        signs = self._signs(outcomes)
+        if "draws" in roles:
+            drawn = self._count("draws")
+            wrong = (drawn != 0) & (drawn != 1)
+            cause = f"{drawn[wrong.argmax()]:g} is not 0 or 1, yet the row is one game."
+            self._refuse(wrong, "draws", cause)
+            signs[drawn == 1] = 0
+        sign_of = {"wins_a": 1, "wins_b": -1, "draws": 0}
+        if "draws" not in roles and signs.all():
+            del sign_of["draws"]
+        counts = {name: (signs == own).astype(float) for name, own in sign_of.items()}
+        counts["wins_a"][np.isnan(signs)] = np.nan
+        if "count" not in roles:
+            return counts
+        times = self._count("count")
+        self._refuse(np.isnan(times), "count", "the count is missing.")
+        title = self._table.title(roles["count"])
+        log.info(f"Column {quote(title)} counts each row's games.")
+        return {name: times * values for name, values in counts.items()}
+
+    def _signs(self, outcomes: Mapping[object, str]) -> SideSigns:
+        """Return +1 where side a won a row's game, -1 where b did, and 0 for a draw."""
+        roles = self._roles
+        if "loser" in roles:
+            return np.ones(self._n_rows, np.float32)
+        if "score_a" not in roles:
+            column = self._texts[roles["winner" if "winner" in roles else "score"]]
+            return winners(
+                column, self.sides, self._titles, outcomes, self._table.missing
+            )
+        scores = [self._values(roles[role]) for role in SCORES]
+        for role, own, other in zip(SCORES, scores, scores[::-1], strict=True):
+            self._refuse(np.isinf(own), role, "the score is infinite.")
+            self._refuse(np.isnan(own) > np.isnan(other), role, "the score is missing.")
+        first, second = (quote(self._table.title(roles[role])) for role in SCORES)
+        log.info(f"Each row is one game, won by the higher of {first} and {second}.")
+        return np.sign(scores[0] / 2 - scores[1] / 2).astype(np.float32)
+
+    def home(self) -> dict[str, np.ndarray]:
+        """Return the sign of the side at home, if the file says."""
+        if "home" not in self._roles:
+            return {}
+        if not (sign := self._home_sign()):
+            column = self._texts[self._roles["home"]]
+            return {"home": home_sides(column, self.sides, self._titles)}
+        if "neutral" not in self._roles:
+            return {"home": np.full(self._n_rows, sign)}
+        log.info("Column 'neutral' marks the games in which neither side was at home.")
+        return {"home": np.where(self._count("neutral") > 0, 0, sign)}
+
+    def kept(self, unused: Mask) -> dict[str, np.ndarray]:
+        """Return the covariates and the clusters. Only unused rows may lack them."""
+        kept, missing = {}, self._table.missing
+        for name, terms in self._terms.items():
+            values = list(map(self._values, terms))
+            for column, own in zip(terms, values, strict=True):
+                cause = (
+                    "a covariate needs a finite number. Fill it in, or remove the row."
+                )
+                self._table.refuse(~np.isfinite(own) & ~unused, column, cause)
+            kept[name] = values[0] - values[1] if values[1:] else values[0]
+        for name, column in self._cluster.items():
+            groups = self._texts[column]
+            absent = groups.map(lambda text: text in ("", "NA", *missing), bool)
+            groups.refuse(absent & ~unused, "the cluster is missing. Give the row one.")
+            kept[name] = groups.map(str, object)
+        return kept
+
+    def report(self) -> None:
+        """Say which columns were not read, and what more the file could give."""
+        warn_of_unread(self._table, self._roles, self._used)
+        self._table.report_unused(self._used)
+        for role, title in zip(self._pair, self._titles, strict=True):
+            if "home" not in self._roles and title.startswith("home"):
+                flag = option("home", self._table.title(self._roles[role]))
+                log.info(f"{flag} would also estimate the home advantage.")
+
+
+def _holds_yes_and_no(cells: list[str], or_digits: bool = False) -> bool:
+    words = {cell.lower() for cell in cells if not is_missing(cell)}
+    return words <= set(_YES_NO) and (or_digits or bool(words - {"0", "1"}))
+
+
+def _terms(table: Table, name: str) -> list[int]:
+    """Return a covariate's column, or the two columns of a difference, x - y."""
+    keys = set(map(name_key, table.names))
+    if name_key(name) not in keys:
+        for dash in (i for i, character in enumerate(name) if character == "-"):
+            halves = [name[:dash], name[dash + 1 :]]
+            if all(
+                name_key(half) in keys - {""} or half.strip().isdecimal()
+                for half in halves
+            ):
+                return table.find_all(halves)
+    return [table.find(name)]
+
+
+def _find_crosstable(table: Table) -> tuple[int | None, list[int]] | None:
+    """Return a square table's column of row names, if any, and its columns of wins.
+
+    It is recognised by the same names on both axes, or else by an empty diagonal.
+    """
+    filled = [j for j, name in enumerate(table.names) if name or any(table.head[j])]
+    if len(filled) < 2:
+        return None
+    first, *rest = filled
+    down = [name for name in table.head[first] if not _is_margin(name)]
+    players = [j for j in rest if table.names[j] and not _is_margin(table.names[j])]
+    own, across = set(map(_as_in_r, down)), {_as_in_r(table.names[j]) for j in players}
+    # A table with a slip in a name is taken too, so that the slip can be named.
+    alike = own == across or 2 * len(own & across) > len(own) > 2
+    if alike and len(own) == len(down) > 1:
+        return first, players
+    if len(usual_roles(list(map(name_key, table.names)))) > 2:
+        return None
+    for row_names, columns in ((None, filled), (first, rest)):
+        heads = [table.head[j] for j in columns]
+        names = [table.names[j] for j in columns]
+        numbered = not table.has_header or are_default_names(names)
+        if (row_names is None or numbered) and len(heads) > 2:
+            cells = [head[i] for i, head in enumerate(heads) if len(head) == len(heads)]
+            numeric = all(table.kinds[j] != "text" for j in columns)
+            if numeric and cells and not any(readings(c).get(".") for c in cells):
+                return row_names, columns
+    return None
+
+
+def _is_margin(name: str) -> bool:
+    return _MARGIN.fullmatch(name_key(name)) is not None
+
+
+def _as_in_r(name: str) -> str:
+    """Return a name as it is once R has made a column's name of it."""
+    return re.sub(r"^X(?=\d)", "", re.sub(r"\W", ".", name))
+
+
+def _read_crosstable(
+    table: Table, row_names: int | None, columns: list[int]
+) -> tuple[list[TextColumn], dict[str, np.ndarray]]:
+    """Return the two sides and their wins, for each pair that has met."""
+    read = table.read(
+        columns, [] if row_names is None else [row_names], lenient=True, counts=True
+    )
+    names = [table.title(column) for column in columns]
+    rows = list(range(len(read)))
+    if row_names is not None:
+        down = table.texts(row_names).map(str, object).tolist()
+        rows = [row for row in rows if not _is_margin(down[row])]
+        for key in (str, _as_in_r):
+            place = {key(down[row]): row for row in rows}
+            if len(place) == len(rows) and sorted(place) == sorted(map(key, names)):
+                rows = [place[key(name)] for name in names]
+                break
+        else:
+            if table.has_header and not are_default_names(names):
+                odd = sorted(set(names) ^ {down[row] for row in rows}) or down
+                raise ValueError(
+                    "a square table names each player once down and once across, "
+                    f"unlike {listing(odd)}. Spell them alike, or add what is lacking, "
+                    "with zeros."
+                )
+        names = [down[row] for row in rows]
+    if len(rows) != len(columns):
+        raise ValueError(f"the table has {len(rows)} rows for {len(columns)} columns.")
+
+    wins = read[rows]
+    for j, column in enumerate(columns):
+        for row, text in table.others[column].items():
+            if re.fullmatch(r"\d+ ?[-–:] ?\d+", text):
+                raise ValueError(
+                    f"{table.where(row, column)}: a square table holds numbers of "
+                    "wins. List scores a game to a row, under side_a, side_b, score."
+                )
+            if row in rows and not (row == rows[j] and _CROSSED_OUT.fullmatch(text)):
+                raise ValueError(f"{table.where(row, column)}: {why_no_number(text)}")
+    for wrong, cause in (
+        ((wins < 0) | np.isinf(wins), "this is not a count of games."),
+        (np.isnan(wins) & (wins.T >= 0), "the count is missing. Write 0 for no wins."),
+    ):
+        for i, j in np.argwhere(wrong):
+            raise ValueError(f"{table.where(rows[i], columns[j])}: {cause}")
+    a, b = np.nonzero(np.triu(wins + wins.T > 0))
+    log.info("The file is read as a square table of each row's wins over each column.")
+    pairs = (wins + wins.T)[a, b][a != b]
+    if np.allclose(pairs, 1, atol=0.02) and (wins[a, b][a != b] % 0.5).any():
+        log.warning("The cells look like shares. Each pair counts as just one game.")
+
+    def side(players: np.ndarray) -> TextColumn:
+        used, codes = np.unique(players, return_inverse=True)
+        return TextColumn(
+            codes.astype(np.int32),
+            [names[player] for player in used],
+            lambda pair: table.where(rows[a[pair]], columns[b[pair]]),
+        )
+
+    return [side(a), side(b)], {"wins_a": wins[a, b], "wins_b": wins[b, a]}

@@ -12,9 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .._base.messages import option
-from .cells import is_fraction
-from .columns import cleaned
-from .layout import counts_up
+from .cells import cleaned, counts_up, is_fraction
 from .messages import log, quote
 from .table import Table
 

@@ -1,10 +1,13 @@
-"""Notes and progress for the person who is waiting."""
+"""Notes, warnings and progress for the person who is waiting."""
 
 import logging
+import re
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 from .._base import messages as base_messages
 
@@ -13,7 +16,10 @@ from .._base import messages as base_messages
 log = logging.getLogger("couplingopt")
 
 _QUIET_SECONDS = 0.5
-_SECONDS_BETWEEN_LINES = 5.0
+
+_in_second_file = ContextVar("in_second_file", default=False)
+# The notes that a command has yet to show, once each and in order.
+_held: dict[str, None] = {}
 
 
 def _shortened(text: object) -> str:
@@ -34,6 +40,97 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 def counted(count: int, noun: str) -> str:
     """Return, for example, "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def advice(text: str) -> str:
+    """Return advice to state an option, unless no option could describe this file."""
+    if not _in_second_file.get():
+        return text
+    return (
+        "Flags describe only the main file, so save this one as CSV in UTF-8, with "
+        "plain numbers under a header of names."
+    )
+
+
+@contextmanager
+def second_file() -> Iterator[None]:
+    """Mark the reading of a command's file of weights or of a code, for `advice`."""
+    outside = _in_second_file.set(True)
+    try:
+        yield
+    finally:
+        _in_second_file.reset(outside)
+
+
+# The library's messages name its arguments, which are flags here.
+_FLAGS = [
+    (re.compile(pattern), flag)
+    for pattern, flag in (
+        (r"\blogits=True", "--logits"),
+        (r"\bmass_weighted(=True)?", "--mass-weighted"),
+        (r"\b(solver|rule|reference|pseudocount)=", r"--\1 "),
+        (r"\bcov_type='cluster'", "--cluster"),
+        (r"\bcov_type='HC\d'", "--robust"),
+        (r"\bcov_type='nonrobust'", "the default errors"),
+        (r"\btol=", "--tol "),
+        (r"\bmax_iter\b", "--max-iter"),
+        (r"\baverage=True", "--average"),
+        (r"\bties=['\"](\w+)['\"]", r"--ties \1"),
+        (r"For counts of wins, pass wins / .*", "For counts of wins, use rank."),
+        (r"`home`", "--home"),
+        (r"If a label cannot occur there, rule it out with candidates=\.", ""),
+        (r"`exog`", "--covariates"),
+        (r"Put the classifiers on the last axis, .*", "Check --code, or --drop some."),
+        (r"\bCode\.from_names\(names, labels=\[\.\.\.\]\)", "--labels"),
+        (r"\bcode=Code\.from_names\(columns\)", "no --code"),
+    )
+]
+
+
+def say(message: str) -> None:
+    """Print a message on one line of standard error."""
+    for pattern, flag in _FLAGS:
+        message = pattern.sub(flag, message)
+    line = " ".join(map(str.strip, message.splitlines()))
+    if sys.stderr is not None:
+        with suppress(OSError):  # the results matter more than the notes
+            print(line, file=sys.stderr, flush=True)
+
+
+class _Holder(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        _held[prefix + record.getMessage()] = None
+
+
+def show_notes() -> None:
+    """Show the notes held so far, as before a long wait."""
+    for note in _held:
+        say(note)
+    _held.clear()
+
+
+@contextmanager
+def held_notes(quiet: bool) -> Iterator[None]:
+    """Show notes and warnings once the work has succeeded, so an error stands alone."""
+    level, propagate = log.level, log.propagate
+    log.addHandler(holder := _Holder())
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.propagate = False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: log.warning(str(message))
+            yield
+        show_notes()
+    except BrokenPipeError:
+        show_notes()  # some of the results were seen, so their warnings must be
+        raise
+    finally:
+        _held.clear()
+        log.removeHandler(holder)
+        log.setLevel(level)
+        log.propagate = propagate
 
 
 @contextmanager
@@ -59,6 +156,6 @@ def progress(task: str, shown: bool = True) -> Iterator[Callable[[float], object
         nonlocal due
         if shown and share < 1 and time.monotonic() > due:
             print(f"{task}: {share:.0%}", file=sys.stderr, flush=True)
-            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            due = time.monotonic() + 5
 
     yield report

@@ -1,33 +1,49 @@
-"""Files of binary classifiers' predictions."""
+"""Files of predictions: which columns hold them, and which classifier each is."""
 
+import re
 from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
-from .._base.messages import option
+from .._base.arrays import Floats
+from .._base.messages import option, repeated
 from .._codes.columns import code_of_pairs
-from .._codes.dialects import find_pairs
+from .._codes.dialects import (
+    Pair,
+    against_rest,
+    check_spelling,
+    find_pairs,
+    lone_pair,
+    untupled,
+)
 from .._codes.names import REST
 from .._coupling.labelled import PAIR_COORDS
 from .._coupling.pairs import pairs_from_matrix
-from .classifier_columns import (
-    PERCENT,
-    Classifiers,
-    expected_classifiers,
-    find_classifiers,
-    names_pairs,
-)
-from .columns import cleaned
-from .form import Form, Source
+from .cells import Row, cleaned, counts_up, is_fraction, is_missing, name_key, readings
 from .formats import open_table
-from .identifiers import are_default_names, as_row_names, find_row_names
-from .messages import counted, listing, log, quote
-from .table import Columns, Table
+from .identifiers import are_default_names, as_row_names, find_row_names, is_identifier
+from .messages import advice, counted, listing, log, quote
+from .source import FileOptions, Source
+from .table import Table
 
 _ROUNDING = 1e-6
+
+_PERCENT = re.compile(r" ?(\((in )?%\)|\[%\]|%)$")
+_NUMBERED = re.compile(r"(\D*)(\d+)")
+_PLAIN_PAIR = re.compile(r"([^/+]+)/([^/+]+)")
+_TRUTH_NAMES = {"y", "ytrue", "label", "truelabel", "class", "truth", "target", "fold"}
+
+
+class _ClassifierColumns(NamedTuple):
+    """The columns that hold predictions, with their names and pairs if known."""
+
+    columns: list[int]
+    names: list[str] | None
+    pairs: list[Pair] | None = None
 
 
 def read_predictions(
@@ -97,8 +113,10 @@ def read_predictions(
     >>> co.read_predictions(file).sel(sample="first").to_series().to_dict()
     {'pear/apple': 0.9, 'pear/fig': 0.4, 'apple/fig': nan}
     """
-    form = Form(sheet, encoding, delimiter, decimal, header, missing, progress)
-    with open_table(path, form, names_pairs) as table:
+    options = FileOptions(
+        sheet, encoding, delimiter, decimal, header, missing, progress
+    )
+    with open_table(path, options, names_pairs) as table:
         return predictions_in(table, index=index, drop=drop, percent=percent)
 
 
@@ -121,18 +139,21 @@ def predictions_in(
     row_names = None if index is None else table.find(index)
     left_out = {row_names, *table.find_all(drop)}
     free = [j for j in range(len(table.names)) if j not in left_out]
-    found = expected_classifiers(table, free, expected) or find_classifiers(table, free)
+    found = _expected_classifiers(table, free, expected) or _find_classifiers(
+        table, free
+    )
     if row_names is None:
         row_names = find_row_names(table, sorted(set(free) - set(found.columns)))
     texts = [] if row_names is None else [row_names]
-    values, cells = read_scaled(table, found.columns, texts, percent)[:2]
+    values = read_scaled(table, found.columns, texts, percent)
     table.report_unused([*found.columns, *texts])
-    samples = None if row_names is None else as_row_names(cells[row_names])
+    cells = None if row_names is None else table.cells(row_names)
+    samples = None if cells is None else as_row_names(cells)
     if probabilities:
         check_range(values, table, found.columns, samples)
 
     if may_be_square and not found.pairs and len(values) == values.shape[1] > 1:
-        down = cleaned(cells[texts[0]].combine_chunks()).to_pylist() if texts else None
+        down = None if cells is None else cleaned(cells.combine_chunks()).to_pylist()
         if (square := _as_square(values, down, found.names, average)) is not None:
             log.info("The file is read as one sample's square table of pairs.")
             return pairs_from_matrix(square, average=average).expand_dims("sample")
@@ -158,16 +179,15 @@ def read_scaled(
     texts: list[int],
     stated: bool,
     others: Sequence[int] = (),
-) -> Columns:
+) -> Floats:
     """Read columns as fractions if they are ``stated`` or headed to be percentages.
 
     ``others`` are further columns of numbers, which are left as they are.
     """
-    in_percent = {j for j in columns if stated or PERCENT.search(table.names[j])}
-    read = table.read([*columns, *others], texts, percent=in_percent)
+    in_percent = {j for j in columns if stated or _PERCENT.search(table.names[j])}
+    values = table.read([*columns, *others], texts, percent=in_percent)
     if not in_percent:
-        return read
-    values = read.numbers
+        return values
     places = [place for place, column in enumerate(columns) if column in in_percent]
     signed = any("%" in cell for column in in_percent for cell in table.head[column])
     # A spreadsheet shows 90% for the 0.9 that it stores.
@@ -175,16 +195,17 @@ def read_scaled(
         if not stated:
             log.warning(
                 "The header says %, but no number is above 1, so they are read as "
-                f"fractions. If they are percentages, pass {option('percent', True)}."
+                "fractions. "
+                + advice(f"If they are percentages, pass {option('percent', True)}.")
             )
-            return read
+            return values
         log.warning("No number is above 1%. Are they fractions already?")
     for place in places:
         values[:, place] /= 100
-    return read
+    return values
 
 
-def _classifier_coords(found: Classifiers) -> dict[str, object]:
+def _classifier_coords(found: _ClassifierColumns) -> dict[str, object]:
     if found.names is None:
         return {}
     labels = list(dict.fromkeys(label for pair in found.pairs or () for label in pair))
@@ -198,7 +219,7 @@ def _classifier_coords(found: Classifiers) -> dict[str, object]:
 
 
 def check_range(
-    values: NDArray[np.float64],
+    values: Floats,
     table: Table,
     columns: list[int],
     samples: pd.Index | None = None,
@@ -217,7 +238,7 @@ def check_range(
 
 
 def _as_square(
-    values: NDArray[np.float64],
+    values: Floats,
     samples: list[str] | None,
     names: list[str] | None,
     stated: bool,
@@ -238,11 +259,190 @@ def _as_square(
     return None
 
 
-def _refuse_transposed(samples: pd.Index, found: Classifiers) -> None:
+def _refuse_transposed(samples: pd.Index, found: _ClassifierColumns) -> None:
     if found.pairs or len(samples) > 5000 or not all("/" in str(s) for s in samples):
         return
     if len(find_pairs(dict(enumerate(samples)))) == len(samples) > 0:
         raise ValueError(
             f"the rows are named {listing(samples, 3)}, but classifiers belong in "
             "columns and samples in rows. Transpose the table."
+        )
+
+
+def names_pairs(row: Row) -> bool:
+    """Say whether a row has names such as ``a/b``, as a header of pairs does."""
+    slashed = sum(cell.count("/") == 1 and not is_missing(cell) for cell in row)
+    return slashed > min(2, sum(map(bool, row)) / 2)
+
+
+def _expected_classifiers(
+    table: Table, free: list[int], names: Sequence[str]
+) -> _ClassifierColumns | None:
+    """Find a known code's columns, even if R has rewritten their punctuation."""
+    for key in (str, lambda name: re.sub(r"^X(?=\W|\d)", "", re.sub(r"\W", ".", name))):
+        own = [key(table.names[column]) for column in free]
+        wanted = [key(name) for name in names]
+        if names and not repeated(wanted) and not set(repeated(own)) & set(wanted):
+            place = dict(zip(own, free, strict=True))
+            if all(name in place for name in wanted):
+                return _ClassifierColumns([place[name] for name in wanted], list(names))
+    return None
+
+
+def _find_classifiers(table: Table, free: list[int]) -> _ClassifierColumns:
+    """Decide which columns hold predictions, from their names if those say so."""
+    hard_votes = not any(is_fraction(cell) for head in table.head for cell in head)
+    numeric = [j for j in free if _may_hold_predictions(table, j, hard_votes)]
+    if not table.has_header:
+        if not numeric:
+            raise ValueError("no column holds numbers.")
+        if numeric[0] == 0 and numeric[1:] and _numbers_the_rows(table):
+            del numeric[0]
+        elif numeric[0] == 0 and numeric[1:] and _might_number_the_rows(table):
+            log.warning(
+                "Column 1 is read as predictions. "
+                + advice(f"If it numbers the rows, pass {option('index', 1)}.")
+            )
+        # Whatever lies between predictions is one too, even if its cells are wrong.
+        return _ClassifierColumns(
+            [j for j in free if numeric[0] <= j <= numeric[-1]], None
+        )
+
+    for column in numeric:
+        if not table.names[column] and table.kinds[column] != "empty":
+            flags = f"{option('index', column + 1)} or {option('drop', [column + 1])}"
+            cure = advice(f"Name it, or pass {flags}.")
+            raise ValueError(
+                f"column {column + 1} holds numbers but has no name. {cure}"
+            )
+    names = {j: _PERCENT.sub("", table.names[j]) for j in free if table.names[j]}
+    names = {j: untupled(name) for j, name in names.items()}
+    numeric = [column for column in numeric if column in names]
+    if twice := repeated(names[column] for column in numeric):
+        first, second, *_ = (j + 1 for j in numeric if names[j] == twice[0])
+        raise ValueError(
+            f"columns {first} and {second} are both named {quote(twice[0])}. "
+            "Remove or rename one."
+        )
+    found = _numbered(names, numeric) or _named_by_sides(names, numeric)
+    if found is not None:
+        return found
+    filled = [j for j in numeric if table.kinds[j] != "empty" or not table.head[j]]
+    if not filled:
+        raise ValueError(f"no column holds numbers. {table.describe()}")
+    if blank := [names[column] for column in sorted(set(numeric) - set(filled))]:
+        log.warning(f"Ignored {listing(blank)}, empty in the first rows.")
+    return _ClassifierColumns(filled, [names[column] for column in filled])
+
+
+def _might_number_the_rows(table: Table) -> bool:
+    """Say whether there are too few rows to tell their numbers from certainties."""
+    first, *rest = table.head
+    return first in (["0"], ["1"], ["0", "1"]) and all(
+        is_fraction(cell) for column in rest for cell in column
+    )
+
+
+def _numbers_the_rows(table: Table) -> bool:
+    """Say whether distinct whole numbers, not all 0 or 1, precede probabilities."""
+    first, *rest = table.head
+    cells = [cell for column in rest for cell in column]
+    return (
+        all(map(str.isdecimal, first))
+        and len(set(first)) == len(first) > 1
+        and not set(first) <= {"0", "1"}
+        and (any(map(is_fraction, cells)) or len(first) > 2)
+        and all(0 <= min(readings(cell).values(), default=0) <= 1 for cell in cells)
+    )
+
+
+def _may_hold_predictions(table: Table, column: int, hard_votes: bool) -> bool:
+    if any(map(is_fraction, table.head[column])):
+        return True
+    if table.kinds[column] == "empty":
+        return table.has_header
+    is_corner = table.has_header and not table.names[column]
+    if hard_votes and set(table.head[column]) <= {"0", "1"} and not is_corner:
+        return True  # among hard votes, a column called x or y is a label
+    is_truth = name_key(table.names[column]) in _TRUTH_NAMES
+    return table.kinds[column] == "number" and not (
+        is_truth or is_identifier(table, column)
+    )
+
+
+def _numbered(names: dict[int, str], numeric: list[int]) -> _ClassifierColumns | None:
+    """Put columns such as V1, V2, V3 in the order of their numbers."""
+    parts = {j: m for j, name in names.items() if (m := _NUMBERED.fullmatch(name))}
+    columns = sorted(parts, key=lambda column: int(parts[column][2]))
+    one_stem = len({match[1] for match in parts.values()}) == 1
+    if (
+        one_stem
+        and counts_up(parts[j][2] for j in columns)
+        and set(numeric) <= {*parts}
+    ):
+        while numeric and columns[0] not in numeric:
+            del columns[0]  # V1 may hold the row names
+        return _ClassifierColumns(columns, [names[column] for column in columns])
+    return None
+
+
+def _named_by_sides(
+    names: dict[int, str], numeric: list[int]
+) -> _ClassifierColumns | None:
+    """Find the columns whose names say who is against whom."""
+    pairs = find_pairs(names)
+    if len(numeric) == 1 and not pairs and (pair := lone_pair(names[numeric[0]])):
+        pairs = {numeric[0]: pair}
+    spelt = {column: f"{left}/{right}" for column, (left, right) in pairs.items()}
+    for column in (column for column in numeric if column not in pairs):
+        if "/" in names[column]:
+            spelt[column] = re.sub(" ?/ ?", "/", names[column])
+        elif label := against_rest(names[column]):
+            spelt[column] = f"{label}/{REST}"
+    if not pairs and (not spelt or 2 * len(spelt) < len(numeric)):
+        return None
+
+    labels = {label for name in spelt.values() for label in re.split("[/+]", name)}
+    for column in (column for column in names if column not in spelt):
+        words = set(re.split(r"[\W_]+", names[column]))
+        if "/" in names[column] and set(re.split("[/+]", names[column])) & labels:
+            spelt[column] = names[column]  # reading it will name its first bad cell
+        elif column in numeric and len(words) > 1 and words <= labels:
+            raise ValueError(
+                f"column {quote(names[column])} names labels, but not as "
+                f"{quote(next(iter(spelt.values())))} does. {_rename_or_drop(column)}"
+            )
+    columns = sorted(spelt)
+    if len(pairs) < len(spelt):  # too few pairs to have been found by their pattern
+        sides = {j: _PLAIN_PAIR.fullmatch(name) for j, name in spelt.items()}
+        pairs = {
+            j: (m[1], m[2]) for j, m in sides.items() if m and REST not in m.groups()
+        }
+    for column, (left, right) in pairs.items():
+        if left == right:
+            raise ValueError(
+                f"column {quote(names[column])} sets a label against itself. "
+                + _rename_or_drop(column)
+            )
+    found = _ClassifierColumns(columns, [spelt[column] for column in columns])
+    if len(pairs) < len(spelt):
+        return found
+    check_spelling(pairs)
+    _warn_of_absent_pairs(list(pairs.values()))
+    return found._replace(pairs=[pairs[column] for column in columns])
+
+
+def _rename_or_drop(column: int) -> str:
+    return advice(f"Rename it, or pass {option('drop', [column + 1])}.")
+
+
+def _warn_of_absent_pairs(pairs: list[Pair]) -> None:
+    labels = list(dict.fromkeys(label for pair in pairs for label in pair))
+    present = set(map(frozenset, pairs))
+    if n_absent := len(labels) * (len(labels) - 1) // 2 - len(present):
+        absent = (p for p in combinations(labels, 2) if frozenset(p) not in present)
+        example = "/".join(next(absent))
+        log.warning(
+            f"The labels are {listing(labels)}. No column holds "
+            f"{counted(n_absent, 'pair')} of them, such as {quote(example)}."
         )

@@ -6,11 +6,9 @@ from functools import cache
 from itertools import product
 
 from .._base.messages import option
-from .cells import is_missing, is_number, name_key
-from .form import Row
-from .layout import counts_up
+from .cells import Row, counts_up, is_missing, is_number, name_key
 from .messages import log, quote
-from .outcomes import DRAW_WORDS, ENDS, SCORE, orientation
+from .sides import DRAW_WORDS, ENDS, SCORE, orientation
 from .table import Table
 
 Roles = dict[str, int]
@@ -18,7 +16,7 @@ Roles = dict[str, int]
 SIDES, WINS, SCORES = ("side_a", "side_b"), ("wins_a", "wins_b"), ("score_a", "score_b")
 ROLES = (*SIDES, *WINS, "winner", "loser", *SCORES, "score", "draws", "home")
 # The roles that make a file of games, the first preferred, with those that may join.
-_FORMS = {
+_ROLE_SETS = {
     (*SIDES, *WINS): ("draws",),
     (*SIDES, "winner"): ("draws", "count"),
     ("winner", "loser"): ("draws", "count"),
@@ -101,9 +99,7 @@ def find_roles(table: Table, named: Mapping[str, str], others: Sequence[int]) ->
     """Return the column of each role that will be used. ``others`` have no role."""
     stated = {role: table.find(name) for role, name in named.items()}
     taken = [column for role, column in stated.items() if role != "home"]
-    if len(set(taken)) < len(taken):
-        twice = max(taken, key=taken.count)
-        raise ValueError(f"column {quote(table.title(twice))} is given two roles.")
+    table.refuse_two_roles(taken)
     keys = list(map(name_key, table.names))
     asked = set(stated) - {"draws", "home"}
     for rarer in (False, True):
@@ -111,24 +107,24 @@ def find_roles(table: Table, named: Mapping[str, str], others: Sequence[int]) ->
         roles = {role: j for role, j in usual.items() if j not in taken} | stated
         if "home" not in stated and roles.get("home") in others:
             del roles["home"]
-        for form, optional in _FORMS.items():
-            if asked <= set(form) <= set(roles):
-                if form[-1].startswith("score") and "wins" in keys:
+        for needed, optional in _ROLE_SETS.items():
+            if asked <= set(needed) <= set(roles):
+                if needed[-1].startswith("score") and "wins" in keys:
                     optional = ()  # beside a score, those are not the row's games
-                used = {r: roles[r] for r in (*form, *optional, "home") if r in roles}
+                used = {r: roles[r] for r in (*needed, *optional, "home") if r in roles}
                 _check_guesses(table, used, stated)
                 return used
-    raise ValueError(f"{_advice(roles, asked)} {table.describe()}")
+    raise ValueError(f"{_lacking(roles, asked)} {table.describe()}")
 
 
-def _advice(roles: Roles, asked: set[str]) -> str:
+def _lacking(roles: Roles, asked: set[str]) -> str:
     """Say which options are lacking, and what each means: the wrong one misreads."""
     o = {role: option(role) for role in ROLES}
-    forms = [form for form in _FORMS if asked <= set(form)]
-    if not forms:
+    fitting = [needed for needed in _ROLE_SETS if asked <= set(needed)]
+    if not fitting:
         return f"{', '.join(o[role] for role in sorted(asked))} do not go together."
-    if len(forms) == 1:
-        absent = " and ".join(o[role] for role in forms[0] if role not in roles)
+    if len(fitting) == 1:
+        absent = " and ".join(o[role] for role in fitting[0] if role not in roles)
         return f"these games also need {absent}."
     if set(SIDES) <= set(roles):
         return (

@@ -1,21 +1,43 @@
-"""The two sides of each game: their players, and the faults in their names."""
+"""The two sides of each game, and the cells that point to one: winners and hosts.
+
+A sign is +1 for side a, -1 for side b, 0 for neither, and NaN for no result.
+"""
 
 import ast
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from math import inf, nan
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._base.arrays import Mask
 from .._base.messages import option
-from .cells import is_missing
-from .columns import Texts
+from .cells import TextColumn, clean, is_missing, name_key, readings
 from .identifiers import check_near_twins, zero_decimal_spellings
-from .messages import log, quote
+from .messages import listing, log, quote
 
 Team = tuple[str, ...]
+
+SideSigns = NDArray[np.float32]
+
+# What tells the two sides' columns apart, as in player1 and player2.
+ENDS = (
+    *(("a", "b"), ("1", "2"), ("home", "away"), ("white", "black")),
+    *(("left", "right"), ("first", "second"), ("home", "visitor")),
+    *(("home", "visiting"), ("home", "road"), ("red", "blue"), ("h", "a"), ("h", "v")),
+)
+DRAW_WORDS = (
+    *("draw", "drawn", "tie", "tied", "equal"),
+    *("tiebothbad", "tiebothgood", "bothbad", "bothgood"),
+)
+_MEANINGS = {"a": 1.0, "b": -1.0, "draw": 0.0, "skip": nan}
+_POINTS = r"(1/2|\d{0,3}½|\d{1,3}(?:[.,]\d)?)"
+SCORE = re.compile(rf"{_POINTS} ?[-–—−:] ?{_POINTS}( ?\(.*\)| [^\d]+)?")
+_LISTED_SCORE = re.compile(r"^\[(\d+), (\d+)\]$")  # as JSON and Parquet store one
+_WON = re.compile(r"^winner(?=.)|(?<=.)(?:wins?|won)$")
 
 
 def _team(text: str, separator: str | None) -> Team:
@@ -31,7 +53,7 @@ def _team(text: str, separator: str | None) -> Team:
     return tuple(map(str.strip, text.split(separator))) if separator else (text,)
 
 
-class Sides:
+class SideColumns:
     """Two columns of sides. ``others`` are columns whose cells may name one of them.
 
     Attributes
@@ -42,7 +64,10 @@ class Sides:
     """
 
     def __init__(
-        self, pair: Sequence[Texts], others: Sequence[Texts], separator: str | None
+        self,
+        pair: Sequence[TextColumn],
+        others: Sequence[TextColumn],
+        separator: str | None,
     ) -> None:
         self._pair = pair
         texts = {text for column in (*pair, *others) for text in column.values}
@@ -61,12 +86,12 @@ class Sides:
         self._members = np.fromiter(number, object, len(number))
         self._a, self._b = map(self._numbers, pair)
 
-    def _numbers(self, column: Texts) -> NDArray[np.unsignedinteger]:
+    def _numbers(self, column: TextColumn) -> NDArray[np.unsignedinteger]:
         """Return the number of each row's team, in as few bytes as will hold it."""
         smallest = np.min_scalar_type(len(self._members)).type
         return column.map(self._number_of.get, smallest)
 
-    def named_by(self, column: Texts) -> NDArray[np.int8]:
+    def named_by(self, column: TextColumn) -> NDArray[np.int8]:
         """Return +1 where a cell names side a, -1 where it names side b, and else 0."""
         named = self._numbers(column)
         return np.where(named == self._b, np.int8(-1), named == self._a)
@@ -117,7 +142,7 @@ class Sides:
             if player in self.teams[text]
         )
 
-    def self_play(self, allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def self_play(self, allowed: Mask) -> Mask:
         """Return the allowed rows where a side meets itself, and refuse any overlap."""
         same = self._a == self._b
         self._pair[1].refuse(
@@ -135,3 +160,162 @@ class Sides:
                     f"pass {option('team_separator', None)}."
                 )
         return same
+
+
+def orientation(titles: Sequence[str], ends: tuple[str, str]) -> int:
+    """Return +1 if the sides' titles have these ends, -1 if the other way, else 0."""
+    for sign in (1, -1):
+        first, second = ends[::sign]
+        for has in (str.startswith, str.endswith):
+            if has(titles[0], first) and has(titles[1], second):
+                return sign
+    return 0
+
+
+def _stated_signs(outcomes: Mapping[object, str]) -> dict[str | float, float]:
+    """Return the sign of each word or code that the user has explained."""
+    signs = {}
+    for cell, meaning in outcomes.items():
+        if meaning not in _MEANINGS:
+            raise ValueError(
+                f"In {option('outcomes')}, {quote(cell)} must mean one of "
+                f"{listing(_MEANINGS)}, not {quote(meaning)}."
+            )
+        signs[_code(clean(str(cell)))] = _MEANINGS[meaning]
+    return signs
+
+
+def _code(text: str) -> str | float:
+    return readings(text).get(".", text.casefold())
+
+
+def winners(
+    column: TextColumn,
+    sides: SideColumns,
+    titles: Sequence[str],
+    outcomes: Mapping[object, str],
+    missing: Sequence[str],
+) -> SideSigns:
+    """Return who won: a cell names a side, is a word or a code, or is a score."""
+    stated = _stated_signs(outcomes)
+    texts = [t for t in column.values if not (is_missing(t) or t in (*missing, "*"))]
+    keys = {text: _WON.sub("", name_key(text)) for text in texts}
+    words, customary = _result_words(titles, set(keys.values()))
+    codes = {_code(text) for text in texts} - set(stated)
+    numbers: dict[str | float, float] = {}
+    # Alone, 0, 1 and 2 might be points, or the winner's position counted from 0 or 1.
+    if 0.5 in codes and codes <= {0, 0.5, 1}:
+        numbers = {1: 1.0, 0.5: 0.0, 0: -1.0}
+        log.info("The results are side a's points: 1 for a win, 0.5 for a draw.")
+    elif codes <= {1, 2, "x", *DRAW_WORDS} and codes & {2, "x"}:
+        sign = orientation(titles, ("1", "2")) or int("x" in codes)
+        numbers = {1: sign, "x": 0.0, 2: -sign} if sign else {}
+
+    def meaning(text: str) -> float:
+        if text not in keys:
+            return nan
+        if text == "0-0" and orientation(titles, ("white", "black")):
+            return nan  # in chess, both forfeited
+        if score := SCORE.fullmatch(_LISTED_SCORE.sub(r"\1-\2", text)):
+            lead = _points(score[1]) - _points(score[2])
+            return np.sign(lead) if lead or not score[3] else inf  # a shoot-out?
+        return numbers.get(_code(text), words.get(keys[text], inf))
+
+    signs = _signs(column, sides, meaning)
+    if stated:
+        explained = column.map(lambda text: stated.get(_code(text), inf), np.float32)
+        signs = np.where(np.isinf(explained), signs, explained)
+    if (unknown := np.isinf(signs)).any():
+        example = {"first": "a", "second": "b", "level": "draw", "void": "skip"}
+        column.refuse(
+            unknown,
+            "{} is neither side, nor a draw. Correct it, or say what each such word or "
+            f"code means, as in {option('outcomes', example)}.",
+        )
+    for text in (t for t in texts if t not in sides.players and _code(t) not in stated):
+        if keys[text] in customary:
+            side = "a" if words[keys[text]] > 0 else "b"
+            log.warning(
+                f"{quote(text)} is taken to mean that side {side} won. If not, say "
+                f"what each word means with {option('outcomes')}."
+            )
+            break
+    return signs
+
+
+def _result_words(
+    titles: Sequence[str], keys: set[str]
+) -> tuple[dict[str, float], set[str]]:
+    """Return the sign of each word, and the words that only custom gives a side."""
+    words = dict.fromkeys((*DRAW_WORDS, "d"), 0.0)
+    words |= {"win": 1.0, "won": 1.0, "loss": -1.0, "lost": -1.0, "lose": -1.0}
+    if {"w", "l"} <= keys:
+        words |= {"w": 1.0, "l": -1.0}
+    customary: set[str] = set()
+    for first, second in ENDS[2:7]:
+        sign = orientation(titles, (first, second))
+        if sign or first not in words:
+            words |= {first: sign or 1.0, second: -sign or -1.0}
+            customary -= {first, second}
+            customary |= set() if sign else {first, second}
+        # Beside a home side A means away, unless there is a B.
+        if sign and not (first == "home" and "b" in keys):
+            words |= {first[0]: sign, second[0]: -sign}
+    if titles[0].startswith("home") and "b" not in keys:
+        words |= {"h": 1.0, "a": -1.0}
+    for ends in ENDS[:2]:
+        sign = orientation(titles, ends)
+        for stem in ("side", "team", "player", "model"):
+            words |= {stem + ends[0]: sign or 1.0, stem + ends[1]: -sign or -1.0}
+    if "a" not in words:
+        words = {"a": words["sidea"], "b": words["sideb"]} | words
+    return words | {titles[0]: 1.0, titles[1]: -1.0}, customary - set(titles)
+
+
+def _points(text: str) -> float:
+    return float(text.replace("1/2", "½").replace("½", ".5").replace(",", "."))
+
+
+def home_sides(
+    column: TextColumn, sides: SideColumns, titles: Sequence[str]
+) -> NDArray[np.int64]:
+    """Return who was at home: a cell is a sign or a letter, or names a side."""
+    keys = set(map(name_key, column.values))
+    words = {"neutral": 0.0, "neither": 0.0}
+    if "b" in keys:
+        words |= {"a": 1.0, "b": -1.0}
+    elif "h" in keys:
+        words |= {"h": 1.0, "a": -1.0, "n": 0.0}
+    words |= {titles[0]: 1.0, titles[1]: -1.0}
+
+    def meaning(text: str) -> float:
+        if (number := readings(text).get(".")) is not None:
+            return number if number in (-1, 0, 1) else inf
+        return 0.0 if is_missing(text) else words.get(name_key(text), inf)
+
+    signs = column.map(meaning, np.float32)
+    # Where all are +1, 0 and -1, a player who happens to be called 1 is not meant.
+    if np.isinf(signs).any() or not any(map(readings, column.values)):
+        signs = _signs(column, sides, meaning)
+    cause = "{} is not +1 (first side at home), -1, 0 or a side's name."
+    column.refuse(np.isinf(signs), cause)
+    return signs.astype(np.int64)
+
+
+def _signs(
+    column: TextColumn, sides: SideColumns, meaning: Callable[[str], float]
+) -> SideSigns:
+    """Return the side that each cell names, or else its meaning; inf if it has none."""
+    names = set(map(name_key, sides.players)) - {""}
+
+    def unless_a_name(text: str) -> float:
+        # A player's name is never a code for something else.
+        is_name = name_key(sides.teams[text][0]) in names and not is_missing(text)
+        is_score = SCORE.fullmatch(text) and text not in sides.players
+        return inf if is_name and not is_score else meaning(text)
+
+    signs = column.map(unless_a_name, np.float32)
+    if any(sides.players.issuperset(sides.teams[text]) for text in column.values):
+        named = sides.named_by(column)
+        signs = np.where(named, named, signs)
+    return signs

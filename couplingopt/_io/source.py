@@ -11,22 +11,30 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import IO, Any
 
 from .._base.messages import option
-from .cells import clean, decoded
-from .form import FREE_BYTES, MAX_BYTES, MAX_LINE, MAX_RATIO, Source
-from .messages import listing, log, quote
+from .cells import clean, from_utf8
+from .messages import advice, listing, log, quote
 
-_SAMPLE_BYTES = 2**16
+Source = str | os.PathLike[str] | IO[str] | IO[bytes]
+
+MAX_BYTES = 20 * 10**9
+# A compressed file may unpack to this many bytes, plus a ratio that gzip cannot reach.
+FREE_BYTES, MAX_RATIO = 100 * 10**6, 1100
+MAX_LINE = 10**7
+
+# As a delimiter, a space stands for any run of spaces and tabs.
+WHITESPACE = " "
+
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _DAMAGE = (
     EOFError,
     NotImplementedError,
@@ -44,6 +52,43 @@ _BYTE_ORDER_MARKS = {
 _UNDECODED_WORD = re.compile(r"\w{0,30}[\udc80-\udcff][\w\udc80-\udcff]*")
 
 
+@dataclass
+class FileOptions:
+    """How a file was saved. Whatever is None is worked out from its content."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    missing: Sequence[str] = ()
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None:
+            words = {"tab": "\t", "\\t": "\t", "space": WHITESPACE}
+            self.delimiter = words.get(self.delimiter, self.delimiter)
+            if len(self.delimiter) != 1 or self.delimiter in '"\r\n':
+                raise ValueError(
+                    f"{option('delimiter')} must be one character, 'tab' or 'space', "
+                    f"not {self.delimiter!r}."
+                )
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(
+                f"{option('decimal')} must be '.' or ',', not {self.decimal!r}."
+            )
+        if self.encoding is not None:
+            try:
+                self.encoding = codecs.lookup(self.encoding).name
+                "".encode(self.encoding)
+            except LookupError:
+                raise ValueError(
+                    f"{self.encoding!r} is not an encoding. Try utf-8 or cp1252."
+                ) from None
+        missing = [self.missing] if isinstance(self.missing, str) else self.missing
+        self.missing = tuple(map(str, missing))
+
+
 def source_name(source: Source) -> str:
     """Return what a message calls a source."""
     if isinstance(source, str | os.PathLike):
@@ -58,12 +103,12 @@ def damaged(error: Exception) -> ValueError:
 
 
 @contextmanager
-def open_file(source: Source) -> Iterator["File"]:
+def open_file(source: Source, options: FileOptions) -> Iterator["File"]:
     """Open a file by its content, whatever its name. Errors within get its name."""
     name = source_name(source)
     try:
         with ExitStack() as stack:
-            yield File(_seekable(source, stack), stack)
+            yield File(_seekable(source, stack), options, stack)
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise OSError(error.errno, error.strerror, name) from None
@@ -101,6 +146,7 @@ class File:
 
     Attributes
     ----------
+    options : FileOptions
     stream : binary file
         Its content, unpacked.
     sample : bytes
@@ -112,7 +158,10 @@ class File:
         The bytes that `chunks` reads at once.
     """
 
-    def __init__(self, saved: IO[bytes], stack: ExitStack) -> None:
+    def __init__(
+        self, saved: IO[bytes], options: FileOptions, stack: ExitStack
+    ) -> None:
+        self.options = options
         self._saved, self._size = saved, saved.seek(0, os.SEEK_END)
         self._check_size(self._size)
         saved.seek(0)
@@ -130,7 +179,7 @@ class File:
             if re.match(start, signature):
                 self.stream = stack.enter_context(decompress(saved))
         self.is_packed = self.stream is not saved
-        self.sample = self.stream.read(_SAMPLE_BYTES)
+        self.sample = self.stream.read(2**16)
         self.stream.seek(0)
         self.chunk_size = 2**20
 
@@ -138,15 +187,18 @@ class File:
         """Return how much of the file has been read, from 0 to 1."""
         return self._saved.tell() / max(self._size, 1)
 
-    def start(self, stated: str | None) -> str:
+    def start(self) -> str:
         """Return the first of the text, in the stated encoding or the likeliest."""
-        return self.sample.decode(_encoding(self.sample, stated), "replace")
+        return self.sample.decode(
+            _encoding(self.sample, self.options.encoding), "replace"
+        )
 
-    def chunks(self, stated: str | None, long_lines: bool = False) -> Iterator[bytes]:
+    def chunks(self, long_lines: bool = False) -> Iterator[bytes]:
         """Yield the text as UTF-8, in pieces that end where a line does.
 
         Unless the encoding is stated, other bytes stay, to be read as Windows-1252.
         """
+        stated = self.options.encoding
         encoding = _encoding(self.sample, stated)
         decoder = codecs.getincrementaldecoder(encoding)()
         is_kept = unproven = stated is None and encoding.startswith("utf-8")
@@ -167,9 +219,9 @@ class File:
             if chunk:
                 yield chunk
 
-    def text(self, stated: str | None) -> str:
+    def text(self) -> str:
         """Return the whole text."""
-        return decoded(b"".join(self.chunks(stated, long_lines=True)))
+        return from_utf8(b"".join(self.chunks(long_lines=True)))
 
     def _check_size(self, unpacked: int) -> None:
         if unpacked > MAX_BYTES:
@@ -195,8 +247,8 @@ def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     if len(members) != 1:
         held = listing(names) or "no file"
         raise ValueError(f"the archive holds {held}. Unpack the one to read.")
-    encrypted = members[0].flag_bits & 1
-    if encrypted or members[0].compress_type not in _ZIP_METHODS:
+    encrypted, method = members[0].flag_bits & 1, members[0].compress_type
+    if encrypted or method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("the archive has a password or rare compression. Unpack it.")
     return members[0]
 
@@ -217,11 +269,11 @@ def _encoding(sample: bytes, stated: str | None) -> str:
     # Western words have an accent here and there; other scripts fill whole words.
     runs = [len(run) for run in re.findall("[\udc80-\udcff]+", text)]
     if sum(run for run in runs if run > 2) > sum(runs) / 2:
-        raise ValueError(
-            "the text is neither UTF-8 nor Western European. State its encoding, as in "
-            f"{option('encoding', 'cp1251')} (Cyrillic), cp932 (Japanese) or gbk "
-            "(Chinese)."
+        cure = advice(
+            f"State its encoding, as in {option('encoding', 'cp1251')} (Cyrillic), "
+            "cp932 (Japanese) or gbk (Chinese)."
         )
+        raise ValueError(f"the text is neither UTF-8 nor Western European. {cure}")
     return "utf-8"
 
 
@@ -230,10 +282,10 @@ def _is_utf8(chunk: bytes) -> bool:
     try:
         return chunk.isascii() or bool(chunk.decode())
     except UnicodeDecodeError as error:
-        nearby = decoded(chunk[max(error.start - 30, 0) : error.end + 30])
-    word = _UNDECODED_WORD.findall(nearby)[0]
+        nearby = from_utf8(chunk[max(error.start - 30, 0) : error.end + 30])
+    word, example = _UNDECODED_WORD.findall(nearby)[0], option("encoding", "cp1250")
     log.warning(
-        f"The file is not UTF-8, so {quote(clean(word))} was read as Windows-1252. If "
-        f"that is garbled, state another, as in {option('encoding', 'cp1250')}."
+        f"The file is not UTF-8, so {quote(clean(word))} was read as Windows-1252. "
+        + advice(f"If that is garbled, state another, as in {example}.")
     )
     return False

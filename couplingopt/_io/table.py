@@ -7,13 +7,29 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from .cells import clean, name_key, proven_mark, readings
-from .columns import NumberParser, Texts, raw_cells, why_no_number
-from .form import Form, Row
-from .layout import kind_of
+from .._base.arrays import Floats, Mask
+from .cells import (
+    NumberParser,
+    Row,
+    TextColumn,
+    clean,
+    kind_of,
+    name_key,
+    proven_mark,
+    raw_cells,
+    readings,
+    why_no_number,
+)
 from .messages import counted, listing, log, progress, quote
+from .source import FileOptions
+
+# Recognises the header that a reader hopes for.
+HeaderTest = Callable[[Row], bool]
+
+HEAD_ROWS = 1000
+MAX_CELLS = 500 * 10**6
+SHEET_ROWS = 2**20
 
 
 class Block(NamedTuple):
@@ -32,19 +48,6 @@ class Block(NamedTuple):
 Body = Callable[[Sequence[int], Sequence[int], str | None], Iterator[Block]]
 
 
-class Columns(NamedTuple):
-    """The columns that were read.
-
-    ``numbers`` has a column for each that was asked for, in that order. ``cells`` and
-    ``others`` are keyed by the column's position in the file; ``others`` holds, by
-    data row, the texts that a lenient read found among the numbers.
-    """
-
-    numbers: NDArray[np.float64]
-    cells: dict[int, pa.ChunkedArray]
-    others: dict[int, dict[int, str]]
-
-
 class Table:
     """A table whose first rows have been examined, and that can be read once.
 
@@ -57,6 +60,10 @@ class Table:
         The first clean cells of each column.
     kinds : list of {"number", "text", "empty"}
         What most of those cells hold.
+    missing : sequence of str
+        The further ways in which the user says that a missing value is written.
+    others : dict
+        By column and data row, the texts that a lenient `read` found among numbers.
     """
 
     def __init__(
@@ -64,14 +71,17 @@ class Table:
         names: Row,
         head: list[Row],
         body: Body,
-        form: Form,
+        options: FileOptions,
         *,
         has_header: bool = True,
         delimiter: str | None = None,
     ) -> None:
         self.names, self.head, self.has_header = names, head, has_header
         self.kinds = [kind_of(column) for column in head]
-        self._body, self._form, self._delimiter = body, form, delimiter
+        self.missing = options.missing
+        self.others: dict[int, dict[int, str]] = defaultdict(dict)
+        self._body, self._options, self._delimiter = body, options, delimiter
+        self._cells: dict[int, list[pa.Array]] = defaultdict(list)
         self._rows: list[Sequence[int]] = []
 
     def title(self, column: int) -> str:
@@ -116,12 +126,18 @@ class Table:
             if row < len(rows):
                 break
             row -= len(rows)
-        return place(rows[row], column, self.names)
+        return cell_name(rows[row], column, self.names)
 
-    def refuse(self, wrong: NDArray[np.bool_], column: int, cause: str) -> None:
+    def refuse(self, wrong: Mask, column: int, cause: str) -> None:
         """Fail on a column's first wrong row."""
         if wrong.any():
             raise ValueError(f"{self.where(int(wrong.argmax()), column)}: {cause}")
+
+    def refuse_two_roles(self, columns: list[int]) -> None:
+        """Fail if a column is among these twice."""
+        if len(set(columns)) < len(columns):
+            twice = max(columns, key=columns.count)
+            raise ValueError(f"column {quote(self.title(twice))} is given two roles.")
 
     def report_unused(self, used: Collection[int]) -> None:
         """Say which columns hold something that was not read."""
@@ -129,9 +145,13 @@ class Table:
         if titles := [self.title(j) for j in unused if self.kinds[j] != "empty"]:
             log.info(f"Ignored {counted(len(titles), 'column')}: {listing(titles)}.")
 
-    def texts(self, read: Columns, column: int) -> Texts:
-        """Take a column out of those that were read, as clean texts."""
-        return Texts.of(read.cells.pop(column), partial(self.where, column=column))
+    def cells(self, column: int) -> pa.ChunkedArray:
+        """Take a column out of the texts that were read, as raw cells."""
+        return pa.chunked_array(self._cells.pop(column, None) or [raw_cells([])])
+
+    def texts(self, column: int) -> TextColumn:
+        """Take a column out of the texts that were read, and clean it."""
+        return TextColumn.of(self.cells(column), partial(self.where, column=column))
 
     def read(
         self,
@@ -141,21 +161,19 @@ class Table:
         lenient: bool = False,
         counts: bool = False,
         percent: Collection[int] = (),
-    ) -> Columns:
-        """Read columns as numbers, with NaN where missing, and as raw cells.
+    ) -> Floats:
+        """Return the ``numbers``, with NaN where missing, and keep the ``texts``.
 
         If ``lenient``, a text among numbers is no error. ``counts`` says that the
         numbers are likely to be whole. In the ``percent`` columns, 12% is read as 12.
         """
         parsers = self._parsers(numbers, counts, percent)
         values = np.empty((0, len(numbers)))
-        cells: dict[int, list[pa.Array]] = {column: [] for column in texts}
-        others: dict[int, dict[int, str]] = {column: {} for column in numbers}
-        # Texts that come up again are kept once a block; row names seldom do.
+        # TextColumn that come up again are kept once a block; row names seldom do.
         recur = {j for j in texts if len(set(self.head[j])) < len(self.head[j])}
         points = {parser.point for parser in parsers}
         point, n_rows = points.pop() if len(points) == 1 else None, 0
-        with progress("Reading", self._form.progress) as report:
+        with progress("Reading", self._options.progress) as report:
             for block in self._body(numbers, texts, point):
                 self._rows.append(block.rows)
                 if (end := n_rows + len(block.rows)) > len(values):
@@ -169,21 +187,21 @@ class Table:
                     if not lenient or readings(text):
                         cell = self.where(n_rows + row, column)
                         raise ValueError(f"{cell}: {why_no_number(text)}")
-                    others[column][n_rows + row] = text
-                for column, found in cells.items():
+                    self.others[column][n_rows + row] = text
+                for column in set(texts):
                     own = block.cells[column]
-                    found.append(own.dictionary_encode() if column in recur else own)
+                    own = own.dictionary_encode() if column in recur else own
+                    self._cells[column].append(own)
                 n_rows = end
                 report(block.share_read)
         values.resize((n_rows, len(numbers)), refcheck=False)
-        whole = {j: pa.chunked_array(cells[j] or [raw_cells([])]) for j in texts}
-        return Columns(values, whole, others)
+        return values
 
     def _parsers(
         self, columns: Sequence[int], counts: bool, percent: Collection[int]
     ) -> list[NumberParser]:
         """Give each column its own decimal mark, or else that of the others."""
-        stated, missing = self._form.decimal, tuple(self._form.missing)
+        stated, missing = self._options.decimal, tuple(self.missing)
         own = [stated or proven_mark(self.head[column]) for column in columns]
         proven = set(own) - {None}
         if counts and self._delimiter == "," and not proven:
@@ -198,7 +216,15 @@ class Table:
         ]
 
 
-def place(row_number: int, column: int | None, names: Row) -> str:
+def check_cells(n_cells: float) -> None:
+    """Refuse a table with too many cells, empty ones included."""
+    if n_cells > MAX_CELLS:
+        raise ValueError(
+            f"the table is over the limit of {MAX_CELLS:,} cells. Split it into parts."
+        )
+
+
+def cell_name(row_number: int, column: int | None, names: Row) -> str:
     """Name a row of the file, or a cell in it."""
     if column is None:
         return f"row {row_number}"
@@ -210,7 +236,7 @@ def _parse(
     block: Block,
     columns: Sequence[int],
     parsers: list[NumberParser],
-    out: NDArray[np.float64],
+    out: Floats,
 ) -> dict[tuple[int, int], str]:
     """Write a block's numbers out, and return its other texts by row and column."""
     n_rows = len(block.rows)

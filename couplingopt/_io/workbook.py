@@ -12,12 +12,10 @@ from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils.escape import unescape
 
 from .._base.messages import option
-from .cells import StoredNumber, UnsavedFormula, clean
-from .form import SHEET_ROWS, HeaderTest, Row
+from .cells import Row, StoredNumber, UnsavedFormula, clean
 from .messages import listing, log, quote
 from .source import File, damaged
-
-_SAMPLE_ROWS = 60
+from .table import SHEET_ROWS, HeaderTest
 
 
 @contextmanager
@@ -31,7 +29,7 @@ def _parsing() -> Iterator[None]:
         raise damaged(error) from None
 
 
-def read_workbook(file: File, name: str | None, is_header: HeaderTest) -> Iterator[Row]:
+def read_workbook(file: File, is_header: HeaderTest) -> Iterator[Row]:
     """Return a sheet's rows as text."""
 
     @cache
@@ -62,11 +60,11 @@ def read_workbook(file: File, name: str | None, is_header: HeaderTest) -> Iterat
                 else:
                     yield [_text(cell.value) for cell in row]
 
-    sheets = load(False).worksheets
+    name, sheets = file.options.sheet, load(False).worksheets
     titles = [sheet.title for sheet in sheets]
     if name is None:
         visible = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
-        samples = {title: list(islice(rows(title), _SAMPLE_ROWS)) for title in visible}
+        samples = {title: list(islice(rows(title), 60)) for title in visible}
         name = _choose_sheet(samples, is_header)
     elif name not in titles:
         raise ValueError(f"there is no sheet {quote(name)}, only {listing(titles)}.")

@@ -11,9 +11,9 @@ from sklearn.metrics import accuracy_score, log_loss
 
 import couplingopt as co
 from couplingopt._cli import compare, main
-from couplingopt._cli.datasets import load_dataset
 from couplingopt._cli.holdout import hold_out
-from couplingopt._io.form import Form
+from couplingopt._io.datasets import load_dataset
+from couplingopt._io.source import FileOptions
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def only(monkeypatch):
     """Make ``compare`` try just the given methods."""
 
     def only(**methods):
-        monkeypatch.setattr(compare, "build_methods", lambda *_: methods)
+        monkeypatch.setattr(compare, "_methods", lambda *_: methods)
         monkeypatch.setattr(compare, "_warm_up", lambda *_: None)
 
     return only
@@ -42,7 +42,7 @@ def only(monkeypatch):
 
 def load(frame, label="label", **options):
     text = frame if isinstance(frame, str) else frame.to_csv(index=False)
-    return load_dataset(io.StringIO(text), Form(), label=label, **options)
+    return load_dataset(io.StringIO(text), FileOptions(), label=label, **options)
 
 
 def test_every_method_is_ranked_and_checked(frame, tmp_path, capsys):
@@ -76,7 +76,7 @@ def test_the_scores_are_scikit_learn_s_on_digits(only, capsys):
     out, err = capsys.readouterr()
     assert "of the 1,797 rows; --max-rows 1797" in err
     X, y = compare.load_digits(return_X_y=True)
-    data = hold_out(compare.Dataset(pd.DataFrame(X), y), 0.3, 200, 0)
+    data = hold_out(compare.LabelledData(pd.DataFrame(X), y), 0.3, 200, 0)
     table = pd.read_csv(io.StringIO(out), index_col=0)
     expected = log_loss(data.y_test, model.predict_proba(data.X_test))
     assert table.loc["model", "log_loss"] == pytest.approx(expected)
@@ -162,7 +162,7 @@ def test_labels_that_cannot_be_compared_are_refused(frame):
         hold_out(load(frame, "length"), 0.3, 100, 0)
     with pytest.raises(ValueError, match="needs two labels"):
         hold_out(load(frame.assign(label="one")), 0.3, 100, 0)
-    with pytest.raises(ValueError, match=r"--label\. The columns are 'length'"):
+    with pytest.raises(ValueError, match=r"label=\. The columns are 'length'"):
         load(frame.rename(columns={"label": "kind"}), None)
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
-from couplingopt._cli.datasets import load_dataset
 from couplingopt._cli.holdout import hold_out
-from couplingopt._io.form import Form
+from couplingopt._io.datasets import load_dataset
+from couplingopt._io.source import FileOptions
 
 Y = np.arange(24) % 3 + 1
 X = np.random.default_rng(0).normal(size=(24, 3)).round(3) * (
@@ -26,7 +26,7 @@ DECLARED = (
 
 def load(content, **options):
     data = content.encode() if isinstance(content, str) else content
-    return load_dataset(io.BytesIO(data), Form(), **options)
+    return load_dataset(io.BytesIO(data), FileOptions(), **options)
 
 
 def libsvm(**options):
@@ -87,7 +87,7 @@ def test_arff_keeps_its_declared_kinds():
 
 def test_a_header_may_lack_the_first_column_s_name():
     text = "u,v\npear,1.5,2.5\nfig,0.5,3.5\npear,2.5,0.5\n"
-    with pytest.raises(ValueError, match=r"--label\. The columns are 1 \(which has no"):
+    with pytest.raises(ValueError, match=r"label=\. The columns are 1 \(which has no"):
         load(text)
     data = load(text, label="1")
     assert data.labels.tolist() == ["pear", "fig", "pear"]

@@ -14,9 +14,9 @@ import pytest
 from saved_files import edited_sheet, frame, unzipped, workbook, zipped
 
 import couplingopt as co
-from couplingopt._cli.datasets import load_dataset
 from couplingopt._io import source
-from couplingopt._io.form import Form
+from couplingopt._io.datasets import load_dataset
+from couplingopt._io.source import FileOptions
 
 LEAD = np.log(2.5 / 1.5)
 PAIRS = "id,a/b,a/c,b/c\ns1,0.9,0.4,0.7\n"
@@ -231,7 +231,9 @@ def test_an_exponent_alone_is_text(text):
     assert co.read_predictions(io.StringIO(content))["sample"].item() == text
     read = co.read_games(io.StringIO(f"{text},winner,loser\n{text},{text},x\n"))
     assert read["side_a"].item() == text
-    data = load_dataset(io.StringIO(f"{text},label\n1.5,{text}\n2.5,x\n"), Form())
+    data = load_dataset(
+        io.StringIO(f"{text},label\n1.5,{text}\n2.5,x\n"), FileOptions()
+    )
     assert data.labels.tolist() == [text, "x"]
 
 

@@ -13,11 +13,10 @@ import pytest
 from saved_files import frame, unzipped, workbook, zipped
 
 import couplingopt as co
-from couplingopt._cli.codes import load_code
-from couplingopt._cli.datasets import load_dataset
 from couplingopt._io import grid
-from couplingopt._io.form import Form
-from couplingopt._io.source import File
+from couplingopt._io.codes import load_code
+from couplingopt._io.datasets import load_dataset
+from couplingopt._io.source import File, FileOptions
 
 ROUNDS = int(os.environ.get("COUPLINGOPT_FUZZ_ROUNDS", "12"))
 PAIRS = "id,a/b,a/c,b/c\ns1,0.9,0.4,0.7\ns2,0.125,NA,1\ns3,0,0.5,0.031\n"
@@ -30,7 +29,7 @@ TOKENS = [
 
 
 def dataset(file):
-    return load_dataset(file, Form(), label="1")
+    return load_dataset(file, FileOptions(), label="1")
 
 
 def plain(content):

@@ -20,7 +20,6 @@ from saved_files import edited_sheet, workbook, zipped
 from saved_files import frame as as_frame
 
 import couplingopt as co
-from couplingopt._io import grid
 
 NAMES = ["pear/äpple", "pear/fig", "äpple/fig"]
 VALUES = np.array([[0.9, 0.4, 0.7], [0.125, np.nan, 1.0], [0.0, 0.5, 0.031]])
@@ -374,7 +373,7 @@ def test_the_end_of_a_long_file_is_read_as_carefully_as_its_start():
 
 
 def test_a_table_past_the_limit_is_refused_from_its_first_rows(monkeypatch):
-    monkeypatch.setattr(grid, "MAX_CELLS", 100_000)
+    monkeypatch.setattr("couplingopt._io.table.MAX_CELLS", 100_000)
     # Were it read to the end, the last row would be the error.
     with pytest.raises(ValueError, match="limit of 100,000 cells"):
         read("0.1,0.2,0.3\n" * 200_000 + "x,y\n")
