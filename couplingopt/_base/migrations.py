@@ -100,6 +100,78 @@ def _plain_covariance() -> State:
     return {"cov_type": "nonrobust", "groups": None, **corrections}
 
 
+def _take(state: State, **names: str) -> State:
+    """Remove attributes from the state, and return them under the keywords."""
+    return {key: state.pop(name) for key, name in names.items()}
+
+
+def _with_fitted_model(state: State, scorer: State, **others: State) -> State:
+    """Gather the code, and any rule and calibration, into one record with a scorer."""
+    model = {"code": state.pop("code_"), "scorer": scorer, **others}
+    if "rule_" in state:
+        model["rule"] = state.pop("rule_")
+        model["calibration"] = dict(state.pop("_calibration"))
+    if "sigmoid_slope_" in state:
+        model["calibration"] |= _take(
+            state, slope="sigmoid_slope_", intercept="sigmoid_intercept_"
+        )
+    return state | {"_fitted_model": model}
+
+
+def _svm_model(state: State) -> State:
+    if "_machine" not in state:
+        return state
+    return _with_fitted_model(state, state.pop("_machine"))
+
+
+def _stack_model(state: State) -> State:
+    """Keep the merged blend alone, which holds the members' blends and weights."""
+    if "_ensemble" not in state:
+        return state
+    best = _take(state, scorer="_machine", calibration="_calibration")
+    best["calibration"] = best["calibration"] | _take(
+        state, slope="_slope", intercept="_intercept"
+    )
+    stack = state.pop("_stack")
+    del state["_calibrations"], state["_weights"]
+    state["_calibration"] = _take(state, slope="_slopes", intercept="_intercepts")
+    state["_calibration"] |= {"floor": stack["floors"], "blend": stack["blend"]}
+    return _with_fitted_model(state, state.pop("_ensemble"), best=best)
+
+
+def _coupling_classifier_model(state: State) -> State:
+    if "estimators_" not in state:
+        return state
+    scorer = {
+        name: state.pop(attribute, None)
+        for name, attribute in [
+            ("signs", "_signs"),
+            ("columns", "_kernel_columns"),
+            ("own_probabilities", "_own_probabilities"),
+        ]
+    }
+    if (frozen := state.pop("_frozen")) is not None:
+        scorer = frozen | {"columns": None}
+    return _with_fitted_model(state, scorer | _take(state, estimators="estimators_"))
+
+
+def _joint_classifier_model(state: State) -> State:
+    if "_coefficients" not in state:
+        return state
+    scorer = _take(
+        state, basis="_kernel", coefficients="_coefficients", intercept="intercept_"
+    )
+    return _with_fitted_model(state, scorer)
+
+
+def _voting_classifier_model(state: State) -> State:
+    if "_models" not in state:
+        return state
+    models = state.pop("_models")
+    scorer = models.get("machine") or models | {"own_probabilities": False}
+    return _with_fitted_model(state, scorer)
+
+
 # By the version that they read, then by the public class's name.
 MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
     1: {
@@ -112,5 +184,13 @@ MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
         "VotingFeatureLogitResults": _voting_results,
         "VotingFeaturesClassifier": _voting_classifier,
     },
-    2: {},
+    2: {
+        "CoupledSVC": _svm_model,
+        "CoupledSVCCV": _stack_model,
+        "CouplingClassifier": _coupling_classifier_model,
+        "JointCouplingClassifier": _joint_classifier_model,
+        "NuSVC": _svm_model,
+        "SVC": _svm_model,
+        "VotingFeaturesClassifier": _voting_classifier_model,
+    },
 }

@@ -37,15 +37,6 @@ def blend_terms(log_coupled: Floats, logits: Floats, code: Code) -> Floats:
     return terms
 
 
-def apply_blend(
-    blend: Blend, log_coupled: Floats, logits: Floats, code: Code
-) -> Floats:
-    """Return the final log probabilities."""
-    if len(blend["weights"]) == 1:
-        return mix_terms(blend, log_coupled[None])
-    return mix_terms(blend, blend_terms(log_coupled, logits, code))
-
-
 def mix_terms(blend: Blend, terms: Floats) -> Floats:
     """Return the final log probabilities from as many terms as there are weights."""
     scores = np.add.reduce(terms * blend["weights"][:, None, None])

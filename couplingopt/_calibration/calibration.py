@@ -1,10 +1,6 @@
-"""From base scores to final probabilities: sigmoids, coupling, then a blend.
-
-A fitted calibration is a dictionary of arrays and numbers, so that it pickles safely.
-"""
+"""Fitting a calibration to out-of-fold scores: the sigmoids, then a blend."""
 
 import warnings
-from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -13,12 +9,12 @@ from .._base.runner import count_threads, for_each_block
 from .._codes.code import Code
 from .._coupling.arrays import numpy_seconds, solve_arrays
 from .._declared.stated import RuleLike
-from .blend import Blend, apply_blend, blend_terms, mix_terms, normalise_logs
+from .blend import blend_terms, mix_terms
 from .blend_fit import fit_blend, fit_temperature
+from .fitted_model import Calibration
 from .joint_calibration import fit_jointly
 from .out_of_fold import OutOfFold
 from .rule_choice import (
-    ROUNDING_FLOOR,
     probability_floor,
     sample_floor,
 )
@@ -32,21 +28,6 @@ _JOINT_PASSES = 60
 _SCARCE_SHARPENING = 2.0
 
 
-class Calibration(TypedDict):
-    """What follows coupling: a floor for its answer, then any blend."""
-
-    floor: float
-    blend: Blend | None
-
-
-class Calibrated(NamedTuple):
-    """The sigmoids' slopes and intercepts, and the step after coupling."""
-
-    slope: Floats
-    intercept: Floats
-    calibration: Calibration
-
-
 def fit_calibration(
     out_of_fold: OutOfFold,
     code: Code,
@@ -55,7 +36,7 @@ def fit_calibration(
     *,
     n_rows: int,
     n_jobs: int | None = None,
-) -> Calibrated:
+) -> Calibration:
     """Fit the steps that ``method`` names. ``n_rows`` is the training set's size."""
     return _fit(out_of_fold, code, rule, method, n_rows, n_jobs)[0]
 
@@ -68,12 +49,12 @@ def fit_calibration_out_of_fold(
     *,
     n_rows: int,
     n_jobs: int | None = None,
-) -> tuple[Calibrated, Floats]:
+) -> tuple[Calibration, Floats]:
     """Return :func:`fit_calibration`'s result, and its out-of-fold log p (n, K)."""
     fitted, terms = _fit(out_of_fold, code, rule, method, n_rows, n_jobs)
     if terms is None:
         terms = _terms(out_of_fold, code, rule, fitted, blended=False, n_jobs=n_jobs)
-    blend = fitted.calibration["blend"] or {"weights": np.ones(1)}
+    blend = fitted["blend"] or {"weights": np.ones(1)}
     return fitted, mix_terms(blend, terms)
 
 
@@ -92,7 +73,7 @@ def _fit(
     method: str | None,
     n_rows: int,
     n_jobs: int | None,
-) -> tuple[Calibrated, Floats | None]:
+) -> tuple[Calibration, Floats | None]:
     """Return the calibration, and the terms of its blend if it needed them."""
     floor, size = probability_floor(rule, code, n_rows), code.n_classifiers
     sigmoids = Sigmoids(np.ones(size), np.zeros(size))
@@ -101,33 +82,33 @@ def _fit(
         method = _feasible_method(method, out_of_fold, code, rule)
     if sigmoids.erratic:
         floor = sample_floor(code, n_rows)
-    calibration: Calibration = {"floor": floor, "blend": None}
-    fitted = Calibrated(sigmoids.slope, sigmoids.intercept, calibration)
+    fitted = Calibration(
+        slope=sigmoids.slope, intercept=sigmoids.intercept, floor=floor, blend=None
+    )
     if method in (None, "sigmoid"):
         return fitted, None
 
     if method == "joint":
-        slope, intercept, calibration["blend"] = fit_jointly(
+        fitted["slope"], fitted["intercept"], fitted["blend"] = fit_jointly(
             out_of_fold,
             code,
             rule,
-            fitted.slope,
-            fitted.intercept,
+            sigmoids.slope,
+            sigmoids.intercept,
             floor=floor,
             n_jobs=n_jobs,
         )
-        return Calibrated(slope, intercept, calibration), None
+        return fitted, None
     scale = 1 + _SCARCE_SHARPENING * sigmoids.scarcity * (code.n_labels > 2)
-    fitted = Calibrated(scale * fitted.slope, scale * fitted.intercept, calibration)
+    fitted["slope"] = scale * sigmoids.slope
+    fitted["intercept"] = scale * sigmoids.intercept
     terms = _terms(
         out_of_fold, code, rule, fitted, blended=method == "auto", n_jobs=n_jobs
     )
     if method == "auto":
-        calibration["blend"] = fit_blend(
-            out_of_fold, terms, 1 / scale, sigmoids.scarcity
-        )
+        fitted["blend"] = fit_blend(out_of_fold, terms, 1 / scale, sigmoids.scarcity)
     else:
-        calibration["blend"] = fit_temperature(out_of_fold, terms[0], 1 / scale)
+        fitted["blend"] = fit_temperature(out_of_fold, terms[0], 1 / scale)
     return fitted, terms
 
 
@@ -154,7 +135,7 @@ def _terms(
     out_of_fold: OutOfFold,
     code: Code,
     rule: RuleLike,
-    fitted: Calibrated,
+    fitted: Calibration,
     *,
     blended: bool,
     n_jobs: int | None,
@@ -163,10 +144,10 @@ def _terms(
     terms = np.empty((4 if blended else 1, len(out_of_fold.y), code.n_labels))
 
     def fill(start: int, stop: int) -> None:
-        logits = out_of_fold.scores[start:stop] * fitted.slope
-        logits += fitted.intercept
+        logits = out_of_fold.scores[start:stop] * fitted["slope"]
+        logits += fitted["intercept"]
         coupled = solve_arrays(logits, code, rule, logits=True).probability
-        log_coupled = np.log(np.maximum(coupled, fitted.calibration["floor"]))
+        log_coupled = np.log(np.maximum(coupled, fitted["floor"]))
         terms[:, start:stop] = (
             blend_terms(log_coupled, logits, code) if blended else log_coupled
         )
@@ -174,17 +155,3 @@ def _terms(
     step = max(32, _BLOCK_VALUES // code.n_classifiers)
     for_each_block(fill, len(out_of_fold.y), step, count_threads(n_jobs))
     return terms
-
-
-def final_log_probability(
-    coupled: Floats,
-    logits: Floats,
-    code: Code,
-    calibration: Calibration | None = None,
-) -> Floats:
-    """Return finite log probabilities from the coupled ones."""
-    calibration = calibration or {"floor": ROUNDING_FLOOR, "blend": None}
-    log_coupled = np.log(np.maximum(coupled, calibration["floor"]))
-    if calibration["blend"] is None:
-        return normalise_logs(log_coupled)
-    return apply_blend(calibration["blend"], log_coupled, logits, code)

@@ -7,17 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.arrays import Floats
-from .._base.precision import LARGEST_LOGIT
+from .._calibration.fitted_model import couple_trained_logits, is_memos_case
 from .._calibration.rule_choice import ROUNDING_FLOOR, RuleLike
 from .._codes.code import Code
-from .._coupling.arrays import backpropagate, numpy_seconds, solve_arrays
-from .._engine.divergence.rule import AlphaDivergence
-from .._engine.solution import Solution
+from .._coupling.arrays import backpropagate, numpy_seconds
 from .._jit.backend import run_on
 from .._jit.costs import cost
-
-# With the two largest logits centred within this, clipping moves no p by 1e-11.
-_HARMLESS = 10.0
 
 
 class Loss(NamedTuple):
@@ -50,17 +45,19 @@ class CoupledLoss:
 
     def cost(self, n_rows: int) -> float:
         """Estimate what NumPy takes for the loss and its gradient, once."""
-        if _is_memos_case(self.code, self.rule):
+        if is_memos_case(self.code, self.rule):
             return cost("joint_one_vs_rest", n_rows, *self.code.matrix.T.shape)
         return 2 * numpy_seconds(self.rule, self.code, n_rows)
 
     def probability(self, logits: Floats) -> Floats:
         """Return the probabilities that the loss is taken of."""
-        return self._floored(couple_logits(logits, self.code, self.rule).probability)
+        return self._floored(
+            couple_trained_logits(logits, self.code, self.rule).probability
+        )
 
     def fastest_form(self) -> LogitLoss:
         """Return the loss with its gradient, in one pass where there is a kernel."""
-        if _is_memos_case(self.code, self.rule):
+        if is_memos_case(self.code, self.rule):
             return _closed_form_loss
         if self.rule == "quadratic" and self.code.is_one_vs_one:
             return self._quadratic_loss
@@ -72,7 +69,7 @@ class CoupledLoss:
         return final
 
     def _general_loss(self, logits: Floats, target: np.ndarray, share: Floats) -> Loss:
-        coupled = couple_logits(logits, self.code, self.rule).probability
+        coupled = couple_trained_logits(logits, self.code, self.rule).probability
         final, own = self._floored(coupled), (np.arange(len(target)), target)
         value = float(-share @ np.log(final[own]))
         final[own] -= 1
@@ -107,24 +104,6 @@ def binary_loss(logits: Floats, sides: Floats, share: Floats) -> Loss:
     # −expm1(−loss) is the probability of the wrong side.
     gradient = np.expm1(-losses) * sides * share[:, None]
     return Loss(float((share @ losses).sum()), gradient)
-
-
-def couple_logits(logits: Floats, code: Code, rule: RuleLike) -> Solution:
-    """Couple the base classifiers' logits, which may lie far past the engine's clip."""
-    if _is_memos_case(code, rule):
-        # Here a common shift changes nothing, while clipping would make two large
-        # logits tie. So move the two largest to either side of zero.
-        leaders = np.partition(logits, -2, axis=1)[:, -2:].mean(axis=1, keepdims=True)
-        clipped = np.abs(logits).max(axis=1, keepdims=True) > LARGEST_LOGIT
-        logits = logits - np.where(clipped & (np.abs(leaders) > _HARMLESS), leaders, 0)
-    return solve_arrays(logits, code, rule, logits=True)
-
-
-def _is_memos_case(code: Code, rule: RuleLike) -> bool:
-    """Tell whether this is α = 1 on the usual one-vs-rest code."""
-    return rule in ("reverse_kl", AlphaDivergence(1.0)) and np.array_equal(
-        code.matrix, 2 * np.eye(code.n_labels) - 1
-    )
 
 
 def _closed_form_loss(logits: Floats, target: np.ndarray, share: Floats) -> Loss:

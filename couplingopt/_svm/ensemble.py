@@ -61,6 +61,20 @@ def join(machines: Sequence[Machine], X: KernelInput, y: Indices) -> Ensemble:
     return ensemble
 
 
+def members_of(ensemble: Ensemble) -> list[PairSums]:
+    """Return each machine by itself, still on all of the ensemble's vectors."""
+    return [
+        {
+            **ensemble,
+            "kernel": kernel,
+            "gamma": ensemble["gammas"][member],
+            "dual_coef": ensemble["dual_coef"][member],
+            "intercept": ensemble["intercept"][member],
+        }
+        for member, kernel in enumerate(ensemble["kernels"])
+    ]
+
+
 def ensemble_scores(ensemble: Ensemble, X: KernelInput) -> Floats:
     """Return the one-vs-one scores (n, S, M) of checked rows."""
     parts, start = [], 0

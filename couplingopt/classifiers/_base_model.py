@@ -1,26 +1,31 @@
-"""What the user's base model is, and how it scores rows."""
+"""What the user's base model can do, and what its ``fit`` is to be given.
 
-import warnings
-from collections.abc import Hashable, Sequence
+With scikit-learn's metadata routing on, the base model's requests are followed. Where
+it has made none, or routing is off, the weights go to the final classifier.
+"""
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
-from sklearn import clone
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_regressor
+from collections.abc import Hashable, Iterator, Sequence
+from inspect import Parameter, signature
+from typing import NamedTuple
+
+from sklearn import clone, get_config
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRequest,
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
+from sklearn.utils.validation import has_fit_parameter
 
-from .._base.arrays import Floats, Indices
-from .._base.containers import Data, take
-from .._base.precision import SMALLEST_PREDICTION
+from .._base.containers import Data
+from .._base.messages import warn
+from .._calibration.training_set import TrainingSet
 
-Signs = NDArray[np.int8]
-
-# Forests and neighbours answer exactly 0 or 1. Read at face value, those answers
-# would dwarf all others and leave the sigmoid nothing to work with.
-_SCORE_CLIP = 1e-4
 _UNSUPERVISED = (
     "clusterer",
     "density_estimator",
@@ -92,11 +97,10 @@ def with_binary_class_weights(
         if len(labels) == 2 and set(value) <= set(labels):
             renamed[name] = {labels.index(key): value[key] for key in value}
         elif not set(value) <= {0, 1}:
-            warnings.warn(
+            warn(
                 f"The base model's {name}={value} cannot weight those classes: each "
                 "binary model sees only the classes 0 and 1. Give class_weight to the "
-                "outer classifier instead.",
-                stacklevel=5,
+                "outer classifier instead."
             )
     return clone(estimator).set_params(**renamed) if renamed else estimator
 
@@ -109,59 +113,135 @@ def with_input_tags_of(estimator: BaseEstimator, tags: Tags) -> Tags:
     return tags
 
 
-def score_binary_models(
-    estimators: list[BaseEstimator],
-    columns: list[Indices] | None,
-    X: Data,
+class FitArguments(NamedTuple):
+    """The base model's fit arguments, and whether scikit-learn is to route them."""
+
+    arguments: dict[str, Data]
+    routed: bool
+
+
+class _ParameterRequest(NamedTuple):
+    """True or False for a parameter of a method, another name for it, or None."""
+
+    method: str
+    parameter: str
+    wanted: bool | str | None
+
+
+def metadata_for(
+    estimator: BaseEstimator,
+    data: TrainingSet,
+    params: dict[str, Data],
     *,
-    signs: Signs,
-    own_probabilities: bool = False,
-) -> Floats:
-    """Return scores (n, M), or the logits of the models' own probabilities.
-
-    ``signs`` is -1 for each model whose class 1 is its classifier's −1 side.
-    """
-    X, scores = in_canonical_form(X), []
-    for index, model in enumerate(estimators):
-        inputs = X if columns is None else take(X, slice(None), columns[index])
-        if own_probabilities:
-            scores.append(_logit(model, inputs, SMALLEST_PREDICTION))
-        else:
-            scores.append(score_rows(model, inputs))
-    return np.column_stack(scores) * signs
-
-
-def score_rows(model: BaseEstimator, X: Data) -> Floats:
-    """Return a binary model's score for its class 1."""
-    if hasattr(model, "decision_function"):
-        scores = np.asarray(model.decision_function(X), dtype=float)
-    elif is_regressor(model):  # scikit-learn's wrappers fit one to 0 and 1
-        scores = np.asarray(model.predict(X), dtype=float) - 0.5
-    else:
-        return _logit(model, X, _SCORE_CLIP)
-    if scores.ndim == 2 and scores.shape[1] == 2:
-        scores = scores[:, 1] - scores[:, 0]
-    return check_finite(scores.reshape(len(scores)), model)
-
-
-def in_canonical_form(X: Data) -> Data:
-    """Return sparse rows sorted, in a copy: a model would sort the user's in place."""
-    if sparse.issparse(X) and not getattr(X, "has_canonical_format", True):
-        X = X.copy()
-        X.sum_duplicates()
-    return X
-
-
-def check_finite(scores: Floats, model: BaseEstimator) -> Floats:
-    """Return the model's scores, unless one is NaN or infinite."""
-    if not np.isfinite(scores).all():
-        raise ValueError(
-            f"{type(model).__name__} gave a score that is NaN or infinite. Check X "
-            "for extreme values, and each class for enough rows to train on."
+    calibrated: bool,
+) -> FitArguments:
+    """Return what to pass to the base model. ``params`` are the user's other ones."""
+    given = {"sample_weight": data.weight, "groups": data.groups}
+    offered = {name: values for name, values in given.items() if values is not None}
+    routing = get_config()["enable_metadata_routing"]
+    if not offered and not params:
+        return FitArguments({}, routing)
+    requested = _requested_names(estimator) if routing else set()
+    if unwanted := sorted(set(params) - requested):
+        raise TypeError(
+            f"fit got {unwanted}, which the base model does not request. Turn on "
+            "sklearn.set_config(enable_metadata_routing=True), and call the base "
+            "model's set_fit_request."
         )
-    return scores
+    keywords = {name: _keyword(estimator, name) for name in offered}
+    declined = not takes_plain_weights(estimator)
+    if keywords.get("sample_weight", "") is None and not declined:
+        _report_lost_weights(estimator, calibrated or "sample_weight" in requested)
+
+    # Do without routing only to deliver unrequested weights, and if nothing is lost.
+    unasked = bool(keywords.get("sample_weight")) and not (
+        declined or "sample_weight" in requested
+    )
+    lost = params or ("groups" in requested & set(offered) and not keywords["groups"])
+    if routing and (lost or not unasked):
+        # scikit-learn then asks the user to say whether unrequested weights are wanted.
+        names = requested | {"sample_weight"} if unasked else requested
+        passed = {name: offered[name] for name in offered if name in names} | params
+        router = MetadataRouter(owner="the coupling classifier").add(
+            estimator=estimator,
+            method_mapping=MethodMapping().add(caller="fit", callee="fit"),
+        )
+        arguments = process_routing(router, "fit", **passed)["estimator"]["fit"]
+        return FitArguments(dict(arguments), True)
+    return FitArguments({key: offered[n] for n, key in keywords.items() if key}, False)
 
 
-def _logit(model: BaseEstimator, X: Data, clip: float) -> Floats:
-    logs = np.log(np.asarray(model.predict_proba(X), dtype=float).clip(clip, None))
-    return check_finite(logs[:, 1] - logs[:, 0], model)
+def takes_plain_weights(estimator: BaseEstimator) -> bool:
+    """Return False if routing is on, and the classifier declines or renames weights."""
+    return not get_config()["enable_metadata_routing"] or all(
+        request.wanted in (True, None)
+        for request in _requests(_routing_of(estimator), "fit")
+        if (request.method, request.parameter) == ("fit", "sample_weight")
+    )
+
+
+def with_requests_of(estimator: BaseEstimator, own: MetadataRequest) -> MetadataRequest:
+    """Make a wrapper's ``own`` request ask for what its base estimator wants too."""
+    for name in sorted(_requested_names(estimator) - {"sample_weight", "groups"}):
+        own.fit.add_request(param=name, alias=True)
+    return own
+
+
+def _requested_names(estimator: BaseEstimator) -> set[str]:
+    """Return the names under which the estimator's ``fit`` wants metadata."""
+    routing = _routing_of(estimator)
+    names = {
+        request.wanted if isinstance(request.wanted, str) else request.parameter
+        for request in _requests(routing, "fit")
+    }
+    return set(routing.consumes("fit", names))
+
+
+def _routing_of(estimator: BaseEstimator) -> MetadataRequest | MetadataRouter:
+    try:
+        return get_routing_for_object(estimator)
+    except NotImplementedError:  # AdaBoost, for one, can request nothing
+        return get_routing_for_object(None)
+
+
+def _requests(
+    routing: MetadataRequest | MetadataRouter, method: str
+) -> Iterator[_ParameterRequest]:
+    """Yield the requests of every method that a call of ``method`` leads to."""
+    if isinstance(routing, MetadataRouter):
+        for _, route in routing:
+            for caller, callee in route.mapping:
+                if caller == method:
+                    yield from _requests(route.router, callee)
+    else:
+        for parameter, wanted in getattr(routing, method).requests.items():
+            yield _ParameterRequest(method, parameter, wanted)
+
+
+def _report_lost_weights(estimator: BaseEstimator, used_elsewhere: bool) -> None:
+    problem = f"{type(last_step(estimator)).__name__}.fit takes no sample_weight"
+    if not used_elsewhere:
+        raise ValueError(
+            f"{problem} and nothing is calibrated, so the weights would have no "
+            "effect. Use another estimator, or calibration='auto'."
+        )
+    warn(f"{problem}, so the weights shape only the calibration.")
+
+
+def _keyword(estimator: BaseEstimator, name: str) -> str | None:
+    """Return the keyword under which ``fit`` takes ``name`` without routing."""
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        inner = _keyword(last, name)
+        return inner and f"{step}__{inner}"
+    if has_fit_parameter(estimator, name):
+        return name
+    parameters = signature(estimator.fit).parameters.values()
+    if not any(each.kind is Parameter.VAR_KEYWORD for each in parameters):
+        return None
+    # A search or a similar wrapper: groups are for its folds, the rest for its model.
+    if name == "groups":
+        splitter = get_routing_for_object(getattr(estimator, "cv", None))
+        return name if splitter.consumes("split", [name]) else None
+    wrapped = getattr(estimator, "estimator", None)
+    return name if wrapped is None else _keyword(wrapped, name)

@@ -1,7 +1,5 @@
 """One clone of a scikit-learn estimator for each row of a code."""
 
-import warnings
-from dataclasses import dataclass
 from itertools import islice
 from operator import call
 from typing import NamedTuple
@@ -15,6 +13,7 @@ from sklearn.utils import check_random_state, get_tags
 
 from .._base.arrays import Floats, Indices
 from .._base.containers import Data, count_rows, take
+from .._base.messages import warn
 from .._base.runner import run_tasks
 from .._calibration.folds import Fold, Seed
 from .._calibration.levelling import (
@@ -28,43 +27,22 @@ from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
 from .._svm.libsvm import feasible_nu
 from ._base_model import (
-    Signs,
+    FitArguments,
     check_scores,
     last_step,
-    score_rows,
+    metadata_for,
     with_binary_class_weights,
 )
-from ._routing import Metadata, metadata_for
+from ._scorers import BinaryModels, score_rows
 
 
-@dataclass(frozen=True)
-class BinaryModels:
-    """The result of :func:`fit_binary_models`.
-
-    Attributes
-    ----------
-    estimators : list
-        One for each row of the code, trained on 0 and 1.
-    signs : ndarray of shape (M,)
-        The side of the code's row that is each estimator's 1.
-    columns : list of ndarray, or None
-        For a precomputed kernel, the training rows that each estimator saw.
-    held_out : OutOfFold
-    """
-
-    estimators: list[BaseEstimator]
-    signs: Signs
-    columns: list[Indices] | None
-    held_out: OutOfFold
-
-
-class _Task(NamedTuple):
+class _BinaryProblem(NamedTuple):
     """One binary problem. ``sides`` is +1 on the labels that are the model's 1."""
 
     estimator: BaseEstimator
     X: Data
     y: Indices
-    metadata: Metadata
+    metadata: FitArguments
     sides: NDArray[np.int8]
     seed: int | None
 
@@ -100,7 +78,7 @@ def fit_binary_models(
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> BinaryModels:
+) -> tuple[BinaryModels, OutOfFold]:
     """Fit each row of the code on all the data, and score the folds.
 
     ``params`` is metadata for the estimator, beside the weights and groups.
@@ -109,7 +87,7 @@ def fit_binary_models(
     metadata = metadata_for(estimator, data, params or {}, calibrated=bool(folds))
     signs, seeds = _signs(code), _seeds(random_state, code.n_classifiers)
     tasks = [
-        _Task(estimator, data.X, data.y, metadata, sides * sign, seed)
+        _BinaryProblem(estimator, data.X, data.y, metadata, sides * sign, seed)
         for sides, sign, seed in zip(code.matrix, signs, seeds, strict=True)
     ]
     rows = data.rows
@@ -149,12 +127,13 @@ def fit_binary_models(
     columns = None
     if get_tags(estimator).input_tags.pairwise:
         columns = [task.involved(rows) for task in tasks]
-    return BinaryModels(
-        estimators, signs, columns, data.out_of_fold(scores[:start], kept)
+    models = BinaryModels(
+        estimators=estimators, signs=signs, columns=columns, own_probabilities=False
     )
+    return models, data.out_of_fold(scores[:start], kept)
 
 
-def _signs(code: Code) -> Signs:
+def _signs(code: Code) -> NDArray[np.int8]:
     """Return the side that is each model's 1: +1, or between two labels the later.
 
     Settings such as class weights, priors and monotonic constraints then mean what
@@ -172,7 +151,7 @@ def _seeds(random_state: Seed, count: int) -> list[int | None]:
     return check_random_state(random_state).randint(2**31 - 1, size=count).tolist()
 
 
-def _fit(task: _Task, train: Indices) -> BaseEstimator:
+def _fit(task: _BinaryProblem, train: Indices) -> BaseEstimator:
     """Return a clone of the estimator, fitted on its part of ``train``."""
     model = clone(task.estimator)
     if task.seed is not None:
@@ -200,7 +179,7 @@ def _fit(task: _Task, train: Indices) -> BaseEstimator:
 
 
 def _score_fold(
-    task: _Task, fold: Fold, anchors: Indices | None
+    task: _BinaryProblem, fold: Fold, anchors: Indices | None
 ) -> _FoldScores | ValueError:
     """Score a fold's test rows. ``anchors`` are given if they may need levelling."""
     train, test = fold
@@ -220,7 +199,7 @@ def _is_by_row(values: Data, n_rows: int) -> bool:
     return bool(is_array) and count_rows(values) == n_rows
 
 
-def _nu_for(task: _Task, rows: Indices) -> float:
+def _nu_for(task: _BinaryProblem, rows: Indices) -> float:
     """Return the estimator's ``nu``, kept feasible on ``rows`` if it is on them all."""
     weight = np.ones(len(task.y))
     for name, values in task.metadata.arguments.items():
@@ -247,4 +226,4 @@ def _report_failures(
             f"{problem} Raise cv, so that each fold keeps more rows, or give the "
             "smallest classes more rows."
         ) from failures[0]
-    warnings.warn(f"{problem} The calibration uses the other folds.", stacklevel=5)
+    warn(f"{problem} The calibration uses the other folds.")

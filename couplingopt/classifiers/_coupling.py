@@ -7,10 +7,10 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, check_array, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._base.arrays import Floats
 from .._base.containers import Data, in_memory
 from .._base.stored import public
-from .._calibration.calibration import calibration_cost
+from .._calibration.calibration import calibration_cost, fit_calibration
+from .._calibration.fitted_model import FittedModel, temperature_of
 from .._calibration.folds import Seed, Splits
 from .._calibration.out_of_fold import OutOfFold
 from .._calibration.rule_choice import choose_rule
@@ -26,17 +26,17 @@ from .._jit.backend import choose_backend, using
 from ._base_model import (
     check_base_estimator,
     check_scores,
-    score_binary_models,
     with_input_tags_of,
+    with_requests_of,
 )
 from ._binary_models import fit_binary_models
-from ._calibrated import CalibratedCoupling
-from ._frozen import Frozen, frozen_scores, is_frozen, read_frozen, score_held_out
-from ._routing import with_requests_of
+from ._frozen import is_frozen, read_frozen, score_held_out
+from ._predictions import CoupledPredictions, ModelField
+from ._scorers import BinaryModels, FrozenModels
 
 
 @public
-class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
+class CouplingClassifier(MetaEstimatorMixin, CoupledPredictions, BaseEstimator):
     """Multi-class probabilities from one binary model per row of a code.
 
     It stands in for ``OneVsOneClassifier``, ``OneVsRestClassifier`` and
@@ -118,7 +118,9 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
     array([[1., 0., 0.]])
     """
 
-    _frozen: Frozen | None
+    estimators_ = ModelField("scorer", "estimators")
+    sigmoid_slope_ = ModelField("calibration", "slope")
+    sigmoid_intercept_ = ModelField("calibration", "intercept")
 
     def __init__(
         self,
@@ -184,12 +186,14 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
             data = read_training_set(
                 X, y, sample_weight, groups, self.class_weight, classes=classes
             )
-            self._fit_frozen(frozen, code, data)
+            model = self._fit_frozen(frozen, code, data)
         else:
             check_base_estimator(self.estimator, own_probabilities=own_probabilities)
             data = read_training_set(X, y, sample_weight, groups, self.class_weight)
-            self._fit_models(data, params)
-        self._record_features(X)
+            model = self._fit_models(data, params)
+        self._store(model, data.classes, X)
+        self.class_weight_ = data.class_weight
+        self.temperature_ = temperature_of(model["calibration"])
         return self
 
     def get_metadata_routing(self) -> MetadataRequest:
@@ -204,18 +208,19 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
             return own
         return with_requests_of(self.estimator, own)
 
-    def _fit_frozen(self, frozen: Frozen, code: Code, data: TrainingSet) -> None:
+    def _fit_frozen(
+        self, frozen: FrozenModels, code: Code, data: TrainingSet
+    ) -> FittedModel:
         rule = choose_rule(self.rule, code, self.calibration)
         if self.calibration is None and data.weight is not None:
             raise ValueError(
                 "A frozen model is not trained, and with calibration=None nothing is "
                 "calibrated, so the weights would have no effect. Leave them out."
             )
-        self._fit_calibration(data, code, rule, score_held_out(frozen, code, data))
-        self.estimators_ = frozen["estimators"] or [frozen["model"]]
-        self._frozen = frozen
+        out_of_fold = score_held_out(frozen, code, data)
+        return self._calibrated(frozen, code, rule, data, out_of_fold)
 
-    def _fit_models(self, data: TrainingSet, params: dict[str, Data]) -> None:
+    def _fit_models(self, data: TrainingSet, params: dict[str, Data]) -> FittedModel:
         own_probabilities = self.calibration is None
         if get_tags(self.estimator).input_tags.pairwise:
             check_square(
@@ -226,7 +231,7 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
         folds = []
         if not own_probabilities:
             folds = data.folds(self.cv, self.random_state, code.n_classifiers)
-        models = fit_binary_models(
+        models, out_of_fold = fit_binary_models(
             self.estimator,
             code,
             data,
@@ -236,30 +241,30 @@ class CouplingClassifier(MetaEstimatorMixin, CalibratedCoupling, BaseEstimator):
             random_state=self.random_state,
             verbose=self.verbose,
         )
-        check_scores(models.estimators[0], own_probabilities=own_probabilities)
-        self._fit_calibration(data, code, rule, models.held_out)
-        self.estimators_, self._signs = models.estimators, models.signs
-        self._kernel_columns, self._frozen = models.columns, None
-        self._own_probabilities = own_probabilities
+        check_scores(models["estimators"][0], own_probabilities=own_probabilities)
+        models["own_probabilities"] = own_probabilities
+        return self._calibrated(models, code, rule, data, out_of_fold)
 
-    def _fit_calibration(
-        self, data: TrainingSet, code: Code, rule: RuleLike, out_of_fold: OutOfFold
-    ) -> None:
+    def _calibrated(
+        self,
+        scorer: BinaryModels,
+        code: Code,
+        rule: RuleLike,
+        data: TrainingSet,
+        out_of_fold: OutOfFold,
+    ) -> FittedModel:
         # The base models train outside this choice, so that ours can make their own.
         cost = calibration_cost(code, rule, self.calibration, len(out_of_fold.y))
         with using(choose_backend(cost)):
-            self._calibrate(data, code, rule, out_of_fold)
-
-    def _scores(self, X: Data) -> Floats:
-        if self._frozen is not None:
-            return frozen_scores(self._frozen, X)
-        return score_binary_models(
-            self.estimators_,
-            self._kernel_columns,
-            X,
-            signs=self._signs,
-            own_probabilities=self._own_probabilities,
-        )
+            calibration = fit_calibration(
+                out_of_fold,
+                code,
+                rule,
+                self.calibration,
+                n_rows=len(data.rows),
+                n_jobs=self.n_jobs,
+            )
+        return FittedModel(code=code, scorer=scorer, rule=rule, calibration=calibration)
 
     def __sklearn_tags__(self) -> Tags:
         tags = with_input_tags_of(self.estimator, super().__sklearn_tags__())

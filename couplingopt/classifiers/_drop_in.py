@@ -4,21 +4,223 @@
 """
 
 from collections.abc import Callable
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn import svm
+from sklearn.utils import Tags
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
+from .._base.arguments import check_choice
+from .._base.arrays import Floats
+from .._base.containers import Data, in_memory
 from .._base.stored import public
+from .._calibration.fitted_model import log_probability
 from .._calibration.folds import Splits
-from .._calibration.training_set import ClassWeight
+from .._calibration.training_set import ClassWeight, TrainingSet, read_training_set
 from .._declared.stated import RuleLike
 from .._svm.fitting import SVC_PARAMETERS
-from .._svm.kernels import KernelInput
-from ._drop_in_base import DropInBase
+from .._svm.kernels import KernelInput, check_rows, resolve_gamma
+from ._predictions import ModelField, Predictions, fitted_model
+from ._svc import CoupledSVC, fit_svm_model, set_svm_attributes, with_kernel_tags
+
+# Below every class that takes part, whose one-vs-rest score exceeds −1/3.
+ABSENT_SCORE = -1.0
+
+
+def _wants_probability(model: "DropIn") -> bool:
+    # From 1.9, scikit-learn's get_params() gives this word for its own default.
+    return model.probability != "deprecated" and bool(model.probability)
+
+
+def _offers_probability(model: "DropIn") -> bool:
+    if not _wants_probability(model):
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class DropIn(Predictions):
+    """The methods of ``SVC`` and ``NuSVC``, in which the machines' votes decide."""
+
+    kernel: str | Callable[[KernelInput, KernelInput], KernelInput]
+    probability: bool | str
+    class_weight: ClassWeight
+    decision_function_shape: str
+    break_ties: bool
+    # The arguments that shape the machines.
+    _machine_parameters: ClassVar[tuple[str, ...]]
+
+    # The rest of CoupledSVC, whose probabilities are offered only on request.
+    rule_ = CoupledSVC.rule_
+    sigmoid_slope_ = CoupledSVC.sigmoid_slope_
+    sigmoid_intercept_ = CoupledSVC.sigmoid_intercept_
+    n_support_ = CoupledSVC.n_support_
+    coef_ = CoupledSVC.coef_
+    predict_proba = available_if(_offers_probability)(CoupledSVC.predict_proba)
+    predict_log_proba = available_if(_offers_probability)(CoupledSVC.predict_log_proba)
+    predict_binary = available_if(_offers_probability)(CoupledSVC.predict_binary)
+    couple = available_if(_offers_probability)(CoupledSVC.couple)
+    _log_probability = staticmethod(log_probability)
+    # Scripts read this, as scikit-learn shows what "scale" came to nowhere else.
+    _gamma = ModelField("scorer", "gamma")
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data | None = None,
+        groups: Data | None = None,
+    ) -> Self:
+        """Fit the machines and, with ``probability=True``, their calibration.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            With ``kernel="precomputed"``, of shape (n_samples, n_samples).
+        y : array-like of shape (n_samples,)
+            The classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            Shapes the machines as in scikit-learn. The calibration counts every
+            row once, and leaves out those whose weight is not above zero.
+        groups : array-like of shape (n_samples,), optional
+            Rows that belong together, such as one subject's. No fold splits them.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        X = in_memory(X)
+        data, class_weight = self._read(X, y, sample_weight, groups)
+        parameters = {name: getattr(self, name) for name in self._machine_parameters}
+        has_gamma = self.kernel in ("rbf", "poly", "sigmoid")
+        if has_gamma and parameters["gamma"] == "scale" and (data.y < 0).any():
+            # scikit-learn's scale counts the rows without weight too.
+            parameters["gamma"] = resolve_gamma("scale", data.X)
+        calibrate = _wants_probability(self)
+        model = fit_svm_model(self, data, parameters, calibrate=calibrate, drop_in=True)
+        self._store(model, data.classes, X)
+        set_svm_attributes(self, data)
+        self.class_weight_ = class_weight
+        return self
+
+    def predict(self, X: Data) -> np.ndarray:
+        """Return the class that wins most pairs, as scikit-learn does.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            It can differ from the argmax of :meth:`predict_proba`.
+        """
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError(
+                "break_ties must be False when decision_function_shape is 'ovo'"
+            )
+
+        def winners(scores: Floats) -> list[np.ndarray]:
+            if self.break_ties and len(self.classes_) > 2:
+                return [self._one_vs_rest(scores).argmax(axis=1)]
+            votes = self._by_label(scores > 0, scores <= 0)
+            return [self._widen(votes, ABSENT_SCORE).argmax(axis=1)]
+
+        (best,) = self._map_scores(fitted_model(self), X, winners)
+        return self.classes_[best]
+
+    def decision_function(self, X: Data) -> Floats:
+        """Return the machines' scores, as scikit-learn does.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), (n_samples, n_pairs) or (n_samples,)
+            By ``decision_function_shape``. With two classes, one score that favours
+            ``classes_[1]``.
+        """
+
+        def shaped(scores: Floats) -> list[np.ndarray]:
+            if len(self.classes_) == 2:
+                return [-scores[:, 0]]
+            by_pair = self.decision_function_shape == "ovo"
+            return [scores if by_pair else self._one_vs_rest(scores)]
+
+        (scores,) = self._map_scores(fitted_model(self), X, shaped)
+        return scores
+
+    @property
+    def probA_(self) -> Floats:
+        """LIBSVM's name for ``-sigmoid_slope_``; empty without probabilities."""
+        check_is_fitted(self)
+        return -getattr(self, "sigmoid_slope_", np.empty(0))
+
+    @property
+    def probB_(self) -> Floats:
+        """LIBSVM's name for ``-sigmoid_intercept_``; empty without probabilities."""
+        check_is_fitted(self)
+        return -getattr(self, "sigmoid_intercept_", np.empty(0))
+
+    def _check_settings(self) -> None:
+        shapes = ("ovr", "ovo")
+        check_choice("decision_function_shape", self.decision_function_shape, shapes)
+        for name in ("probability", "break_ties"):
+            value = getattr(self, name)
+            is_default = name == "probability" and value == "deprecated"
+            if not (isinstance(value, bool | np.bool_) or is_default):
+                raise ValueError(f"{name} must be True or False, not {value!r}.")
+
+    def _read(
+        self, X: Data, y: Data, sample_weight: Data | None, groups: Data | None
+    ) -> tuple[TrainingSet, Floats]:
+        """Return the training set, and ``class_weight_``, by scikit-learn's rules."""
+        rows = check_rows(X, self.kernel, self)
+        if sample_weight is not None:  # LIBSVM drops a row of negative weight
+            sample_weight = np.maximum(np.asarray(sample_weight, dtype=float), 0)
+        data = read_training_set(rows, y, sample_weight, groups)
+        if self.class_weight is None:
+            return data, data.class_weight
+        factors = compute_class_weight(
+            self.class_weight, classes=data.classes, y=data.targets
+        )
+        # A class weight multiplies C, so without one it has no effect.
+        if "C" in self._machine_parameters:
+            by_class = dict(zip(data.classes.tolist(), factors.tolist(), strict=True))
+            data = read_training_set(
+                rows, data.targets, sample_weight, groups, by_class
+            )
+        return data, factors
+
+    def _one_vs_rest(self, scores: Floats) -> Floats:
+        """Return each class's votes, with its summed scores squeezed in for ties."""
+        total = self._by_label(scores, -scores)
+        votes = self._by_label(scores >= 0, scores < 0)
+        return self._widen(votes + total / (3 * (np.abs(total) + 1)), ABSENT_SCORE)
+
+    def _by_label(self, to_first: np.ndarray, to_second: np.ndarray) -> Floats:
+        """Sum what each pair (n, M) gives to its two labels, as (n, K)."""
+        n_rows, n_labels = len(to_first), self.code_.n_labels
+        starts = n_labels * np.arange(n_rows)[:, None]
+        first, second = (
+            np.bincount((starts + labels).ravel(), values.ravel(), n_rows * n_labels)
+            for labels, values in zip(
+                self.code_._structure.pairs, (to_first, to_second), strict=True
+            )
+        )
+        return np.add(first, second, dtype=float).reshape(n_rows, n_labels)
+
+    def __sklearn_tags__(self) -> Tags:
+        return with_kernel_tags(self.kernel, super().__sklearn_tags__())
 
 
 @public
-class SVC(DropInBase, svm.SVC):
+class SVC(DropIn, svm.SVC):
     """scikit-learn's ``SVC``, with calibrated, exactly coupled probabilities.
 
     Change the import, and only the probabilities differ. The labels, the scores and
@@ -117,7 +319,7 @@ class SVC(DropInBase, svm.SVC):
 
 
 @public
-class NuSVC(DropInBase, svm.NuSVC):
+class NuSVC(DropIn, svm.NuSVC):
     """scikit-learn's ``NuSVC``, with calibrated, exactly coupled probabilities.
 
     It is to :class:`sklearn.svm.NuSVC` what :class:`SVC` is to scikit-learn's

@@ -1,9 +1,8 @@
 """A model that is already fitted, read as a code and one score for each of its rows."""
 
-import warnings
 from copy import copy
 from dataclasses import replace
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
@@ -16,51 +15,22 @@ from sklearn.multiclass import (
 )
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from .._base.arrays import Floats, Indices
-from .._base.containers import Data, take
-from .._base.messages import listing
+from .._base.arrays import Indices
+from .._base.containers import take
+from .._base.messages import listing, warn
 from .._calibration.folds import Fold, within_memory
 from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code, code_for_labels
 from .._codes.names import label_array
 from ..exceptions import IdentificationWarning
-from ._base_model import (
-    Signs,
-    check_finite,
-    check_scores,
-    in_canonical_form,
-    last_step,
-    score_binary_models,
-)
+from ._base_model import check_scores, last_step
+from ._scorers import FrozenModels, score_with
 
 
-class Frozen(TypedDict):
-    """How to score rows with a fitted model.
-
-    Attributes
-    ----------
-    steps : list
-        The transformers that come before the model.
-    model : estimator
-    estimators : list
-        Its binary models, or none if it gives all the scores itself.
-    signs : ndarray
-        The side of the code's row that is each binary model's 1.
-    own_probabilities : bool
-        Whether the scores are the logits of ``predict_proba``.
-    """
-
-    steps: list[BaseEstimator]
-    model: BaseEstimator
-    estimators: list[BaseEstimator]
-    signs: Signs
-    own_probabilities: bool
-
-
-class _Parts(NamedTuple):
+class _FrozenParts(NamedTuple):
     code: Code
     estimators: list[BaseEstimator]
     sign: int
@@ -76,7 +46,7 @@ def is_frozen(estimator: BaseEstimator) -> bool:
 
 def read_frozen(
     estimator: BaseEstimator, asked: Code | str, *, own_probabilities: bool
-) -> tuple[Frozen, Code]:
+) -> tuple[FrozenModels, Code]:
     """Return how to score with the model, and its code, which must suit ``asked``."""
     steps, model = _unwrap(estimator)
     code, estimators, sign = _parts(model)
@@ -92,39 +62,18 @@ def read_frozen(
     if not estimators and not hasattr(model, "pairwise_decision_function"):
         model = copy(model)  # it shares the arrays, and the user's stays as it is
         model.decision_function_shape = "ovo"
-    frozen = Frozen(
+    frozen = FrozenModels(
         steps=steps,
         model=model,
-        estimators=estimators,
+        estimators=estimators or [model],
         signs=np.full(len(estimators), sign, np.int8),
+        columns=None,
         own_probabilities=own_probabilities,
     )
     return frozen, code
 
 
-def frozen_scores(frozen: Frozen, X: Data) -> Floats:
-    """Return the scores (n, M), each positive for the +1 side of its row."""
-    for step in frozen["steps"]:
-        X = step.transform(X)
-    model, columns = frozen["model"], None
-    if not frozen["estimators"]:
-        method = getattr(model, "pairwise_decision_function", model.decision_function)
-        return check_finite(np.array(method(in_canonical_form(X)), dtype=float), model)
-    if isinstance(model, OneVsOneClassifier):  # its models were trained on arrays
-        columns = model.pairwise_indices_
-        X = validate_data(
-            model, X, reset=False, accept_sparse=True, ensure_all_finite=False
-        )
-    return score_binary_models(
-        frozen["estimators"],
-        columns,
-        X,
-        signs=frozen["signs"],
-        own_probabilities=frozen["own_probabilities"],
-    )
-
-
-def score_held_out(frozen: Frozen, code: Code, data: TrainingSet) -> OutOfFold:
+def score_held_out(frozen: FrozenModels, code: Code, data: TrainingSet) -> OutOfFold:
     """Score the calibration's rows. ``data`` has the model's classes."""
     labels = label_array(code.labels)
     in_code = np.isin(data.classes, labels)
@@ -136,9 +85,7 @@ def score_held_out(frozen: Frozen, code: Code, data: TrainingSet) -> OutOfFold:
     if not folds:
         raise ValueError(f"y holds none of the model's labels, {listing(code.labels)}.")
     rows = folds[0].test
-    scores = frozen_scores(
-        frozen, data.X if len(rows) == len(y) else take(data.X, rows)
-    )
+    scores = score_with(frozen, data.X if len(rows) == len(y) else take(data.X, rows))
     if scores.shape[1:] != (code.n_classifiers,):
         raise ValueError(
             f"{type(frozen['model']).__name__} gives scores of shape {scores.shape}, "
@@ -147,10 +94,9 @@ def score_held_out(frozen: Frozen, code: Code, data: TrainingSet) -> OutOfFold:
         )
     absent = np.delete(labels, np.unique(y[rows])).tolist()
     if absent and not frozen["own_probabilities"]:
-        warnings.warn(
+        warn(
             f"The held-out rows lack the classes {listing(absent)}, so these take the "
-            "calibration that the others share. Add rows of them if you can.",
-            stacklevel=4,
+            "calibration that the others share. Add rows of them if you can."
         )
     return data.out_of_fold(scores, folds)
 
@@ -188,7 +134,7 @@ def _require_fitted(model: BaseEstimator, advice: str) -> None:
         raise NotFittedError(f"{name} is not fitted. {advice}") from error
 
 
-def _parts(model: BaseEstimator) -> _Parts:
+def _parts(model: BaseEstimator) -> _FrozenParts:
     """Return the model's code, its binary models, and the side that is their 1."""
     name, classes = type(model).__name__, getattr(model, "classes_", None)
     if classes is None:
@@ -204,15 +150,15 @@ def _parts(model: BaseEstimator) -> _Parts:
     if isinstance(model, OutputCodeClassifier):
         return _output_code_parts(model)
     if isinstance(model, OneVsRestClassifier) and len(classes) > 2:
-        return _Parts(Code.one_vs_rest(classes), list(model.estimators_), 1)
+        return _FrozenParts(Code.one_vs_rest(classes), list(model.estimators_), 1)
     if isinstance(model, OneVsOneClassifier | OneVsRestClassifier):
-        return _Parts(Code.one_vs_one(classes), list(model.estimators_), -1)
+        return _FrozenParts(Code.one_vs_one(classes), list(model.estimators_), -1)
     if len(classes) == 2:
-        return _Parts(Code.one_vs_one(classes), [model], -1)
+        return _FrozenParts(Code.one_vs_one(classes), [model], -1)
     if hasattr(model, "pairwise_decision_function"):
-        return _Parts(model.code_, [], 1)
+        return _FrozenParts(model.code_, [], 1)
     if isinstance(model, SVC | NuSVC):
-        return _Parts(Code.one_vs_one(classes), [], 1)
+        return _FrozenParts(Code.one_vs_one(classes), [], 1)
     raise ValueError(
         f"The frozen {name} has {len(classes)} classes and shows no binary models to "
         "couple. Freeze an SVC, NuSVC, OneVsOneClassifier, OneVsRestClassifier, "
@@ -221,7 +167,7 @@ def _parts(model: BaseEstimator) -> _Parts:
     )
 
 
-def _output_code_parts(model: OutputCodeClassifier) -> _Parts:
+def _output_code_parts(model: OutputCodeClassifier) -> _FrozenParts:
     matrix = np.where(model.code_book_.T > 0, 1, -1)
     # A column with all the classes on one side trained no model.
     kept = np.flatnonzero(np.ptp(matrix, axis=1))
@@ -234,9 +180,9 @@ def _output_code_parts(model: OutputCodeClassifier) -> _Parts:
         )
         if not len(kept):
             raise ValueError(problem)
-        warnings.warn(problem, IdentificationWarning, stacklevel=6)
+        warn(problem, IdentificationWarning)
     estimators = [model.estimators_[column] for column in kept]
-    return _Parts(Code(matrix[kept], model.classes_), estimators, 1)
+    return _FrozenParts(Code(matrix[kept], model.classes_), estimators, 1)
 
 
 def _check_code(asked: Code | str, code: Code, model: BaseEstimator) -> None:

@@ -1,17 +1,17 @@
 """Ikeda's logistic and kernel logistic classifiers, trained through the coupling."""
 
-import warnings
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags
 
 from .._base.arguments import check_choice, check_count, check_non_negative
 from .._base.containers import Data, in_memory
+from .._base.messages import warn
 from .._base.stored import public
+from .._calibration.fitted_model import Calibration, FittedModel
 from .._calibration.folds import Fold, Seed
 from .._calibration.penalty_path import PenaltyPath, no_path
 from .._calibration.rule_choice import RuleLike, choose_rule, probability_floor
@@ -22,16 +22,15 @@ from .._calibration.training_set import (
     read_training_set,
 )
 from .._codes.code import Code
-from .._engine.solution import Solution
 from .._jit.backend import choose_backend, using
-from .._jit.costs import cost
-from .._joint.losses import CoupledLoss, couple_logits
+from .._joint.losses import CoupledLoss
 from .._joint.penalty import choose_joint_penalty
 from .._joint.training import JointTrainer, LinearFit, Stopping, check_trainable
 from .._svm.kernels import KernelBasis, KernelInput, resolve_gamma
 from .._svm.nystrom import choose_landmarks, kernel_expansion, orthonormal_basis
 from ..exceptions import ConvergenceWarning
-from ._predictions import CoupledPredictions
+from ._predictions import CoupledPredictions, ModelField, fitted_model
+from ._scorers import LogisticModels, check_numeric_rows
 
 _KERNELS = ("linear", "rbf", "poly", "precomputed")
 _PENALTY_FOLDS = 5
@@ -136,6 +135,8 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     3
     """
 
+    intercept_ = ModelField("scorer", "intercept")
+
     def __init__(
         self,
         *,
@@ -190,7 +191,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         """
         self._check_settings()
         X = in_memory(X)
-        checked = self._check_rows(X)
+        checked = check_numeric_rows(X, self)
         search = isinstance(self.penalty, str)
         data = read_training_set(
             checked, y, sample_weight, groups if search else None, self.class_weight
@@ -202,8 +203,8 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             check_trainable(rule, code)
 
         loss = CoupledLoss(code, rule, floor)
-        seconds = loss.cost(len(data.rows)) * _PASSES[self.joint, search]
-        with using(choose_backend(seconds)):
+        cost = loss.cost(len(data.rows)) * _PASSES[self.joint, search]
+        with using(choose_backend(cost)):
             kernel, basis = None, None
             features = checked if len(data.rows) == len(data.y) else checked[data.rows]
             if self.kernel != "linear":
@@ -218,13 +219,17 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             fit = fit_at(penalty, Stopping(self.tol, self.max_iter))
             objective = trainer.joint_objective(fit, penalty)
 
-        self._record_features(X)
-        self.classes_, self.code_, self.rule_ = data.classes, code, rule
-        self._kernel = kernel
         weights = fit.weights[:, 0]
-        self._coefficients = weights if basis is None else basis @ weights
-        self._calibration = {"floor": floor, "blend": None}
-        self.intercept_ = fit.intercept[0]
+        scorer = LogisticModels(
+            basis=kernel,
+            coefficients=weights if basis is None else basis @ weights,
+            intercept=fit.intercept[0],
+        )
+        calibration = Calibration(floor=floor, blend=None)
+        model = FittedModel(
+            code=code, scorer=scorer, rule=rule, calibration=calibration
+        )
+        self._store(model, data.classes, X)
         self.penalty_, self.cv_results_ = penalty, path
         self.loss_, self.n_iter_ = objective, fit.n_iter
         self.converged_ = fit.gradient_norm <= self.tol
@@ -235,33 +240,20 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     @property
     def coef_(self) -> np.ndarray:
         """Each classifier's weights on the features, for the linear kernel."""
-        check_is_fitted(self)
-        if self._kernel is not None:
+        scorer = fitted_model(self)["scorer"]
+        if scorer["basis"] is not None:
             raise AttributeError("coef_ needs the linear kernel: see dual_coef_.")
-        return self._coefficients.T
+        return scorer["coefficients"].T
 
     @property
     def dual_coef_(self) -> np.ndarray:
         """Each classifier's weights on the rows of ``support_``, for other kernels."""
-        self._fitted_kernel()
-        return self._coefficients.T
+        return self._kernel_scorer()["coefficients"].T
 
     @property
     def support_(self) -> np.ndarray:
         """The training rows that a kernel model is built from."""
-        return self._fitted_kernel()["support"]
-
-    def _scores(self, X: Data) -> np.ndarray:
-        return self._logits(X)
-
-    def _logits(self, X: Data) -> np.ndarray:
-        X = self._check_rows(X)
-        if self._kernel is None:
-            return X @ self._coefficients + self.intercept_
-        return kernel_expansion(self._kernel, X, self._coefficients) + self.intercept_
-
-    def _solve(self, logits: np.ndarray) -> Solution:
-        return couple_logits(logits, self.code_, self.rule_)
+        return self._kernel_scorer()["basis"]["support"]
 
     def _choose_penalty(
         self, trainer: JointTrainer, data: TrainingSet
@@ -278,11 +270,11 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             linear=self.kernel == "linear",
         )
 
-    def _fitted_kernel(self) -> KernelBasis:
-        check_is_fitted(self)
-        if self._kernel is None:
+    def _kernel_scorer(self) -> Any:
+        scorer = fitted_model(self)["scorer"]
+        if scorer["basis"] is None:
             raise AttributeError("A linear model has no kernel expansion: see coef_.")
-        return self._kernel
+        return scorer
 
     def _kernel_for(self, data: TrainingSet) -> KernelBasis:
         support = choose_landmarks(data.y, self.n_components, self.random_state)
@@ -296,16 +288,6 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             coef0=self.coef0,
             support=support,
             vectors=None if precomputed else data.X[support],
-        )
-
-    def _scoring_seconds(self, n_rows: int) -> float:
-        if self._kernel is None or self._kernel["kernel"] != "rbf":
-            return 0.0
-        return cost("gaussian_scores", n_rows, len(self._kernel["support"]), 0)
-
-    def _check_rows(self, X: Data) -> KernelInput:
-        return check_array(
-            X, accept_sparse="csr", dtype=np.float64, estimator=self, input_name="X"
         )
 
     def _check_settings(self) -> None:
@@ -333,11 +315,10 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             )
         elif fit.n_iter < self.max_iter:
             advice = "No step lowers the loss any further. Raise tol or the penalty."
-        warnings.warn(
+        warn(
             f"Training stopped after {fit.n_iter} iterations, with a derivative of "
             f"{fit.gradient_norm:.1e} above tol={self.tol:g}. {advice}",
             ConvergenceWarning,
-            stacklevel=3,
         )
 
     def __sklearn_tags__(self) -> Tags:

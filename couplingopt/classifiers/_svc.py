@@ -1,23 +1,37 @@
-"""The support vector classifier whose probabilities decide."""
+"""``CoupledSVC``, and the fit and the attributes that ``SVC`` shares with it."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 
 from .._base.containers import Data, in_memory
 from .._base.stored import public
+from .._calibration.calibration import fit_calibration
+from .._calibration.fitted_model import FittedModel, temperature_of
 from .._calibration.folds import Splits
-from .._calibration.training_set import ClassWeight, read_training_set
+from .._calibration.rule_choice import choose_rule
+from .._calibration.training_set import (
+    ClassWeight,
+    TrainingSet,
+    check_square,
+    read_training_set,
+)
+from .._codes.code import Code
+from .._coupling.arrays import numpy_seconds
 from .._declared.stated import RuleLike
-from .._svm.fitting import SVC_PARAMETERS
+from .._jit.backend import choose_backend, using
+from .._svm.fitting import SVC_PARAMETERS, fit_pairwise_svm, training_cost
 from .._svm.kernels import KernelInput, check_rows
-from ._support_vectors import SupportVectorCoupling
+from .._svm.scoring import Machine, linear_coef
+from ._predictions import CoupledPredictions, ModelField, fitted_model
 
 
 @public
-class CoupledSVC(SupportVectorCoupling, BaseEstimator):
+class CoupledSVC(CoupledPredictions, BaseEstimator):
     """A support vector classifier with calibrated, exactly coupled probabilities.
 
     It trains the one-vs-one machines of scikit-learn's ``SVC``, and their out-of-fold
@@ -82,6 +96,9 @@ class CoupledSVC(SupportVectorCoupling, BaseEstimator):
     array([[1., 0., 0.],
            [0., 0., 1.]])
     """
+
+    sigmoid_slope_ = ModelField("calibration", "slope")
+    sigmoid_intercept_ = ModelField("calibration", "intercept")
 
     def __init__(
         self,
@@ -148,7 +165,98 @@ class CoupledSVC(SupportVectorCoupling, BaseEstimator):
         X = in_memory(X)
         rows = check_rows(X, self.kernel, self)
         data = read_training_set(rows, y, sample_weight, groups, self.class_weight)
-        self._fit_machines(
-            X, data, {name: getattr(self, name) for name in SVC_PARAMETERS}
-        )
+        parameters = {name: getattr(self, name) for name in SVC_PARAMETERS}
+        self._store(fit_svm_model(self, data, parameters), data.classes, X)
+        set_svm_attributes(self, data)
+        self.class_weight_ = data.class_weight
         return self
+
+    @property
+    def n_support_(self) -> np.ndarray:
+        """The number of support vectors of each label."""
+        return fitted_model(self)["scorer"]["n_support"]
+
+    @property
+    def coef_(self) -> KernelInput:
+        """Each pair's feature weights, if the kernel is linear."""
+        machine = fitted_model(self)["scorer"]
+        if machine["kernel"] != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return _signed_as_in_svc(linear_coef(machine), machine).copy()
+
+    def __sklearn_tags__(self) -> Tags:
+        return with_kernel_tags(self.kernel, super().__sklearn_tags__())
+
+
+def fit_svm_model(
+    svm: BaseEstimator,
+    data: TrainingSet,
+    parameters: dict[str, Any],
+    *,
+    calibrate: bool = True,
+    drop_in: bool = False,
+) -> FittedModel:
+    """Train one-vs-one SVMs on checked rows, and calibrate them as ``svm`` asks.
+
+    A ``drop_in`` gets the optimum that scikit-learn finds, and its calibration counts
+    every row once.
+    """
+    if svm.kernel == "precomputed":
+        check_square(data.X)
+    code = Code.one_vs_one(data.labels)
+    folds, cost = [], 0.0
+    if calibrate:
+        if svm.calibration is None:
+            raise ValueError(
+                "An SVM has no probabilities of its own, so calibration cannot be "
+                "None. Use 'auto', or 'sigmoid' for LIBSVM's recipe."
+            )
+        rule = choose_rule(svm.rule, code, svm.calibration)
+        folds = data.folds(svm.cv, svm.random_state, code.n_classifiers)
+        cost = numpy_seconds(rule, code, len(data.rows))
+    with using(choose_backend(cost + training_cost(data.X, 1 + len(folds)))):
+        machine, out_of_fold = fit_pairwise_svm(
+            parameters, data, folds, n_jobs=svm.n_jobs, same_optimum=drop_in
+        )
+        if not calibrate:
+            return FittedModel(code=code, scorer=machine)
+        calibration = fit_calibration(
+            out_of_fold.unweighted() if drop_in else out_of_fold,
+            code,
+            rule,
+            svm.calibration,
+            n_rows=len(data.rows),
+            n_jobs=svm.n_jobs,
+        )
+    return FittedModel(code=code, scorer=machine, rule=rule, calibration=calibration)
+
+
+def set_svm_attributes(svm: BaseEstimator, data: TrainingSet) -> None:
+    """Show the stored model under the names of scikit-learn's ``SVC``."""
+    model = fitted_model(svm)
+    machine = model["scorer"]
+    svm.shape_fit_ = getattr(data.X, "shape", (len(data.y),))
+    svm.support_ = machine["support"]
+    svm.support_vectors_ = (
+        np.empty((0, 0)) if callable(machine["kernel"]) else machine["vectors"]
+    )
+    svm.dual_coef_ = _signed_as_in_svc(machine["dual_coef"], machine)
+    if sparse.issparse(svm.support_vectors_):
+        svm.dual_coef_ = type(svm.support_vectors_)(svm.dual_coef_)
+    svm.intercept_ = _signed_as_in_svc(machine["intercept"], machine)
+    svm.n_iter_, svm.fit_status_ = machine["n_iter"], machine["fit_status"]
+    vars(svm).pop("temperature_", None)  # an earlier fit may have been calibrated
+    if "calibration" in model:
+        svm.temperature_ = temperature_of(model["calibration"])
+
+
+def with_kernel_tags(kernel: object, tags: Tags) -> Tags:
+    """Make an SVM's ``tags`` accept the inputs that its kernel does."""
+    tags.input_tags.pairwise = kernel == "precomputed"
+    tags.input_tags.sparse = kernel != "precomputed"
+    return tags
+
+
+def _signed_as_in_svc(values: KernelInput, machine: Machine) -> KernelInput:
+    """With two labels, scikit-learn's attributes favour the second."""
+    return -values if len(machine["n_support"]) == 2 else values

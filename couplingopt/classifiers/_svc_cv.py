@@ -13,42 +13,43 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.arrays import Floats
-from .._base.containers import Data, count_rows, in_memory, take
-from .._base.runner import for_each_block
+from .._base.containers import Data, in_memory
 from .._base.stored import public
 from .._calibration.blend_fit import fit_stack
 from .._calibration.calibration import (
-    Calibrated,
     fit_calibration_out_of_fold,
+)
+from .._calibration.fitted_model import (
+    Calibration,
+    FittedModel,
+    Member,
+    stack_calibrations,
 )
 from .._calibration.folds import Fold, Seed, Splits
 from .._calibration.out_of_fold import OutOfFold
 from .._calibration.rule_choice import choose_rule
-from .._calibration.stacking import merge, stacked_log_probability
 from .._calibration.training_set import TrainingSet, check_square, read_training_set
 from .._codes.code import Code
-from .._coupling.arrays import direct_probability
+from .._declared.stated import RuleLike
 from .._jit.backend import choose_backend, using
-from .._svm.ensemble import KERNELS_WITH_GAMMA, ensemble_scores, join
+from .._svm.ensemble import KERNELS_WITH_GAMMA, join
 from .._svm.fitting import fit_grid, training_cost
 from .._svm.kernels import check_rows
-from .._svm.scoring import Machine, pairwise_scores, scoring_cost, with_vectors
-from ._blocks import BlockPredictions
+from .._svm.scoring import Machine, with_vectors
 from ._predictions import CoupledPredictions
+from ._svc import with_kernel_tags
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _Kernel: TypeAlias = str | Callable[[Data, Data], Data]
 
-_BLOCK_LOGITS = 2**18
-
 
 class _Setting(NamedTuple):
     """One C and gamma, fitted. ``log_p`` is on the held-out rows."""
 
     machine: Machine
-    calibrated: Calibrated
+    calibration: Calibration
     log_p: Floats
 
 
@@ -187,31 +188,41 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         if kernels == ["precomputed"]:
             check_square(rows)
         code = Code.one_vs_one(data.labels)
+        rule = choose_rule("auto", code, "auto")
         folds = data.folds(self.cv, self.random_state, code.n_classifiers)
         grid = list(product(multiples, Cs)) * len(kernels)
 
-        seconds = training_cost(rows, len(grid) * (1 + len(folds)))
-        with using(choose_backend(seconds)):
+        cost = training_cost(rows, len(grid) * (1 + len(folds)))
+        with using(choose_backend(cost)):
             settings = list(
-                self._fit_settings(data, code, folds, kernels, Cs, multiples)
+                self._fit_settings(data, code, rule, folds, kernels, Cs, multiples)
             )
         log_p = np.array([setting.log_p for setting in settings])
-        held_out = data.out_of_fold(np.empty((log_p.shape[1], 0)), folds)
-        log_loss, accuracy = _out_of_fold_scores(held_out, log_p)
-        informed = len(np.unique(held_out.y)) > 1
+        out_of_fold = data.out_of_fold(np.empty((log_p.shape[1], 0)), folds)
+        log_loss, accuracy = _out_of_fold_scores(out_of_fold, log_p)
+        informed = len(np.unique(out_of_fold.y)) > 1
         # Without evidence, take the setting nearest to SVC's default.
         best = (log_loss if informed else np.abs(np.log(grid)).sum(axis=1)).argmin()
         weights = np.eye(len(grid))[best]
         if informed and self.combine == "stack" and len(grid) > 1:
-            stacked = fit_stack(held_out, log_p)
+            stacked = fit_stack(out_of_fold, log_p)
             weights = stacked if stacked.any() else weights
 
-        self.classes_, self.class_weight_ = data.classes, data.class_weight
-        self.code_, self.rule_ = code, choose_rule("auto", code, "auto")
-        self._record_features(X)
-        self._keep(data, settings, weights, settings[best])
-        self.C_, self.gamma_ = grid[best][1], self._machine["gamma"]
-        self.kernel_, self.n_iter_ = self._machine["kernel"], self._machine["n_iter"]
+        members = [settings[number] for number in np.flatnonzero(weights)]
+        machine = with_vectors(settings[best].machine, data.X)
+        model = FittedModel(
+            code=code,
+            scorer=join([member.machine for member in members], data.X, data.y),
+            rule=rule,
+            calibration=stack_calibrations(
+                [member.calibration for member in members], weights[weights > 0]
+            ),
+            best=Member(scorer=machine, calibration=settings[best].calibration),
+        )
+        self._store(model, data.classes, X)
+        self.class_weight_ = data.class_weight
+        self.C_, self.gamma_ = grid[best][1], machine["gamma"]
+        self.kernel_, self.n_iter_ = machine["kernel"], machine["n_iter"]
         self._grid: dict[str, list[Any]] = {"gamma": multiples, "C": Cs}
         if isinstance(self.kernel, list | tuple):
             self._grid = {"kernel": kernels} | self._grid
@@ -258,6 +269,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         self,
         data: TrainingSet,
         code: Code,
+        rule: RuleLike,
         folds: list[Fold],
         kernels: list[_Kernel],
         Cs: list[float],
@@ -281,76 +293,20 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
 
             total = len(kernels) * len(Cs) * len(multiples)
             fits = iter(tqdm(fits, total=total, desc="Fitting", unit="setting"))
-        rule = choose_rule("auto", code, "auto")
-        for machine, held_out in fits:
-            calibrated, log_p = fit_calibration_out_of_fold(
-                held_out, code, rule, "auto", n_rows=len(data.rows), n_jobs=self.n_jobs
+        for machine, out_of_fold in fits:
+            calibration, log_p = fit_calibration_out_of_fold(
+                out_of_fold,
+                code,
+                rule,
+                "auto",
+                n_rows=len(data.rows),
+                n_jobs=self.n_jobs,
             )
             # The vectors of a whole grid would take many times the data's memory.
-            yield _Setting({**machine, "vectors": None}, calibrated, log_p)
-
-    def _keep(
-        self,
-        data: TrainingSet,
-        settings: list[_Setting],
-        weights: Floats,
-        best: _Setting,
-    ) -> None:
-        """Store the settings of some weight, and the best one by itself."""
-        members = [settings[number] for number in np.flatnonzero(weights)]
-        self._ensemble = join([member.machine for member in members], data.X, data.y)
-        self._weights = weights[weights > 0]
-        self._slopes = np.array([member.calibrated.slope for member in members])
-        self._intercepts = np.array([member.calibrated.intercept for member in members])
-        self._calibrations = [member.calibrated.calibration for member in members]
-        self._stack = merge(self._calibrations, self._weights)
-        self._machine = with_vectors(best.machine, data.X)
-        self._slope, self._intercept, self._calibration = best.calibrated
-
-    def _scores(self, X: Data) -> Floats:
-        checked = check_rows(X, self._machine["kernel"], self)
-        return pairwise_scores(self._machine, checked)
-
-    def _logits(self, X: Data) -> Floats:
-        return self._scores(X) * self._slope + self._intercept
-
-    # The stack takes the place of the one coupling that CoupledPredictions would make.
-    _predict = BlockPredictions._predict
-
-    def _log_probability(self, X: Data) -> Floats:
-        rows = check_rows(X, self._ensemble["kernel"], self)
-        log_p = np.empty((count_rows(rows), self.code_.n_labels))
-
-        def fill(start: int, stop: int) -> None:
-            logits = ensemble_scores(self._ensemble, take(rows, slice(start, stop)))
-            logits *= self._slopes
-            logits += self._intercepts
-            logits = logits.reshape(-1, self.code_.n_classifiers)
-            coupled = direct_probability(logits, self.code_, self.rule_)
-            if coupled is None:
-                coupled = self._solve(logits).probability
-            log_p[start:stop] = stacked_log_probability(
-                self._stack, coupled, logits, self.code_
-            )
-
-        for_each_block(fill, len(log_p), max(8, _BLOCK_LOGITS // self._slopes.size))
-        return log_p
-
-    # Only compiled code lets a stack keep up with one SVC, and its fit has loaded that.
-    _keeps_kernels = True
-
-    def _scoring_seconds(self, n_rows: int) -> float:
-        return scoring_cost(self._ensemble, n_rows)
-
-    def _coupling_seconds(self, n_rows: int) -> float:
-        n_rows *= len(self._weights)
-        return super()._coupling_seconds(n_rows) + self._scoring_seconds(n_rows)
+            yield _Setting({**machine, "vectors": None}, calibration, log_p)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
-        return tags
+        return with_kernel_tags(self.kernel, super().__sklearn_tags__())
 
 
 def _check_kernels(kernel: _Kernel | Sequence[str]) -> list[_Kernel]:
@@ -386,10 +342,10 @@ def _check_grid(values: ArrayLike, name: str) -> list[float]:
     return np.unique(grid.astype(float)).tolist()
 
 
-def _out_of_fold_scores(held_out: OutOfFold, log_p: Floats) -> tuple[Floats, Floats]:
+def _out_of_fold_scores(out_of_fold: OutOfFold, log_p: Floats) -> tuple[Floats, Floats]:
     """Return each setting's weighted log loss and accuracy; NaN without any rows."""
-    if not len(held_out.y):
+    if not len(out_of_fold.y):
         return np.full(len(log_p), np.nan), np.full(len(log_p), np.nan)
-    share = held_out.weight / held_out.weight.sum()
-    own = log_p[:, np.arange(len(share)), held_out.y]
-    return -own @ share, (log_p.argmax(axis=2) == held_out.y) @ share
+    share = out_of_fold.weight / out_of_fold.weight.sum()
+    own = log_p[:, np.arange(len(share)), out_of_fold.y]
+    return -own @ share, (log_p.argmax(axis=2) == out_of_fold.y) @ share

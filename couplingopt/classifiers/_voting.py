@@ -1,7 +1,6 @@
 """One-vs-one models whose votes are weighted by a softmax."""
 
-import warnings
-from typing import Self, TypedDict
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
@@ -10,9 +9,11 @@ from sklearn.utils import Tags, check_array, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base.arguments import check_choice, check_non_negative
-from .._base.arrays import Floats, Indices
+from .._base.arrays import Floats
 from .._base.containers import Data, in_memory, take
+from .._base.messages import warn
 from .._base.stored import public
+from .._calibration.fitted_model import FittedModel
 from .._calibration.folds import Fold, Seed, Splits, make_folds
 from .._calibration.out_of_fold import OutOfFold
 from .._calibration.penalty_path import no_path
@@ -26,38 +27,29 @@ from .._codes.code import Code
 from .._jit.backend import choose_backend, using
 from .._svm.fitting import SVC_PARAMETERS, fit_pairwise_svm, training_cost
 from .._svm.kernels import check_rows
-from .._svm.scoring import Machine, pairwise_scores, scoring_cost
+from .._svm.scoring import Machine
 from .._voting.design import SEPARATION, STRUCTURES, VotingDesign
 from .._voting.feature_map import FeatureMap, Features, check_features
 from .._voting.softmax import log_probability
 from .._voting.softmax_fit import SoftmaxFit, choose_penalty, fit_softmax
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from ._base_model import (
-    Signs,
     check_base_estimator,
-    score_binary_models,
+    takes_plain_weights,
     with_input_tags_of,
+    with_requests_of,
 )
 from ._binary_models import fit_binary_models
-from ._blocks import BlockPredictions
 from ._drop_in import SVC as DropInSVC
-from ._routing import takes_plain_weights, with_requests_of
+from ._predictions import Predictions
+from ._scorers import BinaryModels, score_with
 
 _PENALTY_FOLDS = 5
 _TOL, _FINEST_TOL = 1e-8, 1e-12
 
 
-class _Models(TypedDict, total=False):
-    """Either one ``machine`` for all the pairs, or an estimator for each."""
-
-    machine: Machine
-    estimators: list[BaseEstimator]
-    signs: Signs
-    columns: list[Indices] | None
-
-
 @public
-class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimator):
+class VotingFeaturesClassifier(MetaEstimatorMixin, Predictions, BaseEstimator):
     """Class probabilities from the votes of one-vs-one models.
 
     It trains a binary model for each pair of classes, and fits the model of
@@ -174,9 +166,9 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         if get_tags(estimator).input_tags.pairwise:
             check_square(check_array(X, accept_sparse=True, ensure_all_finite=False))
         code = Code.one_vs_one(data.labels)
-        models, held_out = self._fit_models(estimator, data, code, params)
-        penalty_folds = self._penalty_folds(data, held_out)
-        scored = _with_every_label(held_out, data, models)
+        scorer, out_of_fold = self._fit_scorer(estimator, data, code, params)
+        penalty_folds = self._penalty_folds(data, out_of_fold)
+        scored = _with_every_label(out_of_fold, data, scorer)
 
         design = VotingDesign.of(code, self.features, self.structure, scored.scores)
         loss = design.loss(design.map.matrix(scored.scores), scored.y, scored.weight)
@@ -191,12 +183,11 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         fit = fit_softmax(loss, penalty, tol=tol)
         _warn_about(fit)
 
-        self._record_features(X)
-        self.classes_, self.code_ = data.classes, code
+        self._store(FittedModel(code=code, scorer=scorer), data.classes, X)
         self.penalty_, self.cv_results_ = penalty, path
         self.intercept_ = fit.params[: code.n_labels]
         self.weights_ = design.weight_table(fit.params)
-        self._models, self._features = models, self.features
+        self._features = self.features
         self._complement = design.map.complement
         self._coefficients = loss.tying.coefficients(fit.params)
         return self
@@ -210,16 +201,11 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         """
         return with_requests_of(self._base_estimator(), super().get_metadata_routing())
 
-    def _scores(self, X: Data) -> Floats:
-        return _score_models(self._models, X)
-
-    def _log_probability(self, X: Data) -> Floats:
-        matrix = FeatureMap(self._features, self._complement).matrix(self._scores(X))
-        return log_probability(matrix, self._coefficients)
-
-    def _scoring_seconds(self, n_rows: int) -> float:
-        machine = self._models.get("machine")
-        return 0.0 if machine is None else scoring_cost(machine, n_rows)
+    def _log_probability(
+        self, model: FittedModel, scores: Floats
+    ) -> tuple[Floats, int]:
+        matrix = FeatureMap(self._features, self._complement).matrix(scores)
+        return log_probability(matrix, self._coefficients), 0
 
     def _base_estimator(self) -> BaseEstimator:
         return SVC() if self.estimator is None else self.estimator
@@ -231,25 +217,24 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
         if not (isinstance(self.penalty, str) and self.penalty == "auto"):
             check_non_negative('penalty, unless "auto",', self.penalty)
 
-    def _fit_models(
+    def _fit_scorer(
         self,
         estimator: BaseEstimator,
         data: TrainingSet,
         code: Code,
         params: dict[str, Data],
-    ) -> tuple[_Models, OutOfFold]:
+    ) -> tuple[Machine | BinaryModels, OutOfFold]:
         folds = data.folds(self.cv, self.random_state, code.n_classifiers)
         if _trains_all_pairs(estimator, params):
             parameters = estimator.get_params()
             with using(choose_backend(training_cost(data.X, 1 + len(folds)))):
-                machine, held_out = fit_pairwise_svm(
+                return fit_pairwise_svm(
                     {name: parameters[name] for name in SVC_PARAMETERS},
                     data,
                     folds,
                     n_jobs=self.n_jobs,
                 )
-            return {"machine": machine}, held_out
-        fitted = fit_binary_models(
+        return fit_binary_models(
             estimator,
             code,
             data,
@@ -258,24 +243,22 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, BlockPredictions, BaseEstimat
             n_jobs=self.n_jobs,
             random_state=self.random_state,
         )
-        models = _Models(
-            estimators=fitted.estimators, signs=fitted.signs, columns=fitted.columns
-        )
-        return models, fitted.held_out
 
-    def _penalty_folds(self, data: TrainingSet, held_out: OutOfFold) -> list[Fold]:
+    def _penalty_folds(self, data: TrainingSet, out_of_fold: OutOfFold) -> list[Fold]:
         """Split the held-out scores, keeping a row's repeats and a group together."""
-        units = held_out.rows if data.groups is None else data.groups[held_out.rows]
+        units = (
+            out_of_fold.rows if data.groups is None else data.groups[out_of_fold.rows]
+        )
         # On one label alone, every penalty would look as good as the strongest.
-        if len(set(units)) < 2 or len(np.unique(held_out.y)) < 2:
+        if len(set(units)) < 2 or len(np.unique(out_of_fold.y)) < 2:
             return []
         return make_folds(
             _PENALTY_FOLDS,
             None,
-            held_out.y,
+            out_of_fold.y,
             units,
             self.random_state,
-            copies=held_out.rows,
+            copies=out_of_fold.rows,
         )
 
     def __sklearn_tags__(self) -> Tags:
@@ -293,41 +276,30 @@ def _trains_all_pairs(estimator: BaseEstimator, params: dict[str, Data]) -> bool
     )
 
 
-def _score_models(models: _Models, X: Data) -> Floats:
-    if "machine" in models:
-        machine = models["machine"]
-        return pairwise_scores(machine, check_rows(X, machine["kernel"]))
-    return score_binary_models(
-        models["estimators"], models["columns"], X, signs=models["signs"]
-    )
-
-
 def _with_every_label(
-    held_out: OutOfFold, data: TrainingSet, models: _Models
+    out_of_fold: OutOfFold, data: TrainingSet, scorer: Machine | BinaryModels
 ) -> OutOfFold:
     """Add in-sample scores for labels that no fold held out, lest they get p = 0."""
-    extra = np.flatnonzero((data.y >= 0) & ~np.isin(data.y, held_out.y))
+    extra = np.flatnonzero((data.y >= 0) & ~np.isin(data.y, out_of_fold.y))
     if not len(extra):
-        return held_out
+        return out_of_fold
     if len(unscored := np.unique(data.y[extra])) < len(extra):
-        warnings.warn(
+        warn(
             f"The classes {data.labels[unscored].tolist()} could not be held out while "
             "still being trained on, so their votes are in sample and may be "
             "overconfident. Use a cv that mixes the classes, such as an integer, and "
-            "give each class two groups or more.",
-            stacklevel=3,
+            "give each class two groups or more."
         )
-    scores = np.vstack([held_out.scores, _score_models(models, take(data.X, extra))])
-    return data.out_of_fold(scores, [Fold(extra, held_out.rows), Fold(extra, extra)])
+    scores = np.vstack([out_of_fold.scores, score_with(scorer, take(data.X, extra))])
+    return data.out_of_fold(scores, [Fold(extra, out_of_fold.rows), Fold(extra, extra)])
 
 
 def _warn_about(fit: SoftmaxFit) -> None:
     if fit.separated:
-        warnings.warn(SEPARATION, IdentificationWarning, stacklevel=3)
+        warn(SEPARATION, IdentificationWarning)
     elif not fit.converged:
-        warnings.warn(
+        warn(
             f"The softmax stopped after {fit.n_iter} iterations, with a derivative of "
             f"{fit.gradient_norm:.1e}. Raise the penalty.",
             ConvergenceWarning,
-            stacklevel=3,
         )

@@ -11,9 +11,9 @@ from scipy.special import expit, log_softmax, softmax
 import couplingopt as co
 from couplingopt._calibration import blend, blend_fit, joint_calibration
 from couplingopt._calibration.calibration import (
-    final_log_probability,
     fit_calibration_out_of_fold,
 )
+from couplingopt._calibration.fitted_model import final_log_probability
 from couplingopt._calibration.folds import make_folds
 from couplingopt._calibration.out_of_fold import OutOfFold, weigh_rows
 from couplingopt._calibration.sigmoids import fit_sigmoids
@@ -164,10 +164,10 @@ def test_the_blend_is_the_optimum_of_its_penalised_loss(direction, n_rows):
 def test_out_of_fold_probabilities_are_the_predictions_on_those_scores(method):
     code = co.Code.one_vs_one(3)
     data = held_out(*noisy_scores(code, 30))
-    (slope, intercept, step), log_p = fit_calibration_out_of_fold(
+    step, log_p = fit_calibration_out_of_fold(
         data, code, "quadratic", method, n_rows=30
     )
-    logits = data.scores * slope + intercept
+    logits = data.scores * step["slope"] + step["intercept"]
     p = co.couple(logits, code, rule="quadratic", logits=True).probability.to_numpy()
     assert_allclose(log_p, final_log_probability(p, logits, code, step), atol=1e-9)
 
@@ -200,7 +200,7 @@ def test_blend_recovers_a_model_of_its_own_form():
     y = (np.log(truth) + random.gumbel(size=truth.shape)).argmax(axis=1)
     terms = blend.blend_terms(log_p, logits, code)
     fitted = blend_fit.fit_blend(held_out(None, y), terms)
-    p = np.exp(blend.apply_blend(fitted, log_p, logits, code))
+    p = np.exp(blend.mix_terms(fitted, terms))
     assert np.abs(p - truth).mean() < 0.01
 
 
