@@ -1,10 +1,13 @@
 import os
 import pickle
+import shlex
 import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from couplingopt._cli import main
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
@@ -37,6 +40,25 @@ def backend(request, monkeypatch):
 def numpy_backend(monkeypatch):
     """Pin NumPy, for a test of bit-identity between inputs of different sizes."""
     monkeypatch.setenv("COUPLINGOPT_BACKEND", "numpy")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, numpy_backend):
+    """Run a command in an empty folder, having written the keywords as .csv files."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("couplingopt._io.messages._QUIET_SECONDS", float("inf"))
+
+    def run(command, **files):
+        for name, content in files.items():
+            data = content.encode() if isinstance(content, str) else content
+            (tmp_path / f"{name}.csv").write_bytes(data)
+        try:
+            status = main(shlex.split(command))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

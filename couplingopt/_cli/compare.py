@@ -13,10 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import (
-    StratifiedGroupKFold,
-    StratifiedKFold,
-)
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.svm import SVC
 from sklearn.utils.validation import has_fit_parameter
 
@@ -45,8 +42,6 @@ _HEADINGS = {
     "fit_seconds": ("Fit (s)", "{:.2f}"),
     "predict_seconds": ("Predict (s)", "{:.3f}"),
 }
-
-
 _BASELINE = "CalibratedClassifierCV (baseline)"
 _MOST_LABELS_FOR_ALL = 40
 

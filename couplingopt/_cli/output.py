@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _UNWRITTEN = ".xls .ods .json .parquet .mat .rds .npy .h5 .zarr .zip .bz2 .xz".split()  # noqa: SIM905
-
 _BLOCK_CELLS = 50_000
 _SHEET_COLUMNS = 16_384
 

@@ -260,9 +260,8 @@ class NumberParser(NamedTuple):
         """Return the cells that are plain numbers, and nulls for the others."""
         point = f"[{self.point}]?" if self.point in ".," else ""
         cells = trimmed(cells)
-        plain = pc.match_substring_regex(
-            cells, rf"^-?\d*{point}\d+([eE][+-]?\d{{1,3}})?$"
-        )
+        number = rf"^-?\d*{point}\d+([eE][+-]?\d{{1,3}})?$"
+        plain = pc.match_substring_regex(cells, number)
         cells = pc.replace_substring(pc.if_else(plain, cells, None), ",", ".")
         return cells.cast(pa.float64())
 

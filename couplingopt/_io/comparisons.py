@@ -41,11 +41,7 @@ def is_long(table: Table) -> bool:
     usual = _usual(table.names)
     if not set(SIDES) <= set(usual):
         return False
-    numeric = [
-        name
-        for name, kind in zip(table.names, table.kinds, strict=True)
-        if kind == "number"
-    ]
+    numeric = [table.names[j] for j, kind in enumerate(table.kinds) if kind == "number"]
     if any("/" in name for name in numeric) or find_pairs(dict(enumerate(numeric))):
         return False  # the sides only describe each sample
     wide = are_default_names(numeric) or any(map(lone_pair, numeric))
@@ -71,12 +67,9 @@ def read_long(
     """
     dropped = table.find_all(drop)
     usual = {role: j for role, j in _usual(table.names).items() if j not in dropped}
+    stated = {"side_a": side_a, "side_b": side_b, "probability": probability}
     roles = []
-    for role, name in {
-        "side_a": side_a,
-        "side_b": side_b,
-        "probability": probability,
-    }.items():
+    for role, name in stated.items():
         if name is None and role not in usual:
             raise ValueError(
                 f"name the column for {option(role)}: each row gives the "
@@ -88,7 +81,7 @@ def read_long(
     weight = [table.find(weights)] if weights else []
     table.refuse_two_roles(used := [*roles, *queries, *weight])
     a, b, r = roles
-    if name_key(table.names[r]) in _LOG_ODDS and not logits:
+    if table.keys[r] in _LOG_ODDS and not logits:
         raise ValueError(
             f"column {quote(table.title(r))} needs {option('logits', True)}."
         )

@@ -25,7 +25,6 @@ from .table import Table
 _LABEL_NAMES = ("label", "class", "target", "species", "y")
 _NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "?")
 _WITH_UNIT = re.compile(r"(.*\d) ?([^\d\s.,]\D{0,7})")
-
 _FEATURE = re.compile(r"(\d{1,9}|qid):[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -98,7 +97,7 @@ def load_dataset(
 
 
 def _find_label(table: Table, kind: str) -> int:
-    keys = list(map(name_key, table.names))
+    keys = table.keys
     found = [keys.index(name) for name in _LABEL_NAMES if keys.count(name) == 1]
     if kind == "ARFF":  # by custom the class comes last, and y may be a coordinate
         found = [j for j in found if table.kinds[j] == "text"] + [len(keys) - 1]
@@ -114,9 +113,7 @@ def _labels(
     table: Table, column: int, texts: NDArray[np.object_], exact_names: bool
 ) -> NDArray[np.object_]:
     """Return the labels, with "" for those that are missing."""
-    absent = (
-        pd.Series(texts, dtype=object).isin([*_NO_LABEL, *table.missing]).to_numpy()
-    )
+    absent = pd.Index(texts, dtype=object).isin([*_NO_LABEL, *table.missing])
     labels = without_zero_decimals(np.where(absent, "", texts))
     if absent.all():
         raise ValueError(f"column {quote(table.title(column))} holds no labels.")
@@ -201,11 +198,10 @@ def _why_useless(table: Table, column: int, values: pd.Series) -> str | None:
     in_sequence = all_differ and (
         (steps > 0).all() or values.max() - values.min() < 1.1 * len(values)
     )
-    named = has_id_name(table, column) and (
-        n_distinct > 0.9 * len(values) or name_key(table.names[column]).endswith("id")
-    )
-    lone_x = name_key(table.names[column]) == "x"
-    return "an ID" if whole and (in_sequence or (named and not lone_x)) else None
+    key = table.keys[column]
+    named = has_id_name(table, column) and key != "x"
+    likely = n_distinct > 0.9 * len(values) or key.endswith("id")
+    return "an ID" if whole and (in_sequence or (named and likely)) else None
 
 
 def _describe(table: Table, frame: pd.DataFrame) -> None:

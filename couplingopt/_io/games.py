@@ -29,8 +29,6 @@ from .source import FileOptions, Source
 from .table import Table
 
 _YES_NO = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "1": 1.0, "0": 0.0}
-
-
 _MARGIN = re.compile(r"(grand)?totals?|sum|all")
 _CROSSED_OUT = re.compile(r"[xX×*\\/■-]+")
 
@@ -199,7 +197,7 @@ class _GameRows:
         terms = [column for own in self._terms.values() for column in own]
         self._roles = roles = find_roles(table, stated, terms)
         self._pair = ("winner", "loser") if "loser" in roles else SIDES
-        self._titles = [name_key(table.names[roles[role]]) for role in self._pair]
+        self._titles = [table.keys[roles[role]] for role in self._pair]
         roles |= self._neutral_ground()
 
         measures = (*WINS, *SCORES, "count", "draws", "neutral")
@@ -225,10 +223,9 @@ class _GameRows:
 
     def _neutral_ground(self) -> Roles:
         """Find a column that says when the side named as home was not at home."""
-        keys = list(map(name_key, self._table.names))
-        if "neutral" not in keys or not self._home_sign():
+        if "neutral" not in self._table.keys or not self._home_sign():
             return {}
-        column = keys.index("neutral")
+        column = self._table.keys.index("neutral")
         is_flag = _holds_yes_and_no(self._table.head[column], or_digits=True)
         return {"neutral": column} if is_flag else {}
 
@@ -362,7 +359,7 @@ def _holds_yes_and_no(cells: list[str], or_digits: bool = False) -> bool:
 
 def _terms(table: Table, name: str) -> list[int]:
     """Return a covariate's column, or the two columns of a difference, x - y."""
-    keys = set(map(name_key, table.names))
+    keys = set(table.keys)
     if name_key(name) not in keys:
         for dash in (i for i, character in enumerate(name) if character == "-"):
             halves = [name[:dash], name[dash + 1 :]]
@@ -390,7 +387,7 @@ def _find_crosstable(table: Table) -> tuple[int | None, list[int]] | None:
     alike = own == across or 2 * len(own & across) > len(own) > 2
     if alike and len(own) == len(down) > 1:
         return first, players
-    if len(usual_roles(list(map(name_key, table.names)))) > 2:
+    if len(usual_roles(table.keys)) > 2:
         return None
     for row_names, columns in ((None, filled), (first, rest)):
         heads = [table.head[j] for j in columns]

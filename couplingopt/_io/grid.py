@@ -51,14 +51,11 @@ _MAX_TITLE_ROWS = 50
 _HEAD_CELLS = 20_000
 _BLOCK_ROWS = 500
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
-
-
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _REMARK = re.compile(r"```|#+ |##.*[=:]|###+$")
 _INTEGER = re.compile(r"-?\d{1,18}")
 _RULE = re.compile(r"[-–—:=]*")
 _FILLER = re.compile(r"[-–—:=]*|\(.*\)|\[.*\]|units?", re.IGNORECASE)
-
 
 _Numbered = tuple[int, Row]
 

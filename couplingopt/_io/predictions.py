@@ -23,7 +23,7 @@ from .._codes.dialects import (
 from .._codes.names import REST
 from .._coupling.labelled import PAIR_COORDS
 from .._coupling.pairs import pairs_from_matrix
-from .cells import Row, cleaned, counts_up, is_fraction, is_missing, name_key, readings
+from .cells import Row, cleaned, counts_up, is_fraction, is_missing, readings
 from .formats import open_table
 from .identifiers import are_default_names, as_row_names, find_row_names, is_identifier
 from .messages import advice, counted, listing, log, quote
@@ -139,9 +139,7 @@ def predictions_in(
     row_names = None if index is None else table.find(index)
     left_out = {row_names, *table.find_all(drop)}
     free = [j for j in range(len(table.names)) if j not in left_out]
-    found = _expected_classifiers(table, free, expected) or _find_classifiers(
-        table, free
-    )
+    found = _expected_columns(table, free, expected) or _find_columns(table, free)
     if row_names is None:
         row_names = find_row_names(table, sorted(set(free) - set(found.columns)))
     texts = [] if row_names is None else [row_names]
@@ -275,7 +273,7 @@ def names_pairs(row: Row) -> bool:
     return slashed > min(2, sum(map(bool, row)) / 2)
 
 
-def _expected_classifiers(
+def _expected_columns(
     table: Table, free: list[int], names: Sequence[str]
 ) -> _ClassifierColumns | None:
     """Find a known code's columns, even if R has rewritten their punctuation."""
@@ -289,7 +287,7 @@ def _expected_classifiers(
     return None
 
 
-def _find_classifiers(table: Table, free: list[int]) -> _ClassifierColumns:
+def _find_columns(table: Table, free: list[int]) -> _ClassifierColumns:
     """Decide which columns hold predictions, from their names if those say so."""
     hard_votes = not any(is_fraction(cell) for head in table.head for cell in head)
     numeric = [j for j in free if _may_hold_predictions(table, j, hard_votes)]
@@ -304,9 +302,8 @@ def _find_classifiers(table: Table, free: list[int]) -> _ClassifierColumns:
                 + advice(f"If it numbers the rows, pass {option('index', 1)}.")
             )
         # Whatever lies between predictions is one too, even if its cells are wrong.
-        return _ClassifierColumns(
-            [j for j in free if numeric[0] <= j <= numeric[-1]], None
-        )
+        between = [j for j in free if numeric[0] <= j <= numeric[-1]]
+        return _ClassifierColumns(between, None)
 
     for column in numeric:
         if not table.names[column] and table.kinds[column] != "empty":
@@ -364,7 +361,7 @@ def _may_hold_predictions(table: Table, column: int, hard_votes: bool) -> bool:
     is_corner = table.has_header and not table.names[column]
     if hard_votes and set(table.head[column]) <= {"0", "1"} and not is_corner:
         return True  # among hard votes, a column called x or y is a label
-    is_truth = name_key(table.names[column]) in _TRUTH_NAMES
+    is_truth = table.keys[column] in _TRUTH_NAMES
     return table.kinds[column] == "number" and not (
         is_truth or is_identifier(table, column)
     )

@@ -100,7 +100,7 @@ def find_roles(table: Table, named: Mapping[str, str], others: Sequence[int]) ->
     stated = {role: table.find(name) for role, name in named.items()}
     taken = [column for role, column in stated.items() if role != "home"]
     table.refuse_two_roles(taken)
-    keys = list(map(name_key, table.names))
+    keys = table.keys
     asked = set(stated) - {"draws", "home"}
     for rarer in (False, True):
         usual = usual_roles(keys, rarer) if table.has_header else _unnamed_roles(table)
@@ -142,7 +142,7 @@ def _lacking(roles: Roles, asked: set[str]) -> str:
 
 def _check_guesses(table: Table, roles: Roles, stated: Roles) -> None:
     """Refuse usual names that may not mean the usual thing beside the other columns."""
-    keys = list(map(name_key, table.names))
+    keys = table.keys
     for role, column in roles.items():
         if role not in stated and keys[column] and keys.count(keys[column]) > 1:
             raise ValueError(
@@ -202,7 +202,7 @@ def _check_guesses(table: Table, roles: Roles, stated: Roles) -> None:
 
 def warn_of_unread(table: Table, roles: Roles, used: set[int]) -> None:
     """Warn of columns that, as they are read or ignored, may spoil the ratings."""
-    keys = list(map(name_key, table.names))
+    keys = table.keys
     if roles.get("wins_a") in _usual(keys, SCORES)[1]:
         log.warning(
             f"Each point in {quote(table.title(roles['wins_a']))} counts as a game "

@@ -19,8 +19,7 @@ from .cells import TextColumn, clean, is_missing, name_key, readings
 from .identifiers import check_near_twins, zero_decimal_spellings
 from .messages import listing, log, quote
 
-Team = tuple[str, ...]
-
+_Team = tuple[str, ...]
 SideSigns = NDArray[np.float32]
 
 # What tells the two sides' columns apart, as in player1 and player2.
@@ -40,7 +39,7 @@ _LISTED_SCORE = re.compile(r"^\[(\d+), (\d+)\]$")  # as JSON and Parquet store o
 _WON = re.compile(r"^winner(?=.)|(?<=.)(?:wins?|won)$")
 
 
-def _team(text: str, separator: str | None) -> Team:
+def _team(text: str, separator: str | None) -> _Team:
     """Return the players in ``a+b``, or in ``('a', 'b')`` as pandas saves a team."""
     if separator and text[:1] + text[-1:] in ("()", "[]", "{}"):
         try:

@@ -22,9 +22,9 @@ from .messages import advice, listing, log, quote
 
 Source = str | os.PathLike[str] | IO[str] | IO[bytes]
 
-MAX_BYTES = 20 * 10**9
+_MAX_BYTES = 20 * 10**9
 # A compressed file may unpack to this many bytes, plus a ratio that gzip cannot reach.
-FREE_BYTES, MAX_RATIO = 100 * 10**6, 1100
+_FREE_BYTES, _MAX_RATIO = 100 * 10**6, 1100
 MAX_LINE = 10**7
 
 # As a delimiter, a space stands for any run of spaces and tabs.
@@ -136,7 +136,7 @@ def _seekable(source: Source, stack: ExitStack) -> IO[bytes]:
     else:
         stream = source
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    while copy.tell() <= MAX_BYTES and (piece := stream.read(2**20)):
+    while copy.tell() <= _MAX_BYTES and (piece := stream.read(2**20)):
         copy.write(piece.encode() if isinstance(piece, str) else piece)
     return copy
 
@@ -189,9 +189,8 @@ class File:
 
     def start(self) -> str:
         """Return the first of the text, in the stated encoding or the likeliest."""
-        return self.sample.decode(
-            _encoding(self.sample, self.options.encoding), "replace"
-        )
+        encoding = _encoding(self.sample, self.options.encoding)
+        return self.sample.decode(encoding, "replace")
 
     def chunks(self, long_lines: bool = False) -> Iterator[bytes]:
         """Yield the text as UTF-8, in pieces that end where a line does.
@@ -224,14 +223,14 @@ class File:
         return from_utf8(b"".join(self.chunks(long_lines=True)))
 
     def _check_size(self, unpacked: int) -> None:
-        if unpacked > MAX_BYTES:
+        if unpacked > _MAX_BYTES:
             raise ValueError(
-                f"the file is over the limit of {MAX_BYTES / 1e9:g} GB. Split it up."
+                f"the file is over the limit of {_MAX_BYTES / 1e9:g} GB. Split it up."
             )
-        if unpacked > FREE_BYTES + MAX_RATIO * self._size:
+        if unpacked > _FREE_BYTES + _MAX_RATIO * self._size:
             raise ValueError(
-                f"the file unpacks to over {MAX_RATIO:,} times its size, which is the "
-                "limit. If it really is a table, unpack it first."
+                f"the file unpacks to over {_MAX_RATIO:,} times its size, which is "
+                "the limit. If it really is a table, unpack it first."
             )
 
 

@@ -28,7 +28,7 @@ from .source import FileOptions
 HeaderTest = Callable[[Row], bool]
 
 HEAD_ROWS = 1000
-MAX_CELLS = 500 * 10**6
+_MAX_CELLS = 500 * 10**6
 SHEET_ROWS = 2**20
 
 
@@ -45,7 +45,7 @@ class Block(NamedTuple):
 
 # Given the columns that are wanted as numbers and as texts, and the numbers' decimal
 # mark if they share one.
-Body = Callable[[Sequence[int], Sequence[int], str | None], Iterator[Block]]
+_Body = Callable[[Sequence[int], Sequence[int], str | None], Iterator[Block]]
 
 
 class Table:
@@ -55,6 +55,8 @@ class Table:
     ----------
     names : list of str
         Each column's name, or "".
+    keys : list of str
+        Those names as `name_key` spells them.
     has_header : bool
     head : list of list of str
         The first clean cells of each column.
@@ -70,13 +72,14 @@ class Table:
         self,
         names: Row,
         head: list[Row],
-        body: Body,
+        body: _Body,
         options: FileOptions,
         *,
         has_header: bool = True,
         delimiter: str | None = None,
     ) -> None:
         self.names, self.head, self.has_header = names, head, has_header
+        self.keys = list(map(name_key, names))
         self.kinds = [kind_of(column) for column in head]
         self.missing = options.missing
         self.others: dict[int, dict[int, str]] = defaultdict(dict)
@@ -93,7 +96,7 @@ class Table:
         name = clean(str(name))
         key = name_key(name)
         found = [j for j, own in enumerate(self.names) if own == name] or [
-            j for j, own in enumerate(self.names) if key and name_key(own) == key
+            j for j, own in enumerate(self.keys) if key and own == key
         ]
         if len(found) > 1:
             raise ValueError(
@@ -169,7 +172,7 @@ class Table:
         """
         parsers = self._parsers(numbers, counts, percent)
         values = np.empty((0, len(numbers)))
-        # TextColumn that come up again are kept once a block; row names seldom do.
+        # Texts that come up again are kept once a block; row names seldom do.
         recur = {j for j in texts if len(set(self.head[j])) < len(self.head[j])}
         points = {parser.point for parser in parsers}
         point, n_rows = points.pop() if len(points) == 1 else None, 0
@@ -218,9 +221,9 @@ class Table:
 
 def check_cells(n_cells: float) -> None:
     """Refuse a table with too many cells, empty ones included."""
-    if n_cells > MAX_CELLS:
+    if n_cells > _MAX_CELLS:
         raise ValueError(
-            f"the table is over the limit of {MAX_CELLS:,} cells. Split it into parts."
+            f"the table is over the limit of {_MAX_CELLS:,} cells. Split it into parts."
         )
 
 

@@ -373,7 +373,7 @@ def test_the_end_of_a_long_file_is_read_as_carefully_as_its_start():
 
 
 def test_a_table_past_the_limit_is_refused_from_its_first_rows(monkeypatch):
-    monkeypatch.setattr("couplingopt._io.table.MAX_CELLS", 100_000)
+    monkeypatch.setattr("couplingopt._io.table._MAX_CELLS", 100_000)
     # Were it read to the end, the last row would be the error.
     with pytest.raises(ValueError, match="limit of 100,000 cells"):
         read("0.1,0.2,0.3\n" * 200_000 + "x,y\n")

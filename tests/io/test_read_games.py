@@ -1,3 +1,5 @@
+"""Every way of saving the same games gives the same table."""
+
 import io
 
 import numpy as np
@@ -246,3 +248,37 @@ def test_a_doubtful_side_is_not_guessed(text, options, message):
 def test_what_may_change_the_ratings_is_warned_of(text, message, caplog):
     read(text)
     assert message in caplog.text
+
+
+def test_covariates_and_clusters_stay_with_their_rows():
+    text = (
+        '{"a": "x", "b": "y", "winner": "x", "q": 7, "meta": {"n": 1.5}}\n'
+        '{"a": "x", "b": "y", "winner": null, "q": null, "meta": {}}\n'
+        '{"a": "x", "b": "y", "winner": "x", "q": "z", "meta": {"n": -2}}\n'
+    )
+    games = co.read_games(io.StringIO(text), covariates=["meta.n"], cluster="q")
+    assert (games["meta.n"].tolist(), games["q"].tolist()) == ([1.5, -2], ["7", "z"])
+    with pytest.raises(ValueError, match=r"row 2, column 'meta\.n': a covariate needs"):
+        co.read_games(io.StringIO(text.replace("null", '"y"')), covariates="meta.n")
+
+
+def test_a_square_table_agrees_with_its_list_of_games():
+    wins = np.random.default_rng(0).integers(1, 9, (4, 4)) * (1 - np.eye(4, dtype=int))
+    a, b = np.nonzero(wins)
+    expected = co.BradleyTerry(a, b, wins[a, b], 0).fit().params
+    table = pd.DataFrame(wins, list("pqrs"), list("pqrs"))
+    bare = table.to_csv(header=False, index=False)
+    for text in (
+        table.to_csv(),
+        table.to_csv(index=False),
+        table.to_csv(header=False),
+        bare,
+    ):
+        fitted = co.BradleyTerry(**co.read_games(io.StringIO(text))).fit()
+        np.testing.assert_allclose(fitted.params, expected, atol=1e-7)
+
+
+def test_missing_winners_are_not_players(caplog):
+    rows = "x,y,x,NA\ny,x,y,NA\nx,y,x,rain\nx,y,NA,NA\nx,y,y,NA\n"
+    co.read_games(io.StringIO("side_a,side_b,winner,note\n" + rows))
+    assert "player" not in caplog.text

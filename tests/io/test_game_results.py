@@ -1,28 +1,15 @@
-"""Files that were once misread, each with others of its kind."""
+"""The results of games, however they are written, give the same ratings."""
 
-import bz2
-import contextlib
 import io
-import os
 import re
-import sys
-from functools import partial
 
 import numpy as np
-import pandas as pd
 import pytest
-from saved_files import edited_sheet, frame, unzipped, workbook, zipped
+from saved_files import frame, workbook
 
 import couplingopt as co
-from couplingopt._io import source
-from couplingopt._io.datasets import load_dataset
-from couplingopt._io.source import FileOptions
 
 LEAD = np.log(2.5 / 1.5)
-PAIRS = "id,a/b,a/c,b/c\ns1,0.9,0.4,0.7\n"
-needs_full_device = pytest.mark.skipif(
-    not os.path.exists("/dev/full"), reason="needs /dev/full"
-)
 
 
 def games(header, first, second, level):
@@ -203,38 +190,10 @@ def test_results_that_would_mislead_are_refused(run, content, flags, message):
     assert (status, message in err) == (2, True), err
 
 
-def test_a_square_table_agrees_with_its_list_of_games():
-    wins = np.random.default_rng(0).integers(1, 9, (4, 4)) * (1 - np.eye(4, dtype=int))
-    a, b = np.nonzero(wins)
-    expected = co.BradleyTerry(a, b, wins[a, b], 0).fit().params
-    table = pd.DataFrame(wins, list("pqrs"), list("pqrs"))
-    bare = table.to_csv(header=False, index=False)
-    for text in (
-        table.to_csv(),
-        table.to_csv(index=False),
-        table.to_csv(header=False),
-        bare,
-    ):
-        fitted = co.BradleyTerry(**co.read_games(io.StringIO(text))).fit()
-        np.testing.assert_allclose(fitted.params, expected, atol=1e-7)
-
-
 def test_neutral_ground_is_no_home_game():
     text = games("home_team,away_team,winner,neutral", "H,FALSE", "A,TRUE", "D,FALSE")
     read = co.read_games(io.StringIO(text), home="home_team")
     assert read["home"].tolist() == [1, 0, 1, 1]
-
-
-@pytest.mark.parametrize("text", ["E0", "E38", "-e1", ".e5", "(E1)", "$e2", "e3%"])
-def test_an_exponent_alone_is_text(text):
-    content = f"{text},a/b\n{text},0.5\n"
-    assert co.read_predictions(io.StringIO(content))["sample"].item() == text
-    read = co.read_games(io.StringIO(f"{text},winner,loser\n{text},{text},x\n"))
-    assert read["side_a"].item() == text
-    data = load_dataset(
-        io.StringIO(f"{text},label\n1.5,{text}\n2.5,x\n"), FileOptions()
-    )
-    assert data.labels.tolist() == [text, "x"]
 
 
 def test_a_plus_in_a_name_is_explained(run):
@@ -243,140 +202,7 @@ def test_a_plus_in_a_name_is_explained(run):
     assert "\nwren+rag," in run("rank g.csv --team-separator none -o -")[1]
 
 
-def test_missing_winners_are_not_players(caplog):
-    rows = "x,y,x,NA\ny,x,y,NA\nx,y,x,rain\nx,y,NA,NA\nx,y,y,NA\n"
-    co.read_games(io.StringIO("side_a,side_b,winner,note\n" + rows))
-    assert "player" not in caplog.text
-
-
-@pytest.mark.parametrize("name", ['"##ing"', "##ing", '"# 7"', '"```"', '"%"', "##"])
-@pytest.mark.parametrize("delimiter", ",\t")
-def test_a_row_name_is_no_comment(name, delimiter):
-    text = f"id,a/b\n{name},0.25\n## a remark\n# s0,0.75\ns2,0.5\n"
-    read = co.read_predictions(io.StringIO(text.replace(",", delimiter)))
-    assert read["sample"].values.tolist() == [name.strip('"'), "s2"]
-
-
-@pytest.mark.parametrize("label", ["PAR1", "BZh9", "%PDF", "CDF", "@relation"])
-def test_a_header_is_no_signature(label):
-    read = co.read_predictions(io.StringIO(f"{label}/PAR2\n0.25\n"))
-    assert (read["classifier"].item(), read.item()) == (f"{label}/PAR2", 0.25)
-
-
 def test_a_workbook_s_escapes_are_undone(lead):
     rows = [line.split(",") for line in ARENA.splitlines()]
     rows[1][0], rows[2][0] = "Wren_x000D_", "_x0009_Kite"
     assert lead(workbook(games=rows)) == pytest.approx(LEAD)
-
-
-@pytest.mark.parametrize("formula", ["=A2", '=IF(A2="","",A2)'])
-def test_a_formula_with_no_saved_value_is_refused(formula):
-    for read, rows in (
-        (co.read_games, [["winner", "loser"], ["x", "y"], ["y", formula]]),
-        (co.read_predictions, [["a/b", "a/c"], [0.5, 0.5], [0.5, formula]]),
-        (co.read_predictions, [["a", "b"], [formula] * 2, [0.5, formula]]),
-    ):
-        with pytest.raises(ValueError, match=r"row \d, column .* no saved value"):
-            read(io.BytesIO(workbook(data=rows)))
-
-
-def test_a_saved_empty_text_is_missing():
-    content = workbook(data=[["a/b", "a/c"], [0.25, "=T(A2)"]])
-    saved = edited_sheet(content, partial(re.sub, b'r="B2"', b'r="B2" t="str"'))
-    np.testing.assert_array_equal(
-        co.read_predictions(io.BytesIO(saved)), [[0.25, np.nan]]
-    )
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "couple ~/p.csv -o p.csv",
-        "couple p.csv -o ~/p.csv",
-        "couple r.csv --weights=~/p.csv -o p.csv",
-        "couple r.csv --code=~/p.csv -o p.csv",
-        "couple - -o p.csv",
-        "couple r.csv --weights - -o p.csv",
-    ],
-)
-def test_an_input_is_never_overwritten(run, command, tmp_path, monkeypatch):
-    for variable in ("HOME", "USERPROFILE"):
-        monkeypatch.setenv(variable, str(tmp_path))
-    (path := tmp_path / "p.csv").write_text(PAIRS)
-    with path.open() as piped:
-        monkeypatch.setattr(sys, "stdin", piped)
-        status, _, err = run(command, r=PAIRS)
-    assert (status, "is an input" in err, path.read_text()) == (2, True, PAIRS)
-
-
-def test_a_row_far_down_a_sheet_is_refused(run, monkeypatch):
-    monkeypatch.setattr("couplingopt._io.workbook.SHEET_ROWS", 5000)
-    content = workbook(data=[["a/b"], [0.5], [0.25]])
-    far = edited_sheet(content, partial(re.sub, rb'r="(A?)3"', rb'r="\g<1>3000000000"'))
-    status, _, err = run("couple f.csv", f=far)
-    assert (status, "past the limit of 5,000" in err) == (2, True)
-
-
-@pytest.mark.parametrize("start", ["", PAIRS + "s,.1,.2,.3\n" * 1200], ids=["", "rows"])
-def test_endless_empty_rows_are_refused(run, start, monkeypatch):
-    monkeypatch.setattr("couplingopt._io.grid.SHEET_ROWS", 5000)
-    # bzip2 streams may follow one another, and these unpack to 24 GB.
-    content = bz2.compress(start.encode()) + bz2.compress(b"\n" * 2_000_000) * 12_000
-    status, _, err = run("couple f.csv", f=content)
-    assert (status, "rows are empty" in err) == (2, True)
-
-
-def test_the_size_limit_counts_unpacked_bytes(run, monkeypatch):
-    monkeypatch.setattr(source, "FREE_BYTES", 10**5)
-    status, _, err = run("couple f.csv", f=bz2.compress(b"0.25\n" * 200_000))
-    assert (status, "unpack it first" in err) == (2, True)
-
-
-BOOK = workbook(data=[["a/b"], [0.5]])
-ARCHIVE = zipped(p=PAIRS * 9)
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        ARCHIVE[:40] + bytes(9) + ARCHIVE[49:],
-        ARCHIVE[:-6] + b"\xff\xff\xff\x00\x00\x00",
-        edited_sheet(BOOK, lambda xml: xml[:-60]),
-        edited_sheet(BOOK, lambda xml: xml.replace(b"<v>0.5", b"<v>half")),
-        zipped(**unzipped(BOOK) | {"xl/workbook.xml": "<a/>", "xl/styles.xml": "<"}),
-        frame(PAIRS).to_parquet()[:-20],
-        bz2.compress(PAIRS.encode())[:20] + bytes(40),
-    ],
-    ids=range(7),
-)
-def test_a_damaged_file_is_named_in_one_line(run, content):
-    status, _, err = run("couple f.csv", f=content)
-    assert (status, err.count("\n")) == (2, 1)
-    assert "f.csv: the file is damaged" in err
-
-
-@needs_full_device
-@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("name", ["o.csv", "o.csv.gz", "o.xlsx", "o.nc"])
-def test_a_full_disk_is_named_in_one_line(run, tmp_path, name):
-    (tmp_path / name).symlink_to("/dev/full")
-    status, _, err = run(f"couple p.csv -o {name}", p=PAIRS)
-    assert (status, err) == (
-        2,
-        f"couplingopt: error: {name}: No space left on device.\n",
-    )
-
-
-@needs_full_device
-@pytest.mark.parametrize("command", ["couple p.csv", "rank g.csv"])
-def test_standard_output_that_is_full_or_closed_is_named(run, command):
-    with open("/dev/full", "w") as full:
-        for stream in (full, None):
-            with contextlib.redirect_stdout(stream):
-                status, _, err = run(f"{command} -q", p=PAIRS, g=ARENA)
-            assert (status, err.count("\n"), "standard output" in err) == (2, 1, True)
-
-
-def test_a_second_file_is_not_advised_the_first_one_s_flags(run):
-    _, _, err = run("couple p.csv --weights w.csv", p=PAIRS, w="a/b;a/c;b/c\n1,234;1;1")
-    assert ("w.csv: row 2" in err, "--decimal" in err) == (True, False)
