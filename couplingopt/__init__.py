@@ -19,6 +19,7 @@ _HOMES = {
     "CouplingProblem": "._coupling.problem",
     "IdentificationWarning": ".exceptions",
     "JointCouplingClassifier": ".classifiers._joint",
+    "MarginalEffects": "._voting.margins",  # only so that pickles can name it
     "NuSVC": ".classifiers._drop_in",
     "SVC": ".classifiers._drop_in",
     "Status": "._base.status",

@@ -17,7 +17,8 @@ command_options: ContextVar[Collection[str]] = ContextVar("command_options", def
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into the package, however deep this call lies."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("couplingopt."):
+    inside = "couplingopt.", "functools"  # which runs the cached properties
+    while frame and frame.f_globals.get("__name__", "").startswith(inside):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -1,7 +1,6 @@
 """The Bradley-Terry model of games between players or teams."""
 
 import copy
-import warnings
 from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Self
@@ -10,6 +9,7 @@ import pandas as pd
 
 from .._base.arguments import check_choice, check_non_negative
 from .._base.containers import Data
+from .._base.messages import warn
 from .._base.migrations import State
 from .._base.status import Status
 from .._base.stored import public
@@ -21,8 +21,6 @@ from .games import Games, merge_rows, played_games
 from .input import Scoresheet, check_groups, read_rows, without_rows
 from .likelihood import Likelihood
 from .results import BradleyTerryResults
-
-_FEW_UNITS = "With so few independent units, the standard errors may be too small."
 
 
 @public
@@ -215,19 +213,23 @@ class BradleyTerry:
         if is_robust:
             played = results._played("A sandwich")
             if not check_units(options, played, results._n_free):
-                results._doubts = [*fit.doubts, _FEW_UNITS]
+                # That has warned already, so only the summary gets this.
+                results._doubts = [
+                    *fit.doubts,
+                    "With so few independent units, the standard errors may be too "
+                    "small.",
+                ]
             elif thin := thinly_measured(rows, options):
                 fit.doubts.append(thin)
         for doubt in fit.doubts:
-            warnings.warn(doubt, IdentificationWarning, stacklevel=2)
+            warn(doubt, IdentificationWarning)
         if fit.status == Status.MAX_ITER:
-            warnings.warn(
+            warn(
                 f"solver={fit.solver!r} stopped after {fit.n_iter} iterations, short "
                 "of its tolerance; the results hold its last iterate. Raise max_iter, "
                 "tol or the pseudocount"
                 + ("." if fit.solver == "newton" else ", or use solver='auto'."),
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return results
 
@@ -245,7 +247,10 @@ class BradleyTerry:
             )
         return self._rows
 
-    def _without_input(self) -> Self:
+    def _without_data(self) -> Self:
+        """Return a copy with only the fixtures' totals, or with covariates none."""
+        if not self._has_input:
+            return self
         model, rows = copy.copy(self), self._rows
         model._rows = without_rows(rows) if self.exog_names else merge_rows(rows)
         model._has_input = False

@@ -1,30 +1,59 @@
 """What a Bradley-Terry fit returns."""
 
 import copy
-import warnings
+import re
+from functools import cached_property, partial
 from os import PathLike
-from typing import IO, TYPE_CHECKING, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy.special import expit
 
-from .._base.arrays import Floats
+from .._base.arguments import check_choice
+from .._base.arrays import Floats, Mask
 from .._base.containers import Data
-from .._base.status import status_attrs
+from .._base.messages import listing, warn
+from .._base.migrations import State
+from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION, public
-from .inference import BradleyTerryInference
-from .input import Fixtures, may_be_one_team, read_new_fixtures
-from .likelihood import outcome_chances
-from .prediction import logits
+from .._inference.contrasts import Estimates, Hypothesis, Restrictions, read_hypothesis
+from .._inference.results import (
+    Results,
+    critical_value,
+    limit_headings,
+    two_sided_pvalue,
+    upper_quantile,
+)
+from .._inference.sandwich import CovarianceOptions, independent_units, inference_df
+from ..exceptions import IdentificationWarning
+from .covariance import DENSE_PLAYERS, Covariance, StandardErrors
+from .existence import undetermined
+from .fitting import GamesFit
+from .games import played_games
+from .input import Fixtures, holds_game, may_be_one_team, read_new_fixtures
+from .likelihood import (
+    Likelihood,
+    fixture_logits,
+    normalised,
+    outcome_chances,
+    saturated_llf,
+)
+from .ranks import ranks_from_covariance, ranks_from_errors
 
 if TYPE_CHECKING:
-    import xarray as xr
     from statsmodels.iolib.summary import Summary
+    from statsmodels.iolib.table import SimpleTable
+
+_SINGULAR = (
+    "There are no standard errors: the information matrix is singular to working "
+    "precision. Set a pseudocount, or raise it."
+)
 
 
 @public
-class BradleyTerryResults(BradleyTerryInference):
+class BradleyTerryResults(Results):
     """The estimates of a `BradleyTerry` model, as returned by its ``fit``.
 
     Standard errors are of the fit's ``cov_type``, and include the pseudocount's
@@ -39,7 +68,7 @@ class BradleyTerryResults(BradleyTerryInference):
     llf : float
         The log-likelihood, without binomial constants or the pseudocount's term.
     nobs : float
-        The number of games.
+        The number of games, which is what `bic` counts.
     use_t : bool
         Whether intervals and tests use Student's t, not the normal distribution.
     status : Status
@@ -53,6 +82,14 @@ class BradleyTerryResults(BradleyTerryInference):
     solver : str
         The solver that ran.
 
+    Notes
+    -----
+    `t_test` and `wald_test` take the names of players and covariates, ``home`` and
+    ``tie_parameter``. A player whose name is a number, or one of those other names, is
+    written ``player[7]``. A matrix has a column for each of `params`, optionally
+    followed by whichever the model has of `home_advantage`, `exog_params` and
+    `tie_parameter`. So an identity matrix tests that all players are equal.
+
     Examples
     --------
     >>> import couplingopt as co
@@ -63,17 +100,174 @@ class BradleyTerryResults(BradleyTerryInference):
     array([0.25])
     """
 
+    def __init__(
+        self,
+        model: Any,
+        fit: GamesFit,
+        reference: int | None,
+        options: CovarianceOptions,
+        use_t: bool,
+    ) -> None:
+        self.model = model
+        games = model._games
+        self.reference = None if reference is None else games.players[reference]
+        self.llf = fit.llf
+        self.nobs = float(games.wins_a.sum() + games.wins_b.sum())
+        self.status = fit.status
+        self.gap = fit.gap
+        self.n_iter = fit.n_iter
+        self.n_starts = fit.n_starts
+        self.solver = fit.solver
+        self.use_t = use_t
+        self._estimate = fit.params
+        self._on_boundary = fit.on_boundary
+        self._doubts = fit.doubts
+        self._has_home = games.has_home
+        self._options = options
+        self._kept_covariance: Floats | None = None
+        in_origin = ~fit.on_boundary
+        if reference is not None:
+            in_origin = np.arange(len(in_origin)) == reference
+        self._origin = in_origin / in_origin.sum()
+
     def __repr__(self) -> str:
         return (
             f"<BradleyTerryResults: {len(self._origin)} players, llf={self.llf:.6g}, "
             f"{self.status.name}>"
         )
 
+    def __getstate__(self) -> State:
+        return {name: value for name, value in vars(self).items() if name != "_factors"}
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver met its tolerance."""
+        return self.status != Status.MAX_ITER
+
+    @property
+    def params(self) -> pd.Series:
+        """Log-strengths by player; -inf on the boundary."""
+        raw = self._estimate[: len(self._origin)]
+        return self._by_player("params", raw - self._origin @ raw, -np.inf)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors of `params`; NaN on the boundary."""
+        return self._by_player("bse", self._errors["params"], np.nan)
+
+    @property
+    def strength(self) -> pd.Series:
+        """Strengths that sum to one."""
+        strength = np.exp(normalised(self._estimate[: len(self._origin)]))
+        return self._by_player("strength", strength, 0.0)
+
+    @property
+    def strength_se(self) -> pd.Series:
+        """Standard errors of `strength`; NaN on the boundary."""
+        return self._by_player("strength_se", self._errors["strength"], np.nan)
+
+    @property
+    def on_boundary(self) -> pd.Series:
+        """Whether each player's strength is zero, which only teams allow."""
+        return self._by_player("on_boundary", self._on_boundary, True)
+
+    @property
+    def home_advantage(self) -> float:
+        """What playing at home adds to the log-odds; NaN if no side was at home."""
+        return float(self._effects[0]) if self._has_home else np.nan
+
+    @property
+    def home_advantage_se(self) -> float:
+        """The standard error of `home_advantage`."""
+        return float(self._errors["effects"][0]) if self._has_home else np.nan
+
+    @property
+    def exog_params(self) -> pd.Series:
+        """What one unit of each covariate adds to side a's log-odds."""
+        return self._by_covariate("exog_params", self._effects)
+
+    @property
+    def exog_bse(self) -> pd.Series:
+        """Standard errors of `exog_params`."""
+        return self._by_covariate("exog_bse", self._errors["effects"])
+
+    @property
+    def tie_parameter(self) -> float:
+        """Davidson's ν: 0 if no game was drawn, and NaN with ``ties="half"``."""
+        if self._has_ties:
+            return float(np.exp(self._effects[-1]))
+        return 0.0 if self.model.ties == "davidson" else np.nan
+
+    @property
+    def tie_parameter_se(self) -> float:
+        """The standard error of `tie_parameter`; NaN unless that is positive."""
+        if not self._has_ties:
+            return np.nan
+        return self.tie_parameter * float(self._errors["effects"][-1])
+
+    @property
+    def df_model(self) -> int:
+        """The number of parameters: the players less one, home, covariates and ν."""
+        n_effects = self._has_home + len(self.model.exog_names)
+        return len(self._origin) - 1 + n_effects + (self.model.ties == "davidson")
+
+    @cached_property
+    def df_resid(self) -> int:
+        """The rows with a game, twice if ν is positive, less the free parameters."""
+        return int(self._played("df_resid").sum()) * (1 + self._has_ties) - self._n_free
+
+    @cached_property
+    def deviance(self) -> float:
+        """Twice the log-likelihood's shortfall from a perfect fit to each input row."""
+        saturated = saturated_llf(self.model._input("deviance"), self._has_ties)
+        return max(2 * (saturated - self.llf), 0.0)
+
     @property
     def fittedvalues(self) -> pd.Series:
         """`predict` for each input row, with the input's index if it had one."""
         rows = self.model._input("fittedvalues")
         return pd.Series(self._expected_score(rows), rows["index"], name="fittedvalues")
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the covariance of `params`, with NaN for players on the boundary."""
+        players = self.model.players
+        return pd.DataFrame(self._matrix(len(players)), players, players, copy=False)
+
+    def leaderboard(self, scale: str = "log", alpha: float = 0.05) -> pd.DataFrame:
+        """Return ratings with their intervals, and the ranks that each player may have.
+
+        Parameters
+        ----------
+        scale : {"log", "elo"}, default "log"
+            ``"log"`` gives `params`, and ``"elo"`` gives 1000 + 400·params/ln 10.
+        alpha : float, default 0.05
+            One minus the confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By player, strongest first. ``lower`` and ``upper`` are `conf_int` for the
+            ``rating``, one player at a time. ``best_rank`` and ``worst_rank`` hold
+            for all players at once; rank 1 is the strongest.
+
+        Examples
+        --------
+        >>> import couplingopt as co
+        >>> model = co.BradleyTerry(["wren", "kite"], "lark", [80, 48], [20, 52])
+        >>> board = model.fit().leaderboard("elo")
+        >>> board.loc["lark"].round().astype(int).to_dict()
+        {'rating': 924, 'lower': 888, 'upper': 961, 'best_rank': 2, 'worst_rank': 3}
+        """
+        board = self._ratings(scale, alpha)
+        params, errors = self.params.to_numpy(), self.bse.to_numpy()
+        quantile = partial(upper_quantile, df=self._t_df)
+        if len(params) > DENSE_PLAYERS or np.isnan(errors).all():
+            ranks = ranks_from_errors(params, errors, alpha, quantile)
+        else:
+            covariance = self._matrix(len(params))
+            ranks = ranks_from_covariance(params, covariance, alpha, quantile)
+        board["best_rank"], board["worst_rank"] = ranks
+        return board.iloc[np.argsort(-params, kind="stable")]
 
     def predict(
         self, side_a: Data, side_b: Data, home: Data = None, exog: Data = None
@@ -94,7 +288,8 @@ class BradleyTerryResults(BradleyTerryInference):
         Returns
         -------
         numpy.ndarray
-            One probability per fixture. It is NaN if both sides have zero strength.
+            One probability per fixture, in the order of the first argument that has
+            an index. It is NaN if both sides have zero strength.
         """
         return self._expected_score(self._read(side_a, side_b, home, exog))
 
@@ -131,26 +326,12 @@ class BradleyTerryResults(BradleyTerryInference):
         chances = outcome_chances(self._logits(fixtures), log_nu)
         return pd.DataFrame(chances._asdict(), fixtures["index"])
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
-        """Return a printable statsmodels summary, strongest player first.
-
-        Parameters
-        ----------
-        alpha : float, default 0.05
-            One minus the confidence level of the intervals.
-        """
-        from .summary import summarise
-
-        return summarise(self, alpha)
-
-    def to_xarray(self) -> "xr.Dataset":
+    def to_xarray(self) -> xr.Dataset:
         """Return the estimates, their errors and the convergence data as a Dataset.
 
         Its dimensions are ``player`` and, with covariates, ``exog``. It can be saved
         with ``to_netcdf``; for that, a mixture of text and numeric names becomes text.
         """
-        import xarray as xr
-
         by_player = ["params", "bse", "strength", "strength_se", "on_boundary"]
         dims = dict.fromkeys(by_player, "player")
         scalars = ["home_advantage", "home_advantage_se", "llf", "nobs", "gap"]
@@ -215,34 +396,56 @@ class BradleyTerryResults(BradleyTerryInference):
             )
         return results
 
-    def remove_data(self) -> None:
-        """Drop the input rows from these results; all but `fittedvalues` still works.
+    # The estimates
 
-        With covariates or robust errors, the covariance matrix is kept in their place.
-        The model that was fitted is left whole.
-        """
-        if not self.model._has_input:
-            return
-        for cached in "_errors", "_df", "_undetermined", "deviance":
-            getattr(self, cached)
-        if np.isnan(self._errors["params"]).all():
-            self._kept_covariance = np.full((len(self._estimate),) * 2, np.nan)
-        elif self.model.exog_names or self.cov_type != "nonrobust":
-            self._kept_covariance = self._matrix(len(self._estimate))
-        vars(self).pop("_factors", None)
-        self._options = {**self._options, "groups": None}
-        self.model = self.model._without_input()
+    @property
+    def _effects(self) -> Floats:
+        return self._estimate[len(self._origin) :]
+
+    @property
+    def _has_ties(self) -> bool:
+        return len(self._effects) > 1 + len(self.model.exog_names)
+
+    @property
+    def _n_params(self) -> int:
+        return self.df_model
+
+    @property
+    def _n_free(self) -> int:
+        """The parameters that neither the origin nor a boundary fixes."""
+        n_effects = len(self._effects) - (not self._has_home)
+        return int(np.count_nonzero(~self._on_boundary)) - 1 + n_effects
+
+    def _played(self, purpose: str) -> Floats:
+        return holds_game(self.model._input(purpose))
+
+    def _by_player(self, name: str, values: Floats | Mask, at_zero: float) -> pd.Series:
+        values = np.where(self._on_boundary, at_zero, values)
+        return pd.Series(values, self.model.players, name=name)
+
+    def _by_covariate(self, name: str, effects: Floats) -> pd.Series:
+        names = self.model.exog_names
+        index = pd.Index(names, name="exog", tupleize_cols=False)
+        return pd.Series(effects[1 : 1 + len(names)], index, name=name, copy=True)
+
+    def _ratings(self, scale: str, alpha: float) -> pd.DataFrame:
+        """Return the leaderboard's ratings and intervals, in the players' order."""
+        check_choice("scale", scale, ("log", "elo"))
+        ratings = self.conf_int(alpha).set_axis(["lower", "upper"], axis=1)
+        ratings.insert(0, "rating", self.params)
+        return 1000 + 400 * ratings / np.log(10) if scale == "elo" else ratings
+
+    # Predictions
 
     def _read(self, side_a: Data, side_b: Data, home: Data, exog: Data) -> Fixtures:
         fitted = self.model._rows
         fixtures = read_new_fixtures(side_a, side_b, home, exog, fitted)
         has_teams = len(fitted["members"]) >= len(fitted["starts"])
         if has_teams and (may_be_one_team(side_a) or may_be_one_team(side_b)):
-            warnings.warn(
+            warn(
                 f"A bare tuple of names is read as {len(fixtures['a'])} fixtures. For "
                 "one match of teams write predict([('a', 'b')], [('c', 'd')]); for "
-                "several fixtures, pass lists.",
-                stacklevel=3,
+                "several fixtures, pass lists."
             )
         if fixtures["ground"].any() and not self._has_home:
             raise ValueError(
@@ -253,13 +456,255 @@ class BradleyTerryResults(BradleyTerryInference):
 
     def _logits(self, fixtures: Fixtures) -> Floats:
         params = dict(zip(self.model._rows["players"], self.params, strict=True))
-        return logits(fixtures, params, self._effects)
+        return fixture_logits(fixtures, params, self._effects)
 
     def _expected_score(self, fixtures: Fixtures) -> Floats:
         if not self._has_ties:
             return expit(self._logits(fixtures))
         chances = outcome_chances(self._logits(fixtures), self._effects[-1])
         return chances.a + chances.draw / 2
+
+    # The covariance
+
+    @cached_property
+    def _errors(self) -> StandardErrors:
+        try:
+            return self._covariance().standard_errors()
+        except np.linalg.LinAlgError:
+            warn(_SINGULAR, IdentificationWarning)
+        unknown = np.full(len(self._origin), np.nan)
+        return {
+            "params": unknown,
+            "strength": unknown,
+            "effects": self._effects * np.nan,
+        }
+
+    def _covariance(self) -> Covariance:
+        covariance = self._factors
+        if len(self._origin) > 2000:  # too large to keep between calls
+            del self._factors
+        return covariance
+
+    @cached_property
+    def _factors(self) -> Covariance:
+        model, games, units = self.model, self.model._games, None
+        is_robust = self.cov_type != "nonrobust"
+        if is_robust and not games.exog_names:  # covariates keep the rows apart anyway
+            games = played_games(model._input("A sandwich"), self._has_ties)
+        is_kept = games.above_boundary(self._on_boundary)
+        likelihood = Likelihood(games.take(is_kept), model.pseudocount)
+        if is_robust:
+            played = self._played("A sandwich")
+            rows = np.flatnonzero(played)[is_kept]
+            units = independent_units(self._options, played, self._n_free)
+            if len(rows) < len(played):
+                units = [unit._replace(totals=unit.totals[:, rows]) for unit in units]
+        point = likelihood.at(games.unreported(self._estimate))
+        return Covariance(point, self._origin, units)
+
+    def _matrix(self, size: int) -> Floats:
+        if self._kept_covariance is not None:
+            return self._kept_covariance[:size, :size].copy()
+        try:
+            return self._covariance().matrix(size)
+        except np.linalg.LinAlgError:
+            raise ValueError(_SINGULAR) from None
+
+    def _covariance_of(self, contrasts: Floats) -> Floats:
+        if (kept := self._kept_covariance) is not None:
+            used = contrasts.any(axis=0)
+            return contrasts[:, used] @ kept[used][:, used] @ contrasts[:, used].T
+        try:
+            return self._covariance().of(contrasts)
+        except np.linalg.LinAlgError:
+            raise ValueError(_SINGULAR) from None
+
+    def _keep_inference(self) -> None:
+        if not self.model._has_input:
+            return
+        for cached in "_errors", "_df", "_undetermined", "deviance":
+            getattr(self, cached)
+        if np.isnan(self._errors["params"]).all():
+            self._kept_covariance = np.full((len(self._estimate),) * 2, np.nan)
+        elif self.model.exog_names or self.cov_type != "nonrobust":
+            self._kept_covariance = self._matrix(len(self._estimate))
+        vars(self).pop("_factors", None)
+
+    # Tests
+
+    @cached_property
+    def _df(self) -> float:
+        return inference_df(self._options, self._played("A t or F test"), self.df_resid)
+
+    @cached_property
+    def _undetermined(self) -> Floats:
+        """A move of the parameters that only the pseudocount resists; often zero."""
+        if not (self.model.pseudocount and self._doubts):
+            return np.zeros_like(self._estimate)
+        games = self.model._games
+        move = undetermined(Likelihood(games, 0.0))
+        players, effects = np.split(move, [games.n_players])
+        players -= self._origin @ players
+        return np.r_[np.where(abs(players) > 1e-7, players, 0), effects / games.units()]
+
+    def _hypothesis(self, r_matrix: Restrictions) -> Hypothesis:
+        names, n_players = self._names(), len(self._origin)
+        hypothesis = read_hypothesis(r_matrix, [*names], aliases=names, short=n_players)
+        is_zero = hypothesis.matrix[:, :n_players].any(axis=0) & self._on_boundary
+        if is_zero.any():
+            raise ValueError(
+                f"The hypothesis cannot be estimated: the strength of "
+                f"{listing(self.model.players[is_zero])} is zero, with no logarithm "
+                "and no standard error. Set a pseudocount."
+            )
+        return hypothesis
+
+    def _estimates(self, needs_df: bool) -> Estimates:
+        """Return the parameters in use, with ν in place of its log."""
+        in_use = (np.arange(len(self._estimate)) != len(self._origin)) | self._has_home
+        params = np.r_[self.params.where(~self._on_boundary, 0), self._effects]
+        slope = np.ones(len(params))
+        if self._has_ties:
+            params[-1] = slope[-1] = self.tie_parameter
+
+        def covariance(matrix: Floats) -> Floats:
+            contrasts = np.zeros((len(matrix), len(in_use)))
+            contrasts[:, in_use] = matrix * slope[in_use]
+            return self._covariance_of(contrasts)
+
+        return Estimates(
+            params[in_use],
+            covariance,
+            # The first release's results have no rows to count.
+            self._df if needs_df else np.nan,
+            fixed=np.pad(self._origin, (0, len(self._effects)))[in_use, None],
+            undetermined=self._undetermined[in_use, None],
+            refusal="The hypothesis cannot be estimated from these games: only the "
+            "pseudocount decides it. Test a contrast that the games determine.",
+        )
+
+    def _names(self) -> dict[str, object]:
+        """Map the name that an equation uses for each parameter to its own label."""
+        before = {"home": "home"} if self._has_home else {}
+        after = {"tie_parameter": "tie_parameter"} if self._has_ties else {}
+        taken = {*before, *after}
+        # Text that an equation would take for a number or an operator.
+        not_a_name = re.compile(r"[-+*/=,().\d\s]+|[-+]?[\d.]+[eE][-+]?\d+")
+
+        def written(kind: str, labels: list) -> dict[str, object]:
+            names = {}
+            for label in labels:
+                name = str(label)
+                while name in taken or not_a_name.fullmatch(name):
+                    name = f"{kind}[{name}]"
+                taken.add(name)
+                names[name] = label
+            return names
+
+        covariates = written("exog", self.model.exog_names)
+        return (
+            written("player", self.model._rows["players"]) | before | covariates | after
+        )
+
+    # The summary
+
+    def _add_tables(self, summary: "Summary", alpha: float) -> None:
+        summary.tables += [self._facts_table(), self._players_table(alpha)]
+        if self._has_home:
+            home = pd.Series({"home": self.home_advantage})
+            tests = self._effect_tests("advantage", home, self.home_advantage_se, alpha)
+            summary.tables.append(_simple_table(tests, [".4f"] * 6))
+        if self.model.exog_names:
+            tests = self._effect_tests("coef", self.exog_params, self.exog_bse, alpha)
+            summary.tables.append(_simple_table(tests, ["#.4g"] * 4 + [".4f"] * 2))
+        if self._has_ties:
+            # The interval is that of log ν, so that it stays above zero.
+            nu, error = self.tie_parameter, self.tie_parameter_se
+            with np.errstate(over="ignore"):
+                factor = np.exp(critical_value(alpha, self._t_df) * error / nu)
+            headings = ["Davidson's nu", "std err", *limit_headings(alpha)]
+            ties = pd.DataFrame(
+                [[nu, error, nu / factor, nu * factor]], ["ties"], headings
+            )
+            summary.tables.append(_simple_table(ties, [".4f"] * 4))
+
+    def _facts_table(self) -> "SimpleTable":
+        from statsmodels.iolib.table import SimpleTable
+        from statsmodels.iolib.tableformatting import fmt_2cols
+
+        facts = [
+            ["Players:", str(len(self._origin)), "Log-likelihood:", f"{self.llf:.3f}"],
+            ["Games:", f"{self.nobs:.10g}", "AIC:", f"{self.aic:.3f}"],
+            ["Pseudocount:", f"{self.model.pseudocount:g}", "BIC:", f"{self.bic:.3f}"],
+            ["Solver:", self.solver, "Status:", self.status.name],
+            ["Ties:", self.model.ties, "Covariance:", self.cov_type],
+        ]
+        layout = {"data_fmts": ["%s"], "data_aligns": "lr", "colwidths": 19}
+        return SimpleTable(
+            [[a, b, f"     {c}", d] for a, b, c, d in facts],
+            title="Bradley-Terry Results",
+            txt_fmt=fmt_2cols | layout,
+        )
+
+    def _players_table(self, alpha: float) -> "SimpleTable":
+        """Return the ratings and strengths, strongest player first."""
+        columns = [self.params, self.bse, self.conf_int(alpha)]
+        values = np.column_stack([*columns, self.strength, self.strength_se])
+        limits = limit_headings(alpha)
+        headings = ["log-strength", "std err", *limits, "strength", "std err"]
+        players = pd.DataFrame(values, self.model.players, headings)
+        order = np.argsort(-values[:, 0], kind="stable")
+        return _simple_table(players.iloc[order], [".4f"] * 4 + ["#.4g"] * 2)
+
+    def _effect_tests(
+        self, heading: str, effect: pd.Series, error: pd.Series | float, alpha: float
+    ) -> pd.DataFrame:
+        margin, z = critical_value(alpha, self._t_df) * error, effect / error
+        (lower, upper), letter = limit_headings(alpha), "t" if self.use_t else "z"
+        return pd.DataFrame(
+            {
+                heading: effect,
+                "std err": error,
+                lower: effect - margin,
+                upper: effect + margin,
+                letter: z,
+                f"P>|{letter}|": two_sided_pvalue(z, self._t_df),
+            }
+        )
+
+    def _notes(self) -> list[str]:
+        notes = ["The finite log-strengths sum to zero."]
+        if self.reference is not None:
+            notes = [f"Log-strengths are relative to {self.reference}."]
+        if self.status == Status.LOCAL:
+            notes.append(
+                f"This is a local optimum, the best from {self.n_starts} starts: with "
+                "teams, a higher one may exist."
+            )
+        if not self.converged:
+            notes.append("The solver did not converge; these are its last values.")
+        if self.on_boundary.any():
+            names = ", ".join(map(str, self.params.index[self.on_boundary]))
+            notes.append(
+                f"On the boundary, with zero strength and no standard error: {names}. "
+                "The other errors take these zeros as known."
+            )
+        if self.tie_parameter == 0:
+            notes.append(
+                "No game was drawn, so Davidson's nu is 0, with no standard error."
+            )
+        if self.model.pseudocount:
+            notes.append("The standard errors include the pseudocount's information.")
+        return notes + self._doubts
+
+
+def _simple_table(frame: pd.DataFrame, formats: list[str]) -> "SimpleTable":
+    """Lay out estimates as statsmodels does, with a format for each column."""
+    from statsmodels.iolib.table import SimpleTable
+    from statsmodels.iolib.tableformatting import fmt_params
+
+    rows = [[*map(format, row, formats)] for row in frame.to_numpy()]
+    return SimpleTable(rows, [*frame], [*map(str, frame.index)], txt_fmt=fmt_params)
 
 
 def _storable(labels: pd.Index) -> np.ndarray:

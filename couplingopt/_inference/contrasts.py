@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from .._base.arrays import Floats, Indices
+from .._base.arrays import Floats, Indices, Mask
 from .._base.messages import listing
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Hypothesis(NamedTuple):
 
 
 class Estimates(NamedTuple):
-    """What the tests need of a fit with P parameters.
+    """The P parameters of a fit, with all that it takes to test them.
 
     Attributes
     ----------
@@ -41,15 +41,116 @@ class Estimates(NamedTuple):
         The degrees of freedom of t and F tests.
     fixed : ndarray of shape (P, f)
         Combinations that a convention holds constant, such as a sum of zero.
-    unestimable : ndarray of shape (P, u)
+    undetermined : ndarray of shape (P, u)
         Directions that the data say nothing about, which a contrast must not see.
+    refusal : str
+        The message for a restriction, number ``{row}``, that does see one.
     """
 
     params: Floats
     covariance: Callable[[Floats], Floats]
     df: float
-    fixed: Floats | None = None
-    unestimable: Floats | None = None
+    fixed: Floats
+    undetermined: Floats
+    refusal: str = (
+        "Restriction {row} (counting from 0) cannot be estimated: different values of "
+        "it fit the data equally well. Test a contrast that the data determine."
+    )
+
+    def t_test(self, hypothesis: Hypothesis, use_t: bool) -> "ContrastResults":
+        """Test each restriction on its own."""
+        from statsmodels.stats.contrast import ContrastResults
+
+        matrix, values = hypothesis
+        (constant,) = np.nonzero(~self._free_part(matrix).any(axis=1))
+        if len(constant):
+            raise _fixed_by_convention(f"Restriction {constant[0]} (counting from 0)")
+        effect = matrix @ self.params
+        sd = np.sqrt(np.diag(self.covariance(matrix)))
+        common = {"effect": effect, "sd": sd, "df_denom": self.df}
+        if use_t:
+            return ContrastResults(t=(effect - values) / sd, **common)
+        return ContrastResults(
+            statistic=(effect - values) / sd, distribution="norm", **common
+        )
+
+    def wald_test(
+        self, hypothesis: Hypothesis, use_f: bool, scalar: bool = True
+    ) -> "ContrastResults":
+        """Test the restrictions jointly, not counting any that the rest imply."""
+        from statsmodels.stats.contrast import ContrastResults
+
+        rows = self._independent_rows(hypothesis)
+        matrix, rank = hypothesis.matrix[rows], len(rows)
+        covariance = self.covariance(matrix)
+        variance = np.diag(covariance)
+        is_regular = np.isfinite(covariance).all() and (variance > 0).all()
+        if is_regular:
+            sd = np.sqrt(variance)
+            spectrum, axes = linalg.eigh(covariance / sd / sd[:, None])
+        if not is_regular or spectrum[0] < 1e-12 * spectrum[-1]:
+            raise ValueError(
+                f"These {rank} restrictions cannot be tested jointly: their "
+                "covariance is singular, as when there are too few clusters. Test "
+                "fewer at once."
+            )
+        z = (matrix @ self.params - hypothesis.values[rows]) / sd
+        chi2 = float(np.sum((z @ axes) ** 2 / spectrum))
+        statistic = chi2 if scalar else np.array([[chi2]])
+        if use_f:
+            return ContrastResults(F=statistic / rank, df_denom=self.df, df_num=rank)
+        return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2")
+
+    def _free_part(self, matrix: Floats) -> Floats:
+        """Refuse rows that cannot be estimated, and take out what convention fixes."""
+        for row in np.flatnonzero(~is_estimable(matrix, self.undetermined))[:1]:
+            raise ValueError(self.refusal.format(row=row))
+        if not self.fixed.size:
+            return matrix
+        weights = linalg.lstsq(self.fixed, matrix.T)[0].T
+        free = matrix - weights @ self.fixed.T
+        is_bound = self.fixed.any(axis=1)
+        size = np.abs(matrix[:, is_bound]).max(axis=1, keepdims=True)
+        return np.where(is_bound & (np.abs(free) <= _NEGLIGIBLE * size), 0.0, free)
+
+    def _independent_rows(self, hypothesis: Hypothesis) -> Indices:
+        """Choose restrictions that imply all the others, or refuse a contradiction."""
+        matrix, values = hypothesis
+        free = self._free_part(matrix)
+        if not free.any():
+            raise _fixed_by_convention("The hypothesis")
+        # Neither a parameter's unit nor a row's should decide the rank.
+        free = free[:, free.any(axis=0)]
+        free = free / np.abs(free).max(axis=0)
+        length = np.linalg.norm(free, axis=1)
+        length[length == 0] = 1.0
+        triangle, order = linalg.qr((free / length[:, None]).T, mode="r", pivoting=True)
+        rank = np.count_nonzero(np.abs(np.diag(triangle)) > _NEGLIGIBLE)
+        kept, implied = order[:rank], order[rank:]
+        mixture = linalg.solve_triangular(
+            triangle[:rank, :rank], triangle[:rank, rank:]
+        ).T
+        excess = (matrix @ self.params - values) / length
+        size = np.abs(matrix) @ (1 + np.abs(self.params)) / length
+        allowed = 1e-6 * (size[implied] + np.abs(mixture) @ size[kept])
+        if (np.abs(excess[implied] - mixture @ excess[kept]) > allowed).any():
+            raise ValueError(
+                "The restrictions contradict each other, or the convention that "
+                "identifies the parameters, such as their sum of zero. No parameters "
+                "meet them all."
+            )
+        return kept
+
+
+def is_estimable(contrasts: Floats, undetermined: Floats) -> Mask:
+    """Tell which contrasts, along the last axis, no ``undetermined`` column changes.
+
+    A change is judged against the terms that it sums, so the answer is the same in any
+    units of the parameters. A parameter that the data determine needs a row of zeros.
+    """
+    change = np.linalg.norm(contrasts @ undetermined, axis=-1)
+    terms = np.abs(contrasts) @ np.linalg.norm(undetermined, axis=1)
+    return change <= 1e-6 * terms
 
 
 def read_hypothesis(
@@ -91,53 +192,6 @@ def read_hypothesis(
     return Hypothesis(read.coefs, read.constants.ravel())
 
 
-def t_test(
-    hypothesis: Hypothesis, estimates: Estimates, use_t: bool
-) -> "ContrastResults":
-    """Test each restriction on its own."""
-    from statsmodels.stats.contrast import ContrastResults
-
-    matrix, values = hypothesis
-    (constant,) = np.nonzero(~_free_part(matrix, estimates).any(axis=1))
-    if len(constant):
-        raise _fixed_by_convention(f"Restriction {constant[0]} (counting from 0)")
-    effect = matrix @ estimates.params
-    sd = np.sqrt(np.diag(estimates.covariance(matrix)))
-    common = {"effect": effect, "sd": sd, "df_denom": estimates.df}
-    if use_t:
-        return ContrastResults(t=(effect - values) / sd, **common)
-    return ContrastResults(
-        statistic=(effect - values) / sd, distribution="norm", **common
-    )
-
-
-def wald_test(
-    hypothesis: Hypothesis, estimates: Estimates, use_f: bool, scalar: bool = True
-) -> "ContrastResults":
-    """Test the restrictions jointly; those that follow from the rest do not count."""
-    from statsmodels.stats.contrast import ContrastResults
-
-    rows = _independent_rows(hypothesis, estimates)
-    matrix, rank = hypothesis.matrix[rows], len(rows)
-    covariance = estimates.covariance(matrix)
-    variance = np.diag(covariance)
-    is_regular = np.isfinite(covariance).all() and (variance > 0).all()
-    if is_regular:
-        sd = np.sqrt(variance)
-        spectrum, axes = linalg.eigh(covariance / sd / sd[:, None])
-    if not is_regular or spectrum[0] < 1e-12 * spectrum[-1]:
-        raise ValueError(
-            f"These {rank} restrictions cannot be tested jointly: their covariance is "
-            "singular, as when there are too few clusters. Test fewer at once."
-        )
-    z = (matrix @ estimates.params - hypothesis.values[rows]) / sd
-    chi2 = float(np.sum((z @ axes) ** 2 / spectrum))
-    statistic = chi2 if scalar else np.array([[chi2]])
-    if use_f:
-        return ContrastResults(F=statistic / rank, df_denom=estimates.df, df_num=rank)
-    return ContrastResults(statistic=statistic, df_denom=rank, distribution="chi2")
-
-
 def _by_name(
     labelled: pd.Series | pd.DataFrame,
     names: Sequence[str],
@@ -154,54 +208,6 @@ def _by_name(
     matrix = np.zeros((len(frame), len(names)))
     np.add.at(matrix.T, [position[label] for label in frame], frame.to_numpy(float).T)
     return matrix
-
-
-def _free_part(matrix: Floats, estimates: Estimates) -> Floats:
-    """Refuse rows that cannot be estimated, and take out what convention fixes."""
-    if (blind := estimates.unestimable) is not None and blind.size:
-        size = np.abs(matrix) @ (np.abs(blind) > _NEGLIGIBLE * np.abs(blind).max(0))
-        is_seen = np.abs(matrix @ blind) > 1e-6 * size * np.abs(blind).max(0)
-        (rows,) = np.nonzero((is_seen & (size > 0)).any(axis=1))
-        if len(rows):
-            raise ValueError(
-                f"Restriction {rows[0]} (counting from 0) cannot be estimated: "
-                "different values of it fit the data equally well. Test a contrast "
-                "that the data determine."
-            )
-    if estimates.fixed is None or not estimates.fixed.size:
-        return matrix
-    fixed = estimates.fixed
-    weights = linalg.lstsq(fixed, matrix.T)[0].T
-    free = matrix - weights @ fixed.T
-    is_bound = fixed.any(axis=1)
-    size = np.abs(matrix[:, is_bound]).max(axis=1, keepdims=True)
-    return np.where(is_bound & (np.abs(free) <= _NEGLIGIBLE * size), 0.0, free)
-
-
-def _independent_rows(hypothesis: Hypothesis, estimates: Estimates) -> Indices:
-    """Choose restrictions that imply all the others, or refuse a contradiction."""
-    matrix, values = hypothesis
-    free = _free_part(matrix, estimates)
-    if not free.any():
-        raise _fixed_by_convention("The hypothesis")
-    # Neither a parameter's unit nor a row's should decide the rank.
-    free = free[:, free.any(axis=0)]
-    free = free / np.abs(free).max(axis=0)
-    length = np.linalg.norm(free, axis=1)
-    length[length == 0] = 1.0
-    triangle, order = linalg.qr((free / length[:, None]).T, mode="r", pivoting=True)
-    rank = np.count_nonzero(np.abs(np.diag(triangle)) > _NEGLIGIBLE)
-    kept, implied = order[:rank], order[rank:]
-    mixture = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:]).T
-    excess = (matrix @ estimates.params - values) / length
-    size = np.abs(matrix) @ (1 + np.abs(estimates.params)) / length
-    allowed = 1e-6 * (size[implied] + np.abs(mixture) @ size[kept])
-    if (np.abs(excess[implied] - mixture @ excess[kept]) > allowed).any():
-        raise ValueError(
-            "The restrictions contradict each other, or the convention that identifies "
-            "the parameters, such as their sum of zero. No parameters meet them all."
-        )
-    return kept
 
 
 def _fixed_by_convention(subject: str) -> ValueError:

@@ -5,7 +5,6 @@ The meat adds up the outer products of the scores of independent units: rows, or
 clusters of rows.
 """
 
-import warnings
 from collections.abc import Mapping
 from typing import NamedTuple, TypedDict
 
@@ -17,12 +16,11 @@ from .._base.alignment import align
 from .._base.arguments import check_choice, row_error
 from .._base.arrays import Floats, Indices
 from .._base.containers import Data, as_column, to_pandas
-from .._base.messages import listing
+from .._base.messages import listing, warn
 from ..exceptions import IdentificationWarning
 
 _COV_TYPES = {"nonrobust": "nonrobust", "hc0": "HC0", "cluster": "cluster"}
 _CLUSTER_KEYS = "groups", "use_correction", "df_correction"
-_FEWEST_UNITS = 30
 
 
 class CovarianceOptions(TypedDict):
@@ -78,7 +76,7 @@ def read_covariance(
     }
 
 
-def count_units(options: CovarianceOptions, repeats: Floats) -> float:
+def _count_units(options: CovarianceOptions, repeats: Floats) -> float:
     """Return the number of independent units; a row occurs ``repeats`` times."""
     if options["groups"] is None:
         return float(repeats.sum())
@@ -89,28 +87,30 @@ def inference_df(options: CovarianceOptions, repeats: Floats, df_resid: float) -
     """Return the degrees of freedom of t and F tests."""
     if options["groups"] is None or not options["df_correction"]:
         return df_resid
-    return count_units(options, repeats) - 1
+    return _count_units(options, repeats) - 1
 
 
 def check_units(options: CovarianceOptions, repeats: Floats, n_params: float) -> bool:
-    """Tell whether a sandwich has enough units, and warn the caller of ``fit`` if not.
+    """Tell whether a sandwich has enough units, and warn if not.
 
     Scores sum to zero at the estimate, so a few units understate their variance.
     """
     if options["cov_type"] == "nonrobust":
         return True
-    n_units, is_clustered = count_units(options, repeats), options["groups"] is not None
+    n_units, is_clustered = (
+        _count_units(options, repeats),
+        options["groups"] is not None,
+    )
     if is_clustered and n_units < 2:
         raise ValueError("Clustered errors need at least two groups; there is one.")
-    if n_units >= max(_FEWEST_UNITS, n_params + 1 if is_clustered else 2 * n_params):
+    if n_units >= max(30, n_params + 1 if is_clustered else 2 * n_params):
         return True
-    warnings.warn(
+    warn(
         f"There are only {n_units:g} {'clusters' if is_clustered else 'rows'} for "
         f"{n_params:.4g} parameters, too few for cov_type={options['cov_type']!r}: "
         "the standard errors are likely to be too small. Use more, smaller "
         "independent units, or cov_type='nonrobust'.",
         IdentificationWarning,
-        stacklevel=3,
     )
     return False
 

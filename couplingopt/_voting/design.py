@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._base.arrays import Floats
 from .._codes.code import Code
-from .feature_map import BINS, FeatureMap, Features
+from .features import BINS, FeatureMap, Features
 from .softmax import SoftmaxLoss, Tying
 
 STRUCTURES = ("shared", "local", "full")
@@ -20,7 +20,7 @@ SEPARATION = (
 )
 
 
-class Cells(NamedTuple):
+class WeightLayout(NamedTuple):
     """For each weight that a label gives a classifier, by classifier, label and bin.
 
     The weight multiplies ``sign`` × that ``column`` of the features + ``offset``.
@@ -55,7 +55,7 @@ class VotingDesign:
         )
 
     @cached_property
-    def cells(self) -> Cells:
+    def cells(self) -> WeightLayout:
         """Which labels weight which features."""
         full, n_columns = self.structure == "full", self.map.n_columns
         weighted = (self.code.matrix != 0) | full
@@ -68,7 +68,7 @@ class VotingDesign:
         column = classifier * n_columns + np.where(mirrored, n_columns - 1 - bins, bins)
         sign = np.where(mirrored & (n_columns == 1), -1.0, 1.0)
         offset = np.where(mirrored, self.map.complement or 0.0, 0.0)
-        return Cells(classifier, label, bins, column, sign, offset)
+        return WeightLayout(classifier, label, bins, column, sign, offset)
 
     @cached_property
     def tying(self) -> Tying:

@@ -25,13 +25,10 @@ from .design import VotingDesign
 from .softmax import SoftmaxLoss
 from .softmax_fit import flat_directions
 
-# A feature whose range is under this share of its size is constant but for rounding.
-_CONSTANT = 1e-5
 # The moves have entries of about one, so anything far smaller is rounding.
 _NEGLIGIBLE = 1e-7
 # Flat directions come from the data, and carry more rounding.
 _NOTICEABLE = 1e-5
-_BLOCK_COLUMNS = 256
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,8 @@ class Identification:
         rows = loss.weight[:, None] > 0
         highest = loss.features.max(axis=0, where=rows, initial=-np.inf)
         lowest = loss.features.min(axis=0, where=rows, initial=np.inf)
-        varies = highest - lowest > _CONSTANT * np.maximum(highest, -lowest)
+        # A smaller range is a constant's rounding.
+        varies = highest - lowest > 1e-5 * np.maximum(highest, -lowest)
         counted = varies[cells.column]
         if design.structure == "shared":
             counted, edges = counted.reshape(-1, n_bins).any(axis=0), [0, n_bins]
@@ -106,9 +104,10 @@ class Identification:
         """Turn any parameters' covariance into the reported ones', in place."""
         # A tiny penalty gives the moves a huge variance. Mapping both sides twice
         # also removes the rounding that it leaves.
+        width = 256
         for side in (covariance, covariance.T) * 2:
-            for start in range(0, len(side), _BLOCK_COLUMNS):
-                columns = side[:, start : start + _BLOCK_COLUMNS]
+            for start in range(0, len(side), width):
+                columns = side[:, start : start + width]
                 columns[:] = self(columns)
         return covariance
 

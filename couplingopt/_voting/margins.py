@@ -1,13 +1,13 @@
 """Marginal effects of a voting model, in the form that ``MNLogit`` gives them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
+from statsmodels.base.model import LikelihoodModel
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 
@@ -15,16 +15,14 @@ from .._base.arguments import check_choice
 from .._base.arrays import Floats
 from .._base.containers import to_pandas
 from .._base.messages import listing
+from .._base.stored import public
 from .._codes.names import Label
-from .softmax_margins import Effect, Margins
-from .summary import critical_value
-
-if TYPE_CHECKING:
-    from .results import VotingFeatureLogitResults
+from .._inference.contrasts import is_estimable
+from .._inference.results import critical_value, limit_headings, two_sided_pvalue
+from .covariance import VotingCovariance
+from .softmax import Tying, log_probability
 
 AtExog = Mapping[int | str, float] | ArrayLike | None
-
-_PLACES = ("overall", "mean", "median", "zero", "all")
 _HEADINGS = {
     "dydx": "dy/dx",
     "eyex": "d(lny)/d(lnx)",
@@ -33,6 +31,7 @@ _HEADINGS = {
 }
 
 
+@public
 @dataclass(frozen=True)
 class MarginalEffects:
     """Each feature's effect on each label's probability.
@@ -75,11 +74,11 @@ class MarginalEffects:
     @property
     def pvalues(self) -> Floats:
         """Two-sided p-values from the normal distribution, (D, K)."""
-        return 2 * stats.norm.sf(np.abs(self.tvalues))
+        return two_sided_pvalue(self.tvalues)
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """Return the lower and upper limits, (D, 2, K), at level 1 − ``alpha``."""
-        reach = critical_value(alpha, None) * self.margeff_se
+        reach = critical_value(alpha) * self.margeff_se
         return np.stack([self.margeff - reach, self.margeff + reach], axis=1)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -103,7 +102,6 @@ class MarginalEffects:
         """Return :meth:`summary_frame` as statsmodels' ``Summary``."""
         frame, summary = self.summary_frame(alpha), Summary()
         method, at = self.margeff_options["method"], self.margeff_options["at"]
-        limits = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
         summary.tables.append(
             SimpleTable(
                 [[self.endog_name], [method], [at]],
@@ -114,7 +112,7 @@ class MarginalEffects:
         summary.tables.append(
             SimpleTable(
                 frame.map("{:.4f}".format).to_numpy().tolist(),
-                [_HEADINGS[method], "std err", "z", "P>|z|", *limits],
+                [_HEADINGS[method], "std err", "z", "P>|z|", *limit_headings(alpha)],
                 [f"{outcome}  {feature}" for outcome, feature in frame.index],
             )
         )
@@ -129,7 +127,9 @@ class MarginalEffects:
 
 
 def marginal_effects(
-    results: "VotingFeatureLogitResults",
+    model: LikelihoodModel,
+    params: Floats,
+    get_covariance: Callable[[], VotingCovariance],
     at: str,
     method: str,
     atexog: AtExog,
@@ -137,9 +137,9 @@ def marginal_effects(
     dummy: bool,
     count: bool,
 ) -> MarginalEffects:
-    """Do the work of :meth:`VotingFeatureLogitResults.get_margeff`."""
-    model, at, method = results.model, str(at).lower(), str(method).lower()
-    check_choice("at", at, _PLACES)
+    """Do the work of ``get_margeff``, which with ``at="all"`` needs no covariance."""
+    at, method = str(at).lower(), str(method).lower()
+    check_choice("at", at, ("overall", "mean", "median", "zero", "all"))
     check_choice("method", method, tuple(_HEADINGS))
     if (dummy or count) and (method.endswith("ex") or at in ("median", "zero")):
         raise ValueError(
@@ -157,25 +157,32 @@ def marginal_effects(
     is_whole &= np.ptp(seen, axis=0) > 0
     is_dummy = (is_whole & (seen.max(axis=0) == 1)) | (model.features == "sign")
     rows, weight = _place(*_replaced(loss.features, loss.weight, atexog, names), at)
-    coefficients = loss.tying.coefficients(results.params.to_numpy())
-    margins = Margins(rows, weight, loss.tying, coefficients, method.startswith("ey"))
+    coefficients = loss.tying.coefficients(params)
+    margins = _SoftmaxMargins(
+        rows, weight, loss.tying, coefficients, method.startswith("ey")
+    )
 
-    def effect(feature: int) -> Effect:
+    def effect(feature: int) -> tuple[Floats, Floats]:
         if dummy and is_dummy[feature]:
             return margins.change(feature, 0.0, 1.0)
         if count and is_whole[feature] and not is_dummy[feature]:
-            across = margins.change(feature, rows[:, feature] - 1, rows[:, feature] + 1)
-            return Effect(across.values / 2, across.jacobian / 2)
+            own = rows[:, feature]
+            by_row, jacobian = margins.change(feature, own - 1, own + 1)
+            return by_row / 2, jacobian / 2
         return margins.slope(feature, relative=method.endswith("ex"))
 
     values, jacobians = [], []
-    for each in map(effect, range(len(names))):
-        values.append(each.values if at == "all" else weight @ each.values)
-        jacobians.append(each.jacobian)
+    for by_row, of_mean in map(effect, range(len(names))):
+        values.append(by_row if at == "all" else weight @ by_row)
+        jacobians.append(of_mean)
     jacobian, covariance = np.array(jacobians), None
     if at != "all":
-        covariance = results.cov_params_default
-        jacobian[~results._is_estimable(jacobian)] = np.nan
+        fitted = get_covariance()
+        covariance = fitted["covariance"]
+        # Where terms cancel, a derivative of zero comes out as rounding.
+        is_zero = abs(jacobian) < 1e-12 * abs(jacobian).max(axis=2, keepdims=True)
+        exact = np.where(is_zero, 0.0, jacobian)
+        jacobian[~is_estimable(exact, fitted["undetermined"])] = np.nan
     return MarginalEffects(
         np.stack(values, axis=-2),
         {"method": method, "at": at},
@@ -226,3 +233,70 @@ def _place(rows: Floats, weight: Floats, at: str) -> tuple[Floats, Floats]:
         point = np.quantile(rows, halves, 0, method="inverted_cdf", weights=weight)
         return point.mean(axis=0, keepdims=True), np.ones(1)
     return (weight @ rows)[None] * (at == "mean"), np.ones(1)
+
+
+@dataclass(frozen=True)
+class _SoftmaxMargins:
+    """The effects at some rows, (n, D), on p or, with ``in_logs``, on log p.
+
+    Each method returns one feature's effects on the labels at each row, (n, K), and
+    the Jacobian of their weighted mean in the parameters, (K, P).
+    """
+
+    rows: Floats
+    weight: Floats
+    tying: Tying
+    coefficients: Floats
+    in_logs: bool
+
+    def slope(self, feature: int, *, relative: bool) -> tuple[Floats, Floats]:
+        """Return the derivative in a feature or, if ``relative``, in its log."""
+        p, slopes = self._probability, self.coefficients[1 + feature]
+        of_log = slopes - (p @ slopes)[:, None]
+        factor = np.ones(p.shape) if self.in_logs else p
+        if relative:
+            factor = factor * self.rows[:, [feature]]
+        values = factor * of_log
+        share = self.weight[:, None]
+        # The coefficients act through the mean slope, through p, and directly.
+        jacobian = -self._mixed(share * factor, p * of_log, self.rows)
+        if not self.in_logs:
+            jacobian += self._through_log_p(share * values, p, self.rows)
+        direct = np.diag(self.weight @ factor) - (share * factor).T @ p
+        jacobian[:, :, 1 + feature] += direct
+        return values, self._by_params(jacobian)
+
+    def change(
+        self, feature: int, low: Floats | float, high: Floats | float
+    ) -> tuple[Floats, Floats]:
+        """Return what changes when a feature moves from one value to another."""
+        levels, jacobians = [], []
+        for value in low, high:
+            rows = self.rows.copy()
+            rows[:, feature] = value
+            log_p = log_probability(rows, self.coefficients)
+            p = np.exp(log_p)
+            factor = self.weight[:, None] * (np.ones(p.shape) if self.in_logs else p)
+            levels.append(log_p if self.in_logs else p)
+            jacobians.append(self._by_params(self._through_log_p(factor, p, rows)))
+        return levels[1] - levels[0], jacobians[1] - jacobians[0]
+
+    @cached_property
+    def _probability(self) -> Floats:
+        return np.exp(log_probability(self.rows, self.coefficients))
+
+    def _through_log_p(self, factor: Floats, p: Floats, rows: Floats) -> Floats:
+        """Return Σₙ factor[n, k] · ∂log p[n, k]/∂coefficients, (K, K, 1 + D)."""
+        jacobian = -self._mixed(factor, p, rows)
+        own = np.arange(p.shape[1])
+        jacobian[own, own] += np.column_stack([factor.sum(axis=0), factor.T @ rows])
+        return jacobian
+
+    @staticmethod
+    def _mixed(left: Floats, right: Floats, rows: Floats) -> Floats:
+        """Return Σₙ left[n, k] · right[n, j] · (1, rows[n]), (K, K, 1 + D)."""
+        products = (right.T * column for column in left.T)
+        return np.array([np.c_[each.sum(axis=1), each @ rows] for each in products])
+
+    def _by_params(self, jacobian: Floats) -> Floats:
+        return jacobian.reshape(len(jacobian), -1) @ self.tying.matrix

@@ -1,6 +1,5 @@
 """The voting-feature model of Trinh, Buffoni and Gallinari."""
 
-import warnings
 from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
@@ -13,26 +12,28 @@ from numpy.typing import ArrayLike
 from statsmodels.base.model import LikelihoodModel
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
-from .._base.arguments import check_choice, check_count, check_non_negative
-from .._base.arrays import Floats
-from .._base.containers import Data, row_index
+from .._base.arguments import (
+    check_choice,
+    check_count,
+    check_non_negative,
+    read_numbers,
+)
+from .._base.arrays import Floats, Indices
+from .._base.containers import Data, as_column, row_index, to_pandas
+from .._base.messages import warn
 from .._base.stored import public
-from .._codes.code import FIXED_KINDS, Code
+from .._codes.code import FIXED_KINDS, Code, code_for_labels
 from .._codes.names import label_array, label_coord
 from .._coupling.labelled import read_input
+from .._coupling.tables import as_numbers
 from .._inference.sandwich import check_units, read_covariance
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .design import SEPARATION, STRUCTURES, VotingDesign
-from .feature_map import FeatureMap, Features, check_features
-from .features import read_decision_values
+from .features import FeatureMap, Features, check_features, read_decision_values
 from .identification import Identification
-from .input import as_table, common_index, read_frequencies, read_labels
-from .results import Probabilities, VotingFeatureLogitResults
+from .results import FitEnding, Probabilities, VotingFeatureLogitResults
 from .softmax import MAX_HESSIAN_SIZE, SoftmaxLoss, log_probability
 from .softmax_fit import fit_softmax
-from .tests import FitEnding
-
-_SMALLEST_PENALTY = 1e-12
 
 
 class _SeparationWarning(IdentificationWarning, PerfectSeparationWarning):
@@ -118,16 +119,15 @@ class VotingFeatureLogit(LikelihoodModel):
         check_choice("structure", structure, STRUCTURES)
         self.features, self.structure = features, structure
         self.penalty = check_non_negative("penalty", penalty)
-        if 0 < self.penalty < _SMALLEST_PENALTY:
+        if 0 < self.penalty < 1e-12:
             raise ValueError(
-                f"A penalty under {_SMALLEST_PENALTY:g} is lost in rounding. Use 0 for "
+                "A penalty under 1e-12 is lost in rounding. Use 0 for "
                 "maximum likelihood."
             )
         if not isinstance(code, Code):
             check_choice("code, unless a Code,", code, tuple(FIXED_KINDS))
-        labels = read_labels(endog, code)
-        self.code, target = labels
-        decision_values = as_table(decision_values, self.code)
+        self.code, target = _read_labels(endog, code)
+        decision_values = _as_table(decision_values, self.code)
         if not isinstance(code, Code):
             self.code = read_input(decision_values, self.code).column_code
         values, source = read_decision_values(decision_values, self.code)
@@ -144,18 +144,15 @@ class VotingFeatureLogit(LikelihoodModel):
         )
         self._needs_names = source.column_code is not self.code
         if not ((values < 0) | (values > 1)).any():
-            warnings.warn(
+            warn(
                 "Every decision value lies in [0, 1], so the −1 side never wins. If "
-                "they are probabilities, pass scipy.special.logit of them.",
-                stacklevel=2,
+                "they are probabilities, pass scipy.special.logit of them."
             )
 
         design = VotingDesign.of(self.code, features, structure, values)
         super().__init__(target, design.map.matrix(values), hasconst=False)
         self._complement = design.map.complement
-        self.freq_weights = (
-            None if freq_weights is None else read_frequencies(freq_weights, labels)
-        )
+        self.freq_weights = _read_frequencies(freq_weights, self.code, target)
         name = getattr(endog, "name", None)
         self.data.ynames = "y" if name is None or name == "" else str(name)
         self.data.xnames = design.names()
@@ -236,12 +233,11 @@ class VotingFeatureLogit(LikelihoodModel):
             f"largest derivative {fit.gradient_norm:.1e}"
         )
         if fit.separated:
-            warnings.warn(SEPARATION, _SeparationWarning, stacklevel=2)
+            warn(SEPARATION, _SeparationWarning)
         elif not fit.converged:
-            warnings.warn(
+            warn(
                 f"The fit stopped {ending}. Raise maxiter, tol or the penalty.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         if disp:
             print(f"{'Converged' if fit.converged else 'Stopped'} {ending}.")
@@ -265,7 +261,7 @@ class VotingFeatureLogit(LikelihoodModel):
         """
         if decision_values is None:
             return self._probability(params)
-        decision_values = as_table(decision_values, self.code)
+        decision_values = _as_table(decision_values, self.code)
         values, source = read_decision_values(decision_values, self.code)
         if self._needs_names and not source.match.by_name:
             raise ValueError(
@@ -329,7 +325,7 @@ class VotingFeatureLogit(LikelihoodModel):
         features = self._training_features()
         return self._design.loss(features, self.endog, self._repeats())
 
-    def _detached(self) -> Self:
+    def _without_data(self) -> Self:
         """Return a copy without our own per-row state, for statsmodels to strip."""
         model = copy(self)
         model.data = copy(self.data)
@@ -368,3 +364,85 @@ class VotingFeatureLogit(LikelihoodModel):
                 f"Expected {len(names)} finite parameters, in the order of exog_names."
             )
         return params
+
+
+def _read_labels(endog: Data, code: Code | str) -> tuple[Code, Indices]:
+    """Return the code on the true labels, and each row's position among its labels."""
+    # As objects, so that a NaN in a list of text does not become the label "nan".
+    observed = np.asarray(as_column(endog), dtype=object)
+    if observed.shape[1:] == (1,):
+        observed = observed[:, 0]
+    if observed.ndim != 1:
+        raise ValueError(
+            f"endog must hold one label for each row, but has shape {observed.shape}."
+        )
+    is_missing = pd.isna(observed)
+    if np.ma.isMaskedArray(endog):
+        is_missing |= np.ma.getmaskarray(endog).ravel()
+    if is_missing.any():
+        raise ValueError(
+            f"endog has no label in row {is_missing.argmax()}. Drop such rows."
+        )
+    labels = pd.factorize(observed, sort=True)[1].tolist()
+    if len(labels) < 2:
+        raise ValueError(f"endog needs at least two labels, but has only {labels}.")
+    if isinstance(code, Code) and set(labels) < set(code.labels):
+        unseen = [label for label in code.labels if label not in labels]
+        raise ValueError(
+            f"endog never has the labels {unseen}, so their intercepts have no "
+            f"estimate. Add rows, or leave them out of the code."
+        )
+    if not isinstance(code, Code) or set(labels) != set(code.labels):
+        code = code_for_labels(code, labels)
+    return code, pd.Index(code.labels, dtype=object).get_indexer(observed)
+
+
+def _read_frequencies(freq_weights: Data, code: Code, target: Indices) -> Floats | None:
+    """Read how many times each row occurs."""
+    if freq_weights is None:
+        return None
+    weight = read_numbers(freq_weights, "freq_weights", len(target))
+    if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
+        raise ValueError(
+            f"freq_weights must be finite and not negative; row {bad.argmax()} has "
+            f"{weight[bad][0]}."
+        )
+    totals = np.bincount(target, weight)
+    if not np.isfinite(totals.sum()):
+        raise ValueError("freq_weights are counts of rows, but their sum overflows.")
+    if not totals.all():
+        raise ValueError(
+            f"freq_weights is zero on every row of the label "
+            f"{code.labels[totals.argmin()]!r}, so its intercept has no estimate. "
+            "Drop those rows, and the label's classifiers."
+        )
+    return weight
+
+
+def _as_table(scores: Data, code: Code) -> Data:
+    """Give a lone classifier's scores, which come flat, their column."""
+    if code.n_classifiers > 1:
+        return scores
+    if isinstance(scores, xr.DataArray):
+        has_column = scores.ndim != 1 or "classifier" in scores.dims
+        return scores if has_column else scores.expand_dims("classifier", -1)
+    column = to_pandas(scores)
+    if np.ndim(column) != 1:
+        return scores
+    if isinstance(column, pd.Series) and row_index(scores) is not None:
+        return column if len(column) == 1 else column.to_frame()
+    return as_numbers(column, "decision_values").reshape(-1, 1)
+
+
+def common_index(index: pd.Index | None, **others: Data) -> pd.Index | None:
+    """Return the labels of the rows, and refuse arguments that disagree on them."""
+    for name, values in others.items():
+        own = row_index(values)
+        if index is None:
+            index = own
+        elif own is not None and not own.equals(index):
+            raise ValueError(
+                f"{name} and the other arguments have different indexes. Align them, "
+                f"or pass {name}.to_numpy() to match the rows by position."
+            )
+    return index

@@ -1,35 +1,68 @@
 """What a fitted voting-feature model reports."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from functools import cached_property
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import stats
+from statsmodels.base.model import LikelihoodModel, LikelihoodModelResults
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.summary2 import Summary as Summary2
+from statsmodels.iolib.summary2 import summary_params
+from statsmodels.stats.contrast import ContrastResults
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Mask
 from .._base.containers import Data
+from .._base.messages import warn
 from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION, public
 from .._codes.names import label_coord
 from .._coupling.dataset import free_coords
+from .._inference.contrasts import Estimates, Hypothesis, Restrictions
+from .._inference.results import Results
 from .._inference.sandwich import CovarianceOptions, inference_df
-from .feature_map import BINS, name_of
+from ..exceptions import IdentificationWarning
+from .covariance import (
+    VotingCovariance,
+    estimate_covariance,
+    is_material,
+    penalty_bias,
+    unknown_covariance,
+)
+from .design import SEPARATION
+from .features import BINS, name_of
+from .identification import Identification
 from .margins import AtExog, MarginalEffects, marginal_effects
 from .softmax import MAX_HESSIAN_SIZE
-from .summary import classic_summary, frame_summary
-from .tests import FitEnding, VotingTests
-
-if TYPE_CHECKING:
-    from .model import VotingFeatureLogit
 
 Probabilities: TypeAlias = Floats | pd.DataFrame | xr.DataArray
 
+_TITLE = "VotingFeatureLogit Results"
+_BIASED = (
+    "The penalty biases the estimates enough for true hypotheses to be rejected too "
+    "often. For tests, fit with a smaller penalty, or with penalty=0."
+)
+_NOT_IDENTIFIED = (
+    "These results were saved by an earlier couplingopt, which did not tell the shared "
+    "weight from the deviations. Tests of either mislead: fit the model again."
+)
+
+
+class FitEnding(TypedDict):
+    """How Newton's method ended."""
+
+    converged: bool
+    separated: bool
+    iterations: int
+    fopt: float
+    gradient_norm: float
+
 
 @public
-class VotingFeatureLogitResults(VotingTests):
+class VotingFeatureLogitResults(Results, LikelihoodModelResults):
     """A fitted :class:`VotingFeatureLogit`.
 
     It has the tools of statsmodels' ``MNLogit`` results, for all K labels. The
@@ -50,6 +83,8 @@ class VotingFeatureLogitResults(VotingTests):
         Whether tests and intervals use t and F distributions. It may be set.
     llnull : float
         The log-likelihood of intercepts alone.
+    aic, bic : float
+        These count the effective number of parameters.
     converged : bool
         False if the fit stopped early, or if separation leaves no estimate.
     mle_retvals : dict
@@ -70,7 +105,7 @@ class VotingFeatureLogitResults(VotingTests):
 
     def __init__(
         self,
-        model: "VotingFeatureLogit",
+        model: LikelihoodModel,
         params: Floats,
         mle_retvals: FitEnding,
         options: CovarianceOptions,
@@ -95,17 +130,17 @@ class VotingFeatureLogitResults(VotingTests):
     @property
     def df_model(self) -> float:
         """The effective number of weights: without a penalty, those identified."""
-        return self._inference["n_params"] - (self.model.code.n_labels - 1)
+        return self._n_params - (self.model.code.n_labels - 1)
 
     @property
-    def aic(self) -> float:
-        """Akaike's criterion, with the effective number of parameters."""
-        return 2 * self._inference["n_params"] - 2 * self.llf
+    def df_resid(self) -> float:
+        """The rows less the effective number of parameters."""
+        return self.nobs - self._n_params
 
     @property
-    def bic(self) -> float:
-        """Schwarz's criterion, with the effective number of parameters."""
-        return float(np.log(self.nobs)) * self._inference["n_params"] - 2 * self.llf
+    def df_resid_inference(self) -> float:
+        """The degrees of freedom of t and F: ``df_resid``, or the clusters less one."""
+        return self._df
 
     @property
     def prsquared(self) -> float:
@@ -149,49 +184,6 @@ class VotingFeatureLogitResults(VotingTests):
         table = np.zeros((model.code.n_labels,) * 2)
         np.add.at(table, (model.endog, best), model._repeats())
         return table
-
-    def get_margeff(
-        self,
-        at: str = "overall",
-        method: str = "dydx",
-        atexog: AtExog = None,
-        dummy: bool = False,
-        count: bool = False,
-    ) -> MarginalEffects:
-        """Return each feature's effect on each label's probability.
-
-        Parameters
-        ----------
-        at : {"overall", "mean", "median", "zero", "all"}, default "overall"
-            Average the effects over the rows, take them at one point, or keep each
-            row's.
-        method : {"dydx", "eyex", "dyex", "eydx"}, default "dydx"
-            ``e`` in place of ``d`` takes the log of the probability or the feature.
-        atexog : dict or array_like, optional
-            Values to hold features at, by position or by name in
-            ``model.feature_names``; or whole rows of features. There is no constant.
-        dummy : bool, default False
-            For a feature of 0 and 1, such as a vote, give the change from 0 to 1.
-        count : bool, default False
-            For a feature of whole numbers, give half the change from x − 1 to x + 1.
-
-        Returns
-        -------
-        object
-            As from ``MNLogit``: ``margeff``, ``margeff_se``, ``tvalues`` and
-            ``pvalues`` are (features, labels), and there are ``margeff_cov``,
-            ``conf_int``, ``summary_frame`` and ``summary``.
-        """
-        return marginal_effects(self, at, method, atexog, dummy=dummy, count=count)
-
-    def remove_data(self) -> None:
-        """Drop the training rows. The errors, tests, summary and ``predict`` remain."""
-        if self.model.exog is not None and len(self.params) <= MAX_HESSIAN_SIZE:
-            _ = self._inference
-        self._options = {**self._options, "groups": None}
-        # Other results of the same model may yet need its rows.
-        self.model = self.model._detached()
-        super().remove_data()
 
     def predict(self, decision_values: Data = None) -> Probabilities:
         """Return each label's probability, in the order of ``model.code.labels``.
@@ -257,6 +249,195 @@ class VotingFeatureLogitResults(VotingTests):
         rows = free_coords(model._row_dims, model._row_coords, {*result.variables})
         return result.assign_coords(rows)
 
+    # The covariance and tests
+
+    @property
+    def normalized_cov_params(self) -> Floats:
+        """The nonrobust covariance of ``params``, as an array."""
+        return self._inference["bread"]
+
+    @normalized_cov_params.setter
+    def normalized_cov_params(self, value: None) -> None:
+        # The base class's constructor assigns None, which must not end the laziness.
+        if value is not None:
+            raise AttributeError("The covariance is computed, and cannot be set.")
+
+    @property
+    def cov_params_default(self) -> Floats:
+        """The covariance of ``cov_type``, as an array."""
+        return self._inference["covariance"]
+
+    def cov_params(self, *args: Any, **kwargs: Any) -> Any:
+        """Return the covariance as a DataFrame, or statsmodels' contrasts of it."""
+        if args or kwargs:
+            return super().cov_params(*args, **kwargs)
+        names = self.params.index
+        return pd.DataFrame(self.cov_params_default, names, names, copy=True)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors; NaN for a parameter that has no test.
+
+        The exception is one that only the prior of a penalised, nonrobust fit knows.
+        """
+        variance = self.cov_params_default.diagonal()
+        is_known = (self._inference["fixed"] ** 2).sum(axis=1) < 1 - 1e-9
+        if self.model.penalty == 0 or self.cov_type != "nonrobust":
+            is_known &= ~self._is_undetermined
+        variance = np.where(is_known & (variance >= 0), variance, np.nan)
+        return pd.Series(np.sqrt(variance), self.params.index)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """``params / bse``; NaN where ``t_test`` would refuse, and under separation."""
+        return super().tvalues.mask(self._is_undetermined)
+
+    def t_test(
+        self,
+        r_matrix: Restrictions,
+        cov_p: ArrayLike | None = None,
+        use_t: bool | None = None,
+    ) -> ContrastResults:
+        """Test linear hypotheses one by one, such as ``"shared = 1"``.
+
+        The arguments are statsmodels'. A contrast that the data cannot determine, or
+        that is zero by convention, raises ``ValueError``. If the penalty is strong
+        enough to distort the test, there is an ``IdentificationWarning``.
+        """
+        use_t = self.use_t if use_t is None else use_t
+        hypothesis = self._hypothesis(r_matrix)
+        test = self._estimates(cov_p=cov_p).t_test(hypothesis, use_t)
+        bias = penalty_bias(self._inference, *hypothesis) / test.sd
+        if is_material(np.max(bias**2), 1):
+            warn(_BIASED, IdentificationWarning)
+        return test
+
+    def wald_test(
+        self,
+        r_matrix: Restrictions,
+        cov_p: ArrayLike | None = None,
+        invcov: ArrayLike | None = None,
+        use_f: bool | None = None,
+        df_constraints: int | None = None,
+        scalar: bool = True,
+    ) -> ContrastResults:
+        """Test linear hypotheses jointly, and refuse as :meth:`t_test` does.
+
+        A restriction that follows from the others, as the last of "every deviation is
+        0" does, adds no degree of freedom.
+        """
+        if self.mle_retvals["separated"]:
+            raise ValueError(SEPARATION)
+        use_f = self.use_t if use_f is None else use_f
+        hypothesis, estimates = self._hypothesis(r_matrix), self._estimates(cov_p=cov_p)
+        test = estimates.wald_test(hypothesis, use_f, scalar)
+        if (bias := penalty_bias(self._inference, *hypothesis)).any():
+            matrix = hypothesis.matrix
+            shifted = Hypothesis(matrix, matrix @ estimates.params - bias)
+            alone = estimates.wald_test(shifted, use_f=False)
+            if is_material(alone.statistic, alone.df_denom):
+                warn(_BIASED, IdentificationWarning)
+        if invcov is None and df_constraints is None:
+            return test
+        plain = LikelihoodModelResults(
+            self.model, estimates.params, self.cov_params_default
+        )
+        plain.df_resid = estimates.df
+        return plain.wald_test(
+            tuple(hypothesis), cov_p, invcov, use_f, df_constraints, scalar
+        )
+
+    def get_margeff(
+        self,
+        at: str = "overall",
+        method: str = "dydx",
+        atexog: AtExog = None,
+        dummy: bool = False,
+        count: bool = False,
+    ) -> MarginalEffects:
+        """Return each feature's effect on each label's probability.
+
+        Parameters
+        ----------
+        at : {"overall", "mean", "median", "zero", "all"}, default "overall"
+            Average the effects over the rows, take them at one point, or keep each
+            row's.
+        method : {"dydx", "eyex", "dyex", "eydx"}, default "dydx"
+            ``e`` in place of ``d`` takes the log of the probability or the feature.
+        atexog : dict or array_like, optional
+            Values to hold features at, by position or by name in
+            ``model.feature_names``; or whole rows of features. There is no constant.
+        dummy : bool, default False
+            For a feature of 0 and 1, such as a vote, give the change from 0 to 1.
+        count : bool, default False
+            For a feature of whole numbers, give half the change from x − 1 to x + 1.
+
+        Returns
+        -------
+        object
+            As from ``MNLogit``: ``margeff``, ``margeff_se``, ``tvalues`` and
+            ``pvalues`` are (features, labels), and there are ``margeff_cov``,
+            ``conf_int``, ``summary_frame`` and ``summary``.
+        """
+        fit = self.model, self.params.to_numpy(), lambda: self._inference
+        return marginal_effects(*fit, at, method, atexog, dummy=dummy, count=count)
+
+    def remove_data(self) -> None:
+        """Drop the training rows. The errors, tests, summary and ``predict`` remain."""
+        super().remove_data()
+        LikelihoodModelResults.remove_data(self)  # the model is by now a copy
+
+    @cached_property
+    def _inference(self) -> VotingCovariance:
+        if self.mle_retvals["separated"]:
+            return unknown_covariance(len(self.params))
+        model = self.model
+        loss = model._loss()
+        return estimate_covariance(
+            loss,
+            model._probability(self.params),
+            model.penalty,
+            model._repeats(),
+            self._options,
+            Identification.of(model._design, loss) if self._is_identified else None,
+        )
+
+    @property
+    def _has_covariance(self) -> bool:
+        return len(self.params) <= MAX_HESSIAN_SIZE
+
+    @property
+    def _is_undetermined(self) -> Mask:
+        return self._inference["undetermined"].any(axis=1)
+
+    @property
+    def _n_params(self) -> float:
+        return self._inference["n_params"]
+
+    @property
+    def _df(self) -> float:
+        return self.df_resid if np.isnan(self._cluster_df) else self._cluster_df
+
+    def _estimates(
+        self, needs_df: bool = True, cov_p: ArrayLike | None = None
+    ) -> Estimates:
+        if not self._is_identified and self.model.structure == "local":
+            warn(_NOT_IDENTIFIED, IdentificationWarning)
+        covariance = np.asarray(self.cov_params_default if cov_p is None else cov_p)
+        return Estimates(
+            self.params.to_numpy(),
+            lambda matrix: matrix @ covariance @ matrix.T,
+            self._df,
+            self._inference["fixed"],
+            self._inference["undetermined"],
+        )
+
+    def _keep_inference(self) -> None:
+        if self.model.exog is not None and self._has_covariance:
+            _ = self._inference
+
+    # The summaries
+
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
         """Return the fit and its parameters as a table.
 
@@ -271,8 +452,92 @@ class VotingFeatureLogitResults(VotingTests):
         -------
         statsmodels.iolib.summary.Summary
         """
-        return classic_summary(self, alpha, title)
+        summary = super().summary(alpha)
+        summary.tables[0].title = title or _TITLE
+        return summary
 
     def summary2(self, alpha: float = 0.05, float_format: str = "%.4f") -> Summary2:
         """Return the same as :meth:`summary`, with DataFrames as its ``tables``."""
-        return frame_summary(self, alpha, float_format)
+        summary = Summary2()
+        summary.add_title(_TITLE)
+        summary.add_dict(self._settings() | self._statistics())
+        if self._has_covariance:
+            estimates = summary_params(self, alpha=alpha, use_t=self.use_t)
+            summary.add_df(estimates, float_format=float_format)
+        for note in self._notes():
+            summary.add_text(note)
+        return summary
+
+    def _add_tables(self, summary: Summary, alpha: float) -> None:
+        left, right = (
+            [(name, [value]) for name, value in part.items()]
+            for part in (self._settings(), self._statistics())
+        )
+        summary.add_table_2cols(self, gleft=left, gright=right, title=_TITLE)
+        if self._has_covariance:
+            summary.add_table_params(self, alpha=alpha, use_t=self.use_t)
+
+    def _settings(self) -> dict[str, str]:
+        model = self.model
+        return {
+            "Dep. Variable:": model.endog_names,
+            "Features:": name_of(model.features),
+            "Structure:": model.structure,
+            "Penalty:": f"{model.penalty:g}",
+            "Converged:": str(self.converged),
+            "Iterations:": str(self.mle_retvals["iterations"]),
+            "Covariance Type:": self.cov_type,
+        }
+
+    def _statistics(self) -> dict[str, str]:
+        has_df = self._has_covariance
+        return {
+            "No. Observations:": f"{self.nobs:.15g}",
+            "No. Labels:": str(self.model.code.n_labels),
+            "Effective Df Model:": f"{self.df_model:.1f}" if has_df else "",
+            "Log-Likelihood:": f"{self.llf:.3f}",
+            "LL-Null:": f"{self.llnull:.3f}",
+            "Pseudo R-squ.:": f"{self.prsquared:.4f}",
+            "LLR p-value:": f"{self.llr_pvalue:.4g}" if has_df else "",
+        }
+
+    def _notes(self) -> list[str]:
+        model = self.model
+        notes = ["The intercepts sum to zero: no label is a reference."]
+        if not self._is_identified:
+            notes += [_NOT_IDENTIFIED] * (model.structure == "local")
+        elif model.structure == "local":
+            notes.append("The deviations sum to zero: shared is the mean weight.")
+        elif model.structure == "full":
+            notes.append("Each classifier's weights sum to zero over the labels.")
+        if not self._has_covariance:
+            return [
+                *notes,
+                f"Standard errors are limited to {MAX_HESSIAN_SIZE:,} parameters. The "
+                f"{len(self.params):,} estimates are in params.",
+            ]
+        if self.mle_retvals["separated"]:
+            return [
+                *notes,
+                "Separation: no maximum-likelihood estimate exists, and so no standard "
+                "errors. Use a positive penalty.",
+            ]
+        if model.penalty > 0:
+            notes.append(
+                "Standard errors come from a penalised fit. The weights are shrunk, so "
+                "tests and intervals are approximate."
+            )
+            bread, score = self.normalized_cov_params, self._inference["score"]
+            bias = bread @ score - bread.diagonal() * score  # by each one's neighbours
+            relative = (bias / self.bse)[self.tvalues.notna()]
+            notes += [_BIASED] * is_material((relative**2).max(), 1)
+        if self.tvalues.isna().any():
+            notes.append(
+                "A parameter without a test is fixed by these conventions, or cannot "
+                "be estimated: its feature never varies, or follows from others."
+            )
+        if self.cov_type != "nonrobust":
+            notes.append(
+                "The LLR p-value assumes independent rows and a correct model."
+            )
+        return notes

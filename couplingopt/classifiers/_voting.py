@@ -29,7 +29,7 @@ from .._svm.fitting import SVC_PARAMETERS, fit_pairwise_svm, training_cost
 from .._svm.kernels import check_rows
 from .._svm.scoring import Machine
 from .._voting.design import SEPARATION, STRUCTURES, VotingDesign
-from .._voting.feature_map import FeatureMap, Features, check_features
+from .._voting.features import FeatureMap, Features, check_features
 from .._voting.softmax import log_probability
 from .._voting.softmax_fit import SoftmaxFit, choose_penalty, fit_softmax
 from ..exceptions import ConvergenceWarning, IdentificationWarning

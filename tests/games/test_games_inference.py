@@ -21,7 +21,7 @@ from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import couplingopt as co
 from couplingopt._games import covariance
-from couplingopt._games import inference as _bradley_terry_inference
+from couplingopt._games import results as games_results
 
 pytestmark = pytest.mark.filterwarnings("error::couplingopt.IdentificationWarning")
 
@@ -199,7 +199,7 @@ def test_the_leaderboard_follows_holms_tests_of_the_differences(monkeypatch):
     assert_allclose(board.best_rank, 1 + np.bincount(j, is_above)[order])
     assert_allclose(board.worst_rank, 6 - np.bincount(i, is_above)[order])
 
-    monkeypatch.setattr(_bradley_terry_inference, "DENSE_PLAYERS", 0)
+    monkeypatch.setattr(games_results, "DENSE_PLAYERS", 0)
     lower, upper = results.conf_int(0.1 / 6).loc[order].to_numpy().T
     wide = results.leaderboard(alpha=0.1)
     assert_allclose(wide.best_rank, 1 + (lower > upper[:, None]).sum(axis=1))

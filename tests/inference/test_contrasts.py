@@ -13,6 +13,7 @@ RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(200, 3)), columns=["u", "v", "w"])
 Y = RNG.random(200) < 0.5
 GROUPS = RNG.integers(40, size=(200, 2))
+NONE = np.empty((3, 0))
 
 
 @pytest.mark.parametrize(
@@ -76,14 +77,14 @@ def test_hypotheses_equal_statsmodels(form, use_t):
     peer = sm.Logit(Y, X).fit(disp=0, use_t=use_t)
     covariance = peer.cov_params().values
     estimates = contrasts.Estimates(
-        peer.params.values, lambda r: r @ covariance @ r.T, peer.df_resid
+        peer.params.values, lambda r: r @ covariance @ r.T, peer.df_resid, NONE, NONE
     )
     hypothesis = contrasts.read_hypothesis(form, list(X))
     assert_allclose(
-        contrasts.t_test(hypothesis, estimates, use_t).summary_frame(),
+        estimates.t_test(hypothesis, use_t).summary_frame(),
         peer.t_test(form).summary_frame(),
     )
-    ours = contrasts.wald_test(hypothesis, estimates, use_t)
+    ours = estimates.wald_test(hypothesis, use_t)
     theirs = peer.wald_test(form, scalar=True)
     assert_allclose([ours.statistic, ours.pvalue], [theirs.statistic, theirs.pvalue])
 
@@ -91,30 +92,30 @@ def test_hypotheses_equal_statsmodels(form, use_t):
 def test_a_convention_removes_restrictions_and_refuses_others():
     centre = np.eye(3) - 1 / 3
     estimates = contrasts.Estimates(
-        np.array([1.0, 2, -3]), lambda r: r @ centre @ r.T, 9, fixed=np.ones((3, 1))
+        np.array([1.0, 2, -3]), lambda r: r @ centre @ r.T, 9, np.ones((3, 1)), NONE
     )
 
     def run(test, form, estimates=estimates):
-        return test(contrasts.read_hypothesis(form, list(X)), estimates, False)
+        return getattr(estimates, test)(contrasts.read_hypothesis(form, list(X)), False)
 
-    joint = run(contrasts.wald_test, np.eye(3))
+    joint = run("wald_test", np.eye(3))
     assert (joint.statistic, joint.df_denom) == (pytest.approx(14), 2)
-    assert run(contrasts.t_test, pd.Series({"w": -1, "u": 1})).effect == 4
-    assert run(contrasts.t_test, ("u = v", "u = w")).effect.tolist() == [-1, 4]
+    assert run("t_test", pd.Series({"w": -1, "u": 1})).effect == 4
+    assert run("t_test", ("u = v", "u = w")).effect.tolist() == [-1, 4]
     with pytest.raises(ValueError, match="contradict"):
-        run(contrasts.wald_test, (np.eye(3), 1))
-    for test in contrasts.t_test, contrasts.wald_test:
+        run("wald_test", (np.eye(3), 1))
+    for test in "t_test", "wald_test":
         with pytest.raises(ValueError, match="fixes its value"):
             run(test, "u + v + w = 0")
-    blind = estimates._replace(unestimable=np.array([[1.0], [-1], [0]]))
-    assert run(contrasts.t_test, "u + v", blind).effect == 3
+    blind = estimates._replace(undetermined=np.array([[1.0], [-1], [0]]))
+    assert run("t_test", "u + v", blind).effect == 3
     with pytest.raises(ValueError, match="equally well"):
-        run(contrasts.t_test, "u = w", blind)
+        run("t_test", "u = w", blind)
     with pytest.raises(ValueError, match="too few clusters"):
         run(
-            contrasts.wald_test,
+            "wald_test",
             "u, v",
             estimates._replace(covariance=lambda r: np.ones((2, 2))),
         )
     with pytest.raises(ValueError, match="names 'u', 'v', 'w'"):
-        run(contrasts.t_test, "u = x")
+        run("t_test", "u = x")

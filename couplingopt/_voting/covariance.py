@@ -1,4 +1,4 @@
-"""The covariance of a voting model's reported parameters."""
+"""The covariance of a voting model's reported parameters, and the penalty's bias."""
 
 from typing import TypedDict
 
@@ -11,7 +11,7 @@ from .softmax import SoftmaxLoss
 from .softmax_fit import inverse_curvature
 
 
-class Inference(TypedDict):
+class VotingCovariance(TypedDict):
     """What standard errors and tests need, once the rows are gone.
 
     Attributes
@@ -19,7 +19,7 @@ class Inference(TypedDict):
     covariance, bread : ndarray of shape (P, P)
         The covariance that was asked for, and the nonrobust one.
     n_params, test_df : float
-        As in ``Curvature``.
+        As in ``InverseHessian``.
     fixed : ndarray of shape (P, f)
         Spans the combinations that are zero by convention.
     undetermined : ndarray of shape (P, u)
@@ -37,15 +37,15 @@ class Inference(TypedDict):
     score: Floats
 
 
-def infer(
+def estimate_covariance(
     loss: SoftmaxLoss,
     probability: Floats,
     penalty: float,
     repeats: Floats,
     options: CovarianceOptions,
     identify: Identification | None,
-) -> Inference:
-    """Return the inference at a fit; without ``identify``, on the fit's own terms."""
+) -> VotingCovariance:
+    """Return the covariance at a fit; without ``identify``, on the fit's own terms."""
     bread, n_params, test_df = inverse_curvature(loss, probability, penalty)
     bread /= repeats.sum()
     fixed = blind = np.empty((loss.n_params, 0))
@@ -60,7 +60,7 @@ def infer(
         units = independent_units(options, repeats, n_params)
         covariance = bread @ meat(units, scores) @ bread
     score = loss.gradient(probability) * -repeats.sum() * (penalty > 0)
-    return Inference(
+    return VotingCovariance(
         covariance=covariance,
         bread=bread,
         n_params=n_params,
@@ -71,10 +71,10 @@ def infer(
     )
 
 
-def no_inference(n_params: int) -> Inference:
+def unknown_covariance(n_params: int) -> VotingCovariance:
     """Return what is left where no estimate exists."""
     unknown = np.full((n_params, n_params), np.nan)
-    return Inference(
+    return VotingCovariance(
         covariance=unknown,
         bread=unknown,
         n_params=np.nan,
@@ -85,14 +85,14 @@ def no_inference(n_params: int) -> Inference:
     )
 
 
-def penalty_bias(inference: Inference, matrix: Floats, values: Floats) -> Floats:
+def penalty_bias(fitted: VotingCovariance, matrix: Floats, values: Floats) -> Floats:
     """Return about how far the penalty moves contrasts whose true values these are.
 
     Shrinking a weight that is truly zero does no harm. But the weights that are
     correlated with a shrunken one move to make up for it.
     """
     is_null = (matrix[values == 0] != 0).any(axis=0)
-    return matrix @ (inference["bread"] @ np.where(is_null, 0.0, inference["score"]))
+    return matrix @ (fitted["bread"] @ np.where(is_null, 0.0, fitted["score"]))
 
 
 def is_material(noncentrality: float, rank: int) -> bool:
