@@ -16,7 +16,7 @@ _HOMES = {
     "CoupledSVC": ".classifiers._svc",
     "CoupledSVCCV": ".classifiers._svc_cv",
     "CouplingClassifier": ".classifiers._coupling",
-    "CouplingProblem": "._coupling.problem",
+    "CouplingProblem": "._coupling.couple",
     "IdentificationWarning": ".exceptions",
     "JointCouplingClassifier": ".classifiers._joint",
     "MarginalEffects": "._voting.margins",  # only so that pickles can name it
@@ -26,7 +26,7 @@ _HOMES = {
     "VotingFeatureLogit": "._voting.model",
     "VotingFeatureLogitResults": "._voting.results",
     "VotingFeaturesClassifier": ".classifiers._voting",
-    "couple": "._coupling.problem",
+    "couple": "._coupling.couple",
     "couple_comparisons": "._coupling.comparisons",
     "pairs_from_matrix": "._coupling.pairs",
     "read_games": "._io.games",
@@ -67,8 +67,8 @@ if _TYPE_CHECKING:
     from ._base.status import Status
     from ._codes.code import Code
     from ._coupling.comparisons import couple_comparisons
+    from ._coupling.couple import CouplingProblem, couple
     from ._coupling.pairs import pairs_from_matrix
-    from ._coupling.problem import CouplingProblem, couple
     from ._declared.convex import ConvexRule
     from ._engine.divergence.rule import AlphaDivergence
     from ._games.model import BradleyTerry

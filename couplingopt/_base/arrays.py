@@ -1,6 +1,7 @@
 """The array types that every layer speaks in."""
 
 from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +11,8 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 # Some rows of an array.
 Selection = slice | Indices | Mask | list[int]
+# A NumPy or a dask array of real numbers.
+Numbers: TypeAlias = Any
 
 
 def frozen(array: ArrayLike) -> Floats:

@@ -1,6 +1,7 @@
 """Row labels as coordinates that a netCDF file can hold."""
 
 from collections.abc import Hashable, Iterable
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -62,8 +63,9 @@ def _flat_index(values: NDArray[np.generic]) -> pd.Index:
 
 
 def row_coords(data: Data) -> xr.Coordinates:
-    """Return a container's row labels as coordinates along ``sample``."""
-    return index_coords(row_index(data))
+    """Return a container's row labels as new coordinates along ``sample``."""
+    index = row_index(data)
+    return index_coords(None if index is None else index.copy(deep=True))
 
 
 def index_coords(index: pd.Index | None) -> xr.Coordinates:
@@ -109,6 +111,21 @@ def storable_coords(coords: xr.Coordinates) -> xr.Coordinates:
             coord.encoding | flat.encoding,
         )
     return coords.assign(changed) if changed else coords
+
+
+def copy_coords(*parts: xr.Coordinates) -> xr.Coordinates:
+    """Join coordinates into ones that share no array, index or attributes with them."""
+    variables, indexes = {}, {}
+    for coords in filter(len, parts):
+        own_indexes, indexed = coords.xindexes.copy_indexes(deep=True)
+        indexes.update(own_indexes)
+        for name, coord in coords.variables.items():
+            if name in indexed:
+                variables[name] = indexed[name]
+                variables[name].attrs = deepcopy(coord.attrs)
+            else:  # left to itself, xarray would copy each string of an array in turn
+                variables[name] = coord.copy(deep=True, data=coord.data.copy())
+    return xr.Coordinates(variables, indexes)
 
 
 def levels(index: pd.Index) -> list[pd.Index]:

@@ -7,7 +7,7 @@ import numpy as np
 from .._base.arrays import Floats
 from .._base.runner import count_threads, for_each_block
 from .._codes.code import Code
-from .._coupling.arrays import numpy_seconds, solve_arrays
+from .._coupling.arrays import coupling_cost, solve_logits
 from .._declared.stated import RuleLike
 from .blend import blend_terms, mix_terms
 from .blend_fit import fit_blend, fit_temperature
@@ -63,7 +63,7 @@ def calibration_cost(
 ) -> float:
     """Return the cost of calibrating on that many out-of-fold rows."""
     passes = _JOINT_PASSES if method == "joint" else 1
-    return passes * numpy_seconds(rule, code, n_rows)
+    return passes * coupling_cost(rule, code, n_rows)
 
 
 def _fit(
@@ -146,7 +146,7 @@ def _terms(
     def fill(start: int, stop: int) -> None:
         logits = out_of_fold.scores[start:stop] * fitted["slope"]
         logits += fitted["intercept"]
-        coupled = solve_arrays(logits, code, rule, logits=True).probability
+        coupled = solve_logits(logits, code, rule).probability
         log_coupled = np.log(np.maximum(coupled, fitted["floor"]))
         terms[:, start:stop] = (
             blend_terms(log_coupled, logits, code) if blended else log_coupled

@@ -18,7 +18,7 @@ from .._base.arrays import Floats
 from .._base.precision import LARGEST_LOGIT
 from .._base.status import Status
 from .._codes.code import Code
-from .._coupling.arrays import direct_probability, numpy_seconds, solve_arrays
+from .._coupling.arrays import coupling_cost, direct_probability, solve_logits
 from .._declared.stated import RuleLike
 from .._engine.divergence.rule import AlphaDivergence
 from .._engine.solution import Solution
@@ -134,7 +134,7 @@ def model_coupling_cost(model: FittedModel, n_rows: int) -> float:
     """Return the cost of :func:`log_probability` on that many rows."""
     if "rule" not in model:
         return 0.0
-    return numpy_seconds(model["rule"], model["code"], n_rows * count_members(model))
+    return coupling_cost(model["rule"], model["code"], n_rows * count_members(model))
 
 
 def log_probability(model: FittedModel, scores: Floats) -> tuple[Floats, int]:
@@ -162,7 +162,7 @@ def to_logits(model: FittedModel, scores: Floats) -> Floats:
 def solve(model: FittedModel, logits: Floats) -> Solution:
     """Couple the logits, with a certificate for each row."""
     if "slope" in model["calibration"]:
-        return solve_arrays(logits, model["code"], model["rule"], logits=True)
+        return solve_logits(logits, model["code"], model["rule"])
     return couple_trained_logits(logits, model["code"], model["rule"])
 
 
@@ -196,7 +196,7 @@ def couple_trained_logits(logits: Floats, code: Code, rule: RuleLike) -> Solutio
         leaders = np.partition(logits, -2, axis=1)[:, -2:].mean(axis=1, keepdims=True)
         clipped = np.abs(logits).max(axis=1, keepdims=True) > LARGEST_LOGIT
         logits = logits - np.where(clipped & (np.abs(leaders) > _HARMLESS), leaders, 0)
-    return solve_arrays(logits, code, rule, logits=True)
+    return solve_logits(logits, code, rule)
 
 
 def is_memos_case(code: Code, rule: RuleLike) -> bool:

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 
 from .._base.arrays import Floats
 from .._codes.code import Code
-from .._coupling.arrays import backpropagate, solve_arrays
+from .._coupling.arrays import backpropagate, solve_logits
 from .._declared.stated import RuleLike
 from .blend import Blend
 from .blend_fit import MIN_SHARPNESS, SmoothedLogLoss, fit_temperature
@@ -39,7 +39,7 @@ def fit_jointly(
     size = code.n_classifiers
 
     def couple(logits: Floats) -> tuple[Floats, Floats]:
-        p = solve_arrays(logits, code, rule, logits=True, n_jobs=n_jobs).probability
+        p = solve_logits(logits, code, rule, n_jobs=n_jobs).probability
         return p, np.log(np.maximum(p, floor))
 
     def unpack(parameters: Floats) -> tuple[float, Floats, Floats]:

@@ -20,7 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._base.arrays import Floats, Indices
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
-from .._coupling.problem import CouplingProblem
+from .._coupling.couple import CouplingProblem
 from .._io.datasets import LabelledData, load_dataset
 from .._io.messages import counted, listing, log, say, show_notes
 from .._io.source import FileOptions, source_name

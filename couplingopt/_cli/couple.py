@@ -13,8 +13,8 @@ from .._base.messages import option
 from .._base.status import Status
 from .._codes.code import FIXED_KINDS, Code
 from .._coupling.comparisons import couple_comparisons
-from .._coupling.labelled import read_input
-from .._coupling.problem import CouplingProblem
+from .._coupling.couple import CouplingProblem
+from .._coupling.labelled import read_scores
 from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence
 from .._engine.named_rules import RULES
 from .._io.cells import Row
@@ -133,7 +133,7 @@ def _couple_wide(
     weights = _weights(arguments.weights, predictions)
     try:
         code = given or code_of_columns(predictions, arguments.code, arguments.labels)
-        match = read_input(predictions, code).match
+        _, _, match = read_scores(predictions, code)
     except ValueError as error:
         raise ValueError(f"{source_name(arguments.file)}: {error}") from None
     if not match.by_name or "classifier" not in predictions.coords:

@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from .._base.arrays import Indices, Mask
+from .._base.arrays import Floats, Indices, Mask, Numbers
 from .._base.messages import listing, repeated
 from .code import FIXED_KINDS, TRANSPOSE_ADVICE, Code
 from .dialects import (
@@ -34,9 +35,12 @@ class _Place(NamedTuple):
     flipped: bool
 
 
-class Match(NamedTuple):
+@dataclass(frozen=True)
+class Match:
     """Where each classifier's column is, and whether it is the other way round."""
 
+    code: Code
+    columns: Columns | None
     order: Indices
     flipped: Mask
     by_name: bool = True
@@ -44,7 +48,29 @@ class Match(NamedTuple):
     @property
     def is_reordered(self) -> bool:
         """Whether the columns are in another order than the classifiers."""
-        return bool((self.order != np.arange(len(self.order))).any())
+        return self.by_name and bool((self.order != np.arange(len(self.order))).any())
+
+    @cached_property
+    def column_code(self) -> Code:
+        """The code with its rows arranged as the columns are, which spares a copy."""
+        if not self.is_reordered and not self.flipped.any():
+            return self.code
+        rows, labels = np.argsort(self.order), self.code.labels
+        names = [str(column) for column in self.columns or ()]
+        if self.code.is_pairwise:
+            pairs = self.code._structure.pairs
+            pairs = np.where(self.flipped, pairs[::-1], pairs)
+            return Code._of_pairs(pairs[:, rows], labels, names)
+        signs = np.where(self.flipped, -1, 1).astype(np.int8)[:, None]
+        return Code((self.code.matrix * signs)[rows], labels, names)
+
+    def in_code_order(self, scores: Numbers) -> Floats:
+        """Return scores (..., M) in the order and the direction of the classifiers."""
+        ordered = scores[..., self.order] if self.is_reordered else scores
+        ordered = np.asarray(ordered, dtype=float)
+        if not self.flipped.any():
+            return ordered
+        return np.where(self.flipped, -ordered, ordered)
 
 
 def resolve_code(code: Code | str, columns: Columns | None, n_columns: int) -> Code:
@@ -163,9 +189,9 @@ def _default_code(kind: str, n_columns: int) -> Code:
 def match_columns(code: Code, columns: Columns | None, n_columns: int) -> Match:
     """Match columns by name where they carry the code's names, else by position."""
     n_rows = code.n_classifiers
-    in_place = Match(np.arange(n_rows), np.zeros(n_rows, dtype=bool))
+    in_place = np.arange(n_rows), np.zeros(n_rows, dtype=bool)
     if columns is not None and tuple(columns) == code.names:
-        return in_place
+        return Match(code, columns, *in_place)
     found = [] if columns is None else _recognise(code, columns)
     if columns is not None and any(found):
         return _match_recognised(code, columns, found)
@@ -177,7 +203,7 @@ def match_columns(code: Code, columns: Columns | None, n_columns: int) -> Match:
         )
     if columns is not None:
         _refuse_other_layout(code, columns)
-    return in_place._replace(by_name=False)
+    return Match(code, columns, *in_place, by_name=False)
 
 
 def _recognise(code: Code, columns: Columns) -> list[_Place | None]:
@@ -253,7 +279,8 @@ def _match_recognised(
             "classifier one column, of NaN if it abstains."
         )
     order = np.argsort(rows)
-    return Match(order, np.array([place.flipped for place in found if place])[order])
+    flipped = np.array([place.flipped for place in found if place])
+    return Match(code, columns, order, flipped[order])
 
 
 def _refuse_other_layout(code: Code, columns: Columns) -> None:

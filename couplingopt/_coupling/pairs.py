@@ -8,12 +8,12 @@ import xarray as xr
 
 from .._base.arrays import Floats, Indices, Mask
 from .._base.containers import Data, plain_names, row_index, to_pandas
+from .._base.coordinates import copy_coords
 from .._base.messages import listing
 from .._codes.code import Code
 from .._codes.names import Label, as_labels, label_coord
 from .._codes.structure import every_pair
-from .labelled import PAIR_COORDS
-from .tables import as_numbers, read_table
+from .labelled import PAIR_COORDS, as_numbers, read_array
 
 # Leaves room for a table printed to three decimals.
 _ROUNDING = 1.5e-3
@@ -66,9 +66,9 @@ def pairs_from_matrix(
         raise ValueError(f"square must have the shape (..., K, K), not {data.shape}.")
     if isinstance(square, xr.DataArray):
         first_row = square.isel({square.dims[-2]: 0}, drop=True)
-        table = read_table(first_row, str(square.dims[-1]), "square")
+        _, axes = read_array(first_row, str(square.dims[-1]), "square")
     else:
-        table = read_table(data[..., 0, :], "label", "square")
+        _, axes = read_array(data[..., 0, :], "label", "square")
     n_labels = data.shape[-1]
     chosen = as_labels(labels if labels is not None else own_labels or n_labels)
     if len(chosen) != n_labels:
@@ -79,7 +79,7 @@ def pairs_from_matrix(
     places = np.array([stored.index(label) for label in chosen])
     pairs = xr.apply_ufunc(
         _merge_triangles,
-        xr.DataArray(data, dims=(*table.dims, "_row", "_column"), coords=table.coords),
+        xr.DataArray(data, copy_coords(axes.coords), (*axes.dims, "_row", "_column")),
         kwargs={"labels": stored, "wanted": places[ends], "average": average},
         input_core_dims=[["_row", "_column"]],
         output_core_dims=[["classifier"]],
@@ -112,7 +112,7 @@ def _from_frame(frame: pd.DataFrame, index: pd.Index | None) -> xr.DataArray:
         ):
             frame = frame.set_index(frame.columns[0])
     axes = {"row": frame.index.to_numpy(), "column": frame.columns.to_numpy()}
-    return xr.DataArray(read_table(frame, "label", "square").data, axes, tuple(axes))
+    return xr.DataArray(read_array(frame, "label", "square")[0], axes, tuple(axes))
 
 
 def _align_axes(square: xr.DataArray) -> tuple[xr.DataArray, list[Label] | None]:

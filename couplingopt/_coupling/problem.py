@@ -1,496 +1,284 @@
-"""The public face of the engine: ``couple`` and ``CouplingProblem``."""
-
-from __future__ import annotations
+"""A coupling problem in plain arrays: its checked batches, and its restrictions."""
 
 import math
-from numbers import Real
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import xarray as xr
+from numpy.typing import NDArray
 
-from .._base.arrays import Floats, Mask
-from .._base.containers import Data
-from .._base.status import Status
-from .._base.stored import FORMAT_VERSION, public
+from .._base.arrays import Floats, Indices, Mask, Numbers, row_of_ones
+from .._base.runner import for_each_block
 from .._codes.code import Code
-from .._codes.names import label_coord
-from .._declared.constraints import ConstraintsArgument
-from .._declared.stated import RuleArgument
-from .._engine.plan import check_differentiable
-from .candidates import Instance
-from .dataset import free_coords
-from .export import cvxpy_problem
-from .labelled import read_outcomes, read_probability, read_weights, with_all_coords
-from .sensitivity import UNDERFLOW, backpropagate, refined, standard_errors
-from .solving import Options
-from .statement import Arguments, Statement
-from .verify import NEGLIGIBLE, losses, reference_answer
+from .._declared.constrained import constraints_of
+from .._declared.constraints import Infeasible
+from .._engine.batch import Batch, batch_size
+from .._engine.plan import Plan, make_plan
+from .._engine.rule import Rule
+from .candidates import ABSENT, BLOCK_CELLS, Restriction, arrangement, to_logits
 
-if TYPE_CHECKING:
-    import cvxpy
+# How far outside [0, 1] single precision can leave a probability.
+OVERSHOOT = 1e-6
 
 
-def couple(
-    predictions: Data,
-    code: Code | str,
-    *,
-    rule: RuleArgument = "kl",
-    weights: Data | None = None,
-    logits: bool = False,
-    candidates: Data | None = None,
-    constraints: ConstraintsArgument | None = None,
-    solver: str = "auto",
-    tol: float | None = None,
-    max_iter: int | None = None,
-    n_jobs: int | None = None,
-) -> xr.Dataset:
-    """Turn binary classifiers' predictions into class probabilities.
-
-    For each sample, the default rule finds the p that solves ::
-
-        minimise    Σ_a w_a · KL(r_a ‖ q⁺_a / (q⁺_a + q⁻_a))
-        subject to  p ≥ 0,  Σ p = 1
-
-    where r_a is classifier a's prediction, and q⁺_a and q⁻_a are the sums of p over
-    its two sides.
-
-    Parameters
-    ----------
-    predictions : array_like of shape (..., M), frame or DataArray
-        Each classifier's probability of its +1 side, given either side. NaN
-        abstains. A DataArray needs a ``classifier`` dimension; its other dimensions
-        carry through, and dask input gives a lazy result. Columns that carry the
-        code's names are matched by name, in any order or direction. A frame may be
-        of pandas, polars, pyarrow or dask.
-    code : Code, "ovo", "ovr" or "exhaustive"
-        With a string, the labels come from column names such as ``pear/apple``, or
-        else are 0 to K − 1.
-    rule : str, AlphaDivergence or ConvexRule, default "kl"
-        What is computed: ``"kl"``, ``"hellinger"``, ``"reverse_kl"``,
-        ``"quadratic"``, ``"markov"``, ``"pkpd"``, ``"log_odds"``, ``"vote"`` or
-        ``"normalize"``.
-    weights : array_like, Series, frame or DataArray, optional
-        One per classifier, or shaped like ``predictions``.
-    logits : bool, default False
-        Whether the predictions are log-odds. Those are clipped at ±200, and
-        probabilities to within 2⁻⁵³ of 0 and 1.
-    candidates : array_like of bool, of shape (..., K), frame or DataArray, optional
-        The labels that each sample can have. The others get probability 0, and the
-        sample is solved on the code without them. Named columns are matched by label.
-    constraints : callable, optional
-        Called once with p, which is indexed by label or by a list of labels, to return
-        cvxpy constraints: ``lambda p: [p["cat"] >= p["dog"]]``.
-    solver : str, default "auto"
-        How it is computed: ``"newton"``, ``"em"``, ``"mm"``, ``"cvxpy"`` or
-        ``"scipy"``, or ``"closed_form"`` for a rule that minimises nothing.
-    tol : float, optional
-        The gap, or on a problem that is not convex the KKT residual, at which a
-        sample has converged. It shrinks with weights that average under 1, and
-        never falls below the loss's rounding error. Each solver has its default.
-    max_iter : int, optional
-        The most iterations for one sample. Each solver has its default.
-    n_jobs : int, optional
-        Threads: None is one, and −1 is all.
-
-    Returns
-    -------
-    xarray.Dataset
-        ``probability`` by sample and label; ``loss``, ``gap``, ``n_iter``,
-        ``status`` and ``converged`` by sample; and the ``solver`` that ran.
-
-    Warns
-    -----
-    ConvergenceWarning
-        Once, if any sample ends as ``Status.MAX_ITER``.
-    IdentificationWarning
-        Once, if in any sample only the pseudocount decides a label's probability.
-
-    See Also
-    --------
-    CouplingProblem : The same problem as an object, to verify or differentiate.
-    couple_comparisons : For a long table, with other labels in every query.
-
-    Examples
-    --------
-    >>> import couplingopt as co
-    >>> code = co.Code.one_vs_one(["pear", "apple", "fig"])
-    >>> result = co.couple([[0.9, 0.4, 0.7]], code)
-    >>> result.probability.values.round(3)
-    array([[0.481, 0.242, 0.277]])
-    >>> co.Status(result.status.item()).name
-    'OPTIMAL'
-    """
-    arguments = Arguments(
-        predictions=predictions,
-        code=code,
-        rule=rule,
-        weights=weights,
-        logits=logits,
-        candidates=candidates,
-        constraints=constraints,
-    )
-    return Statement.read(arguments).solve(
-        Options(solver, tol, max_iter, False, n_jobs)
-    )
-
-
-@public
-class CouplingProblem:
-    """A coupling problem, to be solved, evaluated, verified or differentiated.
-
-    The problem keeps its own copy of the input, and never changes.
-
-    Parameters
-    ----------
-    predictions, code, rule, weights, logits, candidates, constraints
-        As for :func:`couple`.
-
-    Examples
-    --------
-    >>> import couplingopt as co
-    >>> problem = co.CouplingProblem([[0.9, 0.6, 0.1]], "ovr", rule="hellinger")
-    >>> result = problem.solve()
-    >>> bool(problem.verify(result).verified.all())
-    True
-    """
-
-    __slots__ = ("_statement",)
+class CellError(ValueError):
+    """A bad value, for one classifier or for a whole sample, and where it is."""
 
     def __init__(
-        self,
-        predictions: Data,
-        code: Code | str,
-        *,
-        rule: RuleArgument = "kl",
-        weights: Data | None = None,
-        logits: bool = False,
-        candidates: Data | None = None,
-        constraints: ConstraintsArgument | None = None,
+        self, what: str, fault: str, sample: int, column: int | None = None
     ) -> None:
-        arguments = Arguments(
-            predictions=predictions,
-            code=code,
-            rule=rule,
-            weights=weights,
-            logits=logits,
-            candidates=candidates,
-            constraints=constraints,
-        )
-        self._statement = Statement.read(arguments).checked_copy()
+        super().__init__(what, fault, sample, column)
+        self.what, self.fault, self.sample, self.column = what, fault, sample, column
+
+    def describe(self, sample: str, classifier: object) -> str:
+        """Return the message, with these names for the place."""
+        column = "" if self.column is None else f", classifier {classifier!r}"
+        return f"The {self.what} at {sample}{column} {self.fault}"
+
+    def __str__(self) -> str:
+        return self.describe(f"sample {self.sample}", self.column)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Predictions (..., M) on a code, and the rule that couples them.
+
+    ``weights`` (..., M) and ``candidates`` (..., K) broadcast against the samples. The
+    values are checked as they are read, a batch at a time, and never copied whole.
+    Dask arrays must be computed first.
+    """
+
+    predictions: Numbers
+    code: Code
+    rule: Rule
+    logits: bool = False
+    weights: Numbers | None = None
+    candidates: Numbers | None = None
 
     @property
-    def code(self) -> Code:
-        """The code."""
-        return self._statement.given.code
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the samples."""
+        return self.predictions.shape[:-1]
 
     @property
-    def rule(self) -> RuleArgument:
-        """The rule, as it was given."""
-        return self._statement.rule_argument
+    def size(self) -> int:
+        """The number of samples."""
+        return math.prod(self.shape)
 
     @property
-    def is_convex(self) -> bool:
-        """Whether every local minimum is global; True too for a closed form."""
-        return self._statement.rule.is_convex(self.code._structure)
+    def support(self) -> Indices:
+        """The labels that the constraints do not force to zero."""
+        if constraints := constraints_of(self.rule):
+            return constraints.linear.support
+        return np.arange(self.code.n_labels)
 
-    def loss(self, probability: Data) -> xr.DataArray:
-        """Evaluate the rule's objective.
-
-        Parameters
-        ----------
-        probability : array_like, DataArray or Dataset
-            Points of the simplex, along ``label``: one for all samples or one each.
-
-        Returns
-        -------
-        xarray.DataArray
-            The loss by sample; NaN for a rule that has no objective. It is
-            infinite at a point that gives mass to a label that is no candidate, but
-            takes no account of constraints.
-        """
-        p = self._rows(probability, "probability")
-        if (p < -NEGLIGIBLE).any() or (np.abs(p.sum(axis=1) - 1) > 1e-3).any():
-            raise ValueError(
-                "probability must be non-negative and sum to 1. Divide each row by "
-                "its sum."
-            )
-        with self._statement.naming_cells():
-            return self._label(losses(self._statement.instance(), p)).rename("loss")
-
-    def solve(
+    def plan(
         self,
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
-        start: Data | None = None,
         history: bool = False,
-        n_jobs: int | None = None,
-    ) -> xr.Dataset:
-        """Solve every sample.
-
-        Parameters
-        ----------
-        solver, tol, max_iter, n_jobs
-            As for :func:`couple`.
-        start : array_like, DataArray or Dataset, optional
-            Probabilities to start from: one vector for all samples or one each. On a
-            problem that is not convex it replaces the search over several starts.
-            Direct solves, the one-vs-rest root and cvxpy have no use for it.
-        history : bool, default False
-            Add ``loss_history`` and ``gap_history`` by sample and ``iteration``,
-            where iteration 0 is the start. They are NaN once a sample has stopped.
-
-        Returns
-        -------
-        xarray.Dataset
-            As for :func:`couple`.
-        """
-        return self._statement.solve(
-            Options(solver, tol, max_iter, history, n_jobs), start
+    ) -> Plan:
+        """Check the user's options against the rule and the code."""
+        return make_plan(
+            self.rule,
+            self.code._structure,
+            self.code.labels,
+            solver,
+            tol,
+            max_iter,
+            history,
+            must_identify=self.candidates is None,
         )
 
-    def to_cvxpy(self, sample: int | tuple[int, ...] = 0) -> cvxpy.Problem:
-        """State one sample's problem for cvxpy, to solve or to constrain further.
+    def with_arrays(self, change: Callable[[Numbers], Numbers]) -> "Problem":
+        """Apply a function to the predictions, the weights and the candidates."""
+        return replace(
+            self,
+            predictions=change(self.predictions),
+            weights=None if self.weights is None else change(self.weights),
+            candidates=None if self.candidates is None else change(self.candidates),
+        )
 
-        Parameters
-        ----------
-        sample : int or tuple of int, default 0
-            The sample's position, flat or by dimension.
+    def sample(self, row: int) -> "Problem":
+        """Return the problem of one sample, in memory."""
+        at = tuple(map(int, np.unravel_index(row, self.shape)))
+        return self.with_arrays(
+            lambda a: np.asarray(np.broadcast_to(a, (*self.shape, a.shape[-1]))[at])
+        )
 
-        Returns
-        -------
-        cvxpy.Problem
-            A new problem, whose objective is the loss. Its variable is
-            ``var_dict["probability"]``, or for KL on pairs
-            ``var_dict["log_strength"]``, whose softmax is p. It has an entry for every
-            label, and the problem holds the constraints and the candidates.
+    def for_each_batch(
+        self,
+        work: Callable[[slice, Batch], object],
+        size: int | None = None,
+        n_threads: int = 1,
+    ) -> None:
+        """Call ``work(rows, batch)`` over all samples, heedless of the candidates."""
 
-        Examples
-        --------
-        >>> import couplingopt as co
-        >>> import cvxpy as cp
-        >>> problem = co.CouplingProblem([0.9, 0.4, 0.7], "ovo", rule="quadratic")
-        >>> base = problem.to_cvxpy()
-        >>> p = base.var_dict["probability"]
-        >>> _ = cp.Problem(base.objective, [*base.constraints, p[0] <= 0.3]).solve()
-        >>> float(p.value[0].round(4))
-        0.3
-        """
-        statement = self._statement
-        row = statement.flat_position(sample)
-        at = tuple(map(int, np.unravel_index(row, statement.given.shape)))
-        with statement.naming_cells(row):
-            return cvxpy_problem(statement.instance(at))
+        def on_block(start: int, stop: int) -> None:
+            rows = slice(start, stop)
+            work(rows, self.batch(rows))
 
-    def verify(
-        self, result: Data, atol: float = 1e-5, *, solver: str = "auto"
-    ) -> xr.Dataset:
-        """Check a result against an independent solver, at milliseconds a sample.
+        size = size or batch_size(self.code._structure)
+        for_each_block(on_block, self.size, size, n_threads)
 
-        Parameters
-        ----------
-        result : Dataset, DataArray or array_like
-            A result of this problem, or just its probabilities.
-        atol : float, default 1e-5
-            The largest difference in any probability that counts as agreement.
-        solver : {"auto", "cvxpy", "scipy"}, default "auto"
-            ``"auto"`` is cvxpy on a convex problem, SciPy from several starts on any
-            other, and the literal definition for a closed form.
-
-        Returns
-        -------
-        xarray.Dataset
-            ``reference_probability``; and by sample its largest ``difference`` from
-            the result, and ``verified``. That is False too where the reference solve
-            failed, which ``reference_converged`` tells apart. With constraints,
-            ``violation`` says how far the result is from satisfying them. A
-            ``ConvexRule`` can have many minimisers, so its result is judged by that
-            and by its ``excess_loss`` over the reference.
-        """
-        if not isinstance(atol, Real) or not atol >= 0:
-            raise ValueError(f"atol must be a number of at least 0, not {atol!r}.")
-        statement, claimed = self._statement, self._rows(result, "result")
-        instance, rule = statement.instance(), statement.rule
-        with statement.naming_cells():
-            reference = reference_answer(instance, claimed, solver, float(atol))
-        figures = {
-            "difference": np.abs(reference.probability - claimed).max(axis=1),
-            "verified": reference.solved & reference.agrees,
-            "reference_converged": reference.solved,
-        }
-        if rule.constraints is not None:
-            figures["violation"] = rule.constraints.violation(claimed)
-        if not rule.has_unique_minimiser:
-            least = losses(instance, reference.probability)
-            figures["excess_loss"] = losses(instance, claimed) - least
-        variables = {
-            "reference_probability": self._by_label(reference.probability),
-            **{name: self._label(figure) for name, figure in figures.items()},
-            "solver": reference.solver,
-        }
-        attrs = {"format_version": FORMAT_VERSION, "atol": float(atol)}
-        return xr.Dataset(variables, attrs=attrs)
-
-    def log_probability_gradient(self, result: Data, y: Data) -> xr.DataArray:
-        """Differentiate log p of each sample's label in the classifiers' logits.
-
-        With it, any differentiable base model can be trained through the coupling.
-        It costs O(K) on one-vs-rest and one linear solve otherwise, and covers the
-        α-divergences, ``"quadratic"`` and ``"log_odds"``.
-
-        Parameters
-        ----------
-        result : xarray.Dataset
-            This problem's solution.
-        y : array_like
-            A label for each sample, or one for all.
-
-        Returns
-        -------
-        xarray.DataArray
-            ∂ log p_y / ∂ logit r by sample and classifier, with the classifiers in
-            the order and direction of the predictions' columns. It is 0 for a
-            prediction that abstains, is clipped or is left out with its label, and
-            NaN for a sample that did not converge. Linear constraints that bind are
-            held as equalities.
-
-        Raises
-        ------
-        ValueError
-            If a sample's label has probability zero. A pseudocount prevents that.
-            Also if a constraint that is not linear binds.
-
-        Examples
-        --------
-        >>> import couplingopt as co
-        >>> problem = co.CouplingProblem([0.9, 0.6, 0.1], "ovr", rule="reverse_kl")
-        >>> problem.log_probability_gradient(problem.solve(), 0).values.round(3)
-        array([ 0.157, -0.139, -0.019])
-        """
-        statement, given = self._statement, self._statement.given
-        check_differentiable(statement.rule)
-        outcomes, instance = read_outcomes(y, given), statement.instance()
-        p, solved = self._optimum(result, instance)
-        is_outcome = outcomes[:, None] == np.arange(p.shape[1])
-        with statement.naming_cells():
-            gradient, at_zero = backpropagate(instance, p, is_outcome.astype(float))
-        stuck = np.flatnonzero(solved & (at_zero | (p < UNDERFLOW))[is_outcome])
-        if stuck.size:
-            row, label = int(stuck[0]), outcomes[stuck[0]]
-            cure = "Use a pseudocount, as in AlphaDivergence(alpha, pseudocount=0.01)."
-            if not instance.masks(row, row + 1)[0, label]:
-                cure = "Make it one of that sample's candidates."
-            elif statement.rule.constraints is not None:
-                cure = f"If the constraints force that, loosen them. Otherwise: {cure}"
-            raise ValueError(
-                f"At {given.describe_sample(row)} ({stuck.size} samples in all) the "
-                f"label {self.code.labels[label]!r} has probability zero, so its "
-                f"logarithm has no gradient. {cure}"
+    def map_batches(
+        self, function: Callable[..., NDArray[Any]], *arrays: NDArray[Any]
+    ) -> NDArray[Any]:
+        """Join the values of ``function(batch, *its rows of the arrays)``."""
+        values = []
+        self.for_each_batch(
+            lambda rows, batch: values.append(
+                function(batch, *(array[rows] for array in arrays))
             )
-        gradient[~solved] = np.nan
-        names = xr.Variable("classifier", list(given.column_code.names))
-        return self._label(gradient, classifier=names).rename("gradient")
+        )
+        return np.concatenate(values)
 
-    def standard_error(self, result: Data, counts: Data) -> xr.DataArray:
-        """Give the probabilities' standard errors, from the classifiers' trials.
+    def check(self) -> None:
+        """Check every value now."""
+        self.for_each_batch(lambda rows, _: self.masks(rows), self._block_size)
 
-        Each prediction is taken to be a share of ``counts`` trials, which no other
-        classifier saw. Shared trials make these errors too small. With J = ∂p/∂logit r,
-        and ρ the predictions that p implies, the covariance is ::
+    def read(self, array: Numbers, rows: slice) -> Floats:
+        """Return some samples' rows of an array, or the one row that all share."""
+        shape, width = self.shape, array.shape[-1]
+        if array.size == width:
+            chosen = array.reshape(1, width)
+        elif array.shape[:-1] == shape and (
+            len(shape) == 1 or array.flags.c_contiguous
+        ):
+            chosen = array.reshape(-1, width)[rows]
+        else:
+            at = np.unravel_index(np.arange(rows.start, rows.stop), shape)
+            chosen = np.broadcast_to(array, (*shape, width))[at]
+        return np.ascontiguousarray(chosen, dtype=np.float64)
 
-            J · diag(1 / (counts · ρ · (1 − ρ))) · Jᵀ,   with J taken at r = ρ
+    def batch(self, rows: slice) -> Batch:
+        """Check those samples, and turn each NaN into a weight of zero."""
+        values, weights = self.read(self.predictions, rows), self._read_weights(rows)
+        lowest, is_unweighted = values.min(initial=0.0), self.weights is None
+        if not self.logits and not (lowest >= 0 and values.max(initial=0.0) <= 1):
+            self._check_range(values, rows.start)
+        if math.isnan(lowest):
+            silent, is_unweighted = np.isnan(values), False
+            values = np.where(silent, 0.5, values)
+            weights = np.where(silent, 0, weights)
+        return Batch(self.code._structure, values, self.logits, weights, is_unweighted)
 
-        It covers the rules that :meth:`log_probability_gradient` does, and costs K
-        times as much.
+    def _check_range(self, values: Floats, start: int) -> None:
+        margin = OVERSHOOT
+        if self.predictions.dtype == np.float16:  # it rounds far more coarsely
+            margin = 2 * float(np.finfo(np.float16).eps)
+        if (outside := (values < -margin) | (values > 1 + margin)).any():
+            row, column = np.argwhere(outside)[0].tolist()
+            fault = (
+                f"is {values[row, column]:.9g}, outside [0, 1]. If the predictions are "
+                "log-odds, pass logits=True; if percentages, divide them by 100."
+            )
+            raise CellError("prediction", fault, start + row, column)
 
-        Parameters
-        ----------
-        result : xarray.Dataset
-            This problem's solution.
-        counts : number, array_like, Series, frame or DataArray
-            The numbers of trials, shaped like ``weights``, or one for all.
+    def _read_weights(self, rows: slice) -> Floats:
+        if self.weights is None:
+            return row_of_ones(self.code.n_classifiers)
+        weights = self.read(self.weights, rows)
+        if (bad := ~((weights >= 0) & (weights < np.inf))).any():
+            row, column = np.argwhere(bad)[0].tolist()
+            fault = (
+                f"is {weights[row, column]:g}. Weights must be finite and non-negative;"
+                " 0 makes a classifier abstain."
+            )
+            raise CellError("weight", fault, rows.start + row, column)
+        return weights
 
-        Returns
-        -------
-        xarray.DataArray
-            By sample and label. It is 0 for a label that the candidates or constraints
-            rule out. It is NaN for any other label of probability zero, and in a sample
-            that did not converge.
-            Linear constraints that bind are held as equalities.
+    def masks(self, rows: slice) -> Mask:
+        """Return those samples' candidates as (n, K), after checking them."""
+        shape = rows.stop - rows.start, self.code.n_labels
+        if self.candidates is None:
+            return np.ones(shape, dtype=bool)
+        masks = self.read(self.candidates, rows)
+        if (stray := (masks != 0) & (masks != 1)).any():
+            row, column = np.argwhere(stray)[0].tolist()
+            fault = (
+                f"hold {masks[row, column]:g} for the label "
+                f"{self.code.labels[column]!r}. Give True or False for every label."
+            )
+            raise CellError("candidates", fault, rows.start + row)
+        if not (filled := masks.any(axis=1)).all():
+            fault = "are all False. Give each sample at least one, or leave it out."
+            raise CellError("candidates", fault, rows.start + int(filled.argmin()))
+        return np.broadcast_to(masks > 0, shape)
 
-        Raises
-        ------
-        ValueError
-            If a constraint that is not linear binds.
+    @property
+    def _block_size(self) -> int:
+        """How many samples' predictions and candidates are few enough to copy."""
+        return max(BLOCK_CELLS // max(self.code.n_classifiers, self.code.n_labels), 8)
 
-        Examples
-        --------
-        >>> import couplingopt as co
-        >>> problem = co.CouplingProblem([0.8], "ovo")
-        >>> problem.standard_error(problem.solve(), counts=100).values.round(3)
-        array([0.04, 0.04])
+    def parts(self) -> Iterator[tuple[Restriction, "Problem"]]:
+        """Yield problems without candidates that between them hold each sample once.
+
+        Each comes with its place in this one. A part may have a single label.
         """
-        statement, given = self._statement, self._statement.given
-        check_differentiable(statement.rule)
-        instance, shape = statement.instance(), given.table.data.shape
-        p, solved = self._optimum(result, instance)
-        if not isinstance(counts, Real):
-            counts = read_weights(counts, given, "counts")
-        counts = np.broadcast_to(np.asarray(counts, float), shape).reshape(
-            -1, shape[-1]
+        code = self.code
+        if self.candidates is None and self.size:
+            labels, columns = np.arange(code.n_labels), np.arange(code.n_classifiers)
+            rows = np.arange(self.size)
+            yield Restriction(code, rows, labels[None], columns[None]), self
+            return
+        arrange = arrangement(code._structure, self.rule.is_symmetric)
+        for start in range(0, self.size, self._block_size):
+            block = slice(start, min(start + self._block_size, self.size))
+            batch = self.batch(block)
+            for place in arrange(self.masks(block)):
+                part = self._restricted(batch, place, start)
+                yield place._replace(rows=start + place.rows), part
+
+    def _restricted(self, batch: Batch, place: Restriction, start: int) -> "Problem":
+        """Gather a part from the batch whose first sample is ``start``."""
+        rule, is_present = self.rule, place.columns != ABSENT
+        if not rule.is_symmetric:
+            try:
+                rule = rule.restrict(place.labels[0], place.columns[0].clip(0))
+            except Infeasible:
+                fault = (
+                    "leave no probabilities that satisfy the constraints. Add a "
+                    "candidate, or loosen the constraints."
+                )
+                sample = start + int(place.rows[0])
+                raise CellError("candidates", fault, sample) from None
+        values, logits, weights = place.by_classifier(batch.values), self.logits, None
+        if not batch.is_unweighted or not is_present.all():
+            weights = place.by_classifier(batch.w[:, 0]) * is_present
+        if place.flipped is not None:
+            values, logits = values if logits else to_logits(values), True
+            values = np.where(place.flipped, -values, values)
+        # What was rounding error in half precision would now count as out of range.
+        values = values if logits else values.clip(0, 1)
+        return Problem(values, place.code, rule, logits, weights)
+
+    @contextmanager
+    def naming_cells(
+        self, name_sample: Callable[[int], str], columns: Sequence[object] | None = None
+    ) -> Iterator[None]:
+        """Restate a bad value's place with the user's own names."""
+        try:
+            yield
+        except CellError as error:
+            names: Sequence[object] = self.code.names
+            if columns and isinstance(columns[0], str):
+                names = columns
+            message = error.describe(
+                name_sample(error.sample), names[error.column or 0]
+            )
+            raise ValueError(message) from None
+
+
+def check_options(rule: Rule, logits: object, weighted: bool) -> None:
+    """Refuse weights for a rule that has no use for them, and a doubtful ``logits``."""
+    if logits not in (True, False):
+        raise ValueError(f"logits must be True or False, not {logits!r}.")
+    if weighted and not rule.takes_weights:
+        raise ValueError(
+            f"rule={rule.name!r} takes no weights. Leave them out, or use a rule that "
+            "does, such as 'kl' or 'quadratic'."
         )
-        with statement.naming_cells():
-            errors = standard_errors(instance, p, solved, counts)
-        return self._by_label(errors).rename("standard_error")
-
-    def _rows(self, probability: Data, what: str) -> Floats:
-        given = self._statement.given
-        return read_probability(probability, given, what).reshape(
-            -1, self.code.n_labels
-        )
-
-    def _optimum(self, result: Data, instance: Instance) -> tuple[Floats, Mask]:
-        """Return the p at which to differentiate, and which samples have one."""
-        p, tol = self._rows(result, "result"), math.inf
-        solved = np.isfinite(p.sum(axis=1))
-        if isinstance(result, xr.Dataset) and "status" in result:
-            status = with_all_coords(result).status.broadcast_like(result.label)
-            solved &= self._rows(status, "result")[:, 0] < Status.MAX_ITER
-            tol = result.attrs.get("tol", tol)
-        with self._statement.naming_cells():
-            return refined(instance, p, tol), solved
-
-    def _by_label(self, rows: Floats) -> xr.DataArray:
-        return self._label(rows, label=label_coord(self.code.labels))
-
-    def _label(self, rows: Floats | Mask, **last: xr.Variable) -> xr.DataArray:
-        """Give flat rows the samples' dimensions and coordinates."""
-        given = self._statement.given
-        data = rows.reshape((*given.shape, *rows.shape[1:]))
-        labelled = xr.DataArray(data, last, (*given.dims, *last))
-        coords = free_coords(given.dims, given.coords)
-        return labelled.assign_coords(coords).assign_coords(
-            rule=self._statement.rule.name
-        )
-
-    # A pickle holds the constructor's arguments, and nothing private.
-    def __getstate__(self) -> Arguments:
-        return self._statement.arguments()
-
-    def __setstate__(self, arguments: Arguments) -> None:
-        CouplingProblem.__init__(self, **arguments)
-
-    def __repr__(self) -> str:
-        statement, code = self._statement, self.code
-        parts = [
-            f"rule {statement.rule.name!r}",
-            f"{math.prod(statement.given.shape)} samples",
-            f"{code.n_classifiers} classifiers",
-            f"{code.n_labels} labels",
-        ]
-        if statement.candidates is not None:
-            parts.append("candidates")
-        if statement.rule.constraints is not None:
-            parts.append(str(statement.rule.constraints))
-        return f"<CouplingProblem: {', '.join(parts)}>"

@@ -1,173 +1,250 @@
-"""Solving a problem's parts, and what to warn of afterwards."""
+"""Solving a problem, now or lazily, and what to warn of afterwards."""
 
-import warnings
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from functools import partial
+from threading import Lock
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._base.arrays import Floats, Indices
-from .._base.messages import listing
+from .._base.arrays import Floats, Mask, Numbers
+from .._base.messages import listing, warn
 from .._base.runner import count_threads
 from .._base.status import Status
-from .._codes.code import Code
 from .._codes.names import Label
-from .._engine.plan import Plan, Unidentified
-from .._engine.rule import Objective, Rule
+from .._declared.constrained import Constrained, constraints_of
+from .._declared.constraints import Constraints
+from .._engine.batch import Batch
+from .._engine.named_rules import RULES
+from .._engine.plan import Plan, Unidentified, identified
+from .._engine.rule import Objective
 from .._engine.solution import Solution
+from .._jit.backend import Backend, using
 from ..exceptions import ConvergenceWarning, IdentificationWarning
-from .arrays import Samples, plan_for, run_plan
-from .candidates import Instance, batches, data_decide
+from .problem import Problem
+
+# Problem.plan with the user's options. Each part needs a plan of its own, since "auto"
+# can mean another solver there.
+Planner = Callable[[Problem], Plan]
 
 
-class Options(NamedTuple):
-    """How the user asked for a problem to be solved."""
-
-    solver: str = "auto"
-    tol: float | None = None
-    max_iter: int | None = None
-    history: bool = False
-    n_jobs: int | None = None
-
-    def plan(self, code: Code, rule: Rule, must_identify: bool = True) -> Plan:
-        """Check these options against a code and a rule."""
-        plan = plan_for(code, rule, *self[:4], must_identify=must_identify)
-        count_threads(self.n_jobs)
-        return plan
-
-
-@dataclass
-class Guesses:
-    """The samples in which only a pseudocount decides some labels."""
-
-    count: int = 0
-    first: int = -1
-    labels: list[int] = field(default_factory=list)  # those labels, in the first
-
-    def look(
-        self,
-        rule: Rule,
-        samples: Samples,
-        status: NDArray[np.int8],
-        rows: Indices | range,
-        labels: Indices,
-    ) -> None:
-        """Count such samples. ``rows`` and ``labels`` place them in the whole."""
-        structure = samples.structure
-        if not rule.prior(structure.n_labels).any():
-            return
-        for block, batch in batches(samples):
-            solved = status[block] != Status.UNIDENTIFIED
-            guessed = np.flatnonzero(solved & ~data_decide(batch, rule.constraints))
-            place = block.start + guessed.min(initial=len(batch))
-            if len(guessed) and (not self.count or rows[place] < self.first):
-                groups = structure.left_open(batch.w[guessed[0], 0] > 0)
-                if rule.constraints is not None:
-                    possible = rule.constraints.linear.support
-                    groups = [[j for j in group if j in possible] for group in groups]
-                if len(groups) > 1:
-                    groups.remove(max(groups, key=len))
-                own = labels[min(place, len(labels) - 1)]
-                self.first = int(rows[place])
-                self.labels = sorted(int(own[j]) for group in groups for j in group)
-            self.count += len(guessed)
-
-    def warn(
-        self, size: int, sample: str, labels: list[Label], cure: str, level: int
-    ) -> None:
-        """Warn, given the names of the first such sample and of its labels."""
-        warnings.warn(
-            f"In {self.count} of {size} samples, only the pseudocount decides some "
-            f"labels' probabilities: at {sample}, the predictions leave the share of "
-            f"{listing(labels)} open. {cure}",
-            IdentificationWarning,
-            stacklevel=level + 1,
-        )
-
-
-CANDIDATES_CURE = "If a label cannot occur there, rule it out with candidates=."
-
-
-def store_figures(whole: Solution, rows: Indices, own: Solution) -> None:
-    """Copy what a solution holds for each sample, but not for each label."""
-    whole.loss[rows], whole.gap[rows] = own.loss, own.gap
-    whole.n_iter[rows], whole.status[rows] = own.n_iter, own.status
-
-
-def solve_part(
-    options: Options,
-    code: Code,
-    rule: Rule,
-    samples: Samples,
+def run_plan(
+    plan: Plan,
+    problem: Problem,
     start: Floats | None = None,
     *,
     also_search: bool = False,
+    n_jobs: int | None = None,
     logs: bool = False,
 ) -> Solution:
-    """Solve samples on a code of their own."""
-    try:
-        own = options.plan(code, rule)
-    except Unidentified:
-        return Solution.unsolved(samples.size, code.n_labels, logs=logs)
-    start = None if start is None else start.reshape(*samples.shape, code.n_labels)
-    return run_plan(own, samples, start, also_search, n_jobs=options.n_jobs, logs=logs)
+    """Solve a problem that has no candidates, on the active back end.
 
+    ``start`` broadcasts against the samples; with ``also_search`` it joins the usual
+    starts. With ``logs``, the solution keeps its ``log_shares``.
+    """
+    solution, lock = _allocate(problem, plan, logs), Lock()
 
-def solve(
-    instance: Instance, plan: Plan, options: Options, start: Floats | None
-) -> tuple[Solution, Guesses]:
-    """Solve every sample. ``start`` broadcasts against them."""
-    samples, size, guesses = instance.samples, instance.code.n_labels, Guesses()
-    if instance.candidates is None:
-        solution = run_plan(plan, samples, start, n_jobs=options.n_jobs)
-        every_row, labels = range(samples.size), np.arange(size)[None]
-        guesses.look(instance.rule, samples, solution.status, every_row, labels)
-        return solution, guesses
-    if start is not None:
-        start = np.broadcast_to(start, (*samples.shape, size)).reshape(-1, size)
-    solution, histories = Solution.unsolved(samples.size, size), []
-    solution.probability[:] = 0
-    for part in instance.parts():
-        code, labels = part.layout.code, part.layout.labels
-        if code is None or part.samples is None:
-            own = _certain(len(part.rows), part.rule, options.history)
-        else:
-            own_start = None if start is None else part.by_label(start)
-            own = solve_part(options, code, part.rule, part.samples, own_start)
-            guesses.look(part.rule, part.samples, own.status, part.rows, labels)
-        part.put_by_label(solution.probability, own.probability)
-        store_figures(solution, part.rows, own)
-        if own.history is not None:
-            histories.append((part.rows, own.history))
-    if options.history:
-        length = max((history.shape[1] for _, history in histories), default=1)
-        solution.history = np.full((samples.size, length, 2), np.nan)
-        for rows, history in histories:
-            solution.history[rows, : history.shape[1]] = history
-    return solution, guesses
+    def work(rows: slice, batch: Batch) -> None:
+        own_start = None if start is None else problem.read(start, rows)
+        own = plan.solve(batch, own_start, also_search=also_search)
+        with lock:
+            solution.put(rows, own)
 
-
-def _certain(n_samples: int, rule: Rule, history: bool) -> Solution:
-    """Return the solution of samples that have one candidate."""
-    solution = Solution.unsolved(n_samples, 1)
-    solution.probability[:], solution.status[:] = 1, Status.CLOSED_FORM
-    if isinstance(rule, Objective):
-        solution.loss[:], solution.gap[:], solution.status[:] = 0, 0, Status.OPTIMAL
-    if history:
-        solution.history = np.stack([solution.loss, solution.gap], axis=1)[:, None]
+    size = plan.batch_size(search=start is None or also_search)
+    n_threads = 1 if plan.solver.is_reference else count_threads(n_jobs)
+    problem.for_each_batch(work, size, n_threads)
     return solution
 
 
-def warn_if_unconverged(status: NDArray[np.int8], plan: Plan, stacklevel: int) -> None:
+def _allocate(problem: Problem, plan: Plan, logs: bool = False) -> Solution:
+    n, size = problem.size, problem.code.n_labels
+    return Solution(
+        np.empty((n, size)),
+        np.empty(n),
+        np.empty(n),
+        np.empty(n, dtype=np.int32),
+        np.empty(n, dtype=np.int8),
+        np.full((n, 1, 2), np.nan) if plan.settings.history else None,
+        np.empty((n, size)) if logs else None,
+    )
+
+
+def solve(
+    problem: Problem,
+    planner: Planner = Problem.plan,
+    start: Floats | None = None,
+    *,
+    n_jobs: int | None = None,
+    logs: bool = False,
+) -> tuple[Solution, Mask]:
+    """Solve every sample, and tell in which only the pseudocount decides some label."""
+    plan, size = planner(problem), problem.code.n_labels
+    if problem.candidates is None:
+        solution = run_plan(plan, problem, start, n_jobs=n_jobs, logs=logs)
+        return solution, _left_to_prior(problem, solution)
+    if start is not None:
+        start = np.broadcast_to(start, (*problem.shape, size)).reshape(-1, size)
+    solution, by_prior = _allocate(problem, plan), np.zeros(problem.size, dtype=bool)
+    for place, part in problem.parts():
+        own_start = None if start is None else place.by_label(start)
+        try:
+            if part.code.n_labels == 1:
+                own = _certain(part)
+            else:
+                own, by_prior[place.rows] = solve(
+                    part, planner, own_start, n_jobs=n_jobs
+                )
+        except Unidentified:
+            own = Solution.unsolved(part.size, part.code.n_labels)
+        p = np.zeros((part.size, size))
+        np.put_along_axis(p, place.labels, own.probability, axis=1)
+        solution.put(place.rows, replace(own, probability=p))
+    return solution, by_prior
+
+
+def _certain(problem: Problem) -> Solution:
+    """Return the solution of samples that have one label."""
+    solution = Solution.unsolved(problem.size, 1)
+    solution.probability[:], solution.status[:] = 1, Status.CLOSED_FORM
+    if isinstance(problem.rule, Objective):
+        solution.loss[:], solution.gap[:], solution.status[:] = 0, 0, Status.OPTIMAL
+    solution.history = np.stack([solution.loss, solution.gap], axis=1)[:, None]
+    return solution
+
+
+def solve_lazily(
+    problem: Problem,
+    planner: Planner,
+    start: Floats | None,
+    n_jobs: int | None,
+    backend: Backend,
+    dims: tuple[Hashable, ...],
+) -> Solution:
+    """Return a solution of dask arrays, shaped and chunked as the samples are."""
+    import dask.array as da
+
+    predictions = da.asarray(problem.predictions).rechunk({len(dims): -1})
+    sample_chunks, size = predictions.chunks[:-1], problem.code.n_labels
+
+    def alongside(array: Numbers | None) -> Numbers | None:
+        """Chunk per-sample numbers as the samples are; one shared row needs nothing."""
+        if array is None or math.prod(array.shape[:-1]) == 1:
+            return array if array is None else np.asarray(array).flatten()
+        shape = (*problem.shape, array.shape[-1])
+        return da.broadcast_to(da.asarray(array), shape).rechunk((*sample_chunks, -1))
+
+    pose = partial(Problem, code=problem.code, rule=problem.rule, logits=problem.logits)
+    # One array holds p and the four figures, so that each chunk is solved once.
+    packed = da.map_blocks(
+        partial(_solve_chunk, pose, planner, n_jobs, backend, dims),
+        predictions,
+        alongside(problem.weights),
+        alongside(problem.candidates),
+        alongside(start),
+        chunks=(*sample_chunks, (size + 4,)),
+        meta=np.empty((0,) * predictions.ndim),
+    )
+    loss, gap, n_iter, status = (packed[..., size + i] for i in range(4))
+    return Solution(
+        packed[..., :size], loss, gap, n_iter.astype(np.int32), status.astype(np.int8)
+    )
+
+
+def _solve_chunk(
+    pose: Callable[..., Problem],
+    planner: Planner,
+    n_jobs: int | None,
+    backend: Backend,
+    dims: tuple[Hashable, ...],
+    predictions: Floats,
+    weights: Floats | None,
+    candidates: Floats | None,
+    start: Floats | None,
+    block_info: Mapping[int, Mapping[str, Any]],
+) -> Floats:
+    problem = pose(predictions, weights=weights, candidates=candidates)
+
+    def name_sample(row: int) -> str:
+        corner = [low for low, _ in block_info[0]["array-location"][:-1]]
+        position = np.add(np.unravel_index(row, problem.shape), corner)
+        place = ", ".join(f"{d} {i}" for d, i in zip(dims, position, strict=True))
+        return f"position {place}"
+
+    with problem.naming_cells(name_sample), using(backend):
+        solution, by_prior = solve(problem, planner, start, n_jobs=n_jobs)
+    warn_if_left_to_prior(by_prior, problem.sample, name_sample)
+    figures = solution.loss, solution.gap, solution.n_iter, solution.status
+    packed = np.column_stack([solution.probability, *figures])
+    return packed.reshape(*problem.shape, packed.shape[-1])
+
+
+def warn_if_unconverged(solution: Solution, plan: Plan) -> None:
     """Give one warning for all the samples that stopped short."""
+    status = solution.status
     if count := np.count_nonzero(status == np.int8(Status.MAX_ITER)):
         is_default = plan.solver.name == plan.rule.default_solver(plan.structure)
         faster = "" if is_default else ", or use solver='auto'"
-        warnings.warn(
+        warn(
             f"{count} of {status.size} samples did not reach tol={plan.settings.tol:g} "
             f"with solver={plan.solver.name!r} and max_iter={plan.settings.max_iter}; "
             f"their status is MAX_ITER. Raise max_iter or tol{faster}.",
             ConvergenceWarning,
-            stacklevel=stacklevel,
         )
+
+
+def warn_if_left_to_prior(
+    by_prior: Mask,
+    sample: Callable[[int], Problem],
+    name_sample: Callable[[int], str],
+    cure: str = "If a label cannot occur there, rule it out with candidates=.",
+) -> None:
+    """Give one warning for all the samples in which only the pseudocount decides.
+
+    The two functions return a sample's own problem, and its name.
+    """
+    if count := np.count_nonzero(by_prior):
+        first = int(by_prior.argmax())
+        warn(
+            f"In {count} of {by_prior.size} samples, only the pseudocount decides some "
+            f"labels' probabilities: at {name_sample(first)}, the predictions leave "
+            f"the share of {listing(_open_labels(sample(first)))} open. {cure}",
+            IdentificationWarning,
+        )
+
+
+def identified_without_prior(
+    batch: Batch, constraints: Constraints | None = None
+) -> Mask:
+    """Tell in which samples the predictions alone would determine p.
+
+    They need not speak of a label that the constraints force to zero.
+    """
+    plain = RULES["kl"]
+    assert isinstance(plain, Objective)
+    rule = plain if constraints is None else Constrained(plain, constraints)
+    known = False if rule.confounded(batch.structure) else identified(rule, batch)
+    return np.broadcast_to(True if known is None else known, len(batch))
+
+
+def _left_to_prior(problem: Problem, solution: Solution) -> Mask:
+    if not problem.size or not problem.rule.prior(problem.code.n_labels).any():
+        return np.zeros(problem.size, dtype=bool)
+    decide = partial(identified_without_prior, constraints=constraints_of(problem.rule))
+    is_solved = solution.status != np.int8(Status.UNIDENTIFIED)
+    return is_solved & ~problem.map_batches(decide)
+
+
+def _open_labels(sample: Problem) -> list[Label]:
+    """Return the labels whose shares one sample's predictions leave open."""
+    ((place, part),) = sample.parts()
+    answered = part.batch(slice(0, 1)).weights[0] > 0
+    groups = [
+        np.intersect1d(group, part.support)
+        for group in part.code._structure.left_open(answered)
+    ]
+    if len(groups) > 1:  # the others are open against the largest
+        del groups[np.argmax([len(group) for group in groups])]
+    places = sorted(place.labels[0, j] for group in groups for j in group)
+    return [sample.code.labels[j] for j in places]

@@ -8,7 +8,7 @@ import xarray as xr
 
 from .._base.messages import option
 from .._codes.code import Code
-from .._coupling.labelled import PAIR_COORDS, read_input
+from .._coupling.labelled import PAIR_COORDS, read_scores
 from .cells import readings
 from .formats import open_table
 from .identifiers import are_default_names, find_row_names
@@ -75,7 +75,7 @@ def code_of_columns(
     if kind is None and spelt_out and (plain or not recorded):
         code = Code.from_names(names, None if numbered else labels)
     elif kind is not None or spelt_out or lacks_names(predictions):
-        code = read_input(predictions, kind or "ovo").code
+        code = read_scores(predictions, kind or "ovo")[2].code
     else:
         raise ValueError(
             f"the columns {listing(names, 4)} do not name pairs, as 'a/b' does. Pass "

@@ -10,7 +10,7 @@ from .._base.arrays import Floats
 from .._calibration.fitted_model import couple_trained_logits, is_memos_case
 from .._calibration.rule_choice import ROUNDING_FLOOR, RuleLike
 from .._codes.code import Code
-from .._coupling.arrays import backpropagate, numpy_seconds
+from .._coupling.arrays import backpropagate, coupling_cost
 from .._jit.backend import run_on
 from .._jit.costs import cost
 
@@ -47,7 +47,7 @@ class CoupledLoss:
         """Estimate what NumPy takes for the loss and its gradient, once."""
         if is_memos_case(self.code, self.rule):
             return cost("joint_one_vs_rest", n_rows, *self.code.matrix.T.shape)
-        return 2 * numpy_seconds(self.rule, self.code, n_rows)
+        return 2 * coupling_cost(self.rule, self.code, n_rows)
 
     def probability(self, logits: Floats) -> Floats:
         """Return the probabilities that the loss is taken of."""

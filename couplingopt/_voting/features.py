@@ -13,7 +13,7 @@ from .._base.arrays import Floats
 from .._base.containers import Data
 from .._base.messages import warn
 from .._codes.code import Code
-from .._coupling.labelled import Input, read_input
+from .._coupling.labelled import read_scores
 
 Features = str | Callable[[Floats], ArrayLike]
 BINS = ("below -1", "-1 to 0", "0 to 1", "above 1")
@@ -56,30 +56,20 @@ def voting_features(
     {'0/1': [1.0], '0/2': [0.0], '1/2': [1.0]}
     """
     check_features(features)
-    values, source = read_decision_values(decision_values, code)
+    scores, axes, match = read_scores(decision_values, code)
+    values = match.in_code_order(scores)
     encoded = _encode(values, features)
     encoded[np.isnan(values)] = np.nan
     result = xr.DataArray(
         encoded,
-        dims=(*source.dims, "classifier", "bin"),
-        coords={**source.coords, "classifier": list(source.code.names)},
+        dims=(*axes.dims, "classifier", "bin"),
+        coords={**axes.coords, "classifier": list(match.code.names)},
         name="voting_features",
         attrs={"features": name_of(features)},
     )
     if features == "margin":
         return result.assign_coords(bin=list(BINS))
     return result.squeeze("bin")
-
-
-def read_decision_values(
-    decision_values: Data, code: Code | str
-) -> tuple[Floats, Input]:
-    """Return the values in the code's order and orientation, and their labelling."""
-    source = read_input(decision_values, code)
-    values = np.asarray(source.values, dtype=float)
-    if source.flipped.any():
-        values = np.where(source.flipped, -values, values)
-    return values, source
 
 
 def check_features(features: Features) -> None:

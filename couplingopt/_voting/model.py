@@ -24,12 +24,11 @@ from .._base.messages import warn
 from .._base.stored import public
 from .._codes.code import FIXED_KINDS, Code, code_for_labels
 from .._codes.names import label_array, label_coord
-from .._coupling.labelled import read_input
-from .._coupling.tables import as_numbers
+from .._coupling.labelled import as_numbers, read_scores
 from .._inference.sandwich import check_units, read_covariance
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .design import SEPARATION, STRUCTURES, VotingDesign
-from .features import FeatureMap, Features, check_features, read_decision_values
+from .features import FeatureMap, Features, check_features
 from .identification import Identification
 from .results import FitEnding, Probabilities, VotingFeatureLogitResults
 from .softmax import MAX_HESSIAN_SIZE, SoftmaxLoss, log_probability
@@ -129,8 +128,9 @@ class VotingFeatureLogit(LikelihoodModel):
         self.code, target = _read_labels(endog, code)
         decision_values = _as_table(decision_values, self.code)
         if not isinstance(code, Code):
-            self.code = read_input(decision_values, self.code).column_code
-        values, source = read_decision_values(decision_values, self.code)
+            self.code = read_scores(decision_values, self.code)[2].column_code
+        scores, axes, match = read_scores(decision_values, self.code)
+        values = match.in_code_order(scores)
         if values.shape[:-1] != target.shape:
             raise ValueError(
                 f"decision_values must have one row for each of the {len(target)} "
@@ -138,11 +138,11 @@ class VotingFeatureLogit(LikelihoodModel):
                 f"{values.shape}."
             )
         self._row_index = common_index(
-            source.table.indexes.get(source.dims[0]),
+            axes.indexes.get(axes.dims[0]),
             endog=endog,
             freq_weights=freq_weights,
         )
-        self._needs_names = source.column_code is not self.code
+        self._needs_names = match.column_code is not self.code
         if not ((values < 0) | (values > 1)).any():
             warn(
                 "Every decision value lies in [0, 1], so the −1 side never wins. If "
@@ -156,9 +156,9 @@ class VotingFeatureLogit(LikelihoodModel):
         name = getattr(endog, "name", None)
         self.data.ynames = "y" if name is None or name == "" else str(name)
         self.data.xnames = design.names()
-        self._row_dims = source.dims
+        self._row_dims = axes.dims
         self._row_coords = {
-            name: (coord.dims, coord.values) for name, coord in source.coords.items()
+            name: (coord.dims, coord.values) for name, coord in axes.coords.items()
         }
 
     @classmethod
@@ -262,8 +262,9 @@ class VotingFeatureLogit(LikelihoodModel):
         if decision_values is None:
             return self._probability(params)
         decision_values = _as_table(decision_values, self.code)
-        values, source = read_decision_values(decision_values, self.code)
-        if self._needs_names and not source.match.by_name:
+        scores, axes, match = read_scores(decision_values, self.code)
+        values = match.in_code_order(scores)
+        if self._needs_names and not match.by_name:
             raise ValueError(
                 "The training columns were not laid out as the code is, so unnamed "
                 "columns could follow either. Name them, as in training."
@@ -274,8 +275,8 @@ class VotingFeatureLogit(LikelihoodModel):
         if isinstance(decision_values, xr.DataArray):
             return xr.DataArray(
                 probability,
-                dims=(*source.dims, "label"),
-                coords={**source.coords, "label": label_coord(self.code.labels)},
+                dims=(*axes.dims, "label"),
+                coords={**axes.coords, "label": label_coord(self.code.labels)},
                 name="probability",
             )
         if values.ndim == 2 and (index := row_index(decision_values)) is not None:

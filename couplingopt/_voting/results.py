@@ -20,7 +20,7 @@ from .._base.messages import warn
 from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION, public
 from .._codes.names import label_coord
-from .._coupling.dataset import free_coords
+from .._coupling.results import free_coords
 from .._inference.contrasts import Estimates, Hypothesis, Restrictions
 from .._inference.results import Results
 from .._inference.sandwich import CovarianceOptions, inference_df

@@ -335,7 +335,7 @@ class CoupledPredictions(Predictions):
             describe.
         """
         from .._base.coordinates import row_coords
-        from .._coupling.dataset import result_dataset
+        from .._coupling.results import result_dataset
 
         X, model = in_memory(X), best_member(fitted_model(self))
         code = model["code"]

@@ -21,7 +21,7 @@ from .._calibration.training_set import (
     read_training_set,
 )
 from .._codes.code import Code
-from .._coupling.arrays import numpy_seconds
+from .._coupling.arrays import coupling_cost
 from .._declared.stated import RuleLike
 from .._jit.backend import choose_backend, using
 from .._svm.fitting import SVC_PARAMETERS, fit_pairwise_svm, training_cost
@@ -213,7 +213,7 @@ def fit_svm_model(
             )
         rule = choose_rule(svm.rule, code, svm.calibration)
         folds = data.folds(svm.cv, svm.random_state, code.n_classifiers)
-        cost = numpy_seconds(rule, code, len(data.rows))
+        cost = coupling_cost(rule, code, len(data.rows))
     with using(choose_backend(cost + training_cost(data.X, 1 + len(folds)))):
         machine, out_of_fold = fit_pairwise_svm(
             parameters, data, folds, n_jobs=svm.n_jobs, same_optimum=drop_in

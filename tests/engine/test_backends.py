@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import couplingopt as co
 from couplingopt._coupling.arrays import (
     backpropagate,
+    coupling_cost,
     direct_probability,
-    numpy_seconds,
-    solve_arrays,
+    solve_logits,
 )
 from couplingopt._engine import table
 from couplingopt._engine.named_rules import RULES
@@ -51,7 +51,7 @@ def awkward_input(code, n):
 def solved(backend, z, code, rule, weights):
     """Return the solution, and the gradient of the runner-up's log p."""
     with using(backend):
-        solution = solve_arrays(z, code, rule, weights=weights, logits=True, logs=True)
+        solution = solve_logits(z, code, rule, weights=weights, logs=True)
         p = solution.probability
         cotangent = np.eye(code.n_labels)[p.argsort(axis=1)[:, -2]]
         return solution, backpropagate(z, code, rule, p, cotangent, weights=weights)
@@ -110,7 +110,7 @@ def test_nor_on_how_the_starts_are_sliced(monkeypatch, code_name):
 def test_the_short_path_gives_the_same_digits_or_declines():
     code = CODES["ovo"]
     z = noisy_logits(code, 5, spread=20)
-    expected = solve_arrays(z, code, "quadratic", logits=True).probability
+    expected = solve_logits(z, code, "quadratic").probability
     with using("numpy"):
         assert_array_equal(direct_probability(z, code, "quadratic"), expected)
         assert direct_probability(z, code, "kl") is None
@@ -128,7 +128,7 @@ def unpinned(monkeypatch):
 @pytest.mark.usefixtures("unpinned")
 def test_the_choice_follows_the_size():
     def chosen(rule, code, n):
-        return choose_backend(numpy_seconds(rule, code, n))
+        return choose_backend(coupling_cost(rule, code, n))
 
     assert {chosen(rule, co.Code.one_vs_one(300), 1) for rule in RULES} == {"numpy"}
     for rule in ("kl", "quadratic"):
@@ -229,11 +229,9 @@ class Tilted(Quadratic):
 def test_an_unlisted_rule_gets_no_routine_and_no_gradient(backend):
     code, z = CODES["ovo"], noisy_logits(CODES["ovo"], 1)
     with pytest.raises(ValueError, match=r"'newton'.*'tilted'.*routine.*'scipy'"):
-        solve_arrays(z, code, Tilted(), logits=True, solver="newton")
-    p = solve_arrays(z, code, Tilted(), logits=True).probability
-    assert (
-        p[0, 0] < solve_arrays(z, code, "quadratic", logits=True).probability[0, 0] / 2
-    )
+        solve_logits(z, code, Tilted(), solver="newton")
+    p = solve_logits(z, code, Tilted()).probability
+    assert p[0, 0] < solve_logits(z, code, "quadratic").probability[0, 0] / 2
     with pytest.raises(ValueError, match=r"'tilted' has no gradient.*'quadratic'"):
         backpropagate(z, code, Tilted(), p, np.ones_like(p))
 

@@ -16,7 +16,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import couplingopt as co
-from couplingopt._coupling.arrays import solve_arrays
+from couplingopt._coupling.arrays import solve_logits
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -138,7 +138,7 @@ def test_a_tree_is_solved_with_proof_though_not_convex(rule):
 def test_log_probability_goes_on_where_p_underflows(rule):
     identity = np.eye(30, dtype=int)
     chain, z = co.Code(identity[:-1] - identity[1:]), np.full((1, 29), 50.0)
-    solution = solve_arrays(z, chain, rule, logits=True, logs=True)
+    solution = solve_logits(z, chain, rule, logs=True)
     assert_allclose(solution.log_probability[0], -50 * np.arange(30), atol=1e-7)
 
 

@@ -1,18 +1,25 @@
-"""The result of a coupling: one schema for every rule."""
+"""Labelled results: one schema for every rule.
+
+A result owns all its coordinates, so writing to it changes nothing else.
+"""
 
 from collections.abc import Container, Hashable, Mapping
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from .. import __version__
-from .._base.status import Status, status_attrs
+from .._base.coordinates import copy_coords
+from .._base.status import status_attrs
 from .._base.stored import FORMAT_VERSION
 from .._codes.code import Code
 from .._codes.names import Label, label_coord
 from .._engine.plan import Plan
 from .._engine.solution import Solution
+from .labelled import Axes
 
 _LONG_NAMES = {
     "probability": "class probability",
@@ -77,7 +84,7 @@ def solution_dataset(
         "gap": xr.Variable(dims, solution.gap),
         "n_iter": xr.Variable(dims, solution.n_iter),
         "status": xr.Variable(dims, solution.status, status_attrs()),
-        "converged": xr.Variable(dims, solution.status < np.int8(Status.MAX_ITER)),
+        "converged": xr.Variable(dims, solution.converged),
     }
     if solution.history is not None:
         free_coords(dims, None, {"iteration"})
@@ -96,5 +103,15 @@ def solution_dataset(
         "tol": plan.settings.tol,
         "max_iter": plan.settings.max_iter,
     }
-    result = xr.Dataset(variables, own_coords, attrs)
-    return result.assign_coords(coords) if coords else result
+    return xr.Dataset(variables, copy_coords(own_coords, coords), attrs)
+
+
+def by_sample(rows: NDArray[Any], axes: Axes, *last: str) -> xr.Variable:
+    """Give flat rows the samples' dimensions, followed by any ``last``."""
+    return xr.Variable((*axes.dims, *last), rows.reshape(axes.shape + rows.shape[1:]))
+
+
+def sample_coords(axes: Axes, rule: str, **last: xr.Variable) -> xr.Coordinates:
+    """Return the coordinates that go with :func:`by_sample`."""
+    given = free_coords(axes.dims, axes.coords)
+    return copy_coords(xr.Coordinates(last), given, xr.Coordinates({"rule": rule}))
