@@ -1,10 +1,9 @@
 """Fitting a calibration to out-of-fold scores: the sigmoids, then a blend."""
 
-import warnings
-
 import numpy as np
 
 from .._base.arrays import Floats
+from .._base.messages import warn
 from .._base.runner import count_threads, for_each_block
 from .._codes.code import Code
 from .._coupling.arrays import coupling_cost, solve_logits
@@ -14,10 +13,7 @@ from .blend_fit import fit_blend, fit_temperature
 from .fitted_model import Calibration
 from .joint_calibration import fit_jointly
 from .out_of_fold import OutOfFold
-from .rule_choice import (
-    probability_floor,
-    sample_floor,
-)
+from .rule_choice import probability_floor, sample_floor
 from .sigmoids import Sigmoids, fit_sigmoids
 
 _BLOCK_VALUES = 2**18
@@ -25,7 +21,7 @@ _BLOCK_VALUES = 2**18
 _JOINT_PASSES = 60
 # Gentle sigmoids make the coupling average the scores, and sharp ones count the wins,
 # which does better on few rows. The temperature then takes the confidence back.
-_SCARCE_SHARPENING = 2.0
+_POOLED_SHARPENING = 2.0
 
 
 def fit_calibration(
@@ -80,7 +76,7 @@ def _fit(
     if method is not None:
         sigmoids = fit_sigmoids(out_of_fold, code)
         method = _feasible_method(method, out_of_fold, code, rule)
-    if sigmoids.erratic:
+    if sigmoids.degenerate:
         floor = sample_floor(code, n_rows)
     fitted = Calibration(
         slope=sigmoids.slope, intercept=sigmoids.intercept, floor=floor, blend=None
@@ -99,14 +95,14 @@ def _fit(
             n_jobs=n_jobs,
         )
         return fitted, None
-    scale = 1 + _SCARCE_SHARPENING * sigmoids.scarcity * (code.n_labels > 2)
+    scale = 1 + _POOLED_SHARPENING * sigmoids.pooling * (code.n_labels > 2)
     fitted["slope"] = scale * sigmoids.slope
     fitted["intercept"] = scale * sigmoids.intercept
     terms = _terms(
         out_of_fold, code, rule, fitted, blended=method == "auto", n_jobs=n_jobs
     )
     if method == "auto":
-        fitted["blend"] = fit_blend(out_of_fold, terms, 1 / scale, sigmoids.scarcity)
+        fitted["blend"] = fit_blend(out_of_fold, terms, 1 / scale, sigmoids.pooling)
     else:
         fitted["blend"] = fit_temperature(out_of_fold, terms[0], 1 / scale)
     return fitted, terms
@@ -117,11 +113,10 @@ def _feasible_method(
 ) -> str:
     """Return the method, or a simpler one if the labels leave no more to fit."""
     if len(np.unique(out_of_fold.y)) < 2:
-        warnings.warn(
+        warn(
             "The probabilities are not calibrated: fewer than two classes could be "
             "held out while still being trained on. Give each class two distinct rows "
-            "(or groups) or more, and a cv that mixes the classes, such as an integer.",
-            stacklevel=6,
+            "(or groups) or more, and a cv that mixes the classes, such as an integer."
         )
         return "sigmoid"
     if method == "auto" and code.n_labels == 2:

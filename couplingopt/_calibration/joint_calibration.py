@@ -14,7 +14,7 @@ from .._codes.code import Code
 from .._coupling.arrays import backpropagate, solve_logits
 from .._declared.stated import RuleLike
 from .blend import Blend
-from .blend_fit import MIN_SHARPNESS, SmoothedLogLoss, fit_temperature
+from .blend_fit import MIN_INVERSE_TEMPERATURE, SmoothedLogLoss, fit_temperature
 from .out_of_fold import OutOfFold
 
 # Prior precisions of one over the temperature and s, then of each u and each v.
@@ -47,13 +47,13 @@ def fit_jointly(
         return parameters[0], np.exp(parameters[1] + own), shift
 
     def objective(parameters: Floats) -> tuple[float, Floats]:
-        sharpness, stretch, shift = unpack(parameters)
+        inverse_temperature, stretch, shift = unpack(parameters)
         logits = platt * stretch + shift
         p, log_p = couple(logits)
         values = log_p.T[loss.seen]
-        value, residual = loss(sharpness * values)
+        value, residual = loss(inverse_temperature * values)
         cotangent = np.zeros_like(p)
-        cotangent[:, loss.seen] = sharpness * residual.T
+        cotangent[:, loss.seen] = inverse_temperature * residual.T
         by_logit = backpropagate(logits, code, rule, p, cotangent * (p > floor))
         by_stretch = np.einsum("nm,nm->m", by_logit, platt) * stretch
         shared = np.vdot(residual, values), by_stretch.sum()
@@ -100,7 +100,8 @@ def minimize_near(
         start / scale,
         jac=True,
         method="L-BFGS-B",
-        bounds=[(MIN_SHARPNESS / scale[0], None)] + [(None, None)] * (len(start) - 1),
+        bounds=[(MIN_INVERSE_TEMPERATURE / scale[0], None)]
+        + [(None, None)] * (len(start) - 1),
         options={"gtol": 1e-3, "ftol": 1e-15, "maxiter": 100, "maxcor": 20},
     )
     return result.x * scale

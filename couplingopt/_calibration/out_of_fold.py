@@ -73,19 +73,19 @@ def weigh_rows(
     )
     share = np.ones(len(distinct))
     if weight is not None and len(rows):
-        share = _steadied(weight[distinct] / weight[distinct].max(), y[distinct])
+        share = _trimmed(weight[distinct] / weight[distinct].max(), y[distinct])
         share = (share / share.max()).clip(_LEAST_SHARE)
         # Kish's effective sample size, so that priors weigh the same at any scale.
         share *= share.sum() / (share @ share)
     return OutOfFold(scores, y[rows], (share / repeats)[position], rows)
 
 
-def lighter_by(
+def pseudo_row_weight(
     other_mass: Counts, other_rows: Counts, own_mass: Counts, own_rows: Counts
 ) -> Floats:
-    """Return what an imagined row of the other side weighs beside one's own, up to 1.
+    """Return what a pseudo-row of the other side weighs beside one's own, up to 1.
 
-    A calibration imagines an error that it has not seen. At a heavy label's weight,
+    Smoothed targets allow for an error that was not seen. At a heavy label's weight,
     that one error would outweigh all the real rows of a light label.
     """
     ratio = other_mass / own_mass
@@ -112,8 +112,8 @@ def _merge_copies(
     return first[kind], (total / (1 if rebalanced else counts))[kind]
 
 
-def _steadied(weight: Floats, y: Indices) -> Floats:
-    """Return the weights, evened out if a few rows would decide a label's share."""
+def _trimmed(weight: Floats, y: Indices) -> Floats:
+    """Return the weights, trimmed if a few rows would decide a label's share."""
     weight = weight.clip(np.finfo(float).tiny)
     _, label, n_rows = np.unique(y, return_inverse=True, return_counts=True)
     caps = np.array([_cap(weight[label == k]) for k in range(len(n_rows))])

@@ -1,4 +1,4 @@
-"""Choosing the penalty of joint or separate training by cross-validation."""
+"""The path of penalties that joint or separate training is cross-validated on."""
 
 from dataclasses import replace
 
@@ -7,12 +7,11 @@ import numpy as np
 from .._base.arrays import Floats
 from .._calibration.folds import Fold
 from .._calibration.out_of_fold import OutOfFold, lightest_row
-from .._calibration.penalty_path import PenaltyPath, no_path
+from .._calibration.penalty_path import PenaltyPath, no_path, search_path
 from .training import JointTrainer, LinearFit, Stopping
 
-_STEP = 10.0
-_MAX_STEPS = 24
-# Without folds to judge by: the memo's penalty, for a kernel whose values reach one.
+_DECADES = 10.0 ** -np.arange(24)
+# Without folds to judge by: Ikeda's penalty, for a kernel whose values reach one.
 _FALLBACK = 1e-3
 # The path ends where the prior allows a logit of this variance, in one row's weight.
 _WIDEST_PRIOR = 1e7
@@ -30,11 +29,10 @@ def choose_joint_penalty(
     joint: bool,
     linear: bool,
 ) -> tuple[float, PenaltyPath]:
-    """Return the penalty of least held-out log loss, and the path that was tried.
+    """Return the penalty of least out-of-fold log loss, and the path that was tried.
 
     The path runs down by decades from the features' total variance, so their unit
-    does not matter. All folds train together, each from a straight-line extension of
-    its last two fits. A parabola in log penalty then finds the minimum between them.
+    does not matter, and the minimum is interpolated. All folds train together.
     ``out_of_fold`` has the labels and weights of the folds' test rows.
     """
     variance = trainer.centred.variance
@@ -49,38 +47,38 @@ def choose_joint_penalty(
     # A linear model's features may differ in scale: each must have had its turn.
     finest = float(variance[variance > 0].min()) if linear else scale
     weakest = finest * lightest_row(trainer.share, trainer.target) / _WIDEST_PRIOR
-
-    penalties: list[float] = []
-    losses: list[float] = []
     fits: list[LinearFit] = []
-    for penalty in scale * _STEP ** -np.arange(_MAX_STEPS):
-        fit = fit_at(penalty, _ROUGH, _extended(fits))
-        fits = [*fits[-1:], fit]
+
+    def log_loss_at(penalty: float) -> float:
+        fit = fit_at(penalty, _ROUGH, _extrapolated(fits))
+        fits[:] = [*fits[-1:], fit]
         probability = np.vstack(
             [trainer.probability(fit, k, test) for k, (_, test) in enumerate(folds)]
         )
-        penalties.append(penalty)
-        losses.append(
-            _wary_log_loss(probability, out_of_fold.y, out_of_fold.row_counts())
-        )
-        if penalty < weakest or (penalty < finest / _STEP and _has_turned(losses)):
-            break
-    path = PenaltyPath(penalty=np.array(penalties), log_loss=np.array(losses))
-    return _vertex(path), path
+        return _smoothed_log_loss(probability, out_of_fold)
+
+    def is_finished(path: PenaltyPath) -> bool:
+        penalty, losses = path["penalty"][-1], path["log_loss"]
+        rise = _SLIGHT if losses[0] > losses.min() * _LARGE else _LARGE
+        has_turned = losses[-1] > losses.min() * rise
+        return bool(penalty < weakest or (penalty < finest / 10 and has_turned))
+
+    return search_path(scale * _DECADES, log_loss_at, is_finished, interpolate=True)
 
 
-def _wary_log_loss(probability: Floats, target: np.ndarray, count: Floats) -> float:
+def _smoothed_log_loss(probability: Floats, out_of_fold: OutOfFold) -> float:
     """Return the log loss as if one more row had gone to its best wrong label.
 
     Held-out rows can all be right by luck. Without this allowance for an unseen error,
     the loss would then fall for ever and the model would claim certainty.
     """
-    own = np.arange(probability.shape[1]) == target[:, None]
+    own = np.arange(probability.shape[1]) == out_of_fold.y[:, None]
     error = -np.log(np.where(own, 0.0, probability).max(axis=1)).mean()
+    count = out_of_fold.row_counts()
     return float((error - count @ np.log(probability[own])) / (count.sum() + 1))
 
 
-def _extended(fits: list[LinearFit]) -> LinearFit | None:
+def _extrapolated(fits: list[LinearFit]) -> LinearFit | None:
     """Predict the next fit: the weights grow about linearly in log penalty."""
     if len(fits) < 2:
         return fits[0] if fits else None
@@ -88,18 +86,3 @@ def _extended(fits: list[LinearFit]) -> LinearFit | None:
     return LinearFit(
         2 * last.weights - before.weights, 2 * last.intercept - before.intercept
     )
-
-
-def _has_turned(losses: list[float]) -> bool:
-    best = min(losses)
-    return losses[-1] > best * (_SLIGHT if losses[0] > best * _LARGE else _LARGE)
-
-
-def _vertex(path: PenaltyPath) -> float:
-    """Return the lowest point of the parabola through the best three."""
-    best = int(path["log_loss"].argmin())
-    if not 0 < best < len(path["penalty"]) - 1:
-        return float(path["penalty"][best])
-    before, at, after = np.log(path["log_loss"][best - 1 : best + 2])
-    shift = (before - after) / (2 * max(before - 2 * at + after, 1e-300))
-    return float(path["penalty"][best] * _STEP**-shift)

@@ -3,7 +3,6 @@
 The shape of the problem alone decides between LIBSVM and our own trainer.
 """
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, product
@@ -16,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, NuSVC
 
 from .._base.containers import count_rows
+from .._base.messages import warn
 from .._calibration.folds import Fold
 from .._calibration.levelling import levels, low_variance_columns, prior_shifted_columns
 from .._calibration.out_of_fold import OutOfFold
@@ -24,7 +24,7 @@ from .._codes.code import Code
 from .._jit.backend import run_on, using
 from .._jit.costs import cost
 from . import libsvm
-from .job import Job, Trained
+from .job import SOLVER_PARAMETERS, Job, Trained
 from .kernels import (
     Kernel,
     KernelInput,
@@ -35,10 +35,7 @@ from .kernels import (
 )
 from .scoring import Machine, with_vectors
 
-SVC_PARAMETERS: tuple[str, ...] = (
-    *("C", "kernel", "degree", "gamma", "coef0"),
-    *("shrinking", "tol", "cache_size", "verbose", "max_iter"),
-)
+SVC_PARAMETERS = ("C", "kernel", "degree", "gamma", "coef0", *SOLVER_PARAMETERS)
 
 # A sparse product costs as much to set up as LIBSVM takes for a pair of this size.
 _FEWEST_SPARSE_ROWS = 64
@@ -104,10 +101,9 @@ def _fit(
 ) -> Iterator[tuple[Machine, OutOfFold]]:
     job = _make_job(settings, data, folds, n_jobs)
     gammas = [multiple * job.kernel["gamma"] for multiple in multiples]
-    results = _train(job, Cs, gammas)
     code = Code.one_vs_one(data.labels) if folds else None
-    for gamma, _ in product(gammas, Cs):
-        trained = next(results)
+    results = _train(job, Cs, gammas)
+    for (gamma, _), trained in zip(product(gammas, Cs), results, strict=True):
         if code is not None:
             _level_folds(job, code, trained)
         _warn_if_unconverged(job, trained)
@@ -117,7 +113,7 @@ def _fit(
 
 
 def training_cost(X: KernelInput, n_fits: int) -> float:
-    """Estimate LIBSVM's time for that many fits on checked rows, from their shape."""
+    """Return LIBSVM's cost for that many fits on checked rows, from their shape."""
     n_rows, length = count_rows(X), 0.0
     if sparse.issparse(X):
         length = 8 * X.nnz / n_rows
@@ -168,7 +164,6 @@ def _make_job(
     kernel = Kernel(
         kernel=name, gamma=gamma, degree=settings["degree"], coef0=settings["coef0"]
     )
-    names = ("tol", "max_iter", "shrinking", "cache_size", "verbose")
     return Job(
         X=X,
         y=data.y,
@@ -177,7 +172,7 @@ def _make_job(
         kernel=kernel,
         nu=settings["nu"] or None,  # SVC's is 0
         n_threads=effective_n_jobs(n_jobs),
-        **{name: settings[name] for name in names},
+        **{name: settings[name] for name in SOLVER_PARAMETERS},
     )
 
 
@@ -199,9 +194,7 @@ def _train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[T
         return chain([next(results)], results)  # compiles here, where it can fall back
 
     by_libsvm = partial(libsvm.train, job, Cs, gammas)
-    yield from run_on(
-        numpy=by_libsvm, numba=compiled if _suits_trainer(job) else by_libsvm
-    )
+    return run_on(numpy=by_libsvm, numba=compiled if _suits_trainer(job) else by_libsvm)
 
 
 def _level_folds(job: Job, code: Code, trained: Trained) -> None:
@@ -219,16 +212,14 @@ def _level_folds(job: Job, code: Code, trained: Trained) -> None:
 
 def _warn_if_unconverged(job: Job, trained: Trained) -> None:
     if trained.timed_out:
-        warnings.warn(
+        warn(
             f"Solver terminated early (max_iter={job.max_iter}). Scale the features, "
             "or raise max_iter.",
             ConvergenceWarning,
-            stacklevel=2,
         )
     if trained.violation:
-        warnings.warn(
+        warn(
             f"Rounding stopped the solver at a violation of {trained.violation:.1e}, "
             f"short of tol={job.tol}. Scale the features, lower C or raise tol.",
             ConvergenceWarning,
-            stacklevel=2,
         )

@@ -13,6 +13,9 @@ from .._calibration.folds import Fold
 from .kernels import Kernel, KernelInput, is_dense_enough
 from .scoring import Machine
 
+# The arguments of SVC that steer its solver, each a field of a Job.
+SOLVER_PARAMETERS = ("shrinking", "tol", "cache_size", "verbose", "max_iter")
+
 # A larger pair is solved faster by blocks; a block is never made smaller than this.
 _MOST_ROWS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 2048, 128
 # With fewer features, computing the rows that are used beats a product for them all.

@@ -12,7 +12,7 @@ from .._base.containers import take
 from .._base.runner import interruptibly, run_tasks
 from .._calibration.folds import Fold
 from .._calibration.levelling import stratified_sample
-from .job import Job, Trained
+from .job import SOLVER_PARAMETERS, Job, Trained
 from .kernels import Kernel, KernelInput, dense, expand, kernel_matrices
 from .scoring import Machine, pairwise_scores, sum_by_pair
 
@@ -106,10 +106,9 @@ def _mean_scores(machine: Machine, X: KernelInput, y: Indices, rows: Indices) ->
 def _fit(
     job: Job, C: float, kernel: Kernel, X: KernelInput, train: Indices, nu: float | None
 ) -> Machine:
-    names = ("tol", "max_iter", "shrinking", "cache_size", "verbose")
+    settings = {name: getattr(job, name) for name in SOLVER_PARAMETERS}
     # The seed is unused, but without one SVC draws from NumPy's global state.
-    settings = {name: getattr(job, name) for name in names} | {"random_state": 0}
-    settings |= kernel
+    settings |= {**kernel, "random_state": 0}
     model = SVC(C=C, **settings) if nu is None else NuSVC(nu=nu, **settings)
     if not np.array_equal(train, np.arange(len(job.y))):
         X = take(X, train, train if kernel["kernel"] == "precomputed" else None)

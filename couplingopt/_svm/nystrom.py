@@ -1,12 +1,11 @@
 """Features whose inner products are a kernel: exactly, or by Nyström's method."""
 
-import warnings
-
 import numpy as np
 from scipy import linalg
 from sklearn.utils import check_random_state
 
 from .._base.arrays import Floats, Indices
+from .._base.messages import warn
 from .kernels import KernelBasis, KernelInput, check_finite, expand
 
 # Directions with less of the kernel than this share are rounding error.
@@ -55,9 +54,8 @@ def orthonormal_basis(gram: Floats) -> Floats:
         )
     kept = values > max(_RANK_CUTOFF * values[-1], -2 * values[0])
     if not kept.all() and _RANK_CUTOFF * values[-1] > _NOTICEABLE:
-        warnings.warn(
+        warn(
             f"The kernel's values reach {np.abs(gram).max():.0e}, so rounding may hide "
             "the features of small scale from the model. Scale the features.",
-            stacklevel=2,
         )
     return vectors[:, kept] / np.sqrt(values[kept])

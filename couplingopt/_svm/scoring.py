@@ -80,7 +80,7 @@ def pairwise_scores(machine: PairSums, X: KernelInput) -> Floats:
 
 
 def scoring_cost(machine: PairSums, n_rows: int) -> float:
-    """Estimate the NumPy time, of scoring that many rows, that compiling can save."""
+    """Return the cost of scoring that many rows, as far as compiling can save it."""
     if machine["kernel"] != "rbf":
         return 0.0
     shape = len(machine["support"]), len(machine["intercept"])

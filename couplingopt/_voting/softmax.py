@@ -14,7 +14,7 @@ from scipy.special import log_softmax
 
 # 10,000² doubles are 800 MB.
 MAX_HESSIAN_SIZE = 10_000
-_CHUNK_CELLS = 2**22
+_BLOCK_VALUES = 2**22
 
 
 def log_probability(features: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
@@ -144,9 +144,9 @@ class SoftmaxLoss:
         size = self.n_params
         _check_size(size)
         hessian = np.zeros((size, size), order="F")
-        chunk = max(1, _CHUNK_CELLS // size)
-        for start in range(0, len(probability), chunk):
-            rows = slice(start, start + chunk)
+        n_rows = max(1, _BLOCK_VALUES // size)
+        for start in range(0, len(probability), n_rows):
+            rows = slice(start, start + n_rows)
             root = np.sqrt(self.weight[rows])
             mean = np.zeros((size, len(root)))
             for label, p in enumerate(probability[rows].T):

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import log_softmax
 
 from .._calibration.folds import Fold
-from .._calibration.penalty_path import PenaltyPath
+from .._calibration.penalty_path import PenaltyPath, no_path, search_path
 from .softmax import SoftmaxLoss, mirror_upper
 
 # Up to this many parameters, forming the Hessian is cheaper than conjugate gradients.
@@ -22,9 +22,8 @@ _UNPENALISED_TOL = 1e-9
 # n·penalty is the precision of a normal prior on each weight. Held-out votes can be
 # separable by luck, and a weaker prior than this would then claim certainty.
 _WEAKEST_PRECISION = 0.03
-_STEP = 10**-0.5
-_RISES_TO_STOP = 2
-_TOL = 1e-5
+# Enough to rank the penalties.
+_PATH_TOL = 1e-5
 
 
 @dataclass(frozen=True)
@@ -255,17 +254,21 @@ def _is_separated(
 def choose_penalty(
     loss: SoftmaxLoss, folds: list[Fold], n_rows: float
 ) -> tuple[float, PenaltyPath]:
-    """Return the penalty of least held-out log loss, and the path that was tried.
+    """Return the penalty of least out-of-fold log loss, and the path that was tried.
 
-    The path runs down from 1, each fit starting from the one before, and ends
-    once the loss has clearly turned. ``n_rows`` is the total weight, in rows of
-    the lightest label. Without folds the penalty is 1/``n_rows``.
+    The path runs down from 1 by half decades, until two in a row do no better.
+    ``n_rows`` is the total weight, in rows of the lightest label. Without folds the
+    penalty is 1/``n_rows``.
     """
-    penalties: list[float] = []
-    log_losses: list[float] = []
+    if not folds:
+        return 1 / n_rows, no_path()
+    penalties = [1.0]
+    while (weaker := penalties[-1] * 10**-0.5) * n_rows >= _WEAKEST_PRECISION:
+        penalties.append(weaker)
+    tol = _PATH_TOL * min(1.0, len(loss.target) / n_rows)
     starts: list[np.ndarray | None] = [None] * len(folds)
-    penalty, tol = 1.0, _TOL * min(1.0, len(loss.target) / n_rows)
-    while folds and penalty * n_rows >= _WEAKEST_PRECISION:
+
+    def log_loss_at(penalty: float) -> float:
         total = 0.0
         for index, (train, test) in enumerate(folds):
             starts[index] = params = fit_softmax(
@@ -274,13 +277,12 @@ def choose_penalty(
             held = _on_rows(loss, test)
             value = held.value(log_softmax(held.scores(params), axis=1))
             total += value * loss.weight[test].sum()
-        penalties.append(penalty)
-        log_losses.append(total / sum(loss.weight[test].sum() for _, test in folds))
-        if len(log_losses) - 1 - np.argmin(log_losses) == _RISES_TO_STOP:
-            break
-        penalty *= _STEP
-    best = penalties[int(np.argmin(log_losses))] if penalties else 1 / n_rows
-    return best, PenaltyPath(penalty=np.array(penalties), log_loss=np.array(log_losses))
+        return total / sum(loss.weight[test].sum() for _, test in folds)
+
+    def is_finished(path: PenaltyPath) -> bool:
+        return bool(path["log_loss"].argmin() < len(path["log_loss"]) - 2)
+
+    return search_path(penalties, log_loss_at, is_finished)
 
 
 def _on_rows(loss: SoftmaxLoss, rows: np.ndarray) -> SoftmaxLoss:
