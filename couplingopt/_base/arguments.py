@@ -4,10 +4,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .arrays import Floats
-from .containers import Data, as_column, row_index
+from .containers import Data, as_column
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -40,32 +39,6 @@ def check_count(name: str, value: Any, minimum: int = 1) -> int:
 def row_error(row: int | np.integer, problem: str) -> ValueError:
     """Return the error for one row."""
     return ValueError(f"In row {row} (counting from 0): {problem}")
-
-
-def check_aligned(**columns: Data) -> pd.Index | None:
-    """Refuse columns that would pair up differently by label and by position.
-
-    Returns
-    -------
-    pandas.Index or None
-        The row labels of the first column that has any.
-    """
-    labelled = ((argument, row_index(column)) for argument, column in columns.items())
-    indexes = [(argument, index) for argument, index in labelled if index is not None]
-    for position, (argument, index) in enumerate(indexes):
-        if position and index.equals(indexes[position - 1][1]):
-            continue
-        for other, other_index in indexes[:position]:
-            if (
-                len(index) == len(other_index)
-                and not index.equals(other_index)
-                and set(index) == set(other_index)
-            ):
-                raise ValueError(
-                    f"{other} and {argument} have the same index in different orders. "
-                    "Align them, or pass `.to_numpy()` to pair their rows by position."
-                )
-    return indexes[0][1] if indexes else None
 
 
 def read_numbers(values: Data, argument: str, n_rows: int) -> Floats:

@@ -172,6 +172,15 @@ def _voting_classifier_model(state: State) -> State:
     return _with_fitted_model(state, scorer)
 
 
+def _games_in_one_order(state: State) -> State:
+    # Version 2 refused columns whose indexes came in different orders.
+    return state | {"_rows": state["_rows"] | {"rivals": None}}
+
+
+def _votes_in_one_order(state: State) -> State:
+    return state | {"_row_rivals": None}
+
+
 # By the version that they read, then by the public class's name.
 MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
     1: {
@@ -185,12 +194,14 @@ MIGRATIONS: dict[int, dict[str, Callable[[State], State]]] = {
         "VotingFeaturesClassifier": _voting_classifier,
     },
     2: {
+        "BradleyTerry": _games_in_one_order,
         "CoupledSVC": _svm_model,
         "CoupledSVCCV": _stack_model,
         "CouplingClassifier": _coupling_classifier_model,
         "JointCouplingClassifier": _joint_classifier_model,
         "NuSVC": _svm_model,
         "SVC": _svm_model,
+        "VotingFeatureLogit": _votes_in_one_order,
         "VotingFeaturesClassifier": _voting_classifier_model,
     },
 }

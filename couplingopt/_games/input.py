@@ -12,7 +12,8 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from .._base.arguments import check_aligned, read_numbers, row_error
+from .._base.alignment import RowOrder, align_columns
+from .._base.arguments import read_numbers, row_error
 from .._base.arrays import Floats, Indices, Mask
 from .._base.containers import (
     Data,
@@ -47,6 +48,7 @@ class Fixtures(Lineups):
     """Who meets whom, and under what conditions.
 
     ``ground`` is 1, 0 or -1, and ``exog`` has a column for each of ``exog_names``.
+    ``index`` and ``rivals`` are the fields of `RowOrder`.
     """
 
     ground: Floats
@@ -54,6 +56,7 @@ class Fixtures(Lineups):
     exog_names: list[Hashable]
     exog_is_named: bool
     index: pd.Index | None
+    rivals: str | None
 
 
 class Scoresheet(Fixtures):
@@ -81,7 +84,8 @@ def read_rows(
 ) -> Scoresheet:
     """Check the columns of a table of results."""
     counts = {"wins_a": wins_a, "wins_b": wins_b, "draws": draws}
-    fixtures = _read_fixtures(side_a, side_b, home, _split(exog), counts)
+    fixtures, counts = _read_fixtures(side_a, side_b, home, _split(exog), counts)
+    wins_a, wins_b, draws = counts.values()
     n_rows = len(fixtures["a"])
     return {
         **fixtures,
@@ -97,15 +101,12 @@ def read_new_fixtures(
     """Check fixtures to predict, and put their covariates in the fitted order."""
     names = fitted["exog_names"]
     columns = dict.fromkeys(names, 0.0) if exog is None else _select(exog, fitted)
-    return _read_fixtures(side_a, side_b, home, _Covariates(columns, True), {})
+    return _read_fixtures(side_a, side_b, home, _Covariates(columns, True), {})[0]
 
 
-def check_groups(rows: Scoresheet, groups: Data) -> None:
-    """Hold the clusters' row labels to the same rule as the other columns'."""
-    if rows["index"] is not None:
-        is_pair = isinstance(groups, list | tuple) and len(groups) == 2
-        for column in groups if is_pair else [groups]:
-            check_aligned(games=pd.DataFrame(index=rows["index"]), groups=column)
+def row_order(fixtures: Fixtures) -> RowOrder:
+    """Return the order to which a further column is matched."""
+    return RowOrder(fixtures["index"], fixtures["rivals"])
 
 
 def count_games(rows: Scoresheet) -> Floats:
@@ -154,25 +155,30 @@ def _read_fixtures(
     home: Data,
     covariates: _Covariates,
     counts: dict[str, Data],
-) -> Fixtures:
+) -> tuple[Fixtures, dict[str, Data]]:
+    """Return the fixtures, and the columns of counts in their order."""
+    sides = {"side_a": side_a, "side_b": side_b}
     exog_columns = {f"exog {name!r}": x for name, x in covariates.columns.items()}
-    others = counts | {"home": home} | exog_columns
-    index = check_aligned(side_a=side_a, side_b=side_b, **others)
-    lineups = _read_sides(side_a, side_b, [*others.values()])
+    columns = sides | counts | {"home": home} | exog_columns
+    columns, order = align_columns(columns, leading=sides, strict=False)
+    side_a, side_b, *others = columns.values()
+    lineups = _read_sides(side_a, side_b, others)
     n_rows = len(lineups["a"])
     exog = np.empty((n_rows, len(covariates.columns)), order="F")
-    for at, (argument, column) in enumerate(exog_columns.items()):
-        exog[:, at] = read_numbers(column, argument, n_rows)
+    for at, argument in enumerate(exog_columns):
+        exog[:, at] = read_numbers(columns[argument], argument, n_rows)
         for row in np.flatnonzero(np.isinf(exog[:, at]))[:1]:
             raise row_error(row, f"{argument} is infinite. Correct it or drop the row.")
-    return {
+    fixtures: Fixtures = {
         **lineups,
-        "ground": _read_home(home, n_rows),
+        "ground": _read_home(columns["home"], n_rows),
         "exog": exog,
         "exog_names": list(covariates.columns),
         "exog_is_named": covariates.is_named,
-        "index": index,
+        "index": order.labels,
+        "rivals": order.rivals,
     }
+    return fixtures, {name: columns[name] for name in counts}
 
 
 def _read_home(home: Data, n_rows: int) -> Floats:

@@ -18,7 +18,7 @@ from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .covariance import thinly_measured
 from .fitting import fit_games
 from .games import Games, merge_rows, played_games
-from .input import Scoresheet, check_groups, read_rows, without_rows
+from .input import Scoresheet, read_rows, row_order, without_rows
 from .likelihood import Likelihood
 from .results import BradleyTerryResults
 
@@ -61,9 +61,20 @@ class BradleyTerry:
         For a row with a negative or missing count, a missing name or covariate, an
         empty side or a player on both sides. The message names the row.
 
+    Warns
+    -----
+    UserWarning
+        If two columns have different row labels. They are then paired by position.
+
     See Also
     --------
     BradleyTerryResults : What `fit` returns.
+
+    Notes
+    -----
+    Columns that have an index are matched by it, and the first of them gives the rows
+    their order. Columns without one follow the sides. They are refused if the indexes
+    come in different orders and the sides do not settle on one.
 
     Examples
     --------
@@ -188,8 +199,9 @@ class BradleyTerry:
         likelihood = Likelihood(self._games, self.pseudocount)
         is_robust = str(cov_type).lower() != "nonrobust"
         rows = self._input(f"cov_type={cov_type!r}") if is_robust else self._rows
-        options = read_covariance(cov_type, cov_kwds, len(rows["a"]))
-        check_groups(rows, (cov_kwds or {}).get("groups"))
+        options = read_covariance(
+            cov_type, cov_kwds, len(rows["a"]), row_order(rows), strict=False
+        )
         players = likelihood.games.players
         if reference is not None and reference not in players:
             raise ValueError(

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._base.alignment import align
+from .._base.alignment import RowOrder
 from .._base.arguments import check_choice, row_error
 from .._base.arrays import Floats, Indices
-from .._base.containers import Data, as_column, to_pandas
+from .._base.containers import Data, as_column, row_index, to_pandas
 from .._base.messages import listing, warn
 from ..exceptions import IdentificationWarning
 
@@ -46,11 +46,13 @@ def read_covariance(
     cov_type: str,
     cov_kwds: Mapping[str, object] | None,
     n_rows: int,
-    index: pd.Index | None = None,
+    order: RowOrder,
+    *,
+    strict: bool = True,
 ) -> CovarianceOptions:
     """Check the arguments of ``fit`` that choose the covariance.
 
-    Groups that have row labels are matched to the model's ``index``, if it has one.
+    Groups are put in the ``order`` of the model's rows; ``strict`` is as there.
     """
     cov_type = _COV_TYPES.get(str(cov_type).lower(), cov_type)
     check_choice("cov_type", cov_type, tuple(_COV_TYPES.values()))
@@ -67,7 +69,9 @@ def read_covariance(
         raise ValueError(
             "cov_type='cluster' needs each row's cluster: cov_kwds={'groups': groups}."
         )
-    groups = _read_groups(keywords["groups"], n_rows, index) if is_clustered else None
+    groups = None
+    if is_clustered:
+        groups = _read_groups(keywords["groups"], n_rows, order, strict)
     return {
         "cov_type": cov_type,
         "groups": groups,
@@ -155,12 +159,18 @@ def _count_clusters(way: Indices, repeats: Floats) -> int:
     return int(np.count_nonzero(np.bincount(way, repeats)))
 
 
-def _read_groups(groups: Data, n_rows: int, index: pd.Index | None) -> Indices:
+def _read_groups(groups: Data, n_rows: int, order: RowOrder, strict: bool) -> Indices:
     is_pair = isinstance(groups, list | tuple) and len(groups) == 2 != n_rows
+    if is_pair and order.labels is None:
+        _warn_of_two_orders(*map(row_index, groups))
     ways = []
     for part in groups if is_pair else [groups]:
-        part = to_pandas(part) if isinstance(part, Mapping) else part
-        ways += _columns(as_column(align(part, index, "groups", "the model's rows")))
+        if isinstance(part, Mapping):
+            table = to_pandas(part)
+            # The index that pandas makes up for plain columns is no label.
+            is_plain = table.ndim == 2 and row_index(part) is None
+            part = table.to_numpy(object) if is_plain else table
+        ways += _columns(as_column(order.align(part, "groups", strict=strict)))
     if len(ways) not in (1, 2) or any(way.shape != (n_rows,) for way in ways):
         raise ValueError(
             f"groups must have one entry for each of the {n_rows} rows, in one column "
@@ -173,6 +183,15 @@ def _read_groups(groups: Data, n_rows: int, index: pd.Index | None) -> Indices:
             row, "groups is missing. Give the row a cluster, of its own if need be."
         )
     return codes
+
+
+def _warn_of_two_orders(first: pd.Index | None, second: pd.Index | None) -> None:
+    if first is not None and second is not None and not first.equals(second):
+        warn(
+            "The two columns of groups have different indexes, and the model's rows "
+            "have none to match them to. They are paired by position, which may be "
+            "wrong. Give the model's data their index, or pass plain arrays."
+        )
 
 
 def _columns(table: Data) -> list[pd.Series | np.ndarray]:

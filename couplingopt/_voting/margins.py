@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -156,6 +156,9 @@ def marginal_effects(
     is_whole = (seen % 1 == 0).all(axis=0) & (seen.min(axis=0) >= 0)
     is_whole &= np.ptp(seen, axis=0) > 0
     is_dummy = (is_whole & (seen.max(axis=0) == 1)) | (model.features == "sign")
+    if isinstance(atexog, Mapping):  # a value may be a column, with one for each row
+        align = partial(model._row_order.align, what="atexog", strict=False)
+        atexog = {key: align(value) for key, value in atexog.items()}
     rows, weight = _place(*_replaced(loss.features, loss.weight, atexog, names), at)
     coefficients = loss.tying.coefficients(params)
     margins = _SoftmaxMargins(

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from statsmodels.base.model import LikelihoodModel
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
+from .._base.alignment import RowOrder, align_columns
 from .._base.arguments import (
     check_choice,
     check_count,
@@ -91,6 +92,12 @@ class VotingFeatureLogit(LikelihoodModel):
     feature_names : list of str
         The names of ``exog``'s columns. ``exog_names`` has those of the parameters.
 
+    Notes
+    -----
+    Arguments that have an index are matched by it, and the rows keep the order of
+    ``decision_values``. One without an index is refused if ``endog`` has another
+    order, since it could follow either.
+
     Examples
     --------
     >>> import couplingopt as co
@@ -137,11 +144,17 @@ class VotingFeatureLogit(LikelihoodModel):
                 "labels in endog and one column for each classifier, but has shape "
                 f"{values.shape}."
             )
-        self._row_index = common_index(
-            axes.indexes.get(axes.dims[0]),
-            endog=endog,
-            freq_weights=freq_weights,
+        index = axes.indexes.get(axes.dims[0])
+        columns, order = align_columns(
+            {
+                "decision_values": _labelled(values[:, 0], index),
+                "endog": _labelled(target, row_index(endog)),
+                "freq_weights": freq_weights,
+            },
+            leading=("decision_values", "endog"),
         )
+        self._row_index, self._row_rivals = order
+        target, freq_weights = np.array(columns["endog"]), columns["freq_weights"]
         self._needs_names = match.column_code is not self.code
         if not ((values < 0) | (values > 1)).any():
             warn(
@@ -216,7 +229,7 @@ class VotingFeatureLogit(LikelihoodModel):
             If the fit stops short of ``tol``.
         """
         loss = self._loss()
-        options = read_covariance(cov_type, cov_kwds, len(loss.target), self._row_index)
+        options = read_covariance(cov_type, cov_kwds, len(loss.target), self._row_order)
         identify = Identification.of(self._design, loss)
         if options["cov_type"] != "nonrobust" and loss.n_params <= MAX_HESSIAN_SIZE:
             n_free = loss.n_params - identify.constraints().shape[1]
@@ -322,6 +335,10 @@ class VotingFeatureLogit(LikelihoodModel):
         feature_map = FeatureMap(self.features, self._complement)
         return VotingDesign(self.code, feature_map, self.structure)
 
+    @property
+    def _row_order(self) -> RowOrder:
+        return RowOrder(self._row_index, self._row_rivals)
+
     def _loss(self) -> SoftmaxLoss:
         features = self._training_features()
         return self._design.loss(features, self.endog, self._repeats())
@@ -365,6 +382,11 @@ class VotingFeatureLogit(LikelihoodModel):
                 f"Expected {len(names)} finite parameters, in the order of exog_names."
             )
         return params
+
+
+def _labelled(column: np.ndarray, index: pd.Index | None) -> Data:
+    """Give a column that has been read the row labels of its source."""
+    return column if index is None else pd.Series(column, index)
 
 
 def _read_labels(endog: Data, code: Code | str) -> tuple[Code, Indices]:
@@ -433,17 +455,3 @@ def _as_table(scores: Data, code: Code) -> Data:
     if isinstance(column, pd.Series) and row_index(scores) is not None:
         return column if len(column) == 1 else column.to_frame()
     return as_numbers(column, "decision_values").reshape(-1, 1)
-
-
-def common_index(index: pd.Index | None, **others: Data) -> pd.Index | None:
-    """Return the labels of the rows, and refuse arguments that disagree on them."""
-    for name, values in others.items():
-        own = row_index(values)
-        if index is None:
-            index = own
-        elif own is not None and not own.equals(index):
-            raise ValueError(
-                f"{name} and the other arguments have different indexes. Align them, "
-                f"or pass {name}.to_numpy() to match the rows by position."
-            )
-    return index

@@ -17,7 +17,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import couplingopt as co
-from couplingopt._base.alignment import align
 from couplingopt._base.containers import count_rows, in_memory, take
 
 CODE = co.Code.one_vs_one([*"abc"])
@@ -246,13 +245,6 @@ def test_rows_of_any_container(X, rows):
     assert type(taken) is type(X) or sparse.issparse(taken)
     dense = taken.toarray() if sparse.issparse(taken) else taken
     assert_array_equal(np.reshape(np.asarray(dense), (-1, 3)), R[rows])
-
-
-def test_rows_follow_an_index_only_where_both_have_one():
-    y, index = pd.Series([1, 2, 3], [*"abc"]), pd.Index([*"cab"])
-    assert align(y, index, "y", "X").tolist() == [3, 1, 2]
-    assert align(y, None, "y", "X").tolist() == [1, 2, 3]
-    assert align(pl.Series([1, 2, 3]), index, "y", "X").to_list() == [1, 2, 3]
 
 
 def test_labels_in_a_dict_are_matched_to_the_rows_by_key():

@@ -140,10 +140,10 @@ def test_groups_of_any_kind(form):
     assert_allclose(results.bse, fit(columns, **CLUSTERED).bse)
 
 
-def test_groups_in_another_order_are_refused():
-    groups = {"groups": pd.Series(GROUPS[:, 0])[::-1]}
-    with pytest.raises(ValueError, match="same index in different orders"):
-        fit(battles(0), cov_type="cluster", cov_kwds=groups)
+def test_groups_in_another_order_are_matched():
+    columns, groups = battles(0), {"groups": pd.Series(GROUPS[:, 0])[::-1]}
+    results = fit(columns, cov_type="cluster", cov_kwds=groups)
+    assert_allclose(results.bse, fit(columns, **CLUSTERED).bse)
 
 
 def test_too_few_units_are_warned_of():

@@ -148,7 +148,7 @@ def test_a_masked_cell_is_missing(column):
         ({"pseudocount": -1}, "pseudocount"),
         ({"pseudocount": np.nan}, "pseudocount"),
         (
-            {"side_a": pd.Series([*"abc"]), "wins_a": pd.Series([3, 2, 1])[::-1]},
+            {"wins_b": pd.Series([1, 2, 4]), "wins_a": pd.Series([3, 2, 1])[::-1]},
             "same index in different orders",
         ),
     ],

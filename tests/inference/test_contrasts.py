@@ -7,6 +7,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import couplingopt as co
+from couplingopt._base.alignment import RowOrder
 from couplingopt._inference import contrasts, sandwich
 
 RNG = np.random.default_rng(0)
@@ -14,6 +15,7 @@ X = pd.DataFrame(RNG.normal(size=(200, 3)), columns=["u", "v", "w"])
 Y = RNG.random(200) < 0.5
 GROUPS = RNG.integers(40, size=(200, 2))
 NONE = np.empty((3, 0))
+THREE_ROWS = co.BradleyTerry("wren", "lark", [3, 1, 2], [1, 2, 2])
 
 
 @pytest.mark.parametrize(
@@ -35,7 +37,7 @@ def test_weighted_sandwiches_equal_those_of_repeated_rows(cov_type, keywords):
     )
     scores = sm.Logit(Y, X.values).score_obs(peer.params)
 
-    options = sandwich.read_covariance(cov_type, keywords, 200)
+    options = sandwich.read_covariance(cov_type, keywords, 200, RowOrder())
     meat = sandwich.meat(sandwich.independent_units(options, 1.0 * repeats, 3), scores)
     bread = np.linalg.inv(peer.model.hessian(peer.params))
     assert_allclose(bread @ meat @ bread, peer.cov_params())
@@ -58,15 +60,15 @@ def test_weighted_sandwiches_equal_those_of_repeated_rows(cov_type, keywords):
 )
 def test_bad_covariance_options(cov_type, keywords, message):
     with pytest.raises(ValueError, match=message):
-        sandwich.read_covariance(cov_type, keywords, 3)
+        THREE_ROWS.fit(cov_type=cov_type, cov_kwds=keywords)
 
 
 def test_too_few_clusters():
-    options = sandwich.read_covariance("cluster", {"groups": [*"aab"]}, 3)
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": [*"aab"]}}
     with pytest.warns(co.IdentificationWarning, match="only 2 clusters"):
-        sandwich.check_units(options, np.ones(3), 1)
+        THREE_ROWS.fit(**clustered)
     with pytest.raises(ValueError, match="at least two groups"):
-        sandwich.check_units(options, np.array([1.0, 1, 0]), 1)
+        co.BradleyTerry("wren", "lark", [3, 1, 0], [1, 2, 0]).fit(**clustered)
 
 
 @pytest.mark.parametrize("use_t", [False, True])

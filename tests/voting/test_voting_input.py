@@ -36,13 +36,15 @@ def test_float_labels_match_names_that_spell_integers():
     assert_allclose(fitted.llf, co.VotingFeatureLogit(Y, SCORES).fit().llf)
 
 
-def test_xarray_rows_must_agree_and_their_coordinates_are_kept():
+def test_xarray_rows_are_matched_and_their_coordinates_are_kept():
     coords = {"sample": np.arange(200), "weight": ("sample", np.ones(200))}
     scores = xr.DataArray(SCORES, coords, ("sample", "classifier"))
     for endog in (xr.DataArray(Y, coords, "sample"), pd.Series(Y)):
-        with pytest.raises(ValueError, match="different indexes"):
-            co.VotingFeatureLogit(endog[::-1], scores)
-        assert "input_weight" in co.VotingFeatureLogit(endog, scores).fit().to_xarray()
+        result = co.VotingFeatureLogit(endog, scores).fit().to_xarray()
+        assert "input_weight" in result
+        for layout in scores, scores.T:
+            backwards = co.VotingFeatureLogit(endog[::-1], layout).fit()
+            xr.testing.assert_allclose(backwards.to_xarray(), result)
 
 
 def test_one_classifier_may_give_a_flat_column():
@@ -93,8 +95,8 @@ def test_every_container_gives_the_answer_of_pandas(table, column):
 
 def test_weights_and_groups_in_another_order_are_not_misread():
     backwards = pd.Series(1 + np.arange(200) % 40)[::-1]
-    with pytest.raises(ValueError, match=r"freq_weights .* different indexes"):
-        co.VotingFeatureLogit(FRUIT[Y], FRAME, freq_weights=backwards)
+    weighted = co.VotingFeatureLogit(FRUIT[Y], FRAME, freq_weights=backwards)
+    assert_allclose(weighted.freq_weights, backwards[::-1])
     model = co.VotingFeatureLogit(FRUIT[Y], FRAME)
     groups = pd.Series(np.minimum(np.arange(200) // 3, 50))
     matched, ordered = (

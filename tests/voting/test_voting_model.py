@@ -232,7 +232,7 @@ def test_labelled_input_is_matched_by_name(fruit):
     assert list(predicted.index) == list(range(100, 105))
     assert_allclose(predicted, expected[:5], atol=1e-8)
     assert "kind" in str(results.summary())
-    with pytest.raises(ValueError, match="different indexes"):
+    with pytest.raises(ValueError, match="index of endog does not match"):
         co.VotingFeatureLogit(pd.Series(y), table)
 
 
