@@ -113,7 +113,7 @@ def with_input_tags_of(estimator: BaseEstimator, tags: Tags) -> Tags:
     return tags
 
 
-class FitArguments(NamedTuple):
+class FitMetadata(NamedTuple):
     """The base model's fit arguments, and whether scikit-learn is to route them."""
 
     arguments: dict[str, Data]
@@ -134,13 +134,13 @@ def metadata_for(
     params: dict[str, Data],
     *,
     calibrated: bool,
-) -> FitArguments:
+) -> FitMetadata:
     """Return what to pass to the base model. ``params`` are the user's other ones."""
     given = {"sample_weight": data.weight, "groups": data.groups}
     offered = {name: values for name, values in given.items() if values is not None}
     routing = get_config()["enable_metadata_routing"]
     if not offered and not params:
-        return FitArguments({}, routing)
+        return FitMetadata({}, routing)
     requested = _requested_names(estimator) if routing else set()
     if unwanted := sorted(set(params) - requested):
         raise TypeError(
@@ -167,8 +167,8 @@ def metadata_for(
             method_mapping=MethodMapping().add(caller="fit", callee="fit"),
         )
         arguments = process_routing(router, "fit", **passed)["estimator"]["fit"]
-        return FitArguments(dict(arguments), True)
-    return FitArguments({key: offered[n] for n, key in keywords.items() if key}, False)
+        return FitMetadata(dict(arguments), True)
+    return FitMetadata({key: offered[n] for n, key in keywords.items() if key}, False)
 
 
 def takes_plain_weights(estimator: BaseEstimator) -> bool:

@@ -27,7 +27,7 @@ from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
 from .._svm.libsvm import feasible_nu
 from ._base_model import (
-    FitArguments,
+    FitMetadata,
     check_scores,
     last_step,
     metadata_for,
@@ -36,13 +36,13 @@ from ._base_model import (
 from ._scorers import BinaryModels, score_rows
 
 
-class _BinaryProblem(NamedTuple):
+class _BinaryTask(NamedTuple):
     """One binary problem. ``sides`` is +1 on the labels that are the model's 1."""
 
     estimator: BaseEstimator
     X: Data
     y: Indices
-    metadata: FitArguments
+    metadata: FitMetadata
     sides: NDArray[np.int8]
     seed: int | None
 
@@ -87,7 +87,7 @@ def fit_binary_models(
     metadata = metadata_for(estimator, data, params or {}, calibrated=bool(folds))
     signs, seeds = _signs(code), _seeds(random_state, code.n_classifiers)
     tasks = [
-        _BinaryProblem(estimator, data.X, data.y, metadata, sides * sign, seed)
+        _BinaryTask(estimator, data.X, data.y, metadata, sides * sign, seed)
         for sides, sign, seed in zip(code.matrix, signs, seeds, strict=True)
     ]
     rows = data.rows
@@ -151,7 +151,7 @@ def _seeds(random_state: Seed, count: int) -> list[int | None]:
     return check_random_state(random_state).randint(2**31 - 1, size=count).tolist()
 
 
-def _fit(task: _BinaryProblem, train: Indices) -> BaseEstimator:
+def _fit(task: _BinaryTask, train: Indices) -> BaseEstimator:
     """Return a clone of the estimator, fitted on its part of ``train``."""
     model = clone(task.estimator)
     if task.seed is not None:
@@ -179,7 +179,7 @@ def _fit(task: _BinaryProblem, train: Indices) -> BaseEstimator:
 
 
 def _score_fold(
-    task: _BinaryProblem, fold: Fold, anchors: Indices | None
+    task: _BinaryTask, fold: Fold, anchors: Indices | None
 ) -> _FoldScores | ValueError:
     """Score a fold's test rows. ``anchors`` are given if they may need levelling."""
     train, test = fold
@@ -199,7 +199,7 @@ def _is_by_row(values: Data, n_rows: int) -> bool:
     return bool(is_array) and count_rows(values) == n_rows
 
 
-def _nu_for(task: _BinaryProblem, rows: Indices) -> float:
+def _nu_for(task: _BinaryTask, rows: Indices) -> float:
     """Return the estimator's ``nu``, kept feasible on ``rows`` if it is on them all."""
     weight = np.ones(len(task.y))
     for name, values in task.metadata.arguments.items():

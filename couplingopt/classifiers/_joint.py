@@ -32,7 +32,6 @@ from ..exceptions import ConvergenceWarning
 from ._predictions import CoupledPredictions, ModelField, fitted_model
 from ._scorers import LogisticModels, check_numeric_rows
 
-_KERNELS = ("linear", "rbf", "poly", "precomputed")
 _PENALTY_FOLDS = 5
 # How often a typical fit couples the rows, by ``joint`` and by whether it searches.
 _PASSES = {(False, False): 1, (False, True): 10, (True, False): 50, (True, True): 300}
@@ -292,7 +291,9 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
 
     def _check_settings(self) -> None:
         if not callable(self.kernel):
-            check_choice("kernel", self.kernel, _KERNELS)
+            check_choice(
+                "kernel", self.kernel, ("linear", "rbf", "poly", "precomputed")
+            )
         if isinstance(self.gamma, str):
             check_choice("gamma", self.gamma, ("scale", "auto"))
         else:

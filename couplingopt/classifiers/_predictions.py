@@ -63,15 +63,14 @@ class ModelField:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, classifier: object, owner: type) -> Any:
+    def __get__(self, classifier: object, owner: type | None = None) -> Any:
         if classifier is None:
             return self
         value = vars(classifier)
         for key in self._path:
             if key not in value:
-                raise AttributeError(
-                    f"{owner.__name__!r} object has no attribute {self._name!r}"
-                )
+                name = type(classifier).__name__
+                raise AttributeError(f"{name!r} object has no attribute {self._name!r}")
             value = value[key]
         return value
 
@@ -79,7 +78,7 @@ class ModelField:
         self._unshared_holder(classifier)[self._path[-1]] = value
 
     def __delete__(self, classifier: object) -> None:
-        self.__get__(classifier, type(classifier))  # raises if there is none
+        self.__get__(classifier)  # raises if there is none
         del self._unshared_holder(classifier)[self._path[-1]]
 
     def _unshared_holder(self, classifier: object) -> dict[str, Any]:

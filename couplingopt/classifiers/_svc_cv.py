@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, product
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,9 +16,7 @@ from .._base.arrays import Floats
 from .._base.containers import Data, in_memory
 from .._base.stored import public
 from .._calibration.blend_fit import fit_stack
-from .._calibration.calibration import (
-    fit_calibration_out_of_fold,
-)
+from .._calibration.calibration import fit_calibration_out_of_fold
 from .._calibration.fitted_model import (
     Calibration,
     FittedModel,
@@ -28,7 +26,12 @@ from .._calibration.fitted_model import (
 from .._calibration.folds import Fold, Seed, Splits
 from .._calibration.out_of_fold import OutOfFold
 from .._calibration.rule_choice import choose_rule
-from .._calibration.training_set import TrainingSet, check_square, read_training_set
+from .._calibration.training_set import (
+    ClassWeight,
+    TrainingSet,
+    check_square,
+    read_training_set,
+)
 from .._codes.code import Code
 from .._declared.stated import RuleLike
 from .._jit.backend import choose_backend, using
@@ -42,7 +45,7 @@ from ._svc import with_kernel_tags
 if TYPE_CHECKING:
     import xarray as xr
 
-_Kernel: TypeAlias = str | Callable[[Data, Data], Data]
+_KernelChoice: TypeAlias = str | Callable[[Data, Data], Data]
 
 
 class _Setting(NamedTuple):
@@ -121,10 +124,10 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         *,
         Cs: ArrayLike = (1, 10, 100, 1000),
         gammas: ArrayLike = (1 / 16, 1 / 4, 1, 4),
-        kernel: _Kernel | Sequence[str] = "rbf",
+        kernel: _KernelChoice | Sequence[str] = "rbf",
         combine: str = "stack",
         cv: Splits = 5,
-        class_weight: dict[object, float] | Literal["balanced"] | None = None,
+        class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -271,7 +274,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         code: Code,
         rule: RuleLike,
         folds: list[Fold],
-        kernels: list[_Kernel],
+        kernels: list[_KernelChoice],
         Cs: list[float],
         multiples: list[float],
     ) -> Iterator[_Setting]:
@@ -309,7 +312,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         return with_kernel_tags(self.kernel, super().__sklearn_tags__())
 
 
-def _check_kernels(kernel: _Kernel | Sequence[str]) -> list[_Kernel]:
+def _check_kernels(kernel: _KernelChoice | Sequence[str]) -> list[_KernelChoice]:
     """Return the distinct kernels. One alone is left for the trainer to check."""
     if isinstance(kernel, str) or callable(kernel):
         return [kernel]

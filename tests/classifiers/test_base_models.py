@@ -19,10 +19,52 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, NuSVC
 
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.svm import SVC, LinearSVC
+import couplingopt as co
+from scipy import sparse
+from sklearn import clone, config_context
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.datasets import load_iris, load_wine
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC, LinearSVC, OneClassSVM
+import signal
+import threading
+import tracemalloc
+import joblib
+from sklearn.datasets import make_blobs
+from sklearn.svm import SVC
+import pickle
+import pickletools
+import pandas as pd
+import polars as pl
+from sklearn import clone
+from sklearn.datasets import load_iris, make_blobs
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import parametrize_with_checks
+import copy
+from classifier_cases import CALIBRATED, CENTRES, LEARNERS, blobs, clusters
+
 import couplingopt as co
 
 X, y = load_iris(return_X_y=True)
 WEIGHT = 1.0 + np.arange(len(y)) % 4
+GROUPS = np.arange(len(y)) // 5
 PER_CLASS = [SVC(class_weight={0: 1, 1: 9}), GaussianNB(priors=[0.9, 0.1])]
 WRAPPERS = [co.CouplingClassifier, co.VotingFeaturesClassifier]
 
@@ -229,3 +271,63 @@ def test_leave_one_out_under_a_strong_penalty(base):
     model = co.CouplingClassifier(base, cv=LeaveOneOut()).fit(X[50::5], y[50::5])
     assert model.score(X[50:], y[50:]) > 0.8
     assert model.predict_proba(X[50:]).max() > 0.9
+
+
+@pytest.mark.parametrize("wrap", [co.CouplingClassifier, co.VotingFeaturesClassifier])
+def test_token_lists_may_have_any_length(wrap):
+    documents = [[f"word{k}", *["and"] * (row % 4)] for row, k in enumerate(y)]
+    model = wrap(make_pipeline(CountVectorizer(analyzer=list), LogisticRegression()))
+    assert model.fit(documents, y).predict([["and", "word2", "and"]]) == [2]
+
+
+def test_a_refit_on_text_forgets_the_number_of_columns():
+    model = co.CouplingClassifier(GaussianNB()).fit(X, y)
+    model.set_params(estimator=make_pipeline(CountVectorizer(), LogisticRegression()))
+    documents = np.array([f"word{k}" for k in y])
+    assert model.fit(documents, y).score(documents, y) == 1
+
+
+@pytest.mark.parametrize("calibration", ["auto", None])
+def test_a_base_model_may_show_its_methods_only_once_fitted(calibration):
+    stack = StackingClassifier([("bayes", GaussianNB())], cv=2)
+    model = co.CouplingClassifier(stack, calibration=calibration, cv=2)
+    assert model.fit(X, y).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("base", "calibration", "message"),
+    [
+        (VotingClassifier([("bayes", GaussianNB())]), "auto", "gives no scores"),
+        (GridSearchCV(LinearSVC(), {"C": [1]}), None, "has no predict_proba"),
+        (GaussianMixture(2), "auto", "not a classifier"),
+        (make_pipeline(OneClassSVM()), "auto", "not a classifier"),
+    ],
+)
+def test_base_models_without_usable_scores_are_refused(base, calibration, message):
+    with pytest.raises(ValueError, match=message):
+        co.CouplingClassifier(base, calibration=calibration).fit(X, y)
+
+
+class GroupRecorder(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None, groups=None):
+        self.groups_ = groups
+        return self
+
+    def transform(self, X):
+        return X
+
+
+def test_routing_takes_groups_to_an_early_step_of_a_pipeline():
+    with config_context(enable_metadata_routing=True):
+        base = make_pipeline(GroupRecorder().set_fit_request(groups=True), GaussianNB())
+        model = co.CouplingClassifier(base, cv=2).fit(X, y, groups=GROUPS)
+    assert_array_equal(model.estimators_[2][0].groups_, GROUPS[50:])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_routing_takes_groups_to_a_model_with_folds_of_its_own():
+    base = LogisticRegressionCV(Cs=[1.0], cv=GroupKFold(2))
+    with config_context(enable_metadata_routing=True):
+        model = co.CouplingClassifier(base, cv=2).fit(X, y, groups=GROUPS)
+    alone = LogisticRegression().fit(X[50:], y[50:] == 2)
+    assert_allclose(model.estimators_[2].coef_, alone.coef_, atol=0.02)

@@ -18,6 +18,47 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
 
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.svm import SVC, LinearSVC
+import couplingopt as co
+from scipy import sparse
+from sklearn import clone, config_context
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.datasets import load_iris, load_wine
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC, LinearSVC, OneClassSVM
+import signal
+import threading
+import tracemalloc
+import joblib
+from sklearn.datasets import make_blobs
+from sklearn.svm import SVC
+import pickle
+import pickletools
+import pandas as pd
+import polars as pl
+from sklearn import clone
+from sklearn.datasets import load_iris, make_blobs
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import parametrize_with_checks
+import copy
+from classifier_cases import CALIBRATED, CENTRES, LEARNERS, blobs, clusters
+
 import couplingopt as co
 
 
@@ -303,3 +344,19 @@ def test_any_small_data_gives_a_distribution(
     assert_array_equal(model.predict(new), p.argmax(axis=1))
     assert (model.sigmoid_slope_ > 0).all()
     assert model.temperature_ > 0
+
+
+@pytest.mark.parametrize("layout", ["narrow", "dense", "sparse", "very sparse"])
+@pytest.mark.parametrize("extreme", ["sentinel", "timestamps"])
+def test_rbf_scores_survive_values_far_from_the_rest(layout, extreme):
+    X, y = load_iris(return_X_y=True)
+    shape = len(X), 1 if layout == "narrow" else 60
+    rows = np.c_[X, np.full(shape, float(layout != "very sparse"))]
+    if extreme == "sentinel":
+        rows[-1, :4] = 999_999_999
+    else:
+        rows[:, -1] = 1e6 * (np.arange(len(X)) % 2)
+    rows = sparse.csr_array(rows) if "sparse" in layout else rows
+    svc = SVC(gamma=1, decision_function_shape="ovo").fit(rows, y)
+    scores = co.CoupledSVC(gamma=1).fit(rows, y).pairwise_decision_function(rows)
+    assert_allclose(scores, svc.decision_function(rows), rtol=0, atol=1e-9)

@@ -32,6 +32,47 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.svm import SVC, LinearSVC
+import couplingopt as co
+from scipy import sparse
+from sklearn import clone, config_context
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.datasets import load_iris, load_wine
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC, LinearSVC, OneClassSVM
+import signal
+import threading
+import tracemalloc
+import joblib
+from sklearn.datasets import make_blobs
+from sklearn.svm import SVC
+import pickle
+import pickletools
+import pandas as pd
+import polars as pl
+from sklearn import clone
+from sklearn.datasets import load_iris, make_blobs
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import parametrize_with_checks
+import copy
+from classifier_cases import CALIBRATED, CENTRES, LEARNERS, blobs, clusters
+
 import couplingopt as co
 
 ALL_X, ALL_Y = make_blobs(520, centers=4, cluster_std=1.5, random_state=2)
@@ -258,3 +299,15 @@ def test_progress_bar_only_on_request(capsys):
     assert capsys.readouterr() == ("", "")
     co.CouplingClassifier(GaussianNB(), cv=2, verbose=1).fit(X, y)
     assert "18/18" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse"])
+@pytest.mark.parametrize("seed", range(10))
+def test_random_codes_have_no_twins_and_no_one_sided_rows(kind, seed):
+    model = co.CouplingClassifier(
+        LogisticRegression(), code=kind, calibration=None, random_state=seed
+    )
+    matrix = model.fit(*clusters([4, 4, 4])).code_.matrix
+    assert len(np.unique(matrix.T, axis=0)) == 3
+    assert (matrix.max(axis=1) == 1).all()
+    assert (matrix.min(axis=1) == -1).all()

@@ -1,8 +1,49 @@
-"""scikit-learn's own conformance checks."""
+"""scikit-learn's own conformance checks, and its searches."""
 
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.svm import SVC, LinearSVC
+import couplingopt as co
+from scipy import sparse
+from sklearn import clone, config_context
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.datasets import load_iris, load_wine
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC, LinearSVC, OneClassSVM
+import signal
+import threading
+import tracemalloc
+import joblib
+from sklearn.datasets import make_blobs
+from sklearn.svm import SVC
+import pickle
+import pickletools
+import pandas as pd
+import polars as pl
+from sklearn import clone
+from sklearn.datasets import load_iris, make_blobs
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import parametrize_with_checks
+import copy
+from classifier_cases import CALIBRATED, CENTRES, LEARNERS, blobs, clusters
 
 import couplingopt as co
 
@@ -10,6 +51,8 @@ NOT_REPETITION = "as in SVC, a weight is not the same as repeating a row"
 
 
 def failed_by_scikit_learn_too(estimator):
+    if isinstance(estimator, co.JointCouplingClassifier):
+        return {}
     failed = {
         "check_sample_weight_equivalence_on_dense_data": NOT_REPETITION,
         "check_sample_weight_equivalence_on_sparse_data": NOT_REPETITION,
@@ -20,6 +63,7 @@ def failed_by_scikit_learn_too(estimator):
 
 
 @pytest.mark.filterwarnings("ignore:The probabilities are not calibrated")
+@pytest.mark.filterwarnings("ignore:The classes .* could not be held out")
 @parametrize_with_checks(
     [
         co.CoupledSVC(),
@@ -27,8 +71,30 @@ def failed_by_scikit_learn_too(estimator):
         co.SVC(probability=True),
         co.NuSVC(),
         co.CouplingClassifier(LogisticRegression(), cv=2),
+        co.CoupledSVCCV(Cs=(1, 10), gammas=(1,), cv=2),
+        co.JointCouplingClassifier(),
+        co.VotingFeaturesClassifier(cv=2),
     ],
     expected_failed_checks=failed_by_scikit_learn_too,
 )
 def test_conforms(estimator, check):
     check(estimator)
+
+
+def test_grid_search_on_log_loss_over_codes():
+    search = GridSearchCV(
+        co.CouplingClassifier(LinearSVC(), cv=2, random_state=0),
+        {"code": ["ovo", "ovr", "dense", "sparse"]},
+        scoring="neg_log_loss",
+        cv=2,
+    ).fit(*clusters([20] * 4, spread=3))
+    assert (search.cv_results_["mean_test_score"] > -np.log(4)).all()
+
+
+def test_grid_search_on_log_loss_is_finite(learner):
+    search = GridSearchCV(
+        learner, {"penalty": [1e-3, 10.0]}, scoring="neg_log_loss", cv=2
+    )
+    search.fit(*blobs([20] * 3, 2.0))
+    assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+    assert search.best_params_ == {"penalty": 1e-3}

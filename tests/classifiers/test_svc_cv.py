@@ -147,15 +147,3 @@ def test_one_row_a_class_takes_the_default_setting():
 def test_bad_settings_are_named(bad):
     with pytest.raises(ValueError, match=f"{next(iter(bad))} must be"):
         co.CoupledSVCCV(**bad).fit(*rows())
-
-
-@pytest.mark.filterwarnings("ignore:The probabilities are not calibrated")
-@parametrize_with_checks(
-    [co.CoupledSVCCV(Cs=(1, 10), gammas=(1,), cv=2)],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{form}_data": "a weight is no repetition"
-        for form in ("dense", "sparse")
-    },
-)
-def test_conforms(estimator, check):
-    check(estimator)

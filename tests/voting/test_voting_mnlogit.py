@@ -220,7 +220,11 @@ def test_a_callable_that_mixes_rows_is_warned_of(function, structure):
 
 @pytest.mark.filterwarnings("error")
 def test_a_callable_may_mix_a_rows_own_scores():
-    co.VotingFeatureLogit(Y, SCORES, features=lambda f: f / abs(f).sum(1)[:, None])
+    def shares(scores):
+        return scores / abs(scores).sum(axis=1, keepdims=True)
+
+    ours, theirs = both(shares)
+    assert_allclose(ours.predict(SCORES[:5]), theirs.predict()[:5], atol=1e-8)
 
 
 def test_saving_without_the_data_keeps_the_errors_and_the_summary():

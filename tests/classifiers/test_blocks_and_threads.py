@@ -1,18 +1,45 @@
-"""Many rows, several workers and interruptions."""
+"""Blocks of rows, threads and workers change no answer, and Ctrl-C is heard."""
 
-import signal
-import threading
-import tracemalloc
-
-import joblib
+from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import make_blobs
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.svm import SVC
-
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.svm import SVC, LinearSVC
 import couplingopt as co
+from scipy import sparse
+from sklearn import clone, config_context
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.datasets import load_iris, load_wine
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC, LinearSVC, OneClassSVM
+import signal
+import threading
+import tracemalloc
+import joblib
+from sklearn.datasets import make_blobs
+from sklearn.svm import SVC
+import pickle
+import pickletools
+import pandas as pd
+import polars as pl
+from sklearn import clone
+from sklearn.datasets import load_iris, make_blobs
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import parametrize_with_checks
+import copy
+from classifier_cases import CALIBRATED, CENTRES, LEARNERS, blobs, clusters
 
 X, y = make_blobs(200, centers=8, cluster_std=2.0, random_state=0)
 
@@ -82,6 +109,39 @@ def test_ctrl_c_does_not_wait_for_libsvm(monkeypatch):
         co.CoupledSVC().fit(X, y)
     assert not finished
     released.set()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: co.CoupledSVC(random_state=3),
+        lambda: co.CoupledSVC(random_state=3, calibration="joint", n_jobs=2),
+        lambda: co.CouplingClassifier(
+            RandomForestClassifier(3), code="dense", cv=2, random_state=3
+        ),
+    ],
+)
+def test_fits_in_threads_equal_the_serial_fit(build):
+    X, y = clusters([30] * 4, spread=5)
+
+    def fit(_):
+        return build().fit(X, y).predict_proba(X)
+
+    serial = fit(None)
+    with ThreadPoolExecutor(4) as pool:
+        for threaded in pool.map(fit, range(4)):
+            assert_array_equal(threaded, serial)
+
+
+def test_learners_fitted_in_threads_equal_the_serial_fit(learner):
+    X, y = blobs([20] * 3, 4.0)
+
+    def probabilities(_):
+        return clone(learner).set_params(random_state=1).fit(X, y).predict_proba(X)
+
+    with ThreadPoolExecutor(2) as pool:
+        for threaded in pool.map(probabilities, range(2)):
+            assert_array_equal(threaded, probabilities(None))
 
 
 @pytest.fixture(scope="module")
