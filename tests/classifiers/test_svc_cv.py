@@ -11,7 +11,6 @@ from scipy import optimize, sparse
 from scipy.special import log_softmax, softmax
 from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import couplingopt as co
 from couplingopt._calibration.blend_fit import SmoothedLogLoss, fit_stack

@@ -1,46 +1,14 @@
 """What sample weights and class weights do to the probabilities."""
 
-from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
+from classifier_cases import LEARNERS, blobs, clusters
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, KFold
-from sklearn.svm import SVC, LinearSVC
-import couplingopt as co
-from scipy import sparse
-from sklearn import clone, config_context
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.datasets import load_iris, load_wine
-from sklearn.ensemble import StackingClassifier, VotingClassifier
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.mixture import GaussianMixture
-from sklearn.model_selection import GridSearchCV, GroupKFold
-from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import scale
-from sklearn.svm import SVC, LinearSVC, OneClassSVM
-import signal
-import threading
-import tracemalloc
-import joblib
-from sklearn.datasets import make_blobs
-from sklearn.svm import SVC
-import pickle
-import pickletools
-import pandas as pd
-import polars as pl
 from sklearn import clone
-from sklearn.datasets import load_iris, make_blobs
-from sklearn.model_selection import GridSearchCV
-from sklearn.utils.estimator_checks import parametrize_with_checks
-import copy
-from classifier_cases import CALIBRATED, CENTRES, LEARNERS, blobs, clusters
+from sklearn.datasets import load_iris
+from sklearn.metrics import log_loss
 
+import couplingopt as co
 
 
 def test_predict_never_disagrees_and_class_weights_move_the_probabilities(make):
@@ -94,7 +62,9 @@ def test_balanced_weights_move_the_probabilities_and_predict_follows(learner):
 def test_weights_set_the_probabilities_when_features_are_useless(learner):
     X, y = np.random.default_rng(0).normal(size=(450, 2)), np.arange(450) % 3
     learner.fit(X, y, sample_weight=np.where(y == 0, 9, 1))
-    assert_allclose(learner.predict_proba(X).mean(axis=0), np.r_[9, 1, 1] / 11, atol=0.03)
+    assert_allclose(
+        learner.predict_proba(X).mean(axis=0), np.r_[9, 1, 1] / 11, atol=0.03
+    )
 
 
 @pytest.mark.parametrize("name", ["logistic", "kernel", "votes"])
@@ -110,7 +80,9 @@ def test_weights_set_the_probabilities_when_features_are_useless(learner):
 )
 def test_with_wild_weights_a_chosen_penalty_keeps_classes_apart(name, weight):
     X, y = load_iris(return_X_y=True)
-    learner = clone(LEARNERS[name]).set_params(penalty="auto").fit(X[::2], y[::2], weight)
+    learner = (
+        clone(LEARNERS[name]).set_params(penalty="auto").fit(X[::2], y[::2], weight)
+    )
     assert learner.score(X[1::2], y[1::2]) > 0.85
     assert log_loss(y[1::2], learner.predict_proba(X[1::2])) < 0.5
 
