@@ -38,6 +38,11 @@ def option(name: str, value: object = ...) -> str:
     return f"{flag}{'=' if text.startswith('-') else ' '}{text}"
 
 
+def option_name(name: str) -> str:
+    """Name an option within a sentence: ``max_iter``, or ``--max-iter``."""
+    return option(name) if name in command_options.get() else name
+
+
 def worded(*, python: str, command: str) -> str:
     """Pick the words for advice that differs by more than an `option`'s spelling."""
     return command if command_options.get() else python

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Mask
+from .messages import worded
 
 # On Windows, an endless wait is deaf to signals.
 _POLL_SECONDS = 0.05
@@ -34,7 +35,8 @@ def count_threads(n_jobs: object) -> int:
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(
-            f"n_jobs must be None, a count of threads, or -1 for all; got {n_jobs!r}."
+            worded(python="n_jobs must be None, ", command="--jobs must be ")
+            + f"a count of threads, or -1 for all; got {n_jobs!r}."
         )
     if int(n_jobs) > 0:
         return int(n_jobs)

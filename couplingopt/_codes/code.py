@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._base.arrays import Indices
 from .._base.containers import Data, plain_names, to_pandas
-from .._base.messages import decoded, listing, repeated
+from .._base.messages import decoded, listing, repeated, worded
 from .._base.stored import FORMAT_VERSION, public
 from .names import (
     REST,
@@ -31,12 +31,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
-
-TRANSPOSE_ADVICE = (
-    "A code has one row per classifier and one column per label. If yours is labels "
-    "× classifiers, as MATLAB's CodingMatrix and scikit-learn's code_book_ are, "
-    "transpose it: Code(matrix.T)."
-)
 
 
 class _State(TypedDict):
@@ -416,18 +410,18 @@ def _checked_matrix(
     if entries.min() >= 0:
         raise ValueError(
             "The code has only 0 and 1, but 0 means that a classifier ignores the "
-            f"label. Convert it with 2 * matrix - 1. {TRANSPOSE_ADVICE}"
+            f"label. Convert it with 2 * matrix - 1. {transpose_advice()}"
         )
     if labels is not None and len(labels) != entries.shape[1]:
         raise ValueError(
             f"There are {len(labels)} labels for {entries.shape[1]} columns. "
-            f"{TRANSPOSE_ADVICE}"
+            f"{transpose_advice()}"
         )
     one_sided = np.flatnonzero((entries.max(axis=1) < 1) | (entries.min(axis=1) > -1))
     if one_sided.size:
         raise ValueError(
             "Every classifier needs a +1 and a -1 label, but these rows lack one: "
-            f"{listing(one_sided.tolist())}. Remove them. {TRANSPOSE_ADVICE}"
+            f"{listing(one_sided.tolist())}. Remove them. {transpose_advice()}"
         )
     return entries
 
@@ -440,12 +434,25 @@ def _listed_names(names: Iterable[object]) -> list[object]:
     return [decoded(name) for name in np.asarray(column).tolist()]
 
 
+def transpose_advice() -> str:
+    """Say which way round a code is, for a message about its shape."""
+    cure = worded(
+        python="transpose it: Code(matrix.T)", command="pass --code-rows labels"
+    )
+    return (
+        "A code has one row per classifier and one column per label. If yours is "
+        "labels × classifiers, as MATLAB's CodingMatrix and scikit-learn's code_book_ "
+        f"are, {cure}."
+    )
+
+
 def _checked_names(names: Iterable[str], n_classifiers: int) -> tuple[str, ...]:
     """Return the names as text, if there is a distinct one for each classifier."""
     names = tuple(map(str, _listed_names(names)))
     if len(names) != n_classifiers:
         raise ValueError(
-            f"There are {len(names)} names for {n_classifiers} rows. {TRANSPOSE_ADVICE}"
+            f"There are {len(names)} names for {n_classifiers} rows. "
+            f"{transpose_advice()}"
         )
     if twice := repeated(names):
         raise ValueError(f"Names must be distinct; repeated: {listing(twice)}.")

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.arrays import Floats, Indices, Mask, Numbers
-from .._base.messages import listing, repeated
-from .code import FIXED_KINDS, TRANSPOSE_ADVICE, Code
+from .._base.messages import listing, repeated, worded
+from .code import FIXED_KINDS, Code, transpose_advice
 from .dialects import (
     Pair,
     against_rest,
@@ -160,9 +160,10 @@ def _named_code(kind: str, columns: Sequence[str]) -> Code:
         "exhaustive": named.is_full,
     }
     if not fits[kind]:
+        code = worded(python="code=Code.from_names(columns)", command="no --code")
         raise ValueError(
             f"The columns {listing(columns, 4)} do not describe a {kind!r} code. Pass "
-            "code=Code.from_names(columns) to use the code that they spell out."
+            f"{code} to use the code that they spell out."
         )
     return named
 
@@ -178,10 +179,14 @@ def _default_code(kind: str, n_columns: int) -> Code:
     else:
         n_labels, fits, counts = n_columns, True, "2, 3, 4"
     if not fits or n_labels < 2:
+        cure = worded(
+            python="Put the classifiers on the last axis, or pass a Code; "
+            "pairs_from_matrix reads a K × K table.",
+            command="Check --code, or --drop some.",
+        )
         raise ValueError(
             f"The {kind!r} code has {counts}, ... classifiers, but the predictions "
-            f"have {n_columns} columns. Put the classifiers on the last axis, or "
-            "pass a Code; pairs_from_matrix reads a K × K table."
+            f"have {n_columns} columns. {cure}"
         )
     return FIXED_KINDS[kind](n_labels)
 
@@ -196,7 +201,7 @@ def match_columns(code: Code, columns: Columns | None, n_columns: int) -> Match:
     if columns is not None and any(found):
         return _match_recognised(code, columns, found)
     if n_columns != n_rows:
-        advice = TRANSPOSE_ADVICE if n_columns == code.n_labels else ""
+        advice = transpose_advice() if n_columns == code.n_labels else ""
         raise ValueError(
             f"The code has {n_rows} classifiers, but there are {n_columns} columns. "
             f"Give one column per classifier, on the last axis. {advice}".strip()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.messages import decoded, listing, repeated
+from .._base.messages import decoded, listing, repeated, worded
 from .structure import Sides, Structure, structure_of
 
 if TYPE_CHECKING:
@@ -117,10 +117,13 @@ def _split(name: object) -> list[list[str]]:
     halves = name.split("/") if isinstance(name, str) else []
     sides = [[label.strip() for label in half.split("+")] for half in halves]
     if len(sides) != 2 or not all(sides[0] + sides[1]):
+        cure = worded(
+            python="use Code.one_vs_one(labels) or Code(matrix, labels)",
+            command="name a file with --code",
+        )
         raise ValueError(
             f"The name {name!r} does not read 'a/b', 'a+b/c' or 'a/rest'. For labels "
-            "that contain '/' or '+', use Code.one_vs_one(labels) or "
-            "Code(matrix, labels)."
+            f"that contain '/' or '+', {cure}."
         )
     if twice := repeated(sides[0] + sides[1]):
         raise ValueError(f"The name {name!r} has the label {twice[0]!r} twice.")
@@ -138,9 +141,10 @@ def _rest_is_label(rows: list[list[list[str]]], found: list[str]) -> bool:
     # Among three labels or fewer the keyword would only repeat a classifier.
     if len(found) <= 3 or any(first == [REST] for first, _ in rows):
         return True
+    labels = worded(python="Code.from_names(names, labels=[...])", command="--labels")
     raise ValueError(
         "In these names 'rest' can be a label or stand for all the other labels. "
-        "Say which with Code.from_names(names, labels=[...])."
+        f"Say which with {labels}."
     )
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 from .._base.arrays import Floats, Indices, Mask
 from .._base.containers import Data, plain_names, row_index, to_pandas
 from .._base.coordinates import copy_coords
-from .._base.messages import listing
+from .._base.messages import listing, option, worded
 from .._codes.code import Code
 from .._codes.names import Label, as_labels, label_coord
 from .._codes.structure import every_pair
@@ -161,14 +161,18 @@ def _merge_triangles(
         fault = "are not both probabilities."
     else:
         faulty = np.abs(upper + lower - 1) > _ROUNDING
-        fault = "do not add up to 1. To take the mean of two orders, pass average=True."
+        fault = (
+            "do not add up to 1. To take the mean of two orders, pass "
+            f"{option('average', True)}."
+        )
     if faulty.any():
         *sample, pair = at = tuple(np.argwhere(faulty)[0].tolist())
         i, j = labels[first[pair]], labels[second[pair]]
         raise ValueError(
             f"The entries [{i!r}, {j!r}] = {upper[at]:g} and [{j!r}, {i!r}] = "
             f"{lower[at]:g}{f' of sample {listing(sample)}' if sample else ''} {fault} "
-            "For counts of wins, pass wins / (wins + wins.T)."
+            "For counts of wins, "
+            + worded(python="pass wins / (wins + wins.T).", command="use rank.")
         )
     if average:
         both = ~np.isnan(upper + lower)

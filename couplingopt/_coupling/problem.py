@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import Floats, Indices, Mask, Numbers, row_of_ones
+from .._base.messages import option
 from .._base.runner import for_each_block
 from .._codes.code import Code
 from .._declared.constrained import constraints_of
@@ -279,6 +280,6 @@ def check_options(rule: Rule, logits: object, weighted: bool) -> None:
         raise ValueError(f"logits must be True or False, not {logits!r}.")
     if weighted and not rule.takes_weights:
         raise ValueError(
-            f"rule={rule.name!r} takes no weights. Leave them out, or use a rule that "
-            "does, such as 'kl' or 'quadratic'."
+            f"{option('rule', rule.name)} takes no weights. Leave them out, or use a "
+            "rule that does, such as 'kl' or 'quadratic'."
         )

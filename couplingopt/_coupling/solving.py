@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._base.arrays import Floats, Mask, Numbers
-from .._base.messages import listing, warn
+from .._base.messages import listing, warn, worded
 from .._base.runner import count_threads
 from .._base.status import Status
 from .._codes.names import Label
@@ -198,13 +198,17 @@ def warn_if_left_to_prior(
     by_prior: Mask,
     sample: Callable[[int], Problem],
     name_sample: Callable[[int], str],
-    cure: str = "If a label cannot occur there, rule it out with candidates=.",
+    cure: str | None = None,
 ) -> None:
     """Give one warning for all the samples in which only the pseudocount decides.
 
     The two functions return a sample's own problem, and its name.
     """
     if count := np.count_nonzero(by_prior):
+        cure = cure or worded(
+            python="If a label cannot occur there, rule it out with candidates=.",
+            command="",
+        )
         first = int(by_prior.argmax())
         warn(
             f"In {count} of {by_prior.size} samples, only the pseudocount decides some "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.arrays import Floats, Mask
-from .._base.messages import listing
+from .._base.messages import listing, option, worded
 from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
 from .._base.status import Status
 from .._codes.structure import Structure
@@ -262,7 +262,7 @@ def check_rule(
             )
         others = [name for name, other in RULES.items() if not other.needs(structure)]
         raise ValueError(
-            f"rule={rule.name!r} needs {needed}. For this code use one of "
+            f"{option('rule', rule.name)} needs {needed}. For this code use one of "
             f"{listing(others, len(others))}."
         )
     if (
@@ -276,7 +276,11 @@ def check_rule(
             if len(groups) > 1
             else f"it leaves the shares of these labels open: {named[0]}"
         )
+        prior = worded(
+            python="AlphaDivergence(alpha, pseudocount=0.01)",
+            command="--pseudocount 0.01",
+        )
         raise Unidentified(
             f"The code cannot separate its labels: {fault}. Add classifiers that "
-            "compare them, or use AlphaDivergence(alpha, pseudocount=0.01)."
+            f"compare them, or use {prior}."
         )

@@ -8,7 +8,13 @@ from scipy import sparse
 
 from .._base.arrays import Floats
 from .._base.messages import listing
-from .._inference.sandwich import CovarianceOptions, MeatTerm, independent_units, meat
+from .._inference.sandwich import (
+    CovarianceOptions,
+    MeatTerm,
+    cov_option,
+    independent_units,
+    meat,
+)
 from .input import Scoresheet, holds_game, membership
 from .likelihood import Evaluation, hessian, information
 from .linear import GroundedSystem
@@ -145,8 +151,8 @@ def thinly_measured(rows: Scoresheet, options: CovarianceOptions) -> str | None:
     return (
         f"Too few {'rows' if options['groups'] is None else 'clusters'} (under "
         f"{fewest} each) involve {thin}, so with "
-        f"cov_type={options['cov_type']!r} their standard errors are likely to be "
-        "too small. Add games, or use cov_type='nonrobust'."
+        f"{cov_option(options['cov_type'])} their standard errors are likely to be "
+        f"too small. Add games, or use {cov_option('nonrobust')}."
     )
 
 

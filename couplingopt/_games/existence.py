@@ -11,7 +11,7 @@ from scipy.linalg import LinAlgError
 from scipy.sparse import csgraph
 
 from .._base.arrays import Floats, Indices, Mask
-from .._base.messages import listing
+from .._base.messages import listing, option, worded
 from .games import Games, row_weights
 from .likelihood import (
     NO_INFLUENCE,
@@ -29,7 +29,6 @@ _FLAT = 1e-5
 # How far the linear program may break a condition, which is scaled to size 1.
 _SLACK = 1e-9
 _MOST_NAMES = 12
-_PSEUDOCOUNT_CURE = "Add games, or set a pseudocount such as pseudocount=0.5."
 _HOME_CONFOUNDED = (
     "The home advantage cannot be told apart from the strengths, as when each pair "
     "always meets on the same ground."
@@ -61,7 +60,7 @@ def diagnose(likelihood: Likelihood) -> str | None:
     elif games.has_teams and not problem:
         problem = _ridge(likelihood, None)
     if problem and not is_penalised:
-        raise ValueError(f"{problem} {_PSEUDOCOUNT_CURE}")
+        raise ValueError(f"{problem} {_pseudocount_cure()}")
     return f"{problem} Only the pseudocount decides between them." if problem else None
 
 
@@ -83,7 +82,7 @@ def check_separation(games: Games, strengths_move: bool) -> None:
             continue
         names, cure = _listed_effects(games, blamed), _simplification(games, blamed)
         if with_strengths:
-            cause, cure = "with the strengths", f"{cure}. {_PSEUDOCOUNT_CURE}"
+            cause, cure = "with the strengths", f"{cure}. {_pseudocount_cure()}"
         else:
             cause = "whatever the strengths"
             cure += ", or add games; a pseudocount acts only on the strengths."
@@ -123,25 +122,25 @@ def check_maximum(point: Evaluation, on_boundary: Mask) -> str | None:
             "There is no finite estimate, or no single one, for "
             f"{_listed_effects(games, effects)}: with the strengths making up for it, "
             "the likelihood stays level or keeps rising. "
-            f"{_simplification(games, effects)}. {_PSEUDOCOUNT_CURE}"
+            f"{_simplification(games, effects)}. {_pseudocount_cure()}"
         )
     if effects[0] or has_home != games.has_home:
         raise ValueError(
             f"{_INFINITE_HOME}, or no single one: the strengths can make up for any "
-            f"change in it. Leave out `home`. {_PSEUDOCOUNT_CURE}"
+            f"change in it. {_without_home()}. {_pseudocount_cure()}"
         )
     if players.any():
         raise ValueError(
             "There is no finite estimate, or no single one: the likelihood stays level "
             f"or keeps rising as the strengths of {_listed(games, players)} move "
-            f"against the others. {_PSEUDOCOUNT_CURE}"
+            f"against the others. {_pseudocount_cure()}"
         )
     if is_kept.all():
         return None
     return (
         f"The strengths of {_listed(games, on_boundary)} fall to zero although some "
         "games were among them alone. The likelihood then has no maximum, only this "
-        f"limit, which cannot rank those players. {_PSEUDOCOUNT_CURE}"
+        f"limit, which cannot rank those players. {_pseudocount_cure()}"
     )
 
 
@@ -156,7 +155,7 @@ def check_rival_maxima(best: Evaluation, equally_good: list[Evaluation]) -> str 
         f"{_listed(best.games, differs)}."
     )
     if not best.likelihood.pseudocount:
-        raise ValueError(f"{problem} {_PSEUDOCOUNT_CURE}")
+        raise ValueError(f"{problem} {_pseudocount_cure()}")
     return f"{problem} This is one of them; a larger pseudocount may leave only one."
 
 
@@ -178,8 +177,8 @@ def _check_home_results(games: Games) -> None:
     for wins, outcome in (games.wins_b, "won"), (games.wins_a, "lost"):
         if games.has_home and not wins[games.at_home].any():
             raise ValueError(
-                f"{_INFINITE_HOME}: the home side {outcome} every game. Leave out "
-                "`home`; a pseudocount acts only on the strengths."
+                f"{_INFINITE_HOME}: the home side {outcome} every game. "
+                f"{_without_home()}; a pseudocount acts only on the strengths."
             )
 
 
@@ -493,4 +492,12 @@ def _simplification(games: Games, chosen: Mask) -> str:
     """Say how to do without one of the effects in a mask."""
     if chosen[1 : 1 + len(games.exog_names)].any():
         return "Leave out a covariate named here"
-    return "Use ties='half'" if chosen[1:].any() else "Leave out `home`"
+    return f"Use {option('ties', 'half')}" if chosen[1:].any() else _without_home()
+
+
+def _without_home() -> str:
+    return worded(python="Leave out `home`", command="Leave out --home")
+
+
+def _pseudocount_cure() -> str:
+    return f"Add games, or set a pseudocount such as {option('pseudocount', 0.5)}."

@@ -9,6 +9,7 @@ from scipy.linalg import LinAlgError
 
 from .._base.arguments import check_choice, check_count
 from .._base.arrays import Floats, Mask
+from .._base.messages import option, option_name, worded
 from .._base.status import Status
 from .existence import check_maximum, check_rival_maxima, check_separation, diagnose
 from .likelihood import NO_INFLUENCE, Evaluation, Likelihood, information
@@ -116,11 +117,15 @@ def _check_options(
 ) -> None:
     if solver == "cvxpy" and has_teams:
         raise ValueError(
-            "solver='cvxpy' needs the convex likelihood of singles, and these games "
-            "have teams. Use 'newton', 'mm' or, as an independent check, 'scipy'."
+            f"{option('solver', 'cvxpy')} needs the convex likelihood of singles, and "
+            "these games have teams. Use 'newton', 'mm' or, as an independent check, "
+            "'scipy'."
         )
     if tol is not None and not (isinstance(tol, Real) and 0 < tol < math.inf):
-        raise ValueError(f"tol must be a positive number or None; got {tol!r}.")
+        raise ValueError(
+            f"{option_name('tol')} must be a positive number"
+            f"{worded(python=' or None', command='')}; got {tol!r}."
+        )
     for name, count in counts.items():
         if count is not None:
             check_count(name, count)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._base.arguments import check_choice, check_non_negative
 from .._base.containers import Data
-from .._base.messages import warn
+from .._base.messages import option, option_name, warn
 from .._base.migrations import State
 from .._base.status import Status
 from .._base.stored import public
@@ -236,11 +236,12 @@ class BradleyTerry:
         for doubt in fit.doubts:
             warn(doubt, IdentificationWarning)
         if fit.status == Status.MAX_ITER:
+            faster = f", or use {option('solver', 'auto')}" * (fit.solver != "newton")
             warn(
-                f"solver={fit.solver!r} stopped after {fit.n_iter} iterations, short "
-                "of its tolerance; the results hold its last iterate. Raise max_iter, "
-                "tol or the pseudocount"
-                + ("." if fit.solver == "newton" else ", or use solver='auto'."),
+                f"{option('solver', fit.solver)} stopped after {fit.n_iter} "
+                "iterations, short of its tolerance; the results hold its last "
+                f"iterate. Raise {option_name('max_iter')}, {option_name('tol')} or "
+                f"the pseudocount{faster}.",
                 ConvergenceWarning,
             )
         return results

@@ -16,7 +16,7 @@ from .._base.alignment import RowOrder
 from .._base.arguments import check_choice, row_error
 from .._base.arrays import Floats, Indices
 from .._base.containers import Data, as_column, row_index, to_pandas
-from .._base.messages import listing, warn
+from .._base.messages import listing, warn, worded
 from ..exceptions import IdentificationWarning
 
 _COV_TYPES = {"nonrobust": "nonrobust", "hc0": "HC0", "cluster": "cluster"}
@@ -94,6 +94,16 @@ def inference_df(options: CovarianceOptions, repeats: Floats, df_resid: float) -
     return _count_units(options, repeats) - 1
 
 
+def cov_option(cov_type: str) -> str:
+    """Spell a ``cov_type`` as its user would choose it."""
+    flags = {
+        "nonrobust": "the default errors",
+        "HC0": "--robust",
+        "cluster": "--cluster",
+    }
+    return worded(python=f"cov_type={cov_type!r}", command=flags[cov_type])
+
+
 def check_units(options: CovarianceOptions, repeats: Floats, n_params: float) -> bool:
     """Tell whether a sandwich has enough units, and warn if not.
 
@@ -111,9 +121,9 @@ def check_units(options: CovarianceOptions, repeats: Floats, n_params: float) ->
         return True
     warn(
         f"There are only {n_units:g} {'clusters' if is_clustered else 'rows'} for "
-        f"{n_params:.4g} parameters, too few for cov_type={options['cov_type']!r}: "
+        f"{n_params:.4g} parameters, too few for {cov_option(options['cov_type'])}: "
         "the standard errors are likely to be too small. Use more, smaller "
-        "independent units, or cov_type='nonrobust'.",
+        f"independent units, or {cov_option('nonrobust')}.",
         IdentificationWarning,
     )
     return False

@@ -1,7 +1,6 @@
 """Notes, warnings and progress for the person who is waiting."""
 
 import logging
-import re
 import sys
 import time
 import warnings
@@ -62,35 +61,8 @@ def second_file() -> Iterator[None]:
         _in_second_file.reset(outside)
 
 
-# The library's messages name its arguments, which are flags here.
-_FLAGS = [
-    (re.compile(pattern), flag)
-    for pattern, flag in (
-        (r"\blogits=True", "--logits"),
-        (r"\bmass_weighted(=True)?", "--mass-weighted"),
-        (r"\b(solver|rule|reference|pseudocount)=", r"--\1 "),
-        (r"\bcov_type='cluster'", "--cluster"),
-        (r"\bcov_type='HC\d'", "--robust"),
-        (r"\bcov_type='nonrobust'", "the default errors"),
-        (r"\btol=", "--tol "),
-        (r"\bmax_iter\b", "--max-iter"),
-        (r"\baverage=True", "--average"),
-        (r"\bties=['\"](\w+)['\"]", r"--ties \1"),
-        (r"For counts of wins, pass wins / .*", "For counts of wins, use rank."),
-        (r"`home`", "--home"),
-        (r"If a label cannot occur there, rule it out with candidates=\.", ""),
-        (r"`exog`", "--covariates"),
-        (r"Put the classifiers on the last axis, .*", "Check --code, or --drop some."),
-        (r"\bCode\.from_names\(names, labels=\[\.\.\.\]\)", "--labels"),
-        (r"\bcode=Code\.from_names\(columns\)", "no --code"),
-    )
-]
-
-
 def say(message: str) -> None:
     """Print a message on one line of standard error."""
-    for pattern, flag in _FLAGS:
-        message = pattern.sub(flag, message)
     line = " ".join(map(str.strip, message.splitlines()))
     if sys.stderr is not None:
         with suppress(OSError):  # the results matter more than the notes

@@ -1,7 +1,10 @@
 """Notes, warnings and errors: a line each, in flags, with the user's own words."""
 
+import re
+
 import pytest
 
+import couplingopt as co
 from couplingopt._cli import couple, output
 from couplingopt._io import messages
 
@@ -65,3 +68,102 @@ def test_the_model_s_warnings_are_one_line_each(run):
 def test_a_second_file_is_not_advised_the_first_one_s_flags(run):
     _, _, err = run("couple p.csv --weights w.csv", p=PAIRS, w="a/b;a/c;b/c\n1,234;1;1")
     assert ("w.csv: row 2" in err, "--decimal" in err) == (True, False)
+
+
+LOOKALIKES = [
+    "max_iter",
+    "tol",
+    "tol=0.1",
+    "logits=True",
+    "pseudocount=0.1",
+    "mass_weighted",
+    "rule=kl",
+    "average=True",
+    "`exog`",
+    "row 3",
+    "{}",
+    "x. Pass --decimal",
+]
+NAMED_PAIRS = "id,WORD/b,WORD/c,b/c\n"
+
+
+@pytest.mark.parametrize("word", LOOKALIKES)
+@pytest.mark.parametrize(
+    ("command", "text", "shown"),
+    [
+        # Notes
+        ("rank f.csv", "winner,loser,WORD\nx,y,1\ny,x,2", "Ignored 1 column: 'WORD'."),
+        ("couple f.csv", "q,a,b,p,WORD\n1,x,y,0.5,z", "columns: 'q', 'WORD'."),
+        # Warnings
+        ("couple f.csv -q", NAMED_PAIRS + "WORD,NA,NA,NA", "sample 'WORD': left empty"),
+        ("couple f.csv -q", "WORD/b,b/c\n0.5,0.5", "The labels are 'WORD', 'b'"),
+        ("rank f.csv -q --pseudocount 1", GAMES + "WORD,x,1,2", "'WORD'"),
+        # Errors
+        ("couple f.csv", NAMED_PAIRS + "s,2,0.5,0.5", "row 2, column 'WORD/b'"),
+        ("couple f.csv", ",WORD,b\nWORD,,0.9\nb,0.3,", "entries ['WORD', 'b']"),
+        ("couple p.csv --weights f.csv", "a/b,a/c\n1,WORD\n1,1", "'WORD' is not a"),
+        ("rank f.csv", GAMES + "WORD,lark,1,0", "Unbeaten: 'WORD'."),
+        ("rank f.csv", GAMES + "WORD,WORD,1,0", "'WORD' is on both sides"),
+        ("rank f.csv --reference 'WORD'", GAMES, "--reference 'WORD' is not among"),
+        ("rank 'WORD.csv'", "", "error: WORD.csv: No such file"),
+        ("compare f.csv", "u,WORD\n1.5,2.5", "The columns are 'u', 'WORD'."),
+    ],
+)
+def test_the_user_s_words_stay_as_they_were_written(run, command, text, shown, word):
+    command, text, shown = (t.replace("WORD", word) for t in (command, text, shown))
+    assert shown in run(command, f=text, p=PAIRS)[2]
+
+
+def test_a_file_s_name_keeps_its_spaces(run):
+    assert "error: two  spaces.csv: " in run("rank 'two  spaces.csv'")[2]
+
+
+UNLINKED = "a/b,c/d\n0.5,0.5"
+OF_TEAMS = "a+b/c,a/b\n0.5,0.5"
+AT_HOME = "winner,loser,home\nx,y,1\ny,x,1"
+LEAGUE = GAMES + "lark,kite,3,2\nkite,wren,1,4\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "text", "advised"),
+    [
+        ("couple --alpha 2", PAIRS, "--alpha must"),
+        ("couple --pseudocount=-1", PAIRS, "--pseudocount must"),
+        ("couple --tol=-1", PAIRS, "--tol must"),
+        ("couple --max-iter=-1", PAIRS, "--max-iter must"),
+        ("couple --jobs 0", PAIRS, "--jobs must"),
+        ("couple --rule normalize", PAIRS, "--rule normalize needs"),
+        ("couple --rule pkpd --weights f.csv", PAIRS, "--rule pkpd takes no weights"),
+        ("couple --rule quadratic --solver mm", PAIRS, "likelihood of --rule kl"),
+        ("couple --solver em", PAIRS, "--solver em cannot"),
+        ("couple --solver cvxpy", OF_TEAMS, "--mass-weighted are convex"),
+        ("couple", UNLINKED, "use --pseudocount 0.01."),
+        ("couple --pseudocount 1", "a/b,a/c,b/c\n0.5,NA,NA", "open.\n"),
+        ("couple", ",a,b\na,,0.9\nb,0.3,", "--average. For counts of wins, use rank."),
+        ("couple --code ovr", PAIRS, "Pass no --code"),
+        ("couple --code f.csv --code-rows classifiers", "1,1\n1,-1", "-rows labels."),
+        ("rank --pseudocount=-1", GAMES, "--pseudocount must"),
+        ("rank --tol 0", GAMES, "--tol must"),
+        ("rank --max-iter 0", GAMES, "--max-iter must"),
+        ("rank --solver best", GAMES, "--solver must"),
+        ("rank --solver cvxpy", GAMES + "wren+lark,x,1,1", "--solver cvxpy needs"),
+        ("rank", "winner,loser\nx,y", "such as --pseudocount 0.5."),
+        ("rank", AT_HOME, "Leave out --home;"),
+        ("rank --solver mm --max-iter 1", LEAGUE, "--max-iter, --tol or"),
+        ("rank --robust", LEAGUE, "or the default errors."),
+        ("rank --cluster k", "winner,loser,k\nx,y,1\ny,x,2", "too few for --cluster"),
+    ],
+)
+def test_the_library_s_advice_is_in_flags_that_exist(run, command, text, advised):
+    name, _, flags = command.partition(" ")
+    err = run(f"{name} f.csv -q {flags}", f=text)[2]
+    assert advised in err
+    assert not re.search(r"\w=|`|\w\(", err)
+    flag = r"--[\w-]+"
+    assert {*re.findall(flag, err)} <= {*re.findall(flag, run(f"{name} --help")[1])}
+
+
+def test_a_script_gets_arguments_again_once_a_command_has_run(run):
+    assert run("rank f.csv", f="winner,loser\nx,y")[0] == 2
+    with pytest.raises(ValueError, match=r"such as pseudocount=0\.5\."):
+        co.BradleyTerry("x", "y", 1, 0).fit()

@@ -92,3 +92,10 @@ def test_a_method_that_fails_does_not_stop_the_others(only, capsys):
     assert main(["compare", "--max-rows", "100"]) == 1
     out, err = capsys.readouterr()
     assert ("good" in out, "bad is left out" in err) == (True, True)
+
+
+@pytest.mark.filterwarnings("default::couplingopt.ConvergenceWarning")
+def test_a_method_s_arguments_are_not_called_flags(only, capsys):
+    only(short=co.JointCouplingClassifier(max_iter=1))
+    main(["compare", "--max-rows", "100"])
+    assert "Raise max_iter, tol or the penalty." in capsys.readouterr().err

@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 
 from ..._base.arrays import Floats
-from ..._base.messages import listing, repeated
+from ..._base.messages import listing, option_name, repeated
 
 Pseudocount = float | Sequence[float] | Mapping[Hashable, float]
 
@@ -37,7 +37,10 @@ def _plain(label: Hashable) -> Hashable:
 
 def _count(value: object) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise ValueError(f"pseudocount must be finite and at least 0, not {value!r}.")
+        raise ValueError(
+            f"{option_name('pseudocount')} must be finite and at least 0, "
+            f"not {value!r}."
+        )
     return float(value)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.arrays import Floats, Indices, Mask
+from ..._base.messages import option_name
 from ..._base.precision import SMALLEST_NORMAL
 from ..._base.stored import public
 from ..._codes.structure import Structure
@@ -61,7 +62,9 @@ class AlphaDivergence:
 
     def __post_init__(self) -> None:
         if not isinstance(self.alpha, Real) or not -1 <= self.alpha <= 1:
-            raise ValueError(f"alpha must be from -1 to 1, not {self.alpha!r}.")
+            raise ValueError(
+                f"{option_name('alpha')} must be from -1 to 1, not {self.alpha!r}."
+            )
         if self.mass_weighted not in (True, False):
             raise ValueError(
                 f"mass_weighted must be True or False, not {self.mass_weighted!r}."

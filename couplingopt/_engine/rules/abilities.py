@@ -2,14 +2,19 @@
 
 from enum import Enum
 
+from ..._base.messages import option
+
 
 class Ability(Enum):
-    """A property of a rule on one code. The value completes "the solver needs ..."."""
+    """A property of a rule on one code. Its text completes "the solver needs ..."."""
 
     CLOSED_FORM = "a closed form"
     LOSS = "a loss to minimise"
     CONVEX_FORM = "a convex problem"
     PROJECTIONS = (
-        "an α-divergence on a code without zeros, with no pseudocount at alpha=1"
+        "an α-divergence on a code without zeros, with no pseudocount at {alpha}"
     )
-    LIKELIHOOD = "the likelihood of rule='kl', not weighted by mass"
+    LIKELIHOOD = "the likelihood of {kl}, not weighted by mass"
+
+    def __str__(self) -> str:
+        return self.value.format(alpha=option("alpha", 1), kl=option("rule", "kl"))

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from ..._base.arrays import Floats
 from ..._base.conic import Arguments, conic_settings, try_solve
+from ..._base.messages import worded
 from ..._declared.constrained import Constrained
 from ..._declared.constraints import FEASIBILITY
 from ..._declared.curved import CVXPY_LOCK, value_of
@@ -22,12 +23,18 @@ from .scipy import solve_scipy
 if TYPE_CHECKING:
     import cvxpy
 
-CONVEX_CHOICES = (
-    "rule='quadratic' and AlphaDivergence(alpha, mass_weighted=True) are convex on "
-    "every code, and rule='kl' on one-vs-one, where it stays so under orders, ratios "
-    "and lower bounds on single labels"
-)
 _SLIGHT_BREACH = 1e-5
+
+
+def convex_choices() -> str:
+    """Say which rules are convex, for a message that refuses another."""
+    return worded(
+        python="rule='quadratic' and AlphaDivergence(alpha, mass_weighted=True) are "
+        "convex on every code, and rule='kl' on one-vs-one, where it stays so under "
+        "orders, ratios and lower bounds on single labels",
+        command="--rule quadratic and --mass-weighted are convex on every code, and "
+        "--rule kl on one-vs-one",
+    )
 
 
 def sample_problem(rule: Rule, sample: Batch) -> cvxpy.Problem:
@@ -41,7 +48,7 @@ def sample_problem(rule: Rule, sample: Batch) -> cvxpy.Problem:
             f"is not convex {where}" if isinstance(rule, Objective) else "is a formula"
         )
         raise ValueError(
-            f"rule={rule.name!r} {fault}, so cvxpy cannot state it; {CONVEX_CHOICES}."
+            f"rule={rule.name!r} {fault}, so cvxpy cannot state it; {convex_choices()}."
         )
     if isinstance(rule, Constrained) and rule.forces_zeros:
         reduction, centre = rule.reduced(structure), rule.constraints.centre[None]

@@ -9,14 +9,14 @@ import numpy as np
 from scipy.special import softmax
 
 from ..._base.arrays import Floats
-from ..._base.messages import listing
+from ..._base.messages import listing, option, option_name, worded
 from ..._codes.structure import Structure
 from ..batch import Batch
 from ..interface import Outcome, Settings, Solve
 from ..rule import Formula, Objective, Rule
 from ..rules.abilities import Ability
 from ..table import find_method
-from .cvxpy import CONVEX_CHOICES, CvxpySolver
+from .cvxpy import CvxpySolver, convex_choices
 from .em import em_step
 from .iterate import iterate
 from .mm import mm_sweep
@@ -56,10 +56,10 @@ class Solver(NamedTuple):
             return "the solver takes linear constraints only"
         for need in self.needs:
             if need not in offered:
-                has = " and ".join(a.value for a in Ability if a in offered)
-                fault = f"the solver needs {need.value}, and the rule offers {has}"
+                has = " and ".join(str(a) for a in Ability if a in offered)
+                fault = f"the solver needs {need}, and the rule offers {has}"
                 if need is Ability.CONVEX_FORM:
-                    fault += f" that is not convex; {CONVEX_CHOICES}"
+                    fault += f" that is not convex; {convex_choices()}"
                 return fault
         if self.needs_routine:
             method = find_method(rule, structure)
@@ -164,8 +164,10 @@ def choose_solver(name: object, rule: Rule, structure: Structure) -> Solver:
         ]
         able = ["auto"] * (default_solver(rule, structure) in able) + able
         advice = f"Use one of {listing(able)}." if able else "Use another code or rule."
+        # A name such as "alpha=0.3" is no value of the flag.
+        the_rule = worded(python="rule=", command="the rule ") + repr(rule.name)
         raise ValueError(
-            f"solver={name!r} cannot solve rule={rule.name!r} on this code: "
+            f"{option('solver', name)} cannot solve {the_rule} on this code: "
             f"{obstacle}. {advice}"
         )
     return SOLVERS[name]
@@ -176,12 +178,15 @@ def make_settings(
 ) -> Settings:
     """Check the limits, and fill in the solver's own where none is given."""
     if tol is not None and not (isinstance(tol, Real) and 0 <= float(tol) < np.inf):
-        raise ValueError(f"tol must be a finite number of at least 0, not {tol!r}.")
+        raise ValueError(
+            f"{option_name('tol')} must be a finite number of at least 0, not {tol!r}."
+        )
     if max_iter is not None and not (
         isinstance(max_iter, Integral) and int(max_iter) >= 0
     ):
         raise ValueError(
-            f"max_iter must be a whole number of at least 0, not {max_iter!r}."
+            f"{option_name('max_iter')} must be a whole number of at least 0, "
+            f"not {max_iter!r}."
         )
     if history and solver.is_reference:
         raise ValueError(
