@@ -117,13 +117,17 @@ def copy_coords(*parts: xr.Coordinates) -> xr.Coordinates:
     """Join coordinates into ones that share no array, index or attributes with them."""
     variables, indexes = {}, {}
     for coords in filter(len, parts):
-        own_indexes, indexed = coords.xindexes.copy_indexes(deep=True)
-        indexes.update(own_indexes)
+        # xarray's own deep copy leaves an index's variables on the old memory.
+        indexed = {}
+        for index, own in coords.xindexes.group_by_index():
+            index = index.copy(deep=True)
+            indexes.update(dict.fromkeys(own, index))
+            indexed.update(index.create_variables(own))
         for name, coord in coords.variables.items():
             if name in indexed:
                 variables[name] = indexed[name]
                 variables[name].attrs = deepcopy(coord.attrs)
-            else:  # left to itself, xarray would copy each string of an array in turn
+            else:  # given no data, it would copy each string of an array in turn
                 variables[name] = coord.copy(deep=True, data=coord.data.copy())
     return xr.Coordinates(variables, indexes)
 

@@ -40,7 +40,7 @@ def solve_logits(
     n_jobs: int | None = None,
     logs: bool = False,
 ) -> Solution:
-    """Couple the logits. With ``logs``, the solution keeps its ``log_shares``."""
+    """Couple the logits. With ``logs``, the solution's ``log_shares`` hold log p."""
     if logits.shape[-1] != code.n_classifiers:
         raise ValueError(
             f"There are {logits.shape[-1]} columns, not {code.n_classifiers}."

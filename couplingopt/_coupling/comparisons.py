@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -108,9 +109,14 @@ def couple_comparisons(
     cure = "Add rows that compare them with the others."
     warn_if_left_to_prior(by_prior, partial(rows.problem, stated), rows.describe, cure)
     variables = _best_first(rows, solution.probability, log_p)
-    own_coords = xr.Coordinates({"rule": stated.name})
     return solution_dataset(
-        variables, own_coords, solution, plan, ("sample",), index_coords(rows.queries)
+        variables,
+        xr.Coordinates({"rule": stated.name}),
+        solution,
+        plan.solver.name,
+        plan.settings,
+        ("sample",),
+        index_coords(rows.queries),
     )
 
 
@@ -203,7 +209,7 @@ def _solve_queries(
             raise ValueError(f"At {rows.describe(queries[0])}: {error}") from None
         first_slots = solution.probability[:, : code.n_labels]
         replace(solution, probability=first_slots).put(queries, own)
-        log_p[queries, : code.n_labels] = own.log_probability
+        log_p[queries, : code.n_labels] = own.log_shares
     return solution, log_p, by_prior
 
 
@@ -270,7 +276,9 @@ def _problems(
             yield queries, Problem(values, code, rule, True, weights)
 
 
-def _best_first(rows: Comparisons, p: Floats, log_p: Floats) -> dict[str, xr.Variable]:
+def _best_first(
+    rows: Comparisons, p: Floats, log_p: Floats
+) -> dict[str, tuple[Any, ...]]:
     order = np.argsort(-log_p, axis=1, kind="stable")  # NaN is last
     is_label = order < rows.sizes[:, None]
     which = rows.labels[np.where(is_label, rows.first_label[:, None] + order, 0)]
@@ -285,14 +293,11 @@ def _best_first(rows: Comparisons, p: Floats, log_p: Floats) -> dict[str, xr.Var
             label.dtype.kind, np.nan
         )
 
-    def ordered(values: Floats) -> xr.Variable:
-        return xr.Variable(dims, np.take_along_axis(values, order, axis=1))
-
     return {
-        "label": xr.Variable(dims, label, names.attrs, names.encoding),
-        "probability": ordered(p),
-        "log_probability": ordered(log_p),
-        "n_labels": xr.Variable("sample", rows.sizes.astype(np.int32)),
+        "label": (dims, label, names.attrs, names.encoding),
+        "probability": (dims, np.take_along_axis(p, order, axis=1), {}),
+        "log_probability": (dims, np.take_along_axis(log_p, order, axis=1), {}),
+        "n_labels": ("sample", rows.sizes.astype(np.int32), {}),
     }
 
 

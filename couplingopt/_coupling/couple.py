@@ -26,7 +26,6 @@ from .._declared.constrained import constraints_of
 from .._declared.constraints import ConstraintsArgument
 from .._declared.stated import RuleArgument, state_rule
 from .._engine.plan import Plan, check_differentiable, check_rule
-from .._engine.solution import Solution
 from .._jit.backend import choose_backend, using
 from .arrays import coupling_cost
 from .labelled import (
@@ -39,7 +38,7 @@ from .labelled import (
     with_all_coords,
 )
 from .problem import Problem, check_options
-from .results import by_sample, free_coords, result_dataset, sample_coords
+from .results import by_sample, free_coords, result_dataset, sample_coords, with_shape
 from .sensitivity import UNDERFLOW, adjoint, refined, standard_errors
 from .solving import (
     Planner,
@@ -206,13 +205,8 @@ def _solve_labelled(
             solution, by_prior = solve(problem, planner, start, n_jobs=n_jobs)
         warn_if_unconverged(solution, plan)
         warn_if_left_to_prior(by_prior, problem.sample, axes.describe_sample)
-        solution = _with_shape(solution, axes.shape)
+        solution = with_shape(solution, axes.shape)
     return result_dataset(solution, plan, problem.code, axes.dims, axes.coords)
-
-
-def _with_shape(solution: Solution, shape: tuple[int, ...]) -> Solution:
-    arrays = {name: a for name, a in vars(solution).items() if a is not None}
-    return Solution(**{n: a.reshape(shape + a.shape[1:]) for n, a in arrays.items()})
 
 
 @public

@@ -3,6 +3,7 @@
 A result owns all its coordinates, so writing to it changes nothing else.
 """
 
+import math
 from collections.abc import Container, Hashable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,7 @@ from .._base.status import status_attrs
 from .._base.stored import FORMAT_VERSION
 from .._codes.code import Code
 from .._codes.names import Label, label_coord
+from .._engine.interface import Settings
 from .._engine.plan import Plan
 from .._engine.solution import Solution
 from .labelled import Axes
@@ -58,52 +60,86 @@ def result_dataset(
     coords: xr.Coordinates | None = None,
 ) -> xr.Dataset:
     """Label a solution whose arrays, in memory or lazy, already have these ``dims``."""
-    answer = {"probability": xr.Variable((*dims, "label"), solution.probability)}
-    own_coords = _own_coords(plan.rule.name, *code.labels)
-    return solution_dataset(answer, own_coords, solution, plan, dims, coords)
+    rule, solver = plan.rule.name, plan.solver.name
+    if solution.loss.size <= 32 and solution.history is None and not coords:
+        shape = solution.loss.shape
+        blank = _blank(rule, solver, plan.settings, dims, shape, *code.labels)
+        data = {name: getattr(solution, name) for name in blank if name != "solver"}
+        # A deep copy has a new index, but only the next copy takes its labels from it.
+        return blank.copy(deep=True, data={**data, "solver": solver}).copy()
+    answer = {"probability": ((*dims, "label"), solution.probability, {})}
+    own_coords = _own_coords(rule, *code.labels)
+    return solution_dataset(
+        answer, own_coords, solution, solver, plan.settings, dims, coords
+    )
 
 
-# Indexing the labels takes longer than solving a sample.
+# Building a Dataset takes several times as long as copying one, or solving a few rows.
+@lru_cache(maxsize=64, typed=True)
+def _blank(
+    rule: str,
+    solver: str,
+    settings: Settings,
+    dims: tuple[Hashable, ...],
+    shape: tuple[int, ...],
+    *labels: Label,
+) -> xr.Dataset:
+    blank = with_shape(Solution.unsolved(math.prod(shape), len(labels)), shape)
+    answer = {"probability": ((*dims, "label"), blank.probability, {})}
+    own_coords = _own_coords(rule, *labels)
+    return solution_dataset(answer, own_coords, blank, solver, settings, dims, None)
+
+
+# Indexing the labels takes longer than solving a sample. Results get copies.
 @lru_cache(maxsize=8, typed=True)
 def _own_coords(rule: str, *labels: Label) -> xr.Coordinates:
     return xr.Coordinates({"label": label_coord(labels), "rule": rule})
 
 
 def solution_dataset(
-    answer: Mapping[str, xr.Variable],
+    answer: Mapping[str, tuple[Any, ...]],
     own_coords: xr.Coordinates,
     solution: Solution,
-    plan: Plan,
+    solver: str,
+    settings: Settings,
     dims: tuple[Hashable, ...],
     coords: xr.Coordinates | None,
 ) -> xr.Dataset:
-    """Add to an answer's variables those that say how it was reached."""
+    """Add to an answer's variables those that say how it was reached.
+
+    Each is given as (dims, data, attrs), which xarray takes faster than a Variable.
+    """
     variables = {
         **answer,
-        "loss": xr.Variable(dims, solution.loss),
-        "gap": xr.Variable(dims, solution.gap),
-        "n_iter": xr.Variable(dims, solution.n_iter),
-        "status": xr.Variable(dims, solution.status, status_attrs()),
-        "converged": xr.Variable(dims, solution.converged),
+        "loss": (dims, solution.loss, {}),
+        "gap": (dims, solution.gap, {}),
+        "n_iter": (dims, solution.n_iter, {}),
+        "status": (dims, solution.status, status_attrs()),
+        "converged": (dims, solution.converged, {}),
     }
     if solution.history is not None:
         free_coords(dims, None, {"iteration"})
         for place, name in enumerate(("loss_history", "gap_history")):
-            history = solution.history[..., place]
-            variables[name] = xr.Variable((*dims, "iteration"), history)
-        own_coords = own_coords.assign(iteration=np.arange(history.shape[-1]))
+            variables[name] = (*dims, "iteration"), solution.history[..., place], {}
+        own_coords = own_coords.assign(iteration=np.arange(solution.history.shape[-2]))
     for name in variables.keys() & _LONG_NAMES.keys():
-        variables[name].attrs["long_name"] = _LONG_NAMES[name]
-    variables["solver"] = xr.Variable((), plan.solver.name)
-    taken = {*variables, *own_coords, *answer["probability"].dims[-1:]}
+        variables[name][2]["long_name"] = _LONG_NAMES[name]
+    variables["solver"] = (), solver
+    taken = {*variables, *own_coords, *answer["probability"][0][-1:]}
     coords = free_coords(dims, coords, _RESERVED_NAMES | taken)
     attrs = {
         "format_version": FORMAT_VERSION,
         "couplingopt_version": __version__,
-        "tol": plan.settings.tol,
-        "max_iter": plan.settings.max_iter,
+        "tol": settings.tol,
+        "max_iter": settings.max_iter,
     }
     return xr.Dataset(variables, copy_coords(own_coords, coords), attrs)
+
+
+def with_shape(solution: Solution, shape: tuple[int, ...]) -> Solution:
+    """Lay a solution's samples out in this shape."""
+    arrays = {name: a for name, a in vars(solution).items() if a is not None}
+    return Solution(**{n: a.reshape(shape + a.shape[1:]) for n, a in arrays.items()})
 
 
 def by_sample(rows: NDArray[Any], axes: Axes, *last: str) -> xr.Variable:

@@ -42,13 +42,15 @@ def run_plan(
     """Solve a problem that has no candidates, on the active back end.
 
     ``start`` broadcasts against the samples; with ``also_search`` it joins the usual
-    starts. With ``logs``, the solution keeps its ``log_shares``.
+    starts. With ``logs``, the solution's ``log_shares`` hold log p.
     """
     solution, lock = _allocate(problem, plan, logs), Lock()
 
     def work(rows: slice, batch: Batch) -> None:
         own_start = None if start is None else problem.read(start, rows)
         own = plan.solve(batch, own_start, also_search=also_search)
+        if logs:
+            own.log_shares = own.log_probability
         with lock:
             solution.put(rows, own)
 
