@@ -62,7 +62,8 @@ class FittedModel(TypedDict):
     ----------
     code : Code
     scorer : dict
-        What takes rows to scores (n, M), or in a stack (n, S, M).
+        What takes rows to scores (n, M), or in a stack (n, S, M): SVMs, logistic
+        models or the user's estimators. The classifiers know how each kind scores.
     rule : str or AlphaDivergence
     calibration : Calibration
         A model that does not couple its scores has neither this nor a rule.
@@ -156,7 +157,7 @@ def to_logits(model: FittedModel, scores: Floats) -> Floats:
     if "slope" in calibration:
         scores *= calibration["slope"]
         scores += calibration["intercept"]
-    return scores.reshape(-1, scores.shape[-1])
+    return scores if scores.ndim == 2 else scores.reshape(-1, scores.shape[2])
 
 
 def solve(model: FittedModel, logits: Floats) -> Solution:
@@ -176,14 +177,24 @@ def final_log_probability(
 ) -> Floats:
     """Return finite log p (n, K) from ``coupled`` (n·S, K) and ``logits`` (n·S, M)."""
     floor, blend = calibration["floor"], calibration["blend"]
-    n_members = 1 if isinstance(floor, float) else len(floor)
-    shape = len(coupled) // n_members, n_members, coupled.shape[1]
-    terms = np.log(np.maximum(coupled.reshape(shape), floor)).reshape(coupled.shape)
+    if isinstance(floor, np.ndarray) and blend is not None:
+        return _stacked_log_probability(coupled, logits, code, floor, blend)
+    log_coupled = np.log(np.maximum(coupled, floor))
     if blend is None:
-        return normalise_logs(terms)
-    n_weights = len(blend["weights"])
+        return normalise_logs(log_coupled)
+    if len(blend["weights"]) == 1:
+        return mix_terms(blend, log_coupled[None])
+    return mix_terms(blend, blend_terms(log_coupled, logits, code))
+
+
+def _stacked_log_probability(
+    coupled: Floats, logits: Floats, code: Code, floors: Floats, blend: Blend
+) -> Floats:
+    n_members, n_weights = len(floors), len(blend["weights"])
+    shape = len(coupled) // n_members, n_members, code.n_labels
+    terms = np.log(np.maximum(coupled.reshape(shape), floors))
     if n_weights > n_members:
-        terms = blend_terms(terms, logits, code)
+        terms = blend_terms(terms.reshape(coupled.shape), logits, code)
     by_member = terms.reshape(n_weights // n_members, *shape).swapaxes(1, 2)
     return mix_terms(blend, by_member.reshape(n_weights, shape[0], shape[2]))
 

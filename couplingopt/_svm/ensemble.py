@@ -63,16 +63,14 @@ def join(machines: Sequence[Machine], X: KernelInput, y: Indices) -> Ensemble:
 
 def members_of(ensemble: Ensemble) -> list[PairSums]:
     """Return each machine by itself, still on all of the ensemble's vectors."""
-    return [
-        {
-            **ensemble,
-            "kernel": kernel,
-            "gamma": ensemble["gammas"][member],
-            "dual_coef": ensemble["dual_coef"][member],
-            "intercept": ensemble["intercept"][member],
-        }
-        for member, kernel in enumerate(ensemble["kernels"])
-    ]
+    members: list[PairSums] = []
+    for number, kernel in enumerate(ensemble["kernels"]):
+        member = ensemble.copy()
+        member["kernel"], member["gamma"] = kernel, ensemble["gammas"][number]
+        member["dual_coef"] = ensemble["dual_coef"][number]
+        member["intercept"] = ensemble["intercept"][number]
+        members.append(member)
+    return members
 
 
 def ensemble_scores(ensemble: Ensemble, X: KernelInput) -> Floats:

@@ -91,7 +91,7 @@ class ModelField:
 
 def fitted_model(classifier: Predictions) -> FittedModel:
     """Return the classifier's model, or raise ``NotFittedError``."""
-    if "_fitted_model" not in vars(classifier):
+    if not hasattr(classifier, "_fitted_model"):
         check_is_fitted(classifier, "_fitted_model")
     return classifier._fitted_model
 
@@ -239,9 +239,10 @@ class Predictions(ClassifierMixin):
             return function(score_with(model["scorer"], rows, self))
 
         X = self._with_fitted_columns(X)
-        n_rows, step = count_rows(X), _block_rows(model)
-        cost = 0.0  # a service that answers row by row never waits for the compiler
+        # A service that answers row by row never waits for the compiler.
+        n_rows, step, cost = count_rows(X), 1, 0.0
         if n_rows > 1:
+            step = _block_rows(model)
             cost = scorer_cost(model["scorer"], n_rows * count_members(model))
             cost += model_coupling_cost(model, n_rows) if couples else 0.0
         # Only compiled code lets a stack keep up with one SVC, and its fit loaded that.
