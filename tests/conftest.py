@@ -2,6 +2,7 @@ import os
 import pickle
 import shlex
 import signal
+import threading
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,22 @@ def run(tmp_path, monkeypatch, capsys, numpy_backend):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def press_ctrl_c():
+    """Return a function that sends the signal to this process after a delay."""
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("only the main thread hears signals")
+    timers = []
+
+    def press(delay):
+        timers.append(threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)))
+        timers[-1].start()
+
+    yield press
+    for timer in timers:
+        timer.cancel()
 
 
 @pytest.fixture(scope="session")

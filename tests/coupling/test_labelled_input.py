@@ -405,3 +405,28 @@ def test_two_orders_that_disagree_can_be_averaged():
         assert_allclose(co.pairs_from_matrix(same_side_wins, average=True), 0.5)
     with pytest.raises(ValueError, match="not both probabilities"):
         co.pairs_from_matrix(SQUARE * 10, average=True)
+
+
+def test_a_prediction_past_one_names_its_cell():
+    frame = pd.DataFrame(
+        [[0.5] * 3, [0.5, 1.2, 0.5]], ["x", "y"], ["a/b", "a/c", "b/c"]
+    )
+    with pytest.raises(ValueError, match=r"sample 'y'.*'a/c' is 1\.2.*logits=True"):
+        co.couple(frame, "ovo")
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("own_code", [False, True])
+def test_labels_come_from_the_names_in_any_order_or_direction(seed, own_code):
+    fruit, rng = ["pear", "apple", "fig", "kiwi"], np.random.default_rng(seed)
+    code, columns = co.Code.one_vs_one(fruit), {}
+    p = np.array([0.4, 0.3, 0.2, 0.1])
+    pairs = [p[i] / (p[i] + p[j]) for i in range(4) for j in range(i + 1, 4)]
+    for row in rng.permutation(6):
+        first, second = code.names[row].split("/")
+        if rng.random() < 0.5:
+            columns[f"{first}/{second}"] = [pairs[row]]
+        else:
+            columns[f"{second}/{first}"] = [1 - pairs[row]]
+    result = co.couple(pd.DataFrame(columns), code if own_code else "ovo")
+    assert_allclose(result.probability.sel(label=fruit), [p], atol=1e-12)

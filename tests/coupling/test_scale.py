@@ -2,11 +2,9 @@
 
 import multiprocessing
 import os
-import signal
 import subprocess
 import sys
 import threading
-import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,8 +15,10 @@ from coupling_cases import noisy_predictions
 from numpy.testing import assert_array_equal
 
 import couplingopt as co
-from couplingopt._base.runner import for_each_block, interruptibly
+from couplingopt._engine.plan import Plan
+from couplingopt._engine.solution import Solution
 from couplingopt._engine.table import Method
+from couplingopt._jit.backend import active_backend
 
 CODE = co.Code.one_vs_one(list("abcd"))
 
@@ -52,6 +52,23 @@ def test_lazy_results_equal_those_in_memory(raster, chunks, rule):
     eager = co.couple(raster, "ovo", rule=rule, weights=weights)
     xr.testing.assert_identical(lazy.compute(), eager)
     assert dict(lazy.dtypes) == dict(eager.dtypes)
+
+
+@pytest.mark.parametrize(("n", "chosen"), [(4, "numpy"), (40_000, "numba")])
+def test_every_chunk_runs_on_the_back_end_of_the_whole(n, chosen, monkeypatch):
+    da = pytest.importorskip("dask.array")
+    monkeypatch.setenv("COUPLINGOPT_BACKEND", "auto")
+    seen = []
+
+    def record(plan, batch, start, also_search):
+        seen.append(active_backend())
+        return Solution.unsolved(len(batch), 4)
+
+    monkeypatch.setattr(Plan, "solve", record)
+    r = da.full((n, 6), 0.6, chunks=((1, n - 1), 6))
+    co.couple(r, CODE).compute(scheduler="threads")
+    assert len(seen) > 1
+    assert set(seen) == {chosen}
 
 
 def test_lazy_faults_arise_at_compute_time_and_name_the_cell(raster):
@@ -109,21 +126,6 @@ def test_a_forked_child_can_couple():
     assert_array_equal(after, before)
 
 
-def test_an_interrupt_abandons_the_chunks_not_yet_begun():
-    begun, release = [], threading.Event()
-
-    def work(start, stop):
-        begun.append(start)
-        if start == 0:
-            raise KeyboardInterrupt
-        release.wait(60)
-
-    with pytest.raises(KeyboardInterrupt):
-        for_each_block(work, 1000, 1, n_threads=2)
-    release.set()
-    assert len(begun) <= 3
-
-
 def test_single_precision_input_is_never_converted_whole():
     r = np.asfortranarray(noisy_predictions(co.Code.one_vs_one(20), 50_000), np.float32)
     co.couple(r[:1], "ovo", rule="quadratic")
@@ -168,23 +170,6 @@ print("numba" in sys.modules)
     assert run_python(script, COUPLINGOPT_BACKEND="auto") == ["True", "False"]
 
 
-@pytest.fixture
-def press_ctrl_c():
-    """Return a function that sends the signal to this process after a delay."""
-    if threading.current_thread() is not threading.main_thread():
-        pytest.skip("only the main thread hears signals")
-    previous, timers = signal.signal(signal.SIGINT, signal.default_int_handler), []
-
-    def press(delay):
-        timers.append(threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)))
-        timers[-1].start()
-
-    yield press
-    for timer in timers:
-        timer.cancel()
-    signal.signal(signal.SIGINT, previous)
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere SCS can drop the signal")
 def test_ctrl_c_ends_verify_quietly(press_ctrl_c, capfd):
     problem = co.CouplingProblem(noisy_predictions(CODE, 1000), CODE)
@@ -209,10 +194,10 @@ def test_ctrl_c_stops_a_long_solve_midway(backend, press_ctrl_c, monkeypatch, n_
     co.couple(r[0], code)
     solve, endings, first = Method.solve, [], threading.Lock()
 
-    def watched(method, backend, rule, batch, *rest):
+    def watched(method, rule, batch, *rest):
         if len(batch) > 1 and first.acquire(blocking=False):  # the search begins
             press_ctrl_c(0.02)
-        outcome = solve(method, backend, rule, batch, *rest)
+        outcome = solve(method, rule, batch, *rest)
         endings.append(len(batch))
         return outcome
 
@@ -223,18 +208,3 @@ def test_ctrl_c_stops_a_long_solve_midway(backend, press_ctrl_c, monkeypatch, n_
     for thread in set(threading.enumerate()) - before:
         thread.join()
     assert set(endings) == {1}
-
-
-def test_a_compiled_call_is_told_to_stop(press_ctrl_c):
-    flags = []
-
-    def deaf(stop):
-        flags.append(stop)
-        press_ctrl_c(0)
-        deadline = time.monotonic() + 30
-        while not stop[0] and time.monotonic() < deadline:
-            time.sleep(0.001)
-
-    with pytest.raises(KeyboardInterrupt):
-        interruptibly(deaf)
-    assert flags[0][0]

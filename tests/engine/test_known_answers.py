@@ -1,7 +1,6 @@
-"""Small inputs that other tools get wrong."""
+"""Each rule on small inputs whose answers are known."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -39,26 +38,3 @@ def test_a_certain_winner(rule):
 def test_a_missing_pair(rule, missing):
     r = np.where(np.arange(6) == missing, np.nan, PAIRS)
     assert_allclose(co.couple(r, "ovo", rule=rule).probability, P, atol=1e-12)
-
-
-def test_a_prediction_past_one_names_its_cell():
-    frame = pd.DataFrame(
-        [[0.5] * 3, [0.5, 1.2, 0.5]], ["x", "y"], ["a/b", "a/c", "b/c"]
-    )
-    with pytest.raises(ValueError, match=r"sample 'y'.*'a/c' is 1\.2.*logits=True"):
-        co.couple(frame, "ovo")
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("own_code", [False, True])
-def test_labels_come_from_the_names_in_any_order_or_direction(seed, own_code):
-    fruit, rng = ["pear", "apple", "fig", "kiwi"], np.random.default_rng(seed)
-    code, columns = co.Code.one_vs_one(fruit), {}
-    for row in rng.permutation(6):
-        first, second = code.names[row].split("/")
-        if rng.random() < 0.5:
-            columns[f"{first}/{second}"] = [PAIRS[row]]
-        else:
-            columns[f"{second}/{first}"] = [1 - PAIRS[row]]
-    result = co.couple(pd.DataFrame(columns), code if own_code else "ovo")
-    assert_allclose(result.probability.sel(label=fruit), [P], atol=1e-12)
