@@ -29,10 +29,22 @@ class Blend(TypedDict):
     intercept: NotRequired[Floats]
 
 
+class _Voters(NamedTuple):
+    """The terms of the labels' mean votes, label by label from ``starts``."""
+
+    classifiers: Indices
+    labels: Indices
+    weights: Floats
+    starts: Indices
+
+
+_known_voters: WeakKeyDictionary[Structure, _Voters] = WeakKeyDictionary()
+
+
 def blend_terms(log_coupled: Floats, logits: Floats, code: Code) -> Floats:
     """Return log p, p and the two soft votes, (4, n, K). All but log p are bounded."""
     terms = np.empty((4, *log_coupled.shape))
-    terms[0], terms[2:] = log_coupled, soft_votes(logits, code)
+    terms[0], terms[2:] = log_coupled, _soft_votes(logits, code)
     np.exp(log_coupled, out=terms[1])
     return terms
 
@@ -56,21 +68,17 @@ def normalise_logs(scores: Floats) -> Floats:
     return scores
 
 
-class Voters(NamedTuple):
-    """The terms of the labels' means, label by label from ``starts``."""
-
-    classifiers: Indices
-    labels: Indices
-    weights: Floats
-    starts: Indices
-
-
-_known_voters: WeakKeyDictionary[Structure, Voters] = WeakKeyDictionary()
-
-
-def soft_votes(logits: Floats, code: Code) -> Floats:
+def _soft_votes(logits: Floats, code: Code) -> Floats:
     """Return both votes, (2, n, K), of logits (n, M)."""
-    classifiers, labels, weights, starts = voters_of(code)
+    classifiers, labels, weights, starts = _voters_of(code)
+
+    def in_numpy() -> Floats:
+        # No matrix product: BLAS would let a row's last digits depend on the batch.
+        terms = np.tanh(logits * _RATES).take(classifiers, axis=2)
+        terms *= weights
+        votes = np.add.reduceat(terms, starts, axis=2)
+        votes[1] *= 4
+        return votes
 
     def compiled() -> Floats:
         from .blend_numba import sum_soft_votes
@@ -79,13 +87,10 @@ def soft_votes(logits: Floats, code: Code) -> Floats:
         sum_soft_votes(frozen(logits), (classifiers, labels, weights), *votes)
         return votes
 
-    return run_on(
-        numpy=lambda: _sum_soft_votes(logits, classifiers, weights, starts),
-        numba=compiled,
-    )
+    return run_on(numpy=in_numpy, numba=compiled)
 
 
-def voters_of(code: Code) -> Voters:
+def _voters_of(code: Code) -> _Voters:
     """Return the code's entries other than 0, worked out once for each code."""
     if (voters := _known_voters.get(code._structure)) is None:
         sides, size = code._structure.sides.tocoo(), code.n_classifiers
@@ -98,21 +103,6 @@ def voters_of(code: Code) -> Voters:
         order, counts = np.lexsort((classifiers, labels)), counts.clip(1)
         classifiers, labels = classifiers[order], labels[order]
         weights = signs[order] / counts[labels]
-        voters = Voters(classifiers, labels, weights, counts.cumsum() - counts)
+        voters = _Voters(classifiers, labels, weights, counts.cumsum() - counts)
         _known_voters[code._structure] = voters
     return voters
-
-
-def _sum_soft_votes(
-    logits: Floats, classifiers: Indices, weights: Floats, starts: Indices
-) -> Floats:
-    """Return each label's weighted sums of tanh(z/2) and of 4·tanh(z/8): (2, n, K).
-
-    Label k's terms run from ``starts[k]`` in ``classifiers`` and ``weights``.
-    """
-    # No matrix product: BLAS would let a row's last digits depend on the batch.
-    terms = np.tanh(logits * _RATES).take(classifiers, axis=2)
-    terms *= weights
-    sums = np.add.reduceat(terms, starts, axis=2)
-    sums[1] *= 4
-    return sums

@@ -201,7 +201,7 @@ def _stacked_log_probability(
 
 def couple_trained_logits(logits: Floats, code: Code, rule: RuleLike) -> Solution:
     """Couple logits that no sigmoid has tamed, and may lie far past the rules' clip."""
-    if is_memos_case(code, rule):
+    if is_ikedas_one_vs_rest(code, rule):
         # Here a common shift changes nothing, while clipping would make two large
         # logits tie. So move the two largest to either side of zero.
         leaders = np.partition(logits, -2, axis=1)[:, -2:].mean(axis=1, keepdims=True)
@@ -210,7 +210,7 @@ def couple_trained_logits(logits: Floats, code: Code, rule: RuleLike) -> Solutio
     return solve_logits(logits, code, rule)
 
 
-def is_memos_case(code: Code, rule: RuleLike) -> bool:
+def is_ikedas_one_vs_rest(code: Code, rule: RuleLike) -> bool:
     """Tell whether this is Ikeda's α = 1 on the usual one-vs-rest code."""
     return rule in ("reverse_kl", AlphaDivergence(1.0)) and np.array_equal(
         code.matrix, 2 * np.eye(code.n_labels) - 1

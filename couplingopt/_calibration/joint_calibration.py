@@ -7,7 +7,7 @@ draw each u and v to zero, so the sigmoids move together unless the data insist.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from .._base.arrays import Floats
 from .._codes.code import Code
@@ -95,13 +95,14 @@ def minimize_near(
         value += float(by_prior @ (parameters - prior)) / 2
         return value, (gradient + by_prior) * scale
 
+    lower = np.full(len(start), -np.inf)
+    lower[0] = MIN_INVERSE_TEMPERATURE / scale[0]
     result = minimize(
         penalised,
         start / scale,
         jac=True,
         method="L-BFGS-B",
-        bounds=[(MIN_INVERSE_TEMPERATURE / scale[0], None)]
-        + [(None, None)] * (len(start) - 1),
+        bounds=Bounds(lower, np.inf),
         options={"gtol": 1e-3, "ftol": 1e-15, "maxiter": 100, "maxcor": 20},
     )
     return result.x * scale

@@ -2,29 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from .._base.arrays import Floats
-from .._calibration.fitted_model import couple_trained_logits, is_memos_case
-from .._calibration.rule_choice import ROUNDING_FLOOR, RuleLike
+from .._calibration.fitted_model import couple_trained_logits, is_ikedas_one_vs_rest
+from .._calibration.rule_choice import ROUNDING_FLOOR
 from .._codes.code import Code
 from .._coupling.arrays import backpropagate, coupling_cost
+from .._declared.stated import RuleLike
 from .._jit.backend import run_on
 from .._jit.costs import cost
 
-
-class Loss(NamedTuple):
-    """Some rows' part of the loss, and its gradient in their logits."""
-
-    value: float
-    gradient: Floats
-
-
 # Takes some rows' logits, which it may overwrite, their targets and their shares of
-# the total weight.
-LogitLoss = Callable[[Floats, np.ndarray, Floats], Loss]
+# the total weight. Gives their part of the loss, and its gradient in the logits.
+LogitLoss = Callable[[Floats, np.ndarray, Floats], tuple[float, Floats]]
 
 
 @dataclass(frozen=True)
@@ -44,20 +36,19 @@ class CoupledLoss:
         return self.floor > ROUNDING_FLOOR
 
     def cost(self, n_rows: int) -> float:
-        """Estimate what NumPy takes for the loss and its gradient, once."""
-        if is_memos_case(self.code, self.rule):
+        """Return the cost of the loss and its gradient, once."""
+        if is_ikedas_one_vs_rest(self.code, self.rule):
             return cost("joint_one_vs_rest", n_rows, *self.code.matrix.T.shape)
         return 2 * coupling_cost(self.rule, self.code, n_rows)
 
     def probability(self, logits: Floats) -> Floats:
         """Return the probabilities that the loss is taken of."""
-        return self._floored(
-            couple_trained_logits(logits, self.code, self.rule).probability
-        )
+        solution = couple_trained_logits(logits, self.code, self.rule)
+        return self._floored(solution.probability)
 
     def fastest_form(self) -> LogitLoss:
         """Return the loss with its gradient, in one pass where there is a kernel."""
-        if is_memos_case(self.code, self.rule):
+        if is_ikedas_one_vs_rest(self.code, self.rule):
             return _closed_form_loss
         if self.rule == "quadratic" and self.code.is_one_vs_one:
             return self._quadratic_loss
@@ -68,19 +59,21 @@ class CoupledLoss:
         final /= final.sum(axis=1, keepdims=True)
         return final
 
-    def _general_loss(self, logits: Floats, target: np.ndarray, share: Floats) -> Loss:
+    def _general_loss(
+        self, logits: Floats, target: np.ndarray, share: Floats
+    ) -> tuple[float, Floats]:
         coupled = couple_trained_logits(logits, self.code, self.rule).probability
         final, own = self._floored(coupled), (np.arange(len(target)), target)
         value = float(-share @ np.log(final[own]))
         final[own] -= 1
         final *= share[:, None]
         final[coupled <= self.floor] = 0
-        return Loss(value, backpropagate(logits, self.code, self.rule, coupled, final))
+        return value, backpropagate(logits, self.code, self.rule, coupled, final)
 
     def _quadratic_loss(
         self, logits: Floats, target: np.ndarray, share: Floats
-    ) -> Loss:
-        def compiled() -> Loss:
+    ) -> tuple[float, Floats]:
+        def compiled() -> tuple[float, Floats]:
             from .._engine.quadratic_numba import pairwise_quadratic_likelihood
 
             pairs, own = self.code._structure.pairs, np.empty((len(logits), 1))
@@ -89,38 +82,41 @@ class CoupledLoss:
                 logits, pairs, self.code.n_labels, targets, self.floor, own
             )
             value = -share @ np.log(np.maximum(own[:, 0], self.floor))
-            return Loss(float(value), logits)
+            return float(value), logits
 
         return run_on(
-            numpy=lambda: self._general_loss(logits, target, share),
-            numba=compiled,
+            numpy=lambda: self._general_loss(logits, target, share), numba=compiled
         )
 
 
-def binary_loss(logits: Floats, sides: Floats, share: Floats) -> Loss:
+def binary_loss(logits: Floats, sides: Floats, share: Floats) -> tuple[float, Floats]:
     """Return the sum of the classifiers' own log losses, for targets of ±1."""
     against = np.multiply(logits, -sides, out=logits)
     losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
     # −expm1(−loss) is the probability of the wrong side.
     gradient = np.expm1(-losses) * sides * share[:, None]
-    return Loss(float((share @ losses).sum()), gradient)
+    return float((share @ losses).sum()), gradient
 
 
-def _closed_form_loss(logits: Floats, target: np.ndarray, share: Floats) -> Loss:
+def _closed_form_loss(
+    logits: Floats, target: np.ndarray, share: Floats
+) -> tuple[float, Floats]:
     def compiled() -> float:
-        from .losses_numba import loss_and_gradient
+        from . import losses_numba
 
-        return loss_and_gradient(logits, target, share)
+        return losses_numba.loss_and_gradient(logits, target, share)
 
     value = run_on(
-        numpy=lambda: loss_and_gradient(logits, target, share),
-        numba=compiled,
+        numpy=lambda: loss_and_gradient(logits, target, share), numba=compiled
     )
-    return Loss(value, logits)
+    return value, logits
 
 
 def loss_and_gradient(logits: Floats, target: np.ndarray, share: Floats) -> float:
-    """Return the weighted log loss, and overwrite the logits with its gradient."""
+    """Return one-vs-rest's log loss at α = 1, and overwrite logits with its gradient.
+
+    :mod:`.losses_numba`, which has the compiled form, derives the equation for v.
+    """
     # With the labels first, each sum over them adds whole rows of memory.
     z = logits.T.copy()
     rows = np.arange(len(logits))
@@ -150,7 +146,7 @@ def loss_and_gradient(logits: Floats, target: np.ndarray, share: Floats) -> floa
         is_top, np.log1p(h * v), np.log(own) - log_h - (logits[rows, target] - second)
     )
     residual = share * v * np.where(is_top, h * top_inverse, 1 / own)
-    # The memo's eqs. (7) and (8): a label's p(1 − p) is its term of the slope.
+    # Ikeda's eqs. (7) and (8): a label's p(1 − p) is its term of the slope.
     terms[top, rows] = top_inverse**2
     terms *= residual / slope
     terms[target, rows] -= residual

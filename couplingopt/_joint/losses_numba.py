@@ -56,7 +56,7 @@ def loss_and_gradient(
         else:
             loss += share[row] * (np.log(h * e[own] + v) - log_h - (z[own] - second))
             residual = share[row] * v / (h * e[own] + v)
-        # The memo's eqs. (7) and (8): a label's p(1 − p) is its term of the slope.
+        # Ikeda's eqs. (7) and (8): a label's p(1 − p) is its term of the slope.
         for label in range(n_labels):
             z[label] = residual * e[label] / (slope * (h * e[label] + v) ** 2)
         z[top] = residual / (slope * (1 + h * v) ** 2)

@@ -15,10 +15,9 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from .._base.arrays import Floats
-from .._calibration.rule_choice import RuleLike
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
-from .._declared.stated import state_rule
+from .._declared.stated import RuleLike, state_rule
 from .._engine.plan import check_differentiable
 from .losses import CoupledLoss, LogitLoss, binary_loss
 
@@ -35,7 +34,7 @@ _SMALL_VALUES = 2**20
 
 
 @dataclass(frozen=True)
-class Centred:
+class CentredFeatures:
     """Features less their ``centre``, with their second moments.
 
     Wide features have no ``covariance``. Nor do large sparse ones, whose columns keep
@@ -154,9 +153,9 @@ class JointTrainer:
         return cls(features, data.y[rows], weight / weight.sum(), seen, loss)
 
     @cached_property
-    def centred(self) -> Centred:
+    def centred(self) -> CentredFeatures:
         """All the rows' features, centred."""
-        return Centred.of(self.features, self.share)
+        return CentredFeatures.of(self.features, self.share)
 
     def separately(
         self, penalty: float, stopping: Stopping, start: LinearFit | None = None
@@ -183,7 +182,7 @@ class JointTrainer:
             inputs = (
                 self.centred
                 if involved.all()
-                else Centred.of(self.features[rows], share)
+                else CentredFeatures.of(self.features[rows], share)
             )
             fit = self._minimise(
                 binary_loss, inputs, sides, shares, penalty, stopping, first
@@ -196,7 +195,7 @@ class JointTrainer:
     def jointly(
         self, penalty: float, stopping: Stopping, start: LinearFit | None = None
     ) -> LinearFit:
-        """Minimise the memo's eq. (9); by default from rough separate training."""
+        """Minimise Ikeda's eq. (9); by default from rough separate training."""
         if start is None:
             start = self.separately(penalty, stopping._replace(tol=1e-3))
         if self.loss.has_kinks:
@@ -226,7 +225,7 @@ class JointTrainer:
     def _minimise(
         self,
         loss: LogitLoss,
-        inputs: Centred,
+        inputs: CentredFeatures,
         target: np.ndarray,
         shares: Floats,
         penalty: float,
@@ -262,9 +261,9 @@ class JointTrainer:
             for features, targets, share in blocks:
                 logits = features @ weights
                 logits += intercept
-                part = loss(logits.reshape(-1, n_classifiers), targets, share)
-                by_logit = part.gradient.reshape(-1, width)
-                value += part.value
+                part, gradient = loss(logits.reshape(-1, n_classifiers), targets, share)
+                by_logit = gradient.reshape(-1, width)
+                value += part
                 by_weight += features.T @ by_logit
                 by_intercept += np.ones(len(by_logit)) @ by_logit
             return value, np.vstack([by_intercept, whitening.T @ by_weight]).ravel()

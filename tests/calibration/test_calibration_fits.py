@@ -19,7 +19,7 @@ from couplingopt._calibration.out_of_fold import OutOfFold, weigh_rows
 from couplingopt._calibration.sigmoids import fit_sigmoids
 
 
-def held_out(scores, y):
+def out_of_fold(scores, y):
     return OutOfFold(scores, y, np.ones(len(y)), np.arange(len(y)))
 
 
@@ -56,7 +56,7 @@ def test_with_many_rows_each_sigmoid_is_platts():
     code = co.Code.one_vs_one(3)
     scores, y = noisy_scores(code, 30_000)
     scores = scores * [1, 2, 0.5] + [0.5, 0, -1]
-    slope, intercept, *_ = fit_sigmoids(held_out(scores, y), code)
+    slope, intercept, *_ = fit_sigmoids(out_of_fold(scores, y), code)
     for column, sides in enumerate(code.matrix):
         f, side = scores[sides[y] != 0, column], sides[y][sides[y] != 0]
         target = np.where(side > 0, 10_001 / 10_002, 1 / 10_002)
@@ -73,15 +73,15 @@ def test_with_many_rows_each_sigmoid_is_platts():
 def test_sigmoids_ignore_the_unit_of_the_scores(scale, seed):
     code = co.Code.one_vs_rest(3)
     scores, y = noisy_scores(code, 12, seed)
-    slope, intercept, *_ = fit_sigmoids(held_out(scores, y), code)
-    scaled = fit_sigmoids(held_out(scale * scores, y), code)
+    slope, intercept, *_ = fit_sigmoids(out_of_fold(scores, y), code)
+    scaled = fit_sigmoids(out_of_fold(scale * scores, y), code)
     assert_allclose([scaled[0] * scale, scaled[1]], [slope, intercept], atol=1e-6)
 
 
 def test_misleading_scores_give_a_flat_sigmoid_at_the_base_rate():
     y = np.repeat([0, 1], [300, 100])
     scores = np.where(y == 0, -1.0, 1.0)[:, None]
-    slope, intercept, *_ = fit_sigmoids(held_out(scores, y), co.Code.one_vs_one(2))
+    slope, intercept, *_ = fit_sigmoids(out_of_fold(scores, y), co.Code.one_vs_one(2))
     assert 0 < slope[0] < 0.01
     assert expit(intercept[0]) == pytest.approx(0.75, abs=0.01)
 
@@ -93,7 +93,7 @@ def test_a_pair_with_few_rows_borrows_from_the_others():
     for noise in (0.3, 3.0):
         scores = code.matrix.T[y].astype(float)
         scores[:400] += noise * np.random.default_rng(0).normal(size=(400, 6))
-        slopes.append(fit_sigmoids(held_out(scores, y), code)[0][-1])
+        slopes.append(fit_sigmoids(out_of_fold(scores, y), code)[0][-1])
     assert slopes[0] > 2 * slopes[1] > 0
 
 
@@ -101,7 +101,7 @@ def test_temperature_is_the_maximum_likelihood_one():
     random = np.random.default_rng(0)
     log_p = log_softmax(random.normal(size=(20_000, 4)), axis=1)
     y = (2.5 * log_p + random.gumbel(size=log_p.shape)).argmax(axis=1)
-    fitted = blend_fit.fit_temperature(held_out(None, y), log_p)["weights"][0]
+    fitted = blend_fit.fit_temperature(out_of_fold(None, y), log_p)["weights"][0]
     expected = minimize_scalar(
         lambda a: -log_softmax(a * log_p, axis=1)[np.arange(len(y)), y].mean()
     )
@@ -156,14 +156,14 @@ def test_the_blend_is_the_optimum_of_its_penalised_loss(direction, n_rows):
 
     bounds = [(1e-3, None)] + [(None, None)] * 7
     expected = minimize(objective, np.eye(8)[0], bounds=bounds, tol=1e-13).x
-    fitted = blend_fit.fit_blend(held_out(None, y), terms)
+    fitted = blend_fit.fit_blend(out_of_fold(None, y), terms)
     assert_allclose(np.r_[fitted["weights"], fitted["intercept"]], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["auto", "sigmoid", "temperature", "joint"])
 def test_out_of_fold_probabilities_are_the_predictions_on_those_scores(method):
     code = co.Code.one_vs_one(3)
-    data = held_out(*noisy_scores(code, 30))
+    data = out_of_fold(*noisy_scores(code, 30))
     step, log_p = fit_calibration_out_of_fold(
         data, code, "quadratic", method, n_rows=30
     )
@@ -199,7 +199,7 @@ def test_blend_recovers_a_model_of_its_own_form():
     truth = softmax(1.5 * log_p + 2 * votes + [1, 0, 0, -1], axis=1)
     y = (np.log(truth) + random.gumbel(size=truth.shape)).argmax(axis=1)
     terms = blend.blend_terms(log_p, logits, code)
-    fitted = blend_fit.fit_blend(held_out(None, y), terms)
+    fitted = blend_fit.fit_blend(out_of_fold(None, y), terms)
     p = np.exp(blend.mix_terms(fitted, terms))
     assert np.abs(p - truth).mean() < 0.01
 
@@ -221,7 +221,7 @@ def test_joint_calibration_follows_the_true_gradient_downhill(code, rule, monkey
         return best
 
     monkeypatch.setattr(joint_calibration, "minimize_near", record)
-    data = held_out(*noisy_scores(code, 60))
+    data = out_of_fold(*noisy_scores(code, 60))
     sigmoids = fit_sigmoids(data, code)[:2]
     joint_calibration.fit_jointly(data, code, rule, *sigmoids, floor=1e-15)
     ((objective, start, best),) = calls

@@ -10,17 +10,13 @@ from scipy import sparse
 from sklearn.datasets import make_classification
 from sklearn.svm import SVC, NuSVC
 
-from couplingopt._calibration.folds import Fold
-from couplingopt._calibration.training_set import read_training_set
+import couplingopt as co
 from couplingopt._jit.backend import using
-from couplingopt._svm.fitting import fit_pairwise_svm
-from couplingopt._svm.kernels import check_rows
-from couplingopt._svm.scoring import linear_coef, pairwise_scores
 
 
-def by_libsvm(X, y, folds=(), **parameters):
+def by_libsvm(X, y, **parameters):
     with using("numpy"):
-        return fit_pairwise_svm(parameters, read_training_set(X, y), list(folds))
+        return co.SVC(**parameters).fit(X, y)
 
 
 @pytest.mark.parametrize("n_features", [6, 60])
@@ -29,34 +25,37 @@ def test_scores_are_libsvms(kernel, n_features, backend):
     X, y = make_classification(
         500, n_features, n_informative=4, n_classes=3, flip_y=0.5, random_state=0
     )
-    machine, _ = by_libsvm(X, y, kernel=kernel, C=0.1)
+    model = by_libsvm(X, y, kernel=kernel, C=0.1)
     peer = SVC(kernel=kernel, C=0.1, decision_function_shape="ovo").fit(X, y)
     for new in (X[:1], X):
         expected = peer.decision_function(new)
-        assert_allclose(pairwise_scores(machine, new), expected, atol=1e-10)
+        assert_allclose(model.pairwise_decision_function(new), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_many_labels_store_no_feature_weights(form):
     X = form(np.random.default_rng(0).normal(size=(68, 60)))
     y = np.arange(68) // 2
-    machine, _ = by_libsvm(X, y, kernel="linear")
+    model = by_libsvm(X, y, kernel="linear")
     peer = SVC(kernel="linear", decision_function_shape="ovo").fit(X, y)
-    assert len(pickle.dumps(machine)) < 1.5 * len(pickle.dumps(peer))
-    assert sparse.issparse(linear_coef(machine)) == sparse.issparse(peer.coef_)
-    assert abs(linear_coef(machine) - peer.coef_).max() < 1e-12
-    assert_allclose(pairwise_scores(machine, X), peer.decision_function(X), atol=1e-10)
+    assert len(pickle.dumps(model)) < 1.5 * len(pickle.dumps(peer))
+    assert sparse.issparse(model.coef_) == sparse.issparse(peer.coef_)
+    assert abs(model.coef_ - peer.coef_).max() < 1e-12
+    scores = model.pairwise_decision_function(X)
+    assert_allclose(scores, peer.decision_function(X), atol=1e-10)
 
 
 def test_nu_need_not_be_feasible_in_a_fold():
     X = np.random.default_rng(0).normal(size=(80, 3))
     y = 1 * (np.arange(80) < 21)
-    fold = Fold(np.arange(5, 80), np.arange(5))
+    train, test = np.arange(5, 75), np.r_[:5, 75:80]
     with pytest.raises(ValueError, match="infeasible"):
-        NuSVC().fit(X[fold.train], y[fold.train])
-    machine, held_out = by_libsvm(X, y, [fold], nu=0.5)
-    assert_allclose(machine["dual_coef"], -NuSVC().fit(X, y).dual_coef_)
-    assert np.isfinite(held_out.scores).all()
+        NuSVC().fit(X[train], y[train])
+    own = co.NuSVC(probability=True, cv=[(train, test)]).fit(X, y)
+    wrapped = co.CouplingClassifier(NuSVC(), cv=[(train, test)]).fit(X, y)
+    for model, machine in [(own, own), (wrapped, wrapped.estimators_[0])]:
+        assert_allclose(machine.dual_coef_, NuSVC().fit(X, y).dual_coef_)
+        assert np.isfinite(model.predict_proba(X)).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -67,7 +66,7 @@ def test_sparse_rows_are_never_changed(dtype, index):
     X.indices, X.indptr = np.array([3, 0, 3, 1], index), np.array([0, 3, 4], index)
     for part in (X.data, X.indices, X.indptr):
         part.flags.writeable = False
-    checked = check_rows(X, "rbf")
+    checked = co.SVC().fit(X, [0, 1]).support_vectors_
     assert_array_equal(checked.toarray(), [[2, 0, 0, 4], [0, 4, 0, 0]])
     assert_array_equal(checked.indices, np.array([0, 3, 1], np.int32), strict=True)
     assert_array_equal(X.indices, [3, 0, 3, 1])
@@ -79,5 +78,6 @@ def test_sparse_rows_are_never_changed(dtype, index):
     [([[np.nan]], "NaN"), ([[np.inf]], "infinity"), (np.empty((0, 2)), "0 sample")],
 )
 def test_the_short_check_lets_nothing_bad_through(form, values, message):
+    model = co.SVC().fit(np.eye(2, np.shape(values)[1]), [0, 1])
     with pytest.raises(ValueError, match=message):
-        check_rows(form(values), "rbf")
+        model.predict(form(values))

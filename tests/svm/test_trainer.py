@@ -46,6 +46,12 @@ def fit(X, y, weight=None, *, backend="numba", cv=None, n_jobs=None, **parameter
         return fit_pairwise_svm(parameters, data, folds, n_jobs=n_jobs)
 
 
+def svc(X, y, **parameters):
+    """Fit the public class, on our own trainer however small the problem."""
+    with using("numba"):
+        return co.SVC(**parameters).fit(X, y)
+
+
 def audit(machine, gram, y, bounds):
     """Return each pair's violation and dual objective, from the coefficients alone."""
     table = np.zeros((len(machine["dual_coef"]), len(y)))
@@ -104,8 +110,7 @@ def test_scores_converge_to_libsvms_as_tol_tightens(cache_size):
     X, y = rows(400)
     exact = SVC(C=5, tol=1e-10, decision_function_shape="ovo").fit(X, y)
     for tol in (1e-1, 1e-3, 1e-5):
-        with using("numba"):
-            ours = co.SVC(C=5, tol=tol, cache_size=cache_size).fit(X, y)
+        ours = svc(X, y, C=5, tol=tol, cache_size=cache_size)
         scores = ours.pairwise_decision_function(X)
         assert_allclose(scores, exact.decision_function(X), atol=4 * tol)
     assert_array_equal(ours.support_, exact.support_)
@@ -150,11 +155,11 @@ def gram():
 def test_every_route_gives_libsvms_machine_and_held_out_scores(make, parameters):
     X, y = make()
     weight = np.random.default_rng(0).choice([0, 1, 1.7, 2.9], len(y))
-    ours, held_out = fit(X, y, weight, cv=3, tol=1e-7, **parameters)
+    ours, out_of_fold = fit(X, y, weight, cv=3, tol=1e-7, **parameters)
     peer, expected = fit(X, y, weight, cv=3, tol=1e-7, backend="numpy", **parameters)
     assert_array_equal(ours["support"], peer["support"])
     assert_allclose(ours["intercept"], peer["intercept"], atol=1e-4)
-    assert_allclose(held_out.scores, expected.scores, atol=1e-4)
+    assert_allclose(out_of_fold.scores, expected.scores, atol=1e-4)
 
 
 @pytest.mark.parametrize("n_features", [5, 120])
@@ -172,11 +177,11 @@ def test_an_infinite_C_gives_the_hard_margin():
 
 def test_one_far_row_does_not_end_the_fit_early():
     X, y = rows(n_labels=2)
-    expected, _ = fit(X, y, kernel="linear", tol=1e-6)
-    X, y = np.vstack([X, 1e8 * expected["coef"]]), np.r_[y, 0]
-    machine, _ = fit(X, y, kernel="linear", tol=1e-6)
-    assert machine["fit_status"] == 0
-    assert_allclose(machine["coef"], expected["coef"], atol=1e-4)
+    expected = svc(X, y, kernel="linear", tol=1e-6)
+    X, y = np.vstack([X, -1e8 * expected.coef_]), np.r_[y, 0]
+    model = svc(X, y, kernel="linear", tol=1e-6)
+    assert model.fit_status_ == 0
+    assert_allclose(model.coef_, expected.coef_, atol=1e-4)
 
 
 def test_a_fold_may_repeat_rows():
@@ -197,13 +202,13 @@ def test_warm_starts_give_the_separate_fits(n_features, cache_size):
     with using("numba"):
         grid = list(fit_grid(common | {"gamma": scale}, data, folds, [1, 30], [0.5, 2]))
     settings = [(0.5, 1), (0.5, 30), (2, 1), (2, 30)]
-    for (machine, held_out), (gamma, C) in zip(grid, settings, strict=True):
+    for (machine, out_of_fold), (gamma, C) in zip(grid, settings, strict=True):
         peer, expected = fit(
             X, y, cv=folds, backend="numpy", C=C, gamma=gamma * scale, tol=1e-7
         )
         assert machine["gamma"] == peer["gamma"]
         assert_allclose(machine["intercept"], peer["intercept"], atol=1e-4)
-        assert_allclose(held_out.scores, expected.scores, atol=1e-4)
+        assert_allclose(out_of_fold.scores, expected.scores, atol=1e-4)
 
 
 def test_the_laplacian_kernel_by_blocks():
@@ -212,10 +217,10 @@ def test_the_laplacian_kernel_by_blocks():
     scores = []
     for backend in ("numba", "numpy"):
         with using(backend):
-            _, held_out = next(
+            _, out_of_fold = next(
                 fit_grid(parameters, data, data.folds(2, 0, 1), [3], [1])
             )
-        scores.append(held_out.scores)
+        scores.append(out_of_fold.scores)
     assert_allclose(*scores, atol=1e-4)
 
 
@@ -229,20 +234,20 @@ def test_threads_change_nothing():
 def test_max_iter_stops_where_libsvm_does():
     X, y = rows()
     with pytest.warns(ConvergenceWarning, match=r"terminated early \(max_iter=7\)"):
-        ours, _ = fit(X, y, max_iter=7, C=10)
+        ours = svc(X, y, max_iter=7, C=10)
     with pytest.warns(ConvergenceWarning):
         peer = SVC(max_iter=7, C=10).fit(X, y)
-    assert ours["fit_status"] == peer.fit_status_ == 1
-    assert_array_equal(ours["n_iter"], peer.n_iter_)
-    assert_allclose(ours["dual_coef"], peer.dual_coef_, atol=1e-4)
-    assert_allclose(ours["intercept"], peer.intercept_, atol=1e-4)
+    assert ours.fit_status_ == peer.fit_status_ == 1
+    assert_array_equal(ours.n_iter_, peer.n_iter_)
+    assert_allclose(ours.dual_coef_, peer.dual_coef_, atol=1e-4)
+    assert_allclose(ours.intercept_, peer.intercept_, atol=1e-4)
 
 
 @pytest.mark.parametrize("cache_size", [TINY_CACHE, 200])
 def test_a_tol_below_rounding_is_reported(cache_size):
     with pytest.warns(ConvergenceWarning, match="Rounding stopped"):
-        machine, _ = fit(*rows(200, 2), tol=1e-30, cache_size=cache_size)
-    assert machine["fit_status"] == 1
+        model = svc(*rows(200, 2), tol=1e-30, cache_size=cache_size)
+    assert model.fit_status_ == 1
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -250,7 +255,7 @@ def test_a_tol_below_rounding_is_reported(cache_size):
 def test_an_overflowing_kernel_is_refused(cache_size):
     X, y = rows(200, 2)
     with pytest.raises(ValueError, match="scale the features"):
-        fit(1e120 * X, y, kernel="poly", gamma=1.0, cache_size=cache_size)
+        svc(1e120 * X, y, kernel="poly", gamma=1.0, cache_size=cache_size)
 
 
 @pytest.mark.parametrize(
@@ -259,14 +264,14 @@ def test_an_overflowing_kernel_is_refused(cache_size):
 )
 def test_bad_parameters_get_scikit_learns_error(bad):
     with pytest.raises(ValueError, match=f"'{next(iter(bad))}' parameter"):
-        fit(*rows(), **bad)
+        svc(*rows(), **bad)
 
 
 def test_memory_stays_within_the_cache():
     X, y = rows(3000, 2, n_features=60)
-    fit(X[:300], y[:300], cache_size=TINY_CACHE)  # compiles
+    svc(X[:300], y[:300], cache_size=TINY_CACHE)  # compiles
     tracemalloc.start()
-    fit(X, y, cache_size=4)
+    svc(X, y, cache_size=4)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     # The kernel matrix would take 72 MB.
@@ -276,13 +281,13 @@ def test_memory_stays_within_the_cache():
 @pytest.mark.parametrize("cache_size", [TINY_CACHE, 200])
 def test_ctrl_c_ends_an_endless_fit(cache_size):
     X, y = rows(300, 2, flip_y=0.5)
-    fit(X, y, cache_size=cache_size)  # compiles
+    svc(X, y, cache_size=cache_size)  # compiles
     before = set(threading.enumerate())
     threading.Timer(
         0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]
     ).start()
     with pytest.raises(KeyboardInterrupt):
-        fit(X, y, kernel="linear", C=1e9, cache_size=cache_size)
+        svc(X, y, kernel="linear", C=1e9, cache_size=cache_size)
     for thread in set(threading.enumerate()) - before:
         thread.join(30)
         assert not thread.is_alive()
