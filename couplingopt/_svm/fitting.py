@@ -35,7 +35,14 @@ from .kernels import (
 )
 from .scoring import Machine, with_vectors
 
-SVC_PARAMETERS = ("C", "kernel", "degree", "gamma", "coef0", *SOLVER_PARAMETERS)
+SVC_PARAMETERS: tuple[str, ...] = (
+    "C",
+    "kernel",
+    "degree",
+    "gamma",
+    "coef0",
+    *SOLVER_PARAMETERS,
+)
 
 # A sparse product costs as much to set up as LIBSVM takes for a pair of this size.
 _FEWEST_SPARSE_ROWS = 64

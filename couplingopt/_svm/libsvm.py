@@ -32,7 +32,9 @@ def train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Tr
             yield _train_one(job, C, {**job.kernel, "gamma": gamma}, matrix)
 
 
-def feasible_nu(nu: float, in_fold: Floats, in_all: Floats | None = None) -> float:
+def feasible_nu(
+    nu: float, in_fold: np.ndarray, in_all: np.ndarray | None = None
+) -> float:
     """Return nu, lowered if a fold's labels, of these weights, are too uneven for it.
 
     The limit is twice the lighter label's share of the most uneven pair. Given the
@@ -40,7 +42,7 @@ def feasible_nu(nu: float, in_fold: Floats, in_all: Floats | None = None) -> flo
     there. Otherwise it lies just within the limit.
     """
 
-    def limit(mass: Floats) -> float:
+    def limit(mass: np.ndarray) -> float:
         return float(2 * mass.min() / (mass.min() + mass.max()))
 
     if in_all is None:

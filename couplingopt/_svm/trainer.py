@@ -160,10 +160,10 @@ def _solve_whole(fits: _Fits, size: int, pairs: Indices, stop: Mask) -> None:
     """Solve pairs whose kernel rows all fit in the cache."""
     X, edges = fits.X, fits.edges
     has_features = not sparse.issparse(X) and fits.kernel["kernel"] != "precomputed"
-    work = new_workspace(size, X.shape[1] if has_features else 0)
+    work = _new_workspace(size, X.shape[1] if has_features else 0)
     rest = fits.weights, fits.Cs, fits.limits, fits.coef, fits.reports, stop
     if not sparse.issparse(X):
-        source = source_of(X, fits.kernel)
+        source = _source_of(X, fits.kernel)
         smo_numba.solve_pairs(source, work, fits.rows, edges, pairs, *rest)
         return
     local = np.zeros_like(fits.rows)
@@ -171,7 +171,7 @@ def _solve_whole(fits: _Fits, size: int, pairs: Indices, stop: Mask) -> None:
         check_not_abandoned()
         own = _positions(edges, *pair[1:])
         local[own], rows = np.arange(len(own)), X[fits.rows[own]]
-        source = source_of(kernel_against(rows, fits.kernel)(rows))
+        source = _source_of(kernel_against(rows, fits.kernel)(rows))
         smo_numba.solve_pairs(source, work, local, edges, pair[None], *rest)
 
 
@@ -182,16 +182,16 @@ def _solve_large(
     edges = fits.edges.tolist()
     for pair, a, b in pairs.tolist():
         own = _positions(fits.edges, a, b)
-        kernel = PairKernel(fits.X, fits.rows[own], fits.kernel, room, n_threads)
+        kernel = _PairKernel(fits.X, fits.rows[own], fits.kernel, room, n_threads)
         n, n_first = len(own), edges[a + 1] - edges[a]
-        table, spans = new_table(n), (edges[a], n_first, edges[b], n - n_first)
+        table, spans = _new_table(n), (edges[a], n_first, edges[b], n - n_first)
         for c, fit in np.ndindex(fits.coef.shape[:2]):
             earlier = fits.coef[c - 1, fit] if c else fits.coef[c, 0]
             start, warm = (earlier[b - 1], earlier[a]), fits.limits.warm and c + fit > 0
             C = float(fits.Cs[c])
             smo_numba.place(table, spans, fits.weights[fit], C, start, warm)
             report = fits.reports[c, fit, pair]
-            report[STEPS] = solve_by_blocks(
+            report[STEPS] = _solve_by_blocks(
                 kernel, table[:, :n], size, fits.limits, stop
             )
             smo_numba.conclude(table, n, fit == 0, report)
@@ -241,7 +241,7 @@ def _collect(job: Job, fits: _Fits, c: int) -> Trained:
     )
 
 
-class PairKernel:
+class _PairKernel:
     """The kernel on one pair's rows, keeping as many costly rows as there is room for.
 
     ``room`` counts values. A precomputed kernel is read where it lies.
@@ -269,15 +269,15 @@ class PairKernel:
     def block(self, rows: Indices) -> tuple[KernelSource, Indices]:
         """Return a source of the kernel among ``rows``, and their numbers in it."""
         if self._is_matrix:
-            return source_of(self._X), self._slot[rows]
+            return _source_of(self._X), self._slot[rows]
         if self.n_features:
-            return source_of(self._X, self._kernel), rows
+            return _source_of(self._X, self._kernel), rows
         self._keep(rows)
         if (self._slot[rows] >= 0).all():
             matrix = self._kept[np.ix_(self._slot[rows], rows)]
         else:
             matrix = kernel_against(X := self._X[rows], self._kernel)(X)
-        return source_of(matrix), np.arange(len(rows))
+        return _source_of(matrix), np.arange(len(rows))
 
     def times(self, rows: Indices, coef: Floats, targets: Indices) -> Floats:
         """Return K[targets, rows] @ coef."""
@@ -322,8 +322,8 @@ class PairKernel:
         for_each_block(fill, len(new), step, self._n_threads if len(new) else 1)
 
 
-def solve_by_blocks(
-    kernel: PairKernel, table: Floats, size: int, limits: Limits, stop: Mask
+def _solve_by_blocks(
+    kernel: _PairKernel, table: Floats, size: int, limits: Limits, stop: Mask
 ) -> int:
     """Optimise ``table`` in blocks of ``size``, and return the number of steps.
 
@@ -334,7 +334,7 @@ def solve_by_blocks(
     trained = np.flatnonzero(table[LOW] < table[HIGH])
     if not kernel.n_features:
         size = min(size, _COSTLY_BLOCK_ROWS)
-    work = new_workspace(size, kernel.n_features)
+    work = _new_workspace(size, kernel.n_features)
     steps = 0
 
     def improve(block: Indices, tol: float, active: Indices) -> int:
@@ -413,7 +413,7 @@ def _choose(
     return np.union1d(active[old], new), new[:: -(-len(new) // (size // 2))]
 
 
-def source_of(matrix: Floats, kernel: Kernel | None = None) -> KernelSource:
+def _source_of(matrix: Floats, kernel: Kernel | None = None) -> KernelSource:
     """Return dense features with their kernel, or without one a kernel matrix."""
     if kernel is None:
         return KernelSource(frozen(matrix), smo_numba.GRAM, 0.0, 0, 0.0)
@@ -422,14 +422,14 @@ def source_of(matrix: Floats, kernel: Kernel | None = None) -> KernelSource:
     return KernelSource(frozen(matrix), kind, float(gamma), int(degree), float(coef0))
 
 
-def new_table(n: int) -> Floats:
+def _new_table(n: int) -> Floats:
     """Return a table of zeros for up to n coefficients."""
     table = _aligned(FINAL + 1, _width(n))
     table.fill(0.0)
     return table
 
 
-def new_workspace(n: int, n_features: int) -> Workspace:
+def _new_workspace(n: int, n_features: int) -> Workspace:
     """Return room for up to n rows. Kernel rows take memory only once computed."""
 
     def cache(size: int) -> RowCache:
@@ -437,7 +437,7 @@ def new_workspace(n: int, n_features: int) -> Workspace:
         return RowCache(_aligned(size * _width(size)), start, rows)
 
     features = _aligned(_width(n) * n_features)
-    return Workspace(new_table(n), cache(n), new_table(n), cache(n // 2), features)
+    return Workspace(_new_table(n), cache(n), _new_table(n), cache(n // 2), features)
 
 
 def _width(n: int) -> int:

@@ -1,5 +1,6 @@
 """Fitting the penalised softmax: Newton's method, its penalty and its covariance."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import log_softmax
 
-from .._calibration.folds import Fold
+from .._base.arrays import Indices
 from .._calibration.penalty_path import PenaltyPath, no_path, search_path
 from .softmax import SoftmaxLoss, mirror_upper
 
 # Up to this many parameters, forming the Hessian is cheaper than conjugate gradients.
 _DIRECT_SIZE = 60
+# The most parameters that the preconditioner inverts together.
 _BLOCK_SIZE = 400
 # Curvature below this share of the largest is rounding error.
 _RANK_CUTOFF = 1e-11
@@ -252,7 +254,7 @@ def _is_separated(
 
 
 def choose_penalty(
-    loss: SoftmaxLoss, folds: list[Fold], n_rows: float
+    loss: SoftmaxLoss, folds: Sequence[tuple[Indices, Indices]], n_rows: float
 ) -> tuple[float, PenaltyPath]:
     """Return the penalty of least out-of-fold log loss, and the path that was tried.
 
