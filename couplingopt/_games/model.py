@@ -18,7 +18,7 @@ from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .covariance import thinly_measured
 from .fitting import fit_games
 from .games import Games, merge_rows, played_games
-from .input import Scoresheet, read_rows, row_order, without_rows
+from .input import Scoresheet, holds_game, read_rows, row_order, without_rows
 from .likelihood import Likelihood
 from .results import BradleyTerryResults
 
@@ -223,8 +223,7 @@ class BradleyTerry:
             )
         results = BradleyTerryResults(self, fit, position, options, bool(use_t))
         if is_robust:
-            played = results._played("A sandwich")
-            if not check_units(options, played, results._n_free):
+            if not check_units(options, holds_game(rows), results._n_free):
                 # That has warned already, so only the summary gets this.
                 results._doubts = [
                     *fit.doubts,

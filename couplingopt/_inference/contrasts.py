@@ -148,8 +148,8 @@ def is_estimable(contrasts: Floats, undetermined: Floats) -> Mask:
     A change is judged against the terms that it sums, so the answer is the same in any
     units of the parameters. A parameter that the data determine needs a row of zeros.
     """
-    change = np.linalg.norm(contrasts @ undetermined, axis=-1)
-    terms = np.abs(contrasts) @ np.linalg.norm(undetermined, axis=1)
+    change = np.abs(contrasts @ undetermined).sum(axis=-1)
+    terms = np.abs(contrasts) @ np.abs(undetermined).sum(axis=1)
     return change <= 1e-6 * terms
 
 

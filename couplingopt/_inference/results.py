@@ -46,7 +46,7 @@ class Results(ABC):
         """The Bayesian information criterion, for `nobs` observations."""
         return float(np.log(self.nobs) * self._n_params - 2 * self.llf)
 
-    @cached_property
+    @cached_property  # unlike a property, it can be assigned, as in statsmodels
     def cov_type(self) -> str:
         """The kind of standard errors."""
         return self._options["cov_type"]

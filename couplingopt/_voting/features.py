@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from .._base.arguments import check_choice
 from .._base.arrays import Floats
 from .._base.containers import Data
+from .._base.coordinates import copy_coords
 from .._base.messages import warn
 from .._codes.code import Code
 from .._coupling.labelled import read_scores
@@ -63,7 +64,7 @@ def voting_features(
     result = xr.DataArray(
         encoded,
         dims=(*axes.dims, "classifier", "bin"),
-        coords={**axes.coords, "classifier": list(match.code.names)},
+        coords={**copy_coords(axes.coords), "classifier": list(match.code.names)},
         name="voting_features",
         attrs={"features": name_of(features)},
     )

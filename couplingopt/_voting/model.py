@@ -21,6 +21,7 @@ from .._base.arguments import (
 )
 from .._base.arrays import Floats, Indices
 from .._base.containers import Data, as_column, row_index, to_pandas
+from .._base.coordinates import copy_coords
 from .._base.messages import warn
 from .._base.stored import public
 from .._codes.code import FIXED_KINDS, Code, code_for_labels
@@ -31,7 +32,7 @@ from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .design import SEPARATION, STRUCTURES, VotingDesign
 from .features import FeatureMap, Features, check_features
 from .identification import Identification
-from .results import FitEnding, Probabilities, VotingFeatureLogitResults
+from .results import Probabilities, VotingFeatureLogitResults
 from .softmax import MAX_HESSIAN_SIZE, SoftmaxLoss, log_probability
 from .softmax_fit import fit_softmax
 
@@ -127,8 +128,8 @@ class VotingFeatureLogit(LikelihoodModel):
         self.penalty = check_non_negative("penalty", penalty)
         if 0 < self.penalty < 1e-12:
             raise ValueError(
-                "A penalty under 1e-12 is lost in rounding. Use 0 for "
-                "maximum likelihood."
+                "A penalty under 1e-12 is lost in rounding. Use 0 for maximum "
+                "likelihood."
             )
         if not isinstance(code, Code):
             check_choice("code, unless a Code,", code, tuple(FIXED_KINDS))
@@ -171,7 +172,8 @@ class VotingFeatureLogit(LikelihoodModel):
         self.data.xnames = design.names()
         self._row_dims = axes.dims
         self._row_coords = {
-            name: (coord.dims, coord.values) for name, coord in axes.coords.items()
+            name: (coord.dims, coord.values.copy())
+            for name, coord in axes.coords.items()
         }
 
     @classmethod
@@ -254,18 +256,8 @@ class VotingFeatureLogit(LikelihoodModel):
             )
         if disp:
             print(f"{'Converged' if fit.converged else 'Stopped'} {ending}.")
-        retvals = FitEnding(
-            converged=fit.converged,
-            separated=fit.separated,
-            iterations=fit.n_iter,
-            fopt=fit.loss,
-            gradient_norm=fit.gradient_norm,
-        )
-        results = VotingFeatureLogitResults(
-            self, identify(fit.params), retvals, options
-        )
-        results.use_t = bool(use_t)
-        return results
+        params = identify(fit.params)
+        return VotingFeatureLogitResults(self, params, fit, options, bool(use_t))
 
     def predict(self, params: ArrayLike, decision_values: Data = None) -> Probabilities:
         """Return the probabilities at these parameters.
@@ -289,7 +281,10 @@ class VotingFeatureLogit(LikelihoodModel):
             return xr.DataArray(
                 probability,
                 dims=(*axes.dims, "label"),
-                coords={**axes.coords, "label": label_coord(self.code.labels)},
+                coords={
+                    **copy_coords(axes.coords),
+                    "label": label_coord(self.code.labels),
+                },
                 name="probability",
             )
         if values.ndim == 2 and (index := row_index(decision_values)) is not None:

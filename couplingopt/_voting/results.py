@@ -1,7 +1,7 @@
 """What a fitted voting-feature model reports."""
 
 from functools import cached_property
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from statsmodels.stats.contrast import ContrastResults
 
 from .._base.arrays import Floats, Mask
 from .._base.containers import Data
+from .._base.coordinates import copy_coords
 from .._base.messages import warn
 from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION, public
@@ -37,6 +38,7 @@ from .features import BINS, name_of
 from .identification import Identification
 from .margins import AtExog, MarginalEffects, marginal_effects
 from .softmax import MAX_HESSIAN_SIZE
+from .softmax_fit import SoftmaxFit
 
 Probabilities: TypeAlias = Floats | pd.DataFrame | xr.DataArray
 
@@ -49,16 +51,6 @@ _NOT_IDENTIFIED = (
     "These results were saved by an earlier couplingopt, which did not tell the shared "
     "weight from the deviations. Tests of either mislead: fit the model again."
 )
-
-
-class FitEnding(TypedDict):
-    """How Newton's method ended."""
-
-    converged: bool
-    separated: bool
-    iterations: int
-    fopt: float
-    gradient_norm: float
 
 
 @public
@@ -107,13 +99,19 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
         self,
         model: LikelihoodModel,
         params: Floats,
-        mle_retvals: FitEnding,
+        fit: SoftmaxFit,
         options: CovarianceOptions,
+        use_t: bool,
     ) -> None:
         super().__init__(model, pd.Series(params, model.exog_names))
-        self.mle_retvals = mle_retvals
-        self.converged = mle_retvals["converged"]
-        self.cov_type, self._options = options["cov_type"], options
+        self.mle_retvals = {
+            "converged": fit.converged,
+            "separated": fit.separated,
+            "iterations": fit.n_iter,
+            "fopt": fit.loss,
+            "gradient_norm": fit.gradient_norm,
+        }
+        self.converged, self.use_t, self._options = fit.converged, use_t, options
         repeats = model._repeats()
         self.nobs = len(repeats) if model.freq_weights is None else float(repeats.sum())
         self._cluster_df = inference_df(options, repeats, np.nan)
@@ -123,7 +121,7 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
         self.llnull = float(counts @ np.log(counts / self.nobs))
 
     @property
-    def llf(self) -> float:
+    def llf(self) -> float:  # type: ignore[override]
         """The log-likelihood, without the penalty."""
         return self._llf
 
@@ -247,7 +245,7 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
             },
         )
         rows = free_coords(model._row_dims, model._row_coords, {*result.variables})
-        return result.assign_coords(rows)
+        return result.assign_coords(copy_coords(rows))
 
     # The covariance and tests
 
@@ -408,7 +406,7 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
 
     @property
     def _is_undetermined(self) -> Mask:
-        return self._inference["undetermined"].any(axis=1)
+        return np.any(self._inference["undetermined"], axis=1)
 
     @property
     def _n_params(self) -> float:
