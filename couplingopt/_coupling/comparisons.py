@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +31,7 @@ from .candidates import (
     to_logits,
 )
 from .problem import OVERSHOOT, Problem, check_options
-from .results import solution_dataset
+from .results import Variables, solution_dataset
 from .solving import Planner, solve, warn_if_left_to_prior, warn_if_unconverged
 
 
@@ -256,7 +255,7 @@ def _problems(
     n_pairs, n_rows = rows.sizes * (rows.sizes - 1) // 2, np.diff(rows.starts)
     # A query is padded to a shared code only while that is about the size of its rows.
     padded = shared & (repeats * n_pairs <= 16 * n_rows + 1024)
-    for query in np.flatnonzero(~padded):
+    for query in np.flatnonzero(~padded).tolist():
         yield np.array([query]), rows.problem(rule, query)
 
     first_cell = np.cumsum(n_pairs) - n_pairs
@@ -276,9 +275,7 @@ def _problems(
             yield queries, Problem(values, code, rule, True, weights)
 
 
-def _best_first(
-    rows: Comparisons, p: Floats, log_p: Floats
-) -> dict[str, tuple[Any, ...]]:
+def _best_first(rows: Comparisons, p: Floats, log_p: Floats) -> Variables:
     order = np.argsort(-log_p, axis=1, kind="stable")  # NaN is last
     is_label = order < rows.sizes[:, None]
     which = rows.labels[np.where(is_label, rows.first_label[:, None] + order, 0)]
@@ -292,7 +289,6 @@ def _best_first(
         label[~is_label] = {"O": "", "M": "NaT", "m": "NaT"}.get(
             label.dtype.kind, np.nan
         )
-
     return {
         "label": (dims, label, names.attrs, names.encoding),
         "probability": (dims, np.take_along_axis(p, order, axis=1), {}),

@@ -23,6 +23,9 @@ from .._engine.plan import Plan
 from .._engine.solution import Solution
 from .labelled import Axes
 
+# Each is (dims, data, attrs), which xarray takes faster than a Variable.
+Variables = dict[str, tuple[Any, ...]]
+
 _LONG_NAMES = {
     "probability": "class probability",
     "loss": "objective of the rule",
@@ -61,20 +64,22 @@ def result_dataset(
 ) -> xr.Dataset:
     """Label a solution whose arrays, in memory or lazy, already have these ``dims``."""
     rule, solver = plan.rule.name, plan.solver.name
+    # For a few rows, labelling is most of the work.
     if solution.loss.size <= 32 and solution.history is None and not coords:
         shape = solution.loss.shape
         blank = _blank(rule, solver, plan.settings, dims, shape, *code.labels)
-        data = {name: getattr(solution, name) for name in blank if name != "solver"}
+        names = "probability", "loss", "gap", "n_iter", "status", "converged"
+        data = {name: getattr(solution, name) for name in names}
         # A deep copy has a new index, but only the next copy takes its labels from it.
         return blank.copy(deep=True, data={**data, "solver": solver}).copy()
-    answer = {"probability": ((*dims, "label"), solution.probability, {})}
+    answer: Variables = {"probability": ((*dims, "label"), solution.probability, {})}
     own_coords = _own_coords(rule, *code.labels)
     return solution_dataset(
         answer, own_coords, solution, solver, plan.settings, dims, coords
     )
 
 
-# Building a Dataset takes several times as long as copying one, or solving a few rows.
+# Building a Dataset takes about twice as long as copying one.
 @lru_cache(maxsize=64, typed=True)
 def _blank(
     rule: str,
@@ -85,7 +90,7 @@ def _blank(
     *labels: Label,
 ) -> xr.Dataset:
     blank = with_shape(Solution.unsolved(math.prod(shape), len(labels)), shape)
-    answer = {"probability": ((*dims, "label"), blank.probability, {})}
+    answer: Variables = {"probability": ((*dims, "label"), blank.probability, {})}
     own_coords = _own_coords(rule, *labels)
     return solution_dataset(answer, own_coords, blank, solver, settings, dims, None)
 
@@ -97,7 +102,7 @@ def _own_coords(rule: str, *labels: Label) -> xr.Coordinates:
 
 
 def solution_dataset(
-    answer: Mapping[str, tuple[Any, ...]],
+    answer: Variables,
     own_coords: xr.Coordinates,
     solution: Solution,
     solver: str,
@@ -105,10 +110,7 @@ def solution_dataset(
     dims: tuple[Hashable, ...],
     coords: xr.Coordinates | None,
 ) -> xr.Dataset:
-    """Add to an answer's variables those that say how it was reached.
-
-    Each is given as (dims, data, attrs), which xarray takes faster than a Variable.
-    """
+    """Add to an answer's variables those that say how it was reached."""
     variables = {
         **answer,
         "loss": (dims, solution.loss, {}),

@@ -44,6 +44,9 @@ def run_plan(
     ``start`` broadcasts against the samples; with ``also_search`` it joins the usual
     starts. With ``logs``, the solution's ``log_shares`` hold log p.
     """
+    size = plan.batch_size(search=start is None or also_search)
+    if 0 < problem.size <= size and start is None and not logs:
+        return plan.solve(problem.batch(slice(0, problem.size)))
     solution, lock = _allocate(problem, plan, logs), Lock()
 
     def work(rows: slice, batch: Batch) -> None:
@@ -54,7 +57,6 @@ def run_plan(
         with lock:
             solution.put(rows, own)
 
-    size = plan.batch_size(search=start is None or also_search)
     n_threads = 1 if plan.solver.is_reference else count_threads(n_jobs)
     problem.for_each_batch(work, size, n_threads)
     return solution
@@ -81,11 +83,15 @@ def solve(
     n_jobs: int | None = None,
     logs: bool = False,
 ) -> tuple[Solution, Mask]:
-    """Solve every sample, and tell in which only the pseudocount decides some label."""
+    """Solve every sample, and tell in which only the pseudocount decides some label.
+
+    The arguments are those of :func:`run_plan`; ``logs`` excludes candidates.
+    """
     plan, size = planner(problem), problem.code.n_labels
     if problem.candidates is None:
         solution = run_plan(plan, problem, start, n_jobs=n_jobs, logs=logs)
         return solution, _left_to_prior(problem, solution)
+    assert not logs
     if start is not None:
         start = np.broadcast_to(start, (*problem.shape, size)).reshape(-1, size)
     solution, by_prior = _allocate(problem, plan), np.zeros(problem.size, dtype=bool)

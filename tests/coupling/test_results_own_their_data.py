@@ -2,12 +2,13 @@
 
 import pickle
 from contextlib import suppress
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from coupling_cases import noisy_predictions
+from coupling_cases import CODES, DEFINED, noisy_predictions, rule_named
 
 import couplingopt as co
 
@@ -110,6 +111,16 @@ def check_owns_its_data(compute, *inputs):
 def test_couple(make, rule):
     predictions = make()
     check_owns_its_data(lambda: co.couple(predictions, CODE, rule=rule), predictions)
+
+
+@pytest.mark.parametrize(("rule", "kind"), DEFINED)
+@pytest.mark.usefixtures("backend")
+def test_every_rule_gives_arrays_of_their_own(rule, kind):
+    r = noisy_predictions(CODES[kind], 3)
+    result = co.couple(r, CODES[kind], rule=rule_named(rule))
+    arrays = [variable.values for variable in result.values()]
+    assert all(array.flags.writeable and array.flags.c_contiguous for array in arrays)
+    assert not any(np.shares_memory(*two) for two in combinations([r, *arrays], 2))
 
 
 def test_a_lazy_result_keeps_its_own_weights_and_coordinates():
