@@ -20,7 +20,8 @@ _MOST_PLOTTED = 50
 def run(arguments: Namespace) -> int:
     """Rate the players of a file. The status is 1 if the fit did not converge."""
     check_files(arguments)
-    stated = keywords(read_games, arguments) | {"outcomes": dict(arguments.outcomes)}
+    stated = keywords(read_games, arguments)
+    stated["outcomes"] = dict(arguments.outcomes)
     games = read_games(arguments.file, **stated)
     try:
         results = _fit(games, arguments)

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 
 import numpy as np
 import pandas as pd
@@ -78,20 +79,23 @@ def test_a_header_of_numbers_or_none_at_all(frame):
 @pytest.mark.parametrize(
     ("cell", "cause"), [("about 3", "is not a number"), ("inf", "is infinite")]
 )
-def test_one_bad_number_is_named(frame, cell, cause):
+def test_one_bad_number_is_named(run, frame, cell, cause):
     frame = frame.astype(object)
     frame.loc[7, "width"] = cell
-    with pytest.raises(ValueError, match=f"row 9, column 'width': .*{cause}"):
-        load(frame)
+    status, _, err = run("compare f.csv", f=frame.to_csv(index=False))
+    assert status == 2
+    assert re.search(f"row 9, column 'width': .*{cause}", err)
 
 
-def test_labels_that_cannot_be_compared_are_refused(frame):
-    with pytest.raises(ValueError, match="must name a column of at most 200 classes"):
-        hold_out(load(frame, "length"), 0.3, 100, 0)
-    with pytest.raises(ValueError, match="needs two labels"):
-        hold_out(load(frame.assign(label="one")), 0.3, 100, 0)
-    with pytest.raises(ValueError, match=r"label=\. The columns are 'length'"):
-        load(frame.rename(columns={"label": "kind"}), None)
+def test_labels_that_cannot_be_compared_are_refused(run, frame):
+    unlabelled = frame.rename(columns={"label": "kind"})
+    for table, flags, message in (
+        (frame, "--label length", "must name a column of at most 200 classes"),
+        (frame.assign(label="one"), "", "needs two labels"),
+        (unlabelled, "", "--label. The columns are 'length'"),
+    ):
+        status, _, err = run(f"compare f.csv {flags}", f=table.to_csv(index=False))
+        assert (status, message in err) == (2, True), err
 
 
 def test_held_out_rows_teach_nothing(frame):

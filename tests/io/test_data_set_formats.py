@@ -85,10 +85,10 @@ def test_arff_keeps_its_declared_kinds():
     np.testing.assert_array_equal(y, [1.5, np.nan, 100])
 
 
-def test_a_header_may_lack_the_first_column_s_name():
+def test_a_header_may_lack_the_first_column_s_name(run):
     text = "u,v\npear,1.5,2.5\nfig,0.5,3.5\npear,2.5,0.5\n"
-    with pytest.raises(ValueError, match=r"label=\. The columns are 1 \(which has no"):
-        load(text)
+    _, _, err = run("compare f.csv", f=text)
+    assert "--label. The columns are 1 (which has no" in err
     data = load(text, label="1")
     assert data.labels.tolist() == ["pear", "fig", "pear"]
     assert data.features.iloc[0].tolist() == [1.5, 2.5]
@@ -107,9 +107,9 @@ def test_a_header_may_lack_the_first_column_s_name():
         (DECLARED.replace("REAL", "relational"), "line 3: the attribute's type"),
     ],
 )
-def test_a_refusal_names_the_real_cause(content, message):
-    with pytest.raises(ValueError, match=message):
-        load(content, label="1")
+def test_a_refusal_names_the_real_cause(run, content, message):
+    status, _, err = run("compare f.csv --label 1", f=content)
+    assert (status, message in err) == (2, True), err
 
 
 @pytest.mark.parametrize("form", ["LIBSVM", "ARFF"])
