@@ -2,8 +2,12 @@
 
 import warnings
 from functools import partial
+from threading import RLock
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from .arrays import Floats
 from .runner import keeping_ctrl_c
 
 if TYPE_CHECKING:
@@ -11,9 +15,16 @@ if TYPE_CHECKING:
 
 Arguments = dict[str, str | float]
 
+# An expression holds its variable's value, so threads must take turns with it.
+CVXPY_LOCK = RLock()
 # Compiling with parameters takes time and memory quadratic in their number, in one call
 # that is deaf to Ctrl-C. Past this many, it is quicker to compile each sample afresh.
 _MOST_COMPILED_PARAMETERS = 1000
+
+
+def value_of(expression: "cvxpy.Expression") -> Floats:
+    """Return an expression's value as a flat array; NaN if it has none."""
+    return np.asarray(expression.value, dtype=float).ravel()
 
 
 def conic_settings(max_iter: int) -> list[Arguments]:

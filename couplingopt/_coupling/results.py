@@ -18,9 +18,9 @@ from .._base.status import status_attrs
 from .._base.stored import FORMAT_VERSION
 from .._codes.code import Code
 from .._codes.names import Label, label_coord
-from .._engine.interface import Settings
 from .._engine.plan import Plan
 from .._engine.solution import Solution
+from .._engine.solver import Settings
 from .labelled import Axes
 
 # Each is (dims, data, attrs), which xarray takes faster than a Variable.

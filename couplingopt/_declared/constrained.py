@@ -1,8 +1,14 @@
-"""A rule's loss, minimised under the user's constraints."""
+"""A rule's loss, minimised under the user's constraints.
+
+Only the labels and the samples that the constraints touch are solved under them. A gap
+is NaN unless it is proven, which can differ from sample to sample.
+"""
+
+from __future__ import annotations
 
 import copy
-from functools import cached_property
-from typing import NamedTuple, Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +17,30 @@ from .._base.arrays import Floats, Indices, Mask
 from .._codes.structure import Structure
 from .._engine.batch import Batch
 from .._engine.divergence.rule import Divergence
+from .._engine.named_solvers import NEWTON
+from .._engine.plan import Unidentified
+from .._engine.quadratic import Quadratic
 from .._engine.rule import CvxpyForm, Objective, Rule
-from .._engine.rules.abilities import Ability
+from .._engine.solution import Adjoint, Solution, status_of
+from .._engine.solver import Settings, Solver
 from .bounds import log_multipliers, tangent_gap
 from .constraints import FEASIBILITY, Constraints
+from .convex import OwnLoss, solve_by_cutting_planes
+from .newton.pairs import ConstrainedPairwiseNewton
+from .newton.simplex import ConstrainedSimplexNewton
+from .sequential import solve_sequentially
+from .slsqp import solve_by_slsqp
+
+if TYPE_CHECKING:
+    import cvxpy
+
+_SLIGHT_BREACH = 1e-5
 
 
 class Reduction(NamedTuple):
     """A problem without the labels that its constraints force to zero."""
 
-    rule: "Constrained"
+    rule: Constrained
     structure: Structure
     labels: Indices
     rows: Indices
@@ -39,7 +59,7 @@ class Constrained(Objective):
     Solvers take the :meth:`reduced` problem, in which every label can be positive.
     """
 
-    constraints: Constraints
+    is_declared = True
     is_symmetric = False
 
     def __init__(self, free: Objective, constraints: Constraints) -> None:
@@ -47,14 +67,11 @@ class Constrained(Objective):
         self.pseudocount, self.has_full_prior = free.pseudocount, free.has_full_prior
         self.is_nonnegative, self.is_smooth = free.is_nonnegative, free.is_smooth
         self.has_unique_minimiser = free.has_unique_minimiser
+        self.has_gradient = free.has_gradient
         self._reductions: dict[Structure, Reduction] = {}
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_reductions": {}}
-
-    @property
-    def listed_as(self) -> type[Rule]:
-        return type(self.free)
 
     @cached_property
     def forces_zeros(self) -> bool:
@@ -77,7 +94,7 @@ class Constrained(Objective):
             )
         return self._reductions[structure]
 
-    def restrict(self, labels: Indices, rows: Indices) -> "Constrained":
+    def restrict(self, labels: Indices, rows: Indices) -> Constrained:
         constraints = self.constraints.on(labels)
         _ = constraints.centre  # raises if there is none
         return Constrained(self.free.restrict(labels, rows), constraints)
@@ -102,7 +119,11 @@ class Constrained(Objective):
     def needs(self, structure: Structure) -> str | None:
         _, small, labels, _ = self.reduced(structure)
         if len(labels) > 1 and not _has_both_sides(small.matrix).any():
-            return "a classifier that compares the labels which the constraints leave"
+            # No other rule would do better, so none is suggested.
+            raise Unidentified(
+                "The code needs a classifier that compares the labels which the "
+                "constraints leave. Add one, or loosen the constraints."
+            )
         return self.free.needs(structure)
 
     def identifies(self, structure: Structure, answered: Mask) -> Mask:
@@ -135,20 +156,6 @@ class Constrained(Objective):
         in_p = self.is_convex_in_p(structure)
         return not in_p and rule.free.depends_on_pair_odds(small)
 
-    def abilities(self, structure: Structure) -> set[Ability]:
-        # cvxpy can take a loss that is not convex one convex model at a time.
-        if self.constraints.curved:
-            return {Ability.LOSS, Ability.CONVEX_FORM}
-        return super().abilities(structure)
-
-    def code_kind(self, structure: Structure) -> str:
-        rule, small, _, _ = self.reduced(structure)
-        if self.depends_on_pair_odds(structure):
-            return "constrained_pairs"
-        if rule.free.takes_empty_sides or _has_both_sides(small.matrix).all():
-            return "constrained"
-        return "constrained_with_empty_sides"
-
     def loss(self, batch: Batch, p: NDArray[np.inexact]) -> NDArray[np.inexact]:
         """Return the loss, less the terms that are infinite at every allowed p."""
         if not self.forces_zeros:
@@ -157,7 +164,7 @@ class Constrained(Objective):
 
     def optimality(self, batch: Batch, p: Floats) -> Floats:
         """Judge p by the best multipliers that it admits, whoever found it."""
-        feasible = self.constraints.violation(p) <= FEASIBILITY
+        feasible = self.is_feasible(p)
         return np.array(
             [
                 self._optimality(batch.take([i]), p[i]) if feasible[i] else np.inf
@@ -167,9 +174,11 @@ class Constrained(Objective):
 
     def _optimality(self, sample: Batch, p: Floats) -> float:
         structure, free = sample.structure, self.free
-        if self.is_convex_in_p(structure):
+        if isinstance(free, OwnLoss):
             return free.gap_within(sample, p, self.constraints)
         gradient = free.gradient(sample, p)
+        if self.is_convex_in_p(structure):
+            return tangent_gap(self.constraints, p, gradient)
         if self.is_convex(structure):
             assert isinstance(free, Divergence)  # no other is convex in log p alone
             tilt, slack = log_multipliers(self.constraints.linear, p, gradient)
@@ -187,6 +196,230 @@ class Constrained(Objective):
             added = self.constraints.for_cvxpy_in_logs(form.variable)
         return form._replace(constraints=form.constraints + added)
 
+    def cvxpy_problem(self, sample: Batch) -> cvxpy.Problem:
+        """State one sample's problem, without the labels that are forced to zero."""
+        import cvxpy as cp
+
+        if not self.is_convex(sample.structure):
+            raise self._cannot_state("is not convex under these constraints")
+        if not self.forces_zeros:
+            return super().cvxpy_problem(sample)
+        reduction, centre = (
+            self.reduced(sample.structure),
+            self.constraints.centre[None],
+        )
+        if len(reduction.labels) == 1:
+            raise ValueError(
+                "The constraints leave one label, and so nothing to solve."
+            )
+        rule, small = reduction.rule, reduction.batch(sample)
+        problem, constant = rule.cvxpy_problem(small), self.loss(sample, centre)[0]
+        constant -= rule.loss(small, centre[:, reduction.labels])[0]
+        if not constant:
+            return problem
+        objective = cp.Minimize(problem.objective.expr + constant)
+        return cp.Problem(objective, problem.constraints)
+
+    def is_feasible(self, p: Floats) -> Mask:
+        return self.constraints.violation(p) <= FEASIBILITY
+
+    def made_feasible(self, p: Floats) -> Floats | None:
+        breach = self.constraints.violation(p)[0]
+        # A root of a label at zero magnifies the solver's error.
+        if FEASIBILITY < breach <= _SLIGHT_BREACH:
+            return self.constraints.toward(p, 1 - 1e-10)
+        return p if breach <= FEASIBILITY else None
+
+    def lacks_tangents(self, solution: Solution) -> bool:
+        curved, p = self.constraints.curved, solution.probability[0]
+        if self.free.lacks_tangents(solution):
+            return True
+        return bool(curved and np.isnan(curved.tangents(p)).any())
+
+    def method(self, structure: Structure) -> ConstrainedSimplexNewton | None:
+        """Return the method for the reduced problem, under the linear constraints."""
+        rule, small, _, _ = self.reduced(structure)
+        free, constraints = rule.free, rule.constraints
+        if type(free) is Quadratic:
+            return ConstrainedSimplexNewton(free.on_simplex(small), constraints)
+        if type(free) is not Divergence:  # a subclass may have another loss
+            return None
+        if self.depends_on_pair_odds(structure):
+            return ConstrainedPairwiseNewton(
+                free.on_simplex(small), constraints, free.on_pairs(small)
+            )
+        if _has_both_sides(small.matrix).all():  # which the kernels need
+            return ConstrainedSimplexNewton(free.on_simplex(small), constraints)
+        return None
+
+    def default_solver(self, structure: Structure) -> str:
+        return "cvxpy" if self.constraints.curved else super().default_solver(structure)
+
+    def suits_cvxpy(self, structure: Structure) -> bool:
+        # cvxpy can take a loss that is not convex one convex model at a time.
+        return bool(self.constraints.curved) or self.is_convex(structure)
+
+    def obstacle(self, solver: str) -> str | None:
+        if solver not in ("newton", "cvxpy", "scipy"):
+            return "the solver cannot take constraints"
+        if solver == "newton" and self.constraints.curved:
+            return "the solver takes linear constraints only"
+        return None
+
+    def adapt(self, solver: Solver, structure: Structure) -> Solver:
+        if solver.name == "scipy":
+            return solver._replace(solve=Constrained._solve_by_scipy)
+        if solver.name == "cvxpy" and not self.is_convex(structure):
+            return solver._replace(solve=Constrained._solve_sequentially)
+        return solver
+
+    def _solve_by_scipy(
+        self, batch: Batch, log_start: Floats | None, settings: Settings
+    ) -> Solution:
+        if isinstance(self.free, OwnLoss):
+            return solve_by_cutting_planes(self.free, self.constraints, batch, settings)
+        return solve_by_slsqp(self, self.constraints, batch, log_start, settings)
+
+    def _solve_sequentially(
+        self, batch: Batch, log_start: Floats | None, settings: Settings
+    ) -> Solution:
+        free = self.free
+        assert isinstance(free, Divergence)  # every other loss is convex in p
+        return solve_sequentially(free, self.constraints, batch, log_start, settings)
+
+    def solve(
+        self,
+        solver: Solver,
+        batch: Batch,
+        log_start: Floats | None,
+        settings: Settings,
+        search: bool,
+    ) -> Solution:
+        """Solve the reduced problem, and put back the labels that are zero."""
+        n, reduction = len(batch), self.reduced(batch.structure)
+        rule, small, labels = reduction.rule, reduction.batch(batch), reduction.labels
+        if len(labels) == 1:
+            (loss, gap), status = np.zeros((2, n)), status_of(np.ones(n, dtype=bool))
+            solution = Solution(
+                np.ones((n, 1)), loss, gap, np.zeros(n, np.int32), status
+            )
+        else:
+            start = None if log_start is None else log_start.take(labels, axis=1)
+            search = search and not self.is_convex(batch.structure)
+            solution = rule._solve_reduced(solver, small, start, settings, search)
+        if not self.forces_zeros:
+            return solution
+        p = np.zeros((n, batch.structure.n_labels))
+        p[:, labels], solution.probability = solution.probability, p
+        if solution.log_shares is not None:
+            logs = np.full(p.shape, -np.inf)
+            logs[:, labels], solution.log_shares = solution.log_shares, logs
+        loss = self.loss(batch, p).real.clip(self.least_loss)
+        if solution.history is not None:
+            solution.history[..., 0] += (loss - solution.loss)[:, None]
+        solution.loss = loss
+        return solution
+
+    def _solve_reduced(
+        self,
+        solver: Solver,
+        batch: Batch,
+        log_start: Floats | None,
+        settings: Settings,
+        search: bool,
+    ) -> Solution:
+        """Keep the free rule's answer where it is allowed, and solve the rest."""
+        is_default = solver.name == self.default_solver(batch.structure)
+        # A reference solve must owe nothing to the kernels.
+        if not (is_default and self.method(batch.structure)):
+            return self._solve_bound(solver, batch, log_start, settings, search)
+        exact = settings if solver.name == "newton" else NEWTON.settings()
+        solution = self.free.solve(NEWTON, batch, log_start, exact, search)
+        if (rest := np.flatnonzero(~self.constraints.hold(solution.probability))).size:
+            start = solution.log_shares if log_start is None else log_start
+            if start is None:
+                start = np.log(solution.probability.clip(1e-300))
+            task = batch.take(rest), start[rest], settings
+            solution.put(rest, self._solve_bound(solver, *task, search))
+        return solution
+
+    def _solve_bound(
+        self,
+        solver: Solver,
+        batch: Batch,
+        log_start: Floats | None,
+        settings: Settings,
+        search: bool,
+    ) -> Solution:
+        """Solve samples that the constraints may bind, searching where it must."""
+        inside = solver._replace(solve=partial(_solve_inside, solver))
+        if not search:
+            return inside.solve(self, batch, log_start, settings)
+        if not (solver.name == "newton" and self.free.is_convex(batch.structure)):
+            return inside.search(self, batch, log_start, settings)
+        # Where only convex rows bind, one solve proves its answer.
+        solution = inside.solve(self, batch, log_start, settings)
+        if (rest := np.flatnonzero(np.isnan(solution.gap) | ~solution.converged)).size:
+            start = None if log_start is None else log_start[rest]
+            solution.put(rest, inside.search(self, batch.take(rest), start, settings))
+        return solution
+
+    def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
+        """Differentiate the reduced problem: as the free one, where nothing binds."""
+        if self.constraints.curved_bind(p).any():
+            raise ValueError(
+                "A constraint that is not linear binds at some samples, so their "
+                "derivatives are not available. Use linear constraints, or select the "
+                "samples where it is slack."
+            )
+        gradient, at_zero = np.zeros(batch.values.shape), p == 0
+        reduction, method = self.reduced(batch.structure), self.method(batch.structure)
+        assert method is not None  # or the rule was refused
+        small, labels = reduction.batch(batch), reduction.labels
+        p, cotangent = p.take(labels, axis=1), cotangent.take(labels, axis=1)
+        solved, held = np.isfinite(p).all(axis=1), method.is_held(p)
+        gradient[~solved] = np.nan
+        for adjoint, chosen in (
+            (method.adjoint, held),
+            (reduction.rule.free.adjoint, ~held),
+        ):
+            if len(labels) > 1 and (rows := np.flatnonzero(solved & chosen)).size:
+                part = adjoint(small.take(rows), p[rows], cotangent[rows])
+                gradient[np.ix_(rows, reduction.rows)] = part.gradient
+                at_zero[np.ix_(rows, labels)] = part.at_zero
+        return Adjoint(gradient, at_zero)
+
+
+def constraints_of(rule: Rule) -> Constraints | None:
+    """Return the constraints that a rule is under, if any."""
+    return rule.constraints if isinstance(rule, Constrained) else None
+
+
+def _solve_inside(
+    solver: Solver,
+    rule: Constrained,
+    batch: Batch,
+    log_start: Floats | None,
+    settings: Settings,
+) -> Solution:
+    """Solve, and bring a solve that stopped outside the constraints inside."""
+    solution = solver.solve(rule, batch, log_start, settings)
+    is_convex = rule.is_convex(batch.structure)
+    if not (is_convex or solver.name == "newton"):
+        solution.gap[:] = np.nan
+    short = np.flatnonzero(~solution.converged)
+    breach = rule.constraints.violation(solution.probability[short])
+    if (outside := short[breach > FEASIBILITY]).size:
+        some = batch.take(outside)
+        p = rule.constraints.toward(solution.probability[outside], 1 - 1e-9)
+        loss = rule.loss(some, p).real
+        gap = loss - rule.least_loss if is_convex else np.full(len(p), np.nan)
+        solution.probability[outside], solution.loss[outside] = p, loss
+        solution.gap[outside] = rule.certify(some, p, loss, gap, settings.tol).gap
+        if solution.log_shares is not None:
+            solution.log_shares[outside] = np.log(p)
+    return solution
+
 
 def _two_sided(structure: Structure) -> Structure:
     telling = _has_both_sides(structure.matrix)
@@ -195,8 +428,3 @@ def _two_sided(structure: Structure) -> Structure:
 
 def _has_both_sides(matrix: NDArray[np.int8]) -> Mask:
     return np.ptp(matrix, axis=1) == 2
-
-
-def constraints_of(rule: Rule) -> Constraints | None:
-    """Return the constraints that a rule is under, if any."""
-    return rule.constraints if isinstance(rule, Constrained) else None

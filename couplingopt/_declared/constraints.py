@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, TypedDict
 import numpy as np
 
 from .._base.arrays import Floats, Indices, Mask
-from .._base.conic import conic_settings, try_solve
+from .._base.conic import CVXPY_LOCK, conic_settings, try_solve, value_of
 from .._base.precision import ROUNDING
-from .curved import CVXPY_LOCK, Curved, value_of
 from .polytope import Infeasible, Polytope
-from .statements import ConstraintFunction, call_constraints
+from .statements import ConstraintFunction, Curved, call_constraints
 
 if TYPE_CHECKING:
     import cvxpy

@@ -1,4 +1,4 @@
-"""A loss of the user's own, written in cvxpy."""
+"""A loss of the user's own, written in cvxpy; and SciPy's way to minimise it."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import Floats, Indices, Mask
+from .._base.conic import value_of
 from .._base.stored import public
 from .._codes.structure import Structure
 from .._engine.batch import Batch
 from .._engine.rule import CvxpyForm, Objective
-from .._engine.rules.abilities import Ability
+from .._engine.solution import Solution
+from .._engine.solver import Settings, Solver
 from .bounds import MOST_ROUNDS, NEARBY, LowerBound
 from .constraints import Constraints
-from .curved import jacobian, value_of
-from .statements import with_subgradients
+from .statements import jacobian, with_subgradients
 
 if TYPE_CHECKING:
     import cvxpy
@@ -30,6 +31,9 @@ LossFunction = Callable[
 
 # Tangents are taken at least this far inside, where a logarithm has a slope.
 _INSIDE = 1e-11
+_MOST_CUTS = 300
+# After this many rounds without a gain, the linear programs resolve no more.
+_PATIENCE = 10
 
 
 @public
@@ -88,15 +92,27 @@ class OwnLoss(Objective):
     """
 
     has_unique_minimiser = False
+    is_declared = True
     is_smooth = is_symmetric = False
     unit = 1.0  # what the user's terms are divided by
 
-    def __init__(self, settings: ConvexRule, places: Indices, flipped: Mask) -> None:
-        self.function, self.name = settings.function, settings.name
+    def __init__(self, argument: ConvexRule, places: Indices, flipped: Mask) -> None:
+        self.function, self.name = argument.function, argument.name
         self.n_rows, self.places, self.flipped = len(places), places, flipped
 
-    def abilities(self, structure: Structure) -> set[Ability]:
-        return {Ability.LOSS, Ability.CONVEX_FORM}
+    def adapt(self, solver: Solver, structure: Structure) -> Solver:
+        if solver.name == "scipy":
+            return solver._replace(solve=OwnLoss._solve_on_simplex)
+        return solver
+
+    def _solve_on_simplex(
+        self, batch: Batch, log_start: Floats | None, settings: Settings
+    ) -> Solution:
+        simplex = Constraints.none(batch.structure.n_labels)
+        return solve_by_cutting_planes(self, simplex, batch, settings)
+
+    def lacks_tangents(self, solution: Solution) -> bool:
+        return bool(np.isinf(solution.gap[0]))
 
     def restrict(self, labels: Indices, rows: Indices) -> Self:
         rule = copy.copy(self)
@@ -104,8 +120,7 @@ class OwnLoss(Objective):
         return rule
 
     def term_size(self, batch: Batch) -> Floats:
-        samples = (batch.take([i]) for i in range(len(batch)))
-        return np.array([SampleLoss(self, sample).variation() for sample in samples])
+        return np.array([SampleLoss(self, one).variation() for one in batch.samples()])
 
     def with_terms_divided(self, exponent: int) -> Self:
         rule = copy.copy(self)
@@ -124,6 +139,7 @@ class OwnLoss(Objective):
         )
 
     def gap_within(self, sample: Batch, p: Floats, constraints: Constraints) -> float:
+        """Bound one sample's excess loss under constraints, by tangents around p."""
         loss = SampleLoss(self, sample)
         if not np.isfinite(value := loss.value(p)):
             return np.inf
@@ -252,3 +268,53 @@ class SampleLoss:
             model.add(self._tangents_at(nearby.clip(_INSIDE, 1 - _INSIDE)))
         model.add_constraints_at(p)
         return model
+
+
+def solve_by_cutting_planes(
+    rule: OwnLoss, constraints: Constraints, batch: Batch, settings: Settings
+) -> Solution:
+    """Solve a loss that may have kinks by Kelley's method, sample after sample.
+
+    That needs only the loss's values and subgradients, and SciPy's linear programs. So
+    it owes nothing to cvxpy's conic form or to its solvers.
+    """
+    return Solution.join(
+        [_cut(rule, constraints, sample, settings) for sample in batch.samples()]
+    )
+
+
+def _cut(
+    rule: OwnLoss, constraints: Constraints, sample: Batch, settings: Settings
+) -> Solution:
+    """Solve one sample: add tangents where those gathered so far are lowest."""
+    loss, curved = SampleLoss(rule, sample), constraints.curved
+    model, best = LowerBound(constraints, loss.weights), constraints.centre
+    lowest, bound, n_iter = loss.value(best), -np.inf, 0
+    model.add(loss.tangents(best))
+    # The reference must be well inside the tolerance that it is to check.
+    enough = 1e-2 * settings.tol * min(loss.weights.mean(), loss.size(best))
+    allowed = 0.1 * settings.tol * min(loss.weights.mean(), 1.0)
+    gaps = [np.inf] * _PATIENCE
+    while n_iter < min(settings.max_iter, _MOST_CUTS):
+        found, point = model.lowest()
+        bound, n_iter = max(bound, found), n_iter + 1
+        gaps.append(lowest - bound)
+        has_stalled = allowed > gaps[-1] > 0.9 * gaps[-1 - _PATIENCE]
+        if point is None or gaps[-1] <= enough or has_stalled:
+            break
+        # The lowest point jumps about the boundary, where a tangent can be too steep
+        # to use. So tangents are taken part of the way there.
+        origin = best
+        for share in (0.3, 0.9, 1.0):
+            tried = origin + share * (point - origin)
+            if curved:
+                tried = curved.toward(constraints.centre, tried, 1 - 1e-10)
+                model.add_constraints_at(tried)
+            if share < 1:
+                model.add(loss.tangents(tried))
+            if not (value := loss.value(tried)) >= lowest and np.isfinite(value):
+                best, lowest = tried, value
+    gap = np.array([max(lowest - bound, 0.0)])
+    return rule.certify(
+        sample, best[None], np.array([lowest]), gap, settings.tol, n_iter
+    )

@@ -8,24 +8,22 @@ import numpy as np
 from scipy.special import softmax
 
 from .._base.arrays import Floats
-from .._base.conic import conic_settings, try_solve
+from .._base.conic import CVXPY_LOCK, conic_settings, try_solve, value_of
 from .._engine.batch import Batch
-from .._engine.constants import MOST_HALVINGS, START_DEPTH, SUFFICIENT_DECREASE
 from .._engine.divergence.rule import Divergence
-from .._engine.forms import divergence_loss
-from .._engine.interface import Outcome, Settings, join
-from .._engine.numpy.common import read
-from .._engine.numpy.simplex_terms import assemble, evaluate
-from .constrained import Constrained
+from .._engine.newton import MOST_HALVINGS, SUFFICIENT_DECREASE
+from .._engine.newton.iteration import read
+from .._engine.solution import Solution, status_of
+from .._engine.solver import Settings
 from .constraints import FEASIBILITY, Constraints
-from .curved import CVXPY_LOCK, value_of
+from .newton import START_DEPTH
 
 _MOST_STEPS = 200
 # In one step a label may fall to a twentieth, or rise twentyfold.
 _MOST_FALL, _MOST_RISE = 0.95, 19.0
 
 
-class _Model:
+class _QuadraticModel:
     """Minimise slope·d + ‖root·d‖²/2, for the relative step d from p."""
 
     def __init__(self, constraints: Constraints) -> None:
@@ -54,50 +52,47 @@ class _Model:
             for arguments in conic_settings(10_000):
                 if try_solve(self.problems[str(arguments["solver"])], arguments):
                     step = value_of(self.step).clip(-_MOST_FALL, _MOST_RISE)
-                    if (
-                        self.constraints.violation((p + p * step)[None])[0]
-                        <= FEASIBILITY
-                    ):
+                    breach = self.constraints.violation((p + p * step)[None])[0]
+                    if breach <= FEASIBILITY:
                         return step
         return None
 
 
-class SequentialSolver:
-    """Descends from each start, sample after sample."""
-
-    def __init__(self) -> None:
-        self._model: _Model | None = None
-
-    def __call__(
-        self, rule: Constrained, batch: Batch, start: Floats | None, settings: Settings
-    ) -> Outcome:
-        """Solve a batch. The gap is what the last model promised to gain."""
-        model = self._model = self._model or _Model(rule.constraints)
-        shape = len(batch), batch.structure.n_labels
-        guess = softmax(np.zeros(shape) if start is None else start, axis=1)
-        inside = rule.constraints.toward(guess, START_DEPTH).clip(1e-12)
-        return join(
-            [
-                _descend(model, rule, batch.take([i]), p, settings)
-                for i, p in enumerate(inside)
-            ]
-        )
+def solve_sequentially(
+    rule: Divergence,
+    constraints: Constraints,
+    batch: Batch,
+    log_start: Floats | None,
+    settings: Settings,
+) -> Solution:
+    """Descend from each start. The gap is what the last model promised to gain."""
+    model, shape = _QuadraticModel(constraints), (len(batch), batch.structure.n_labels)
+    guess = softmax(np.zeros(shape) if log_start is None else log_start, axis=1)
+    inside = constraints.toward(guess, START_DEPTH).clip(1e-12)
+    return Solution.join(
+        [
+            _descend(model, rule, sample, p, settings)
+            for sample, p in zip(batch.samples(), inside, strict=True)
+        ]
+    )
 
 
 @np.errstate(all="ignore")
 def _descend(
-    model: _Model, rule: Constrained, sample: Batch, p: Floats, settings: Settings
-) -> Outcome:
-    structure, free = sample.structure, rule.free
-    assert isinstance(free, Divergence)  # every other loss is convex in p
-    form = divergence_loss(free, structure)
-    data, loss = read(sample, form.prior), rule.loss(sample, p[None])
+    model: _QuadraticModel,
+    rule: Divergence,
+    sample: Batch,
+    p: Floats,
+    settings: Settings,
+) -> Solution:
+    structure, newton = sample.structure, rule.on_simplex(sample.structure)
+    data, loss = read(sample, newton.prior), rule.loss(sample, p[None])
     scale, gain, n_iter = data.scale[0], np.inf, 0
     unit = scale / structure.n_classifiers
     while n_iter < min(settings.max_iter, _MOST_STEPS):
-        point = evaluate(structure, form, data, p[None])
-        slope = p * point.gradient[0] - form.prior
-        hessian = assemble(structure, point, form.prior, 0 * data.scale)[0]
+        point = newton.evaluate(data, p[None])
+        slope = p * point.gradient[0] - newton.prior
+        hessian = newton.hessian(point, newton.prior, 0 * data.scale)[0]
         if (step := model.solve(p, slope / unit, hessian / unit)) is None:
             break
         gain, n_iter = -slope @ step, n_iter + 1
@@ -111,5 +106,7 @@ def _descend(
         distance, p, loss = np.abs(moved - p).max(), moved, reached
         if gain <= 1e-3 * settings.tol * unit and distance <= settings.tol / 10:
             break
-    converged = np.array([gain <= settings.tol * unit])
-    return Outcome(p[None], loss.real, np.array([gain]), np.array([n_iter]), converged)
+    status = status_of(np.array([gain <= settings.tol * unit]))
+    return Solution(
+        p[None], loss.real, np.array([gain]), np.array([n_iter], np.int32), status
+    )

@@ -1,7 +1,6 @@
 """SciPy under constraints: sequential quadratic programming on the stated loss."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg, optimize
@@ -9,7 +8,10 @@ from scipy.special import softmax
 
 from .._base.arrays import Floats
 from .._engine.batch import Batch
-from .constrained import Constrained
+from .._engine.rule import Objective
+from .._engine.solution import Solution
+from .._engine.solver import Settings
+from .constraints import Constraints
 from .polytope import Polytope, log_ratios
 
 _MOST_RESTARTS = 8
@@ -18,37 +20,34 @@ _LEAST_PROBABILITY = 1e-14
 _ZOOM = 1e4
 
 
-class _Found(NamedTuple):
-    x: Floats
-    n_iter: int
+def solve_by_slsqp(
+    rule: Objective,
+    constraints: Constraints,
+    batch: Batch,
+    log_start: Floats | None,
+    settings: Settings,
+) -> Solution:
+    """Solve a smooth loss under the rule's constraints, sample after sample."""
+    shape = len(batch), batch.structure.n_labels
+    starts = np.zeros(shape) if log_start is None else log_start
+    return Solution.join(
+        [
+            _SampleProgram(rule, constraints, sample).solve(start, settings)
+            for sample, start in zip(batch.samples(), starts, strict=True)
+        ]
+    )
 
 
-def attempts(
-    rule: Constrained, sample: Batch, log_start: Floats, max_iter: int
-) -> Iterator[tuple[Floats, int]]:
-    """Yield p and the iterations so far, and on request start afresh from there."""
-    task = _Task(rule, sample)
-    p = rule.constraints.toward(softmax(log_start)[None], 0.999)[0].clip(1e-12)
-    x, n_iter = np.log(p) if task.in_logs else p, 0
-    # At a kink SLSQP zigzags, and more steps gain less than the tangents do.
-    most = 10 + 2 * len(p) if task.curved else 200
-    for _ in range(_MOST_RESTARTS):
-        for solve in (task.solve, task.polish):
-            x, steps = solve(x, min(max_iter - n_iter, most))
-            n_iter += steps
-        yield task.probability(x), n_iter
-        if n_iter >= max_iter:
-            break
-        task.remember_tangents()
-
-
-class _Task:
+class _SampleProgram:
     """One sample's problem in x, which is p, or log p where only odds matter."""
 
-    def __init__(self, rule: Constrained, sample: Batch) -> None:
-        self.rule, self.sample, self.curved = rule, sample, rule.constraints.curved
+    def __init__(
+        self, rule: Objective, constraints: Constraints, sample: Batch
+    ) -> None:
+        self.rule, self.sample = rule, sample
+        self.constraints, self.curved = constraints, constraints.curved
         self.in_logs = rule.depends_on_pair_odds(sample.structure)
-        linear = rule.constraints.linear
+        linear = constraints.linear
         self.unit = sample.total_weight[0] + rule.prior(linear.n_labels).sum()
         is_tight = linear.interior.is_tight
         self.loose = Polytope(linear.rows[~is_tight], is_tight[~is_tight])
@@ -59,12 +58,29 @@ class _Task:
             self.tight = self.tight[order[: (np.abs(factor.diagonal()) > 1e-11).sum()]]
         self._seen: list[Floats] = []
 
+    def solve(self, log_start: Floats, settings: Settings) -> Solution:
+        """Descend, and start afresh from there until the answer is proven."""
+        p = self.constraints.toward(softmax(log_start)[None], 0.999)[0].clip(1e-12)
+        x, n_iter = np.log(p) if self.in_logs else p, 0
+        # At a kink SLSQP zigzags, and more steps gain less than the tangents do.
+        most = 10 + 2 * len(p) if self.curved else 200
+        for _ in range(_MOST_RESTARTS):
+            for stage in (self._descend, self._polish):
+                x, steps = stage(x, min(settings.max_iter - n_iter, most))
+                n_iter += steps
+            p = self.probability(x)[None]
+            solution = self.rule.judge(self.sample, p, settings.tol, n_iter)
+            if solution.converged[0] or n_iter >= settings.max_iter:
+                break
+            self._remember_tangents()
+        return solution
+
     def probability(self, x: Floats) -> Floats:
         """Return the p that x stands for."""
         shares = softmax(x) + 1e-200 if self.in_logs else x.clip(_LEAST_PROBABILITY)
         return shares / shares.sum()
 
-    def remember_tangents(self) -> None:
+    def _remember_tangents(self) -> None:
         """Keep the tangents met so far, which show SLSQP every side of a kink."""
         if self._seen:
             distinct = np.unique(np.vstack(self._seen).round(13), axis=0)
@@ -101,8 +117,8 @@ class _Task:
             return np.vstack([slopes, self._chain(p, np.nan_to_num(tangents))])
         return slopes
 
-    def solve(self, x: Floats, max_iter: int) -> _Found:
-        """Minimise the loss from x."""
+    def _descend(self, x: Floats, max_iter: int) -> tuple[Floats, int]:
+        """Minimise the loss from x; return the point reached, and the iterations."""
 
         def loss(y: Floats) -> tuple[float, Floats]:
             value = self.rule.loss(self.sample, self.probability(x + y)[None])[0]
@@ -110,7 +126,7 @@ class _Task:
 
         return self._run(loss, x, 1.0, max_iter)
 
-    def polish(self, x: Floats, max_iter: int) -> _Found:
+    def _polish(self, x: Floats, max_iter: int) -> tuple[Floats, int]:
         """Go on where the loss stops resolving, by integrating its gradient."""
         here = self._gradient(x)
 
@@ -119,11 +135,11 @@ class _Task:
             return _ZOOM * float((here + there) @ y) / 2, _ZOOM * there
 
         found = self._run(change, x, _ZOOM, min(max_iter, 30))
-        p, moved = self.probability(x), self.probability(found.x)
+        p, moved = self.probability(x), self.probability(found[0])
         before, after = self.rule.loss(self.sample.take([0, 0]), np.stack([p, moved]))
-        breach = self.rule.constraints.violation(np.stack([p, moved]))
+        breach = self.constraints.violation(np.stack([p, moved]))
         is_better = after <= before + self.unit * (1e-13 + 1e3 * breach[0])
-        return found if is_better and breach[1] <= breach[0] + 1e-12 else _Found(x, 0)
+        return found if is_better and breach[1] <= breach[0] + 1e-12 else (x, 0)
 
     @np.errstate(all="ignore")
     def _run(
@@ -132,7 +148,7 @@ class _Task:
         x: Floats,
         zoom: float,
         max_iter: int,
-    ) -> _Found:
+    ) -> tuple[Floats, int]:
         """Minimise over y, for the point x + y/zoom."""
         ones = np.ones(len(x))
         limits = [
@@ -165,4 +181,4 @@ class _Task:
             options={"ftol": 1e-14, "maxiter": max(max_iter, 0)},
         )
         moved = x + fit.x / zoom
-        return _Found(moved if np.isfinite(moved).all() else x, fit.nit)
+        return moved if np.isfinite(moved).all() else x, fit.nit

@@ -1,5 +1,6 @@
 """Some samples of one problem, checked and ready to solve."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,6 +30,10 @@ class Batch:
         weights = self.weights if len(self.weights) == 1 else self.weights[rows]
         values = self.values[rows]
         return Batch(self.structure, values, self.logits, weights, self.is_unweighted)
+
+    def samples(self) -> Iterator["Batch"]:
+        """Yield each sample as a batch of one."""
+        return (self.take([row]) for row in range(len(self)))
 
     @cached_property
     def r(self) -> Floats:

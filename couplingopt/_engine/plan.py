@@ -7,22 +7,21 @@ import numpy as np
 
 from .._base.arrays import Floats, Mask
 from .._base.messages import listing, option, worded
-from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
+from .._base.precision import (
+    LARGEST_LOGIT,
+    SMALLEST_PREDICTION,
+)
 from .._base.status import Status
 from .._codes.structure import Structure
-from .._declared.adjoint import is_held
-from .._declared.constrained import Constrained
-from .._declared.solving import solve_constrained
+from .._jit.costs import cost
 from .batch import Batch, batch_size
-from .interface import Settings
 from .named_rules import RULES
-from .rule import Formula, Rule
+from .named_solvers import NEWTON, choose_solver
+from .rule import Objective, Rule
 from .scaling import ScaledRows, normalised, rescaled
-from .solution import Adjoint, Solution, status_of
-from .solvers.dispatch import SOLVERS, Solver, choose_solver, is_declared, make_settings
-from .solvers.outcome import certify
-from .solvers.starts import count_starts, search
-from .table import find_method, has_adjoint
+from .solution import Adjoint, Solution
+from .solver import Settings, Solver
+from .starts import count_starts
 
 
 class Plan(NamedTuple):
@@ -34,13 +33,11 @@ class Plan(NamedTuple):
 
     rule: Rule
     structure: Structure
-    solver: Solver = SOLVERS["newton"]
-    settings: Settings = Settings(1e-12, 1000)
+    solver: Solver = NEWTON
+    settings: Settings = NEWTON.settings()
 
     def cost(self, n_samples: int) -> float:
         """Return the cost of solving this many samples, for ``choose_backend``."""
-        if n_samples <= 1:
-            return 0.0
         rule, structure = self.rule, self.structure
         # A start far from the optimum takes about three times the iterations.
         copies = (
@@ -50,11 +47,14 @@ class Plan(NamedTuple):
 
     def adjoint_cost(self, n_samples: int) -> float:
         """Return the cost of differentiating this many samples."""
-        method = find_method(self.rule, self.structure)
-        return method.numpy_seconds(self.structure, n_samples)
+        # Kernels work on eight samples at once, so they save nothing on the first.
+        if n_samples <= 1 or (method := self.rule.method(self.structure)) is None:
+            return 0.0
+        shape = self.structure.n_labels, self.structure.n_classifiers
+        return cost(method.task, n_samples - 1, *shape)
 
     def batch_size(self, *, search: bool = True) -> int:
-        """Return how many samples to solve at a time, if from several starts."""
+        """Return how many samples to solve at a time; ``search`` if given no start."""
         if search and not self.rule.is_convex(self.structure):
             return batch_size(self.structure, count_starts(self.structure.n_labels))
         return batch_size(self.structure)
@@ -85,7 +85,7 @@ class Plan(NamedTuple):
     def _solve_identified(
         self, batch: Batch, log_start: Floats | None, searching: bool
     ) -> Solution:
-        by_tangents = self.solver.is_reference and is_declared(self.rule)
+        by_tangents = self.solver.is_reference and self.rule.is_declared
         parts = (normalised if by_tangents else rescaled)(self.rule, batch)
         if parts[0].batch is batch:
             return self._solve_scaled(parts[0], log_start, searching)
@@ -98,41 +98,22 @@ class Plan(NamedTuple):
     def _solve_scaled(
         self, part: ScaledRows, log_start: Floats | None, searching: bool
     ) -> Solution:
-        _, rule, batch, exponent = part
-        is_convex, solve = rule.is_convex(self.structure), self.solver.make()
-        task, searching = (batch, log_start, self.settings), searching and not is_convex
-        if isinstance(rule, Constrained):
-            found = solve_constrained(self.solver, solve, rule, *task, searching)
-        else:
-            if searching:
-                found = search(solve, self.solver.log_starts, rule, *task)
-            else:
-                found = solve(rule, *task)
-            if not is_convex:
-                found.gap = np.full(len(batch), np.nan)
-        solution = Solution(
-            found.probability,
-            found.loss.copy(),
-            found.gap.copy(),
-            found.n_iter.astype(np.int32),
-            status_of(found.converged),
-            found.history,
-            found.log_shares,
-        )
-        if isinstance(rule, Formula):
-            solution.status[:] = Status.CLOSED_FORM
-        else:
+        """Solve, and restate the solver's figures as the user is to see them."""
+        (_, rule, batch, exponent), settings = part, self.settings
+        solution = rule.solve(self.solver, batch, log_start, settings, searching)
+        if isinstance(rule, Objective):
             solution.status[solution.converged & np.isnan(solution.gap)] = Status.LOCAL
-        if not is_convex and rule.is_nonnegative:
-            own = certify(rule, batch, found.loss, found.loss, self.settings.tol)
-            solution.gap = np.where(
-                own.converged, np.fmin(found.gap, own.gap), found.gap
-            )
-            solution.status[own.converged] = Status.OPTIMAL
-        if self.settings.history and solution.history is None:
+        if settings.history and solution.history is None:
             solution.history = np.full((len(batch), 1, 2), np.nan)
-        if solution.history is not None and not is_convex:
-            solution.history[..., 1] = np.nan
+        if not rule.is_convex(self.structure):
+            if solution.history is not None:
+                solution.history[..., 1] = np.nan
+            if rule.is_nonnegative:
+                # No minimum lies much below a loss that is next to zero.
+                p, loss, gap = solution.probability, solution.loss, solution.gap
+                own = rule.certify(batch, p, loss, loss, settings.tol)
+                solution.gap = np.where(own.converged, np.fmin(gap, own.gap), gap)
+                solution.status[own.converged] = Status.OPTIMAL
         if exponent:
             with np.errstate(over="ignore"):
                 for figure in (solution.loss, solution.gap, solution.history):
@@ -146,8 +127,8 @@ class Plan(NamedTuple):
         This skips the certificate, so it serves only a direct solve, which cannot stop
         short. For any other it returns None.
         """
-        direct = find_method(self.rule, self.structure).direct
-        return None if direct is None else direct(batch)
+        method = self.rule.method(self.structure)
+        return None if method is None else method.direct_probability(batch)
 
     def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         """Carry a gradient in log p, (n, K), back to the logits, at the optimum p."""
@@ -156,9 +137,7 @@ class Plan(NamedTuple):
         cotangent = np.ascontiguousarray(cotangent, dtype=np.float64)
         gradient, at_zero = np.empty(batch.values.shape), np.empty(p.shape, dtype=bool)
         for rows, rule, some, _ in rescaled(self.rule, batch):
-            gradient[rows], at_zero[rows] = _adjoint(
-                rule, some, p[rows], cotangent[rows]
-            )
+            gradient[rows], at_zero[rows] = rule.adjoint(some, p[rows], cotangent[rows])
         gradient[_clipped(batch)] = 0
         return Adjoint(gradient, at_zero)
 
@@ -177,7 +156,7 @@ def make_plan(
     """Check everything that does not depend on the predictions' values."""
     chosen = choose_solver(solver, rule, structure)
     check_rule(rule, structure, labels, must_identify)
-    return Plan(rule, structure, chosen, make_settings(chosen, tol, max_iter, history))
+    return Plan(rule, structure, chosen, chosen.settings(tol, max_iter, history))
 
 
 def _log_start(start: Floats, n_samples: int) -> Floats:
@@ -201,41 +180,15 @@ def identified(rule: Rule, batch: Batch) -> Mask | None:
 
 def check_differentiable(rule: Rule, structure: Structure | None = None) -> None:
     """Refuse a rule that has no gradient: on this code, or else on any."""
-    if structure is None:
-        listed = has_adjoint(rule)
-    else:
-        listed = find_method(rule, structure).numpy.adjoint is not None
-    if not listed:
-        able = [name for name, other in RULES.items() if has_adjoint(other)]
+    has_gradient = rule.has_gradient
+    if structure is not None and isinstance(rule, Objective):
+        has_gradient = has_gradient and rule.method(structure) is not None
+    if not has_gradient:
+        able = [name for name, other in RULES.items() if other.has_gradient]
         raise ValueError(
             f"rule={rule.name!r} has no gradient. Use one of "
             f"{listing(able, len(able))}, or an AlphaDivergence."
         )
-
-
-def _adjoint(rule: Rule, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
-    if not isinstance(rule, Constrained):
-        method = find_method(rule, batch.structure)
-        return method.adjoint(rule, batch, p, cotangent)
-    if rule.constraints.curved_bind(p).any():
-        raise ValueError(
-            "A constraint that is not linear binds at some samples, so their "
-            "derivatives are not available. Use linear constraints, or select the "
-            "samples where it is slack."
-        )
-    gradient, at_zero = np.zeros(batch.values.shape), p == 0
-    reduction = rule.reduced(batch.structure)
-    rule, small, labels = reduction.rule, reduction.batch(batch), reduction.labels
-    p, cotangent = p.take(labels, axis=1), cotangent.take(labels, axis=1)
-    solved, held = np.isfinite(p).all(axis=1), is_held(rule, small, p)
-    gradient[~solved] = np.nan
-    for own, chosen in ((rule, held), (rule.free, ~held)):
-        if len(labels) > 1 and (rows := np.flatnonzero(solved & chosen)).size:
-            part = find_method(own, small.structure).adjoint(
-                own, small.take(rows), p[rows], cotangent[rows]
-            )
-            gradient[np.ix_(rows, reduction.rows)], at_zero[np.ix_(rows, labels)] = part
-    return Adjoint(gradient, at_zero)
 
 
 def _clipped(batch: Batch) -> Mask:
@@ -256,10 +209,6 @@ def check_rule(
 ) -> None:
     """Refuse a rule that is not defined on the code, or a code too weak for it."""
     if needed := rule.needs(structure):
-        if rule.constraints:
-            raise Unidentified(
-                f"The code needs {needed}. Add one, or loosen the constraints."
-            )
         others = [name for name, other in RULES.items() if not other.needs(structure)]
         raise ValueError(
             f"{option('rule', rule.name)} needs {needed}. For this code use one of "

@@ -1,13 +1,15 @@
-"""The quadratic rule on pairs: one linear solve.
+"""The kernels of :mod:`.quadratic` on pairs: one linear solve, and its adjoint.
 
-The loss is pᵀQp, so p is proportional to Q⁻¹1. Q has no positive entry off its
-diagonal, and neither has its Cholesky factor; the solve then only adds positive
-numbers, which makes every p positive and keeps the small ones accurate.
+The adjoint differentiates the very solve that was made. That keeps the gradient as
+accurate as p, even where p is at the level of rounding.
 """
 
 import numpy as np
 
-from .._base.precision import EPSILON, ROUNDING
+from .._base.precision import (
+    EPSILON,
+    ROUNDING,
+)
 from .._jit.compilation import helper, inlined, kernel
 from .._jit.lanes import (
     WIDTH,
@@ -21,9 +23,7 @@ from .._jit.lanes import (
     where,
     write_rows,
 )
-from .constants import LEAST_LEAK
-from .numba.cholesky import allocate_matrix, clear_matrix, factorise, row_start, solve
-from .numba.common import (
+from .newton.iteration_numba import (
     CONVERGED,
     GAP,
     LOSS,
@@ -31,6 +31,13 @@ from .numba.common import (
     REPORT_SIZE,
     gap_target,
     read_prediction,
+)
+from .newton.linalg_numba import (
+    allocate_matrix,
+    clear_matrix,
+    factorise,
+    row_start,
+    solve,
 )
 
 
@@ -160,16 +167,12 @@ def solve_weakly_linked_quadratic(
     logits: bool,
     weights: np.ndarray,
     pairs: np.ndarray,
+    least_leak: float,
     tol: float,
     probability: np.ndarray,
     report: np.ndarray,
 ) -> None:
-    """Solve samples with missing or feeble pairs.
-
-    Two likely labels may then be linked only through an unlikely one, by less than
-    the rounding error in Q. So Q stays a sum of squares, one for each pair and a leak
-    for each label, while the labels are eliminated; no pivot involves a subtraction.
-    """
+    """Solve samples with missing or feeble pairs, keeping Q a sum of squares."""
     n_rows, n_labels = values.shape[1], probability.shape[1]
     rows = plus, minus = empty(n_rows), empty(n_rows)
     higher, lower = allocate_matrix(n_labels), allocate_matrix(n_labels)
@@ -186,8 +189,8 @@ def solve_weakly_linked_quadratic(
         for row in range(n_rows):
             i, j = pairs[0, row], pairs[1, row]
             on_i, on_j = unit * minus[row], unit * plus[row]
-            leak[i] += LEAST_LEAK * on_i * on_i
-            leak[j] += LEAST_LEAK * on_j * on_j
+            leak[i] += least_leak * on_i * on_i
+            leak[j] += least_leak * on_j * on_j
             if i < j:
                 i, j, on_i, on_j = j, i, on_j, on_i
             _merge(network, i, j, on_i, on_j)

@@ -9,12 +9,17 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arrays import Floats, Indices
+from .._base.arrays import Floats, Indices, Mask
+from .._base.messages import worded
+from .._base.precision import (
+    ROUNDING,
+    gap_target,
+)
 from .._codes.structure import Structure
-from .._declared.bounds import tangent_gap
-from .._declared.constraints import Constraints
 from .batch import Batch
-from .rules.abilities import Ability
+from .newton.method import NewtonMethod
+from .solution import Adjoint, Solution, status_of
+from .solver import Settings, Solver
 
 if TYPE_CHECKING:
     import cvxpy
@@ -26,65 +31,33 @@ class Rule(ABC):
     """A definition of the class probabilities that predictions imply."""
 
     name: str
-    constraints: Constraints | None = None
     pseudocount: float = 0.0  # the largest of the labels' pseudocounts
     # A pseudocount on every label determines p whichever classifiers answer.
     has_full_prior: bool = False
+    has_gradient: bool = False  # on some code
     has_unique_minimiser: bool = True
+    is_declared: bool = False  # the user wrote the loss, or constraints on it
     is_symmetric: bool = True  # treats all labels, and all rows, alike
     takes_weights: bool = True
     # A loss that cannot be negative is itself a gap.
     is_nonnegative: bool = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A subclass may change the loss, and must never be solved or differentiated
+        # as if it were its parent. So it has only the method that it names itself.
+        for name in ("method", "has_gradient"):
+            if name not in vars(cls):
+                setattr(cls, name, getattr(Rule, name))
 
     @property
     def least_loss(self) -> float:
         """What the loss can never fall below."""
         return 0.0 if self.is_nonnegative else -np.inf
 
-    @property
-    def listed_as(self) -> type[Rule]:
-        """The class under which the back ends' table lists the rule."""
-        return type(self)
-
-    @abstractmethod
-    def abilities(self, structure: Structure) -> set[Ability]:
-        """Declare what the rule offers to solvers on this code."""
-
-    def code_kind(self, structure: Structure) -> str:
-        """Name the kind of code, as the back ends' table lists it for this rule."""
-        return "general"
-
-    def default_solver(self, structure: Structure) -> str:
-        """Name the solver that ``"auto"`` stands for."""
-        from .solvers.dispatch import default_solver
-
-        return default_solver(self, structure)
-
-    def cvxpy_problem(self, sample: Batch) -> cvxpy.Problem:
-        """State one sample's problem, or refuse."""
-        from .solvers.cvxpy import sample_problem
-
-        return sample_problem(self, sample)
-
     def prior(self, n_labels: int) -> Floats:
         """Return each label's pseudocount μ, which adds −Σ μ·log p to the loss."""
         return np.full(n_labels, self.pseudocount)
-
-    def restrict(self, labels: Indices, rows: Indices) -> Self:
-        """Return the rule for a code that keeps only these labels and rows."""
-        return self
-
-    def in_units_of(self, exponent: int) -> Self:
-        """Return the rule to use once the weights are divided by 2 ** ``exponent``."""
-        return self
-
-    def term_size(self, batch: Batch) -> Floats:
-        """Return roughly how much each sample's unweighted terms vary with p."""
-        return np.ones(len(batch))
-
-    def with_terms_divided(self, exponent: int) -> Self:
-        """Divide the terms by 2 ** ``exponent``. Only a rule of unknown size must."""
-        return self
 
     def needs(self, structure: Structure) -> str | None:
         """Name the kind of code that the rule needs, if this is not one."""
@@ -104,14 +77,98 @@ class Rule(ABC):
         """Return the groups of labels that the whole code cannot tell apart."""
         return structure.confounded
 
+    def restrict(self, labels: Indices, rows: Indices) -> Self:
+        """Return the rule for a code that keeps only these labels and rows."""
+        return self
+
+    def in_units_of(self, exponent: int) -> Self:
+        """Return the rule to use once the weights are divided by 2 ** ``exponent``."""
+        return self
+
+    def term_size(self, batch: Batch) -> Floats:
+        """Return roughly how much each sample's unweighted terms vary with p."""
+        return np.ones(len(batch))
+
+    def with_terms_divided(self, exponent: int) -> Self:
+        """Divide the terms by 2 ** ``exponent``. Only a rule of unknown size must."""
+        return self
+
+    def method(self, structure: Structure) -> NewtonMethod | None:
+        """Return the method that is written for this loss and code, if there is one."""
+        return None
+
+    @abstractmethod
+    def default_solver(self, structure: Structure) -> str:
+        """Name the solver that ``"auto"`` stands for."""
+
+    def obstacle(self, solver: str) -> str | None:
+        """Say what of the user's own keeps the named solver away, if anything."""
+        return None
+
+    def adapt(self, solver: Solver, structure: Structure) -> Solver:
+        """Return the solver, with another routine if this rule needs one."""
+        return solver
+
+    def solve(
+        self,
+        solver: Solver,
+        batch: Batch,
+        log_start: Floats | None,
+        settings: Settings,
+        search: bool,
+    ) -> Solution:
+        """Solve a batch; with ``search``, from several starts if it is not convex."""
+        if self.is_convex(batch.structure):
+            return solver.solve(self, batch, log_start, settings)
+        solve = solver.search if search else solver.solve
+        solution = solve(self, batch, log_start, settings)
+        # A KKT residual proves nothing about the loss, so it is not reported as a gap.
+        solution.gap[:] = np.nan
+        return solution
+
+    def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
+        """Carry a gradient in log p back to the logits, at the optimum p."""
+        method = self.method(batch.structure)
+        assert method is not None  # or the rule was refused
+        return method.adjoint(batch, p, cotangent)
+
+    def certify(
+        self,
+        batch: Batch,
+        p: Floats,
+        loss: Floats,
+        gap: Floats,
+        tol: float,
+        n_iter: int = 0,
+    ) -> Solution:
+        """Add the rounding error to a gap, and compare it with the tolerance."""
+        structure = batch.structure
+        scale = batch.total_weight + self.prior(structure.n_labels).sum()
+        gap = gap + ROUNDING * (scale + np.abs(loss))
+        target = gap_target(tol, scale, structure.n_classifiers, np.abs(loss))
+        status = status_of(np.isfinite(gap) & (gap <= target))
+        return Solution(p, loss, gap, np.full(len(p), n_iter, dtype=np.int32), status)
+
+    @abstractmethod
+    def cvxpy_problem(self, sample: Batch) -> cvxpy.Problem:
+        """State one sample's problem for the user, or refuse."""
+
+    def _cannot_state(self, fault: str) -> ValueError:
+        return ValueError(
+            f"rule={self.name!r} {fault}, so cvxpy cannot state it; {convex_choices()}."
+        )
+
 
 class Formula(Rule):
     """A rule that is computed directly and minimises nothing."""
 
     in_logs: bool = False
 
-    def abilities(self, structure: Structure) -> set[Ability]:
-        return {Ability.CLOSED_FORM}
+    def default_solver(self, structure: Structure) -> str:
+        return "closed_form"
+
+    def cvxpy_problem(self, sample: Batch) -> cvxpy.Problem:
+        raise self._cannot_state("is a formula")
 
     @abstractmethod
     def shares(self, batch: Batch) -> Floats:
@@ -139,13 +196,16 @@ class Objective(Rule):
     """A rule whose answer minimises a loss over the simplex."""
 
     is_smooth: bool = True
-    # Whether the kernels can take a row that has lost all the labels of one side.
-    takes_empty_sides: bool = False
 
-    def abilities(self, structure: Structure) -> set[Ability]:
-        if self.is_convex(structure):
-            return {Ability.LOSS, Ability.CONVEX_FORM}
-        return {Ability.LOSS}
+    def default_solver(self, structure: Structure) -> str:
+        # A slow solver must not take over unasked where the fast one hits a limit.
+        if self.method(structure) is not None:
+            return "newton"
+        return "cvxpy" if self.is_declared and self.is_convex(structure) else "scipy"
+
+    def suits_cvxpy(self, structure: Structure) -> bool:
+        """Tell whether that solver can take the problem."""
+        return self.is_convex(structure)
 
     def is_convex_in_p(self, structure: Structure) -> bool:
         """Tell whether the loss is convex in p itself, and not just in log p."""
@@ -179,13 +239,39 @@ class Objective(Rule):
         nudged = p + 1j * IMAGINARY_STEP * np.diag(p)
         return self.loss(copies, nudged).imag / (IMAGINARY_STEP * p)
 
-    def gap_within(self, sample: Batch, p: Floats, constraints: Constraints) -> float:
-        """Bound one sample's excess loss under constraints, if it is convex in p."""
-        return tangent_gap(constraints, p, self.gradient(sample, p))
-
     @abstractmethod
     def optimality(self, batch: Batch, p: Floats) -> Floats:
         """Bound the excess loss at p; return the KKT residual if not convex."""
+
+    def judge(
+        self,
+        batch: Batch,
+        p: Floats,
+        tol: float,
+        n_iter: int,
+        bound: Floats | float = -np.inf,
+    ) -> Solution:
+        """Judge p, given a ``bound`` that is known to lie below the minimum."""
+        loss, gap = self.loss(batch, p).real, self.optimality(batch, p).clip(0)
+        if self.is_nonnegative:
+            loss, bound = loss.clip(0), np.fmax(bound, 0)
+        if self.is_convex(batch.structure):
+            # Outside the constraints, a low loss shows nothing.
+            bound = np.where(self.is_feasible(p), bound, -np.inf)
+            gap = np.fmin(gap, (loss - bound).clip(0))
+        return self.certify(batch, p, loss, gap, tol, n_iter)
+
+    def is_feasible(self, p: Floats) -> Mask | bool:
+        """Tell which points of the simplex the rule allows."""
+        return True
+
+    def made_feasible(self, p: Floats) -> Floats | None:
+        """Bring a conic solver's (1, K) answer inside; None if it is too far out."""
+        return p
+
+    def lacks_tangents(self, solution: Solution) -> bool:
+        """Tell whether one sample's proof failed for want of cvxpy's subgradients."""
+        return False
 
     @abstractmethod
     def cvxpy_form(self, sample: Batch) -> CvxpyForm:
@@ -194,6 +280,26 @@ class Objective(Rule):
     def form_in_p(self, sample: Batch) -> CvxpyForm:
         """State a problem that is convex in p, with p as the variable."""
         return self.cvxpy_form(sample)
+
+    def cvxpy_problem(self, sample: Batch) -> cvxpy.Problem:
+        import cvxpy as cp
+
+        if not self.is_convex(sample.structure):
+            raise self._cannot_state("is not convex on this code")
+        form = self.cvxpy_form(sample)
+        form.assign(sample.r[0], sample.weights[0], self.prior(form.variable.size))
+        return cp.Problem(form.objective, form.constraints)
+
+
+def convex_choices() -> str:
+    """Say which rules are convex, for a message that refuses another."""
+    return worded(
+        python="rule='quadratic' and AlphaDivergence(alpha, mass_weighted=True) are "
+        "convex on every code, and rule='kl' on one-vs-one, where it stays so under "
+        "orders, ratios and lower bounds on single labels",
+        command="--rule quadratic and --mass-weighted are convex on every code, and "
+        "--rule kl on one-vs-one",
+    )
 
 
 def linear_gap(p: Floats, gradient: Floats) -> Floats:

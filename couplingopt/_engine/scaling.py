@@ -30,7 +30,7 @@ class ScaledRows(NamedTuple):
 
 
 def rescaled(rule: Rule, batch: Batch) -> list[ScaledRows]:
-    """Split a batch into parts whose weights are of moderate size; usually just one."""
+    """Split a batch into parts whose weights are of a safe size; usually just one."""
     if batch.is_unweighted and rule.pseudocount <= 1:
         return [ScaledRows(slice(None), rule, batch)]
     digits = np.frexp(_largest_weight(rule, batch))[1]

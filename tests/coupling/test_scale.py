@@ -15,9 +15,9 @@ from coupling_cases import noisy_predictions
 from numpy.testing import assert_array_equal
 
 import couplingopt as co
+from couplingopt._engine.newton.method import NewtonMethod
 from couplingopt._engine.plan import Plan
 from couplingopt._engine.solution import Solution
-from couplingopt._engine.table import Method
 from couplingopt._jit.backend import active_backend
 
 CODE = co.Code.one_vs_one(list("abcd"))
@@ -192,16 +192,16 @@ def test_ctrl_c_stops_a_long_solve_midway(backend, press_ctrl_c, monkeypatch, n_
     code = co.Code.one_vs_one(150)
     r = noisy_predictions(code, 2, noise=5)
     co.couple(r[0], code)
-    solve, endings, first = Method.solve, [], threading.Lock()
+    solve, endings, first = NewtonMethod.solve, [], threading.Lock()
 
-    def watched(method, rule, batch, *rest):
+    def watched(method, batch, *rest):
         if len(batch) > 1 and first.acquire(blocking=False):  # the search begins
             press_ctrl_c(0.02)
-        outcome = solve(method, rule, batch, *rest)
+        outcome = solve(method, batch, *rest)
         endings.append(len(batch))
         return outcome
 
-    monkeypatch.setattr(Method, "solve", watched)
+    monkeypatch.setattr(NewtonMethod, "solve", watched)
     before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
         co.couple(r, code, rule="hellinger", n_jobs=n_jobs)

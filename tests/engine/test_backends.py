@@ -1,26 +1,18 @@
-"""The two back ends: agreement, the choice between them, and the table."""
-
-import sys
-import threading
+"""The rules' own methods: their two back ends agree, and serve no other rule."""
 
 import numpy as np
 import pytest
-import xarray as xr
-from coupling_cases import CODES, OBJECTIVES, noisy_logits, noisy_predictions
+from coupling_cases import CODES, OBJECTIVES, noisy_logits
 from numpy.testing import assert_allclose, assert_array_equal
 
 import couplingopt as co
 from couplingopt._coupling.arrays import (
     backpropagate,
-    coupling_cost,
     direct_probability,
     solve_logits,
 )
-from couplingopt._engine import table
-from couplingopt._engine.named_rules import RULES
-from couplingopt._engine.rules.quadratic import Quadratic
-from couplingopt._jit import backend as choice
-from couplingopt._jit.backend import choose_backend, run_on, using
+from couplingopt._engine.quadratic import Quadratic
+from couplingopt._jit.backend import using
 
 PAIRS = co.Code.one_vs_one(4).matrix
 # Beyond the usual ones: those that take another path in one back end.
@@ -102,7 +94,7 @@ def test_nor_on_how_the_starts_are_sliced(monkeypatch, code_name):
     code = CODES[code_name]
     z, weights = awkward_input(code, 2)
     whole, _ = solved("numpy", z, code, "hellinger", weights)
-    monkeypatch.setattr("couplingopt._engine.split._MOST_ENTRIES", 400)
+    monkeypatch.setattr("couplingopt._engine.newton.method._MOST_ENTRIES", 400)
     sliced, _ = solved("numpy", z, code, "hellinger", weights)
     assert_array_equal(sliced.log_probability, whole.log_probability)
 
@@ -120,102 +112,8 @@ def test_the_short_path_gives_the_same_digits_or_declines():
         assert direct_probability(z, code, "quadratic") is None
 
 
-@pytest.fixture
-def unpinned(monkeypatch):
-    monkeypatch.delenv("COUPLINGOPT_BACKEND", raising=False)
-
-
-@pytest.mark.usefixtures("unpinned")
-def test_the_choice_follows_the_size():
-    def chosen(rule, code, n):
-        return choose_backend(coupling_cost(rule, code, n))
-
-    assert {chosen(rule, co.Code.one_vs_one(300), 1) for rule in RULES} == {"numpy"}
-    for rule in ("kl", "quadratic"):
-        assert chosen(rule, co.Code.one_vs_one(3), 150) == "numpy"
-        assert chosen(rule, co.Code.one_vs_one(10), 20_000) == "numba"
-        assert chosen(rule, co.Code.one_vs_one(100), 1000) == "numba"
-        assert chosen(rule, co.Code.one_vs_rest(10), 10_000) == "numba"
-
-
-@pytest.mark.usefixtures("unpinned")
-@pytest.mark.parametrize(("n", "expected"), [(40, "numpy"), (40_000, "numba")])
-def test_lazy_blocks_follow_the_whole_input(monkeypatch, n, expected):
-    pytest.importorskip("dask")
-    used, solve = [], table.Method.solve
-    monkeypatch.setattr(
-        table.Method, "solve", lambda *given: used.append(given[1]) or solve(*given)
-    )
-    r = xr.DataArray(noisy_predictions(CODES["ovo"], n), dims=("x", "classifier"))
-    lazy = co.couple(r.chunk(x=(3, n - 3)), CODES["ovo"], rule="quadratic")
-    lazy.isel(x=0).compute(scheduler="threads")
-    assert set(used) == {expected}
-
-
-def test_the_environment_pins_a_back_end(monkeypatch):
-    monkeypatch.setenv("COUPLINGOPT_BACKEND", "numba")
-    assert choose_backend(0) == "numba"
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
-    assert choose_backend(1e9) == "numpy"
-    monkeypatch.delenv("NUMBA_DISABLE_JIT")
-    monkeypatch.setenv("COUPLINGOPT_BACKEND", "fortran")
-    with pytest.raises(ValueError, match=r"COUPLINGOPT_BACKEND is 'fortran'.*'numpy'"):
-        co.couple([0.9], "ovo")
-
-
-@pytest.fixture
-def forgiven(monkeypatch):
-    """Keep a failure of numba from outlasting the test."""
-    monkeypatch.setattr(choice, "_numba_failed", threading.Event())
-
-
-def _missing(monkeypatch):
-    module = "couplingopt._engine.numba.pairwise_divergence"
-    monkeypatch.setitem(sys.modules, module, None)
-
-
-def _not_compiling(monkeypatch):
-    from couplingopt._engine.numba import pairwise_divergence
-    from couplingopt._jit import compilation
-
-    def untypable(*arguments):
-        return open(arguments)
-
-    kernel = compilation.kernel(untypable)
-    monkeypatch.setattr(pairwise_divergence, "solve_pairwise_divergence", kernel)
-
-
-@pytest.mark.usefixtures("forgiven")
-@pytest.mark.parametrize("damage", [_missing, _not_compiling])
-def test_numpy_takes_over_with_one_warning(monkeypatch, damage):
-    r = noisy_predictions(CODES["ovo"], 3)
-    with using("numpy"):
-        expected = co.couple(r, "ovo")
-    damage(monkeypatch)
-    with using("numba"), pytest.warns(RuntimeWarning, match="NumPy takes") as caught:
-        results = [co.couple(r, "ovo") for _ in range(2)]
-    assert len(caught) == 1
-    assert all(result.identical(expected) for result in results)
-
-
-@pytest.mark.usefixtures("forgiven")
-def test_any_error_in_an_import_is_a_failure_of_numba_but_not_one_in_a_run(
-    monkeypatch, tmp_path
-):
-    with using("numba"), pytest.raises(ZeroDivisionError):
-        run_on(numpy=lambda: "plain", numba=lambda: 1 / 0)
-    (tmp_path / "misfit.py").write_text("import sys\nsys.internals")
-    monkeypatch.syspath_prepend(tmp_path)
-    with (
-        using("numba"),
-        pytest.warns(RuntimeWarning, match="AttributeError.*internals"),
-    ):
-        answer = run_on(numpy=lambda: "plain", numba=lambda: __import__("misfit"))
-    assert answer == "plain"
-
-
 class Tilted(Quadratic):
-    """A rule that only looks like one in the table."""
+    """A rule that only looks like its parent."""
 
     name = "tilted"
 
@@ -226,7 +124,7 @@ class Tilted(Quadratic):
         return np.zeros(len(p))
 
 
-def test_an_unlisted_rule_gets_no_routine_and_no_gradient(backend):
+def test_a_subclass_inherits_no_method_and_no_gradient(backend):
     code, z = CODES["ovo"], noisy_logits(CODES["ovo"], 1)
     with pytest.raises(ValueError, match=r"'newton'.*'tilted'.*routine.*'scipy'"):
         solve_logits(z, code, Tilted(), solver="newton")
@@ -236,15 +134,17 @@ def test_an_unlisted_rule_gets_no_routine_and_no_gradient(backend):
         backpropagate(z, code, Tilted(), p, np.ones_like(p))
 
 
-def test_one_line_of_the_table_gives_a_rule_both(monkeypatch, backend):
+def test_naming_a_method_gives_a_subclass_both(backend):
     class Renamed(Quadratic):
         name = "renamed"
+        has_gradient = True
 
-    line = table.Method(table.TABLE[Quadratic, "pairs"].numpy)
-    monkeypatch.setitem(table.TABLE, (Renamed, "pairs"), line)
+        def method(self, structure):
+            return super().method(structure) if structure.is_pairwise else None
+
     code, z = CODES["ovo"], noisy_logits(CODES["ovo"], 2)
     solution, gradient = solved(backend, z, code, Renamed(), None)
-    expected, expected_gradient = solved("numpy", z, code, "quadratic", None)
+    expected, expected_gradient = solved(backend, z, code, "quadratic", None)
     assert_array_equal(solution.probability, expected.probability)
     assert_array_equal(gradient, expected_gradient)
     with pytest.raises(ValueError, match="no gradient"):

@@ -120,7 +120,7 @@ def test_a_failed_reference_solve_reads_as_unverified(monkeypatch):
 def test_references_never_call_a_kernel(monkeypatch):
     convex, local = weighted_problem("kl", "dense"), weighted_problem("kl", "sparse")
     results = convex.solve(), local.solve()
-    monkeypatch.delattr("couplingopt._engine.table.Method.solve")
+    monkeypatch.delattr("couplingopt._engine.newton.method.NewtonMethod.solve")
     assert convex.verify(results[0]).verified.all()
     assert local.verify(results[1]).verified.all()
 

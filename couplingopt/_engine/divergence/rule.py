@@ -1,4 +1,8 @@
-"""Ikeda's α-divergence rules."""
+"""The α-divergence rule: its loss, its gap, and its statement for cvxpy.
+
+Each cvxpy form is linear in its parameters, so that it compiles once, and keeps its
+constant, so that the objective's value is the loss.
+"""
 
 import copy
 from collections.abc import Hashable, Sequence
@@ -11,16 +15,21 @@ from numpy.typing import NDArray
 
 from ..._base.arrays import Floats, Indices, Mask
 from ..._base.messages import option_name
-from ..._base.precision import SMALLEST_NORMAL
+from ..._base.precision import (
+    SMALLEST_NORMAL,
+)
 from ..._base.stored import public
 from ..._codes.structure import Structure
 from ..batch import Batch
+from ..newton import FULL, MASS_WEIGHTED, RATIO
+from ..newton.method import NewtonMethod
+from ..newton.simplex import SimplexNewton
 from ..rule import CvxpyForm, Objective, linear_gap
-from ..rules import alpha_cvxpy
-from ..rules.abilities import Ability
+from .one_vs_rest import OneVsRestNewton
+from .pairs import PairwiseNewton
 from .prior import Pseudocount, checked_pseudocount, counts_by_label, describe
 
-NAMED_ALPHAS = {-1.0: "kl", 0.0: "hellinger", 1.0: "reverse_kl"}
+NAMED_ALPHAS: dict[float, str] = {-1.0: "kl", 0.0: "hellinger", 1.0: "reverse_kl"}
 
 # Below this mass, floating point no longer holds the ratio of a row's two sides.
 _UNDERFLOW = 1e-290
@@ -88,19 +97,20 @@ class Divergence(Objective):
     """The definition behind an :class:`AlphaDivergence`; s, t = (1 ∓ α)/2."""
 
     is_nonnegative = True
+    has_gradient = True
 
     def __init__(
-        self, settings: AlphaDivergence, labels: Sequence[Hashable] = ()
+        self, argument: AlphaDivergence, labels: Sequence[Hashable] = ()
     ) -> None:
-        self.s, self.t = (1 - settings.alpha) / 2, (1 + settings.alpha) / 2
-        given = settings.pseudocount
+        self.s, self.t = (1 - argument.alpha) / 2, (1 + argument.alpha) / 2
+        given = argument.pseudocount
         self._set_counts(
             np.array([given])
             if isinstance(given, float)
             else counts_by_label(given, labels)
         )
-        self.mass_weighted = settings.mass_weighted
-        parts = [NAMED_ALPHAS.get(settings.alpha, f"alpha={settings.alpha}")]
+        self.mass_weighted = argument.mass_weighted
+        parts = [NAMED_ALPHAS.get(argument.alpha, f"alpha={argument.alpha}")]
         parts += [f"pseudocount={describe(self._counts)}"] if self.pseudocount else []
         self.name = ", ".join(parts + ["mass_weighted"] * self.mass_weighted)
 
@@ -145,19 +155,22 @@ class Divergence(Objective):
             return []
         return self._with_prior_links(structure).confounded
 
-    def abilities(self, structure: Structure) -> set[Ability]:
-        offered = super().abilities(structure)
-        # With a pseudocount, the projections stand still at α = 1.
-        if structure.is_full and not (self.pseudocount and self.s == 0):
-            offered.add(Ability.PROJECTIONS)
-        if self.s == 1 and (structure.is_full or not self.mass_weighted):
-            offered.add(Ability.LIKELIHOOD)
-        return offered
-
-    def code_kind(self, structure: Structure) -> str:
+    def method(self, structure: Structure) -> NewtonMethod:
         if structure.is_one_vs_rest:
-            return "one_vs_rest"
-        return "pairs" if self.depends_on_pair_odds(structure) else "general"
+            return OneVsRestNewton(self.on_simplex(structure))
+        if self.depends_on_pair_odds(structure):
+            return self.on_pairs(structure)
+        return self.on_simplex(structure)
+
+    def on_simplex(self, structure: Structure) -> SimplexNewton:
+        """Return the method in p, which serves any code."""
+        with_zeros = MASS_WEIGHTED if self.mass_weighted else RATIO
+        form = FULL if structure.is_full else with_zeros
+        return SimplexNewton(structure, form, self.s, self.prior(structure.n_labels))
+
+    def on_pairs(self, structure: Structure) -> PairwiseNewton:
+        """Return the method in log p, for a loss that depends on pairs' odds alone."""
+        return PairwiseNewton(structure, self.s, self.prior(structure.n_labels))
 
     def in_units_of(self, exponent: int) -> Self:
         if not (self.pseudocount and exponent):
@@ -290,8 +303,74 @@ class Divergence(Objective):
         if not self.is_bradley_terry(structure):
             return self.form_in_p(sample)
         has_prior = self.prior(structure.n_labels) > 0
-        return alpha_cvxpy.bradley_terry_form(structure, has_prior)
+        return _bradley_terry_form(structure, has_prior)
 
     def form_in_p(self, sample: Batch) -> CvxpyForm:
         has_prior = self.prior(sample.structure.n_labels) > 0
-        return alpha_cvxpy.simplex_form(sample.structure, self.s, has_prior)
+        return _simplex_form(sample.structure, self.s, has_prior)
+
+
+def _bradley_terry_form(structure: Structure, has_prior: Mask) -> CvxpyForm:
+    """State KL on pairs, in log p."""
+    import cvxpy as cp
+
+    n_rows = structure.n_classifiers
+    theta = cp.Variable(structure.n_labels, name="log_strength")
+    games, wins = cp.Parameter(n_rows, nonneg=True), cp.Parameter(n_rows)
+    constant, prior = cp.Parameter(), cp.Parameter(structure.n_labels, nonneg=True)
+    difference = (structure.sides[:n_rows] - structure.sides[n_rows:]) @ theta
+    loss = games @ cp.logistic(difference) - wins @ difference + constant
+    if has_prior.any():
+        loss += cp.sum(prior) * cp.log_sum_exp(theta) - prior @ theta
+
+    def assign(r: Floats, w: Floats, counts: Floats) -> None:
+        prior.value = counts
+        games.value, wins.value = w, w * r[0]
+        constant.value = np.sum(w * r * np.log(r))
+
+    return CvxpyForm(cp.Minimize(loss), [cp.sum(theta) == 0], theta, assign)
+
+
+def _simplex_form(structure: Structure, s: float, has_prior: Mask) -> CvxpyForm:
+    """State the mass-weighted problem in p; on a full code every mass is 1."""
+    import cvxpy as cp
+
+    t, n_rows, full = 1 - s, structure.n_classifiers, structure.is_full
+    p = cp.Variable(structure.n_labels, name="probability", nonneg=True)
+    constraints = [cp.sum(p) == 1]
+    q = structure.sides @ p
+    mass: Floats | cp.Expression
+    mass = np.ones(2 * n_rows) if full else cp.hstack([q[:n_rows] + q[n_rows:]] * 2)
+    straight = q if s == 0 else mass
+    # Constraints can empty a side, whose cone would then have no interior.
+    present = np.flatnonzero(np.diff(structure.sides.indptr))
+    q, mass = q[present], mass[present]
+    if t == 0:
+        curved = -cp.log(q) if full else cp.rel_entr(mass, q)
+    elif s == 0:
+        curved = -cp.entr(q) if full else cp.rel_entr(q, mass)
+    elif full:
+        curved = -cp.power(q, t, approx=False)
+    else:
+        mean = cp.Variable(len(present), name="geometric_mean")
+        constraints.append(cp.PowCone3D(q, mass, mean, t))
+        curved = -mean
+    on_curved = cp.Parameter(len(present), nonneg=True)
+    on_straight = cp.Parameter(2 * n_rows)
+    prior = cp.Parameter(structure.n_labels, nonneg=True)
+    loss = on_curved @ curved + on_straight @ straight
+    if (counted := np.flatnonzero(has_prior)).size:
+        loss -= prior[counted] @ cp.log(p[counted])
+
+    def assign(r: Floats, w: Floats, counts: Floats) -> None:
+        prior.value = counts
+        if t == 0:
+            factors = r, r * np.log(r)
+        elif s == 0:
+            factors = np.ones_like(r), -np.log(r)
+        else:
+            factors = r**s / (s * t), r / (s * t)
+        on_curved.value = (w * factors[0]).ravel()[present]
+        on_straight.value = (w * factors[1]).ravel()
+
+    return CvxpyForm(cp.Minimize(loss), constraints, p, assign)

@@ -1,0 +1,207 @@
+"""α-divergences on pairs: Newton's method in θ = log p, and its adjoint."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._base.arrays import Floats, Indices, Selection, frozen
+from ..._base.precision import (
+    ROUNDING,
+    SMALLEST_NORMAL,
+    gap_target,
+)
+from ..._codes.structure import Structure
+from ..batch import Batch
+from ..newton.iteration import (
+    Observations,
+    Progress,
+    backtrack,
+    divergence,
+    log_softmax,
+    read,
+    sigmoids,
+    softmax,
+    take,
+)
+from ..newton.linalg import (
+    LaplacianStep,
+    newton_step,
+    per_structure,
+    quiet,
+    scatter_add,
+)
+from ..newton.method import (
+    NewtonMethod,
+    kernel_inputs,
+    kernel_start,
+    solve_by_kernel,
+)
+from ..solution import Adjoint, Solution
+from ..solver import Settings
+from . import (
+    LARGEST_DIFFERENCE,
+    WIDEST_NONCONVEX_STEP,
+)
+
+
+class PairPoint(NamedTuple):
+    """θ, the loss there, and each row's slope and curvature in its difference."""
+
+    theta: Floats
+    loss: Floats
+    slope: Floats
+    curvature: Floats
+
+
+@dataclass
+class PairwiseNewton(NewtonMethod):
+    """The method for a divergence, with s = (1 − α)/2 and each label's μ."""
+
+    structure: Structure
+    s: float
+    prior: Floats
+
+    task = "pairwise_divergence"
+
+    def _differences(self, theta: Floats) -> Floats:
+        first, second = self.structure.pairs
+        return theta.take(first, axis=1) - theta.take(second, axis=1)
+
+    def evaluate(self, data: Observations, theta: Floats) -> PairPoint:
+        """Return the terms at θ."""
+        rho = sigmoids(self._differences(theta), LARGEST_DIFFERENCE)
+        won, lost = rho[:, 0], rho[:, 1]
+        value, slope, up, down = divergence(self.s, data.r, rho)
+        loss = (data.w * value).sum(axis=1)
+        if self.prior.any():
+            loss -= (self.prior * log_softmax(theta)).sum(axis=1)
+        curvature = variance = data.w * won * lost
+        if self.s != 1.0:
+            curvature = variance * (up * lost + down * won + (lost - won) * slope)
+        return PairPoint(theta, loss, variance * slope, curvature)
+
+    def _table(self, by_row: Floats) -> Floats:
+        size = self.structure.n_labels
+        flat = scatter_add(by_row, _edges(self.structure)[0], size * size)
+        return flat.reshape(-1, size, size)
+
+    def conductance(self, point: PairPoint) -> Floats:
+        """Lay the Hessian out on the edges."""
+        table = self._table(point.curvature)
+        if self.prior.any():
+            p = softmax(point.theta)
+            table += self.prior.sum() * p[:, :, None] * p[:, None, :]
+        return table
+
+    def flow(self, point: PairPoint) -> Floats:
+        """Lay the gradient out on the edges."""
+        flow = self._table(point.slope * _edges(self.structure)[1])
+        if self.prior.any():
+            flow += _exchange(softmax(point.theta), self.prior)
+        return flow
+
+    def _mean_log_odds(self, data: Observations) -> Floats:
+        """Start from the log-odds rule: exact for consistent complete pairs."""
+        (first, second), size = self.structure.pairs, self.structure.n_labels
+        odds = data.w * np.log(data.r[:, 0] / data.r[:, 1])
+        total = scatter_add(odds, first, size) - scatter_add(odds, second, size)
+        degree = scatter_add(data.w, first, size) + scatter_add(data.w, second, size)
+        return total * ((1.0 - 1.0 / size) / (degree + self.prior))
+
+    def _line_search(
+        self, data: Observations, point: PairPoint, step: LaplacianStep
+    ) -> PairPoint:
+        def attempt(rows: Selection, length: Floats) -> tuple[Floats, PairPoint]:
+            theta = point.theta[rows] + length[:, None] * step.step[rows]
+            reached = self.evaluate(take(data, rows), theta)
+            return reached.loss, reached
+
+        length = np.ones(len(point.loss))
+        if self.s != 1.0:
+            length = np.fmin(length, WIDEST_NONCONVEX_STEP / np.ptp(step.step, axis=1))
+        return backtrack(attempt, length, point.loss, step.descent, data.scale)
+
+    @quiet
+    def solve_numpy(
+        self, batch: Batch, log_start: Floats | None, settings: Settings
+    ) -> Solution:
+        """Solve every sample.
+
+        While no two labels move more than 1 apart, Newton's step gives a dual point,
+        and for KL its decrement bounds the gap. Otherwise that is the KKT residual.
+        """
+        structure, tol = batch.structure, settings.tol
+        data = read(batch, self.prior)
+        progress = Progress(len(batch), structure.n_labels)
+        theta = self._mean_log_odds(data) if log_start is None else log_start
+        point = self.evaluate(data, np.ascontiguousarray(theta))
+        for iteration in range(settings.max_iter + 1):
+            step = newton_step(self.conductance(point), self.flow(point), damp=True)
+            loss, scale = point.loss, data.scale
+            reach = np.maximum(np.ptp(step.step, axis=1), step.longest)
+            gap = np.where(reach <= 1.0, step.descent, np.inf)
+            if self.s == 1.0:
+                gap = np.minimum(gap, loss)
+            target = gap_target(tol, scale, structure.n_classifiers, loss)
+            converged = gap + ROUNDING * (scale + loss) <= target
+            progress.record(iteration, point.theta, loss, gap, converged, scale)
+            # A small gap says little about log p, so carry on until that has settled.
+            going = ~(converged & (reach <= max(tol, 1e-10))) & ~np.isnan(loss)
+            if iteration == settings.max_iter or not going.any():
+                break
+            if not going.all():
+                progress.retain(going)
+                data, point, step = (
+                    take(data, going),
+                    take(point, going),
+                    take(step, going),
+                )
+            point = self._line_search(data, point, step)
+        return progress.best_in_logs()
+
+    @quiet
+    def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
+        data, theta = read(batch, self.prior), np.log(p.clip(SMALLEST_NORMAL))
+        conductance = self.conductance(self.evaluate(data, theta))
+        flow = _exchange(softmax(theta), cotangent)
+        step = newton_step(conductance, flow, damp=False).step
+        rho = sigmoids(self._differences(theta), LARGEST_DIFFERENCE)
+        _, _, up, down = divergence(self.s, data.r, rho)
+        response = rho[:, 0] * rho[:, 1] * (up * data.r[:, 1] + down * data.r[:, 0])
+        gradient = data.w * response * self._differences(step)
+        return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
+
+    def for_kernels(self) -> tuple[Indices, int, float, Floats]:
+        """Describe the loss and the code to the kernels."""
+        return self.structure.pairs, self.structure.n_labels, self.s, frozen(self.prior)
+
+    def solve_numba(
+        self, batch: Batch, log_start: Floats | None, settings: Settings
+    ) -> Solution:
+        from .pairs_numba import solve_pairwise_divergence as kernel
+
+        problem = *kernel_inputs(batch), self.for_kernels(), kernel_start(log_start)
+        arguments = *problem, settings.tol, settings.max_iter
+        return solve_by_kernel(kernel, batch, arguments, in_logs=True, can_stop=True)
+
+    def adjoint_numba(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
+        from .pairs_numba import pairwise_divergence_adjoint as kernel
+
+        gradient, problem = np.empty(batch.values.shape), self.for_kernels()
+        kernel(*kernel_inputs(batch), problem, frozen(p), frozen(cotangent), gradient)
+        return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
+
+
+@per_structure
+def _edges(structure: Structure) -> tuple[Indices, Floats]:
+    """Return each row's place below a table's diagonal, and its direction there."""
+    first, second = structure.pairs
+    places = np.maximum(first, second) * structure.n_labels + np.minimum(first, second)
+    return places, np.where(first > second, 1.0, -1.0)
+
+
+def _exchange(p: Floats, counts: Floats) -> Floats:
+    """Return the flows whose totals are the gradient of −Σ counts·log p."""
+    shared = p[:, :, None] * counts[..., None, :]
+    return shared - shared.swapaxes(1, 2)

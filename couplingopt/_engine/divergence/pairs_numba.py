@@ -1,0 +1,231 @@
+"""The kernels of :mod:`.pairs`: Newton's method in θ = log p, and its adjoint."""
+
+import numpy as np
+
+from ..._base.precision import (
+    ROUNDING,
+)
+from ..._jit.compilation import helper, kernel
+from ..._jit.elementary import log
+from ..._jit.lanes import (
+    WIDTH,
+    LaneArray,
+    Lanes,
+    any_lane,
+    empty,
+    fill,
+    full,
+    read_column,
+    where,
+    write_rows,
+)
+from ..newton import (
+    MOST_HALVINGS,
+    SUFFICIENT_DECREASE,
+)
+from ..newton.iteration_numba import (
+    REPORT_SIZE,
+    allocate_rows,
+    divergence,
+    gap_target,
+    keep_best,
+    read_rows,
+    sigmoids,
+    softmax,
+    start_report,
+    total_of,
+)
+from ..newton.linalg_numba import (
+    edge_start,
+    newton_step,
+)
+from . import (
+    LARGEST_DIFFERENCE,
+    WIDEST_NONCONVEX_STEP,
+)
+
+
+@helper
+def allocate_terms(n_rows: int, n_labels: int) -> tuple:
+    """Make room for p and each row's slope and curvature."""
+    return empty(n_labels), empty(n_rows), empty(n_rows)
+
+
+@helper
+def evaluate(problem: tuple, rows: tuple, theta: LaneArray, terms: tuple) -> Lanes:
+    """Return the loss at θ, and fill ``terms``."""
+    pairs, n_labels, s, prior = problem
+    plus, minus, weight = rows
+    p, slopes, curvatures = terms
+    top, log_total = softmax(theta, n_labels, p)
+    loss = full(0.0)
+    for label in range(n_labels):
+        loss -= prior[label] * ((theta[label] - top) - log_total)
+    for row in range(pairs.shape[1]):
+        difference = theta[pairs[0, row]] - theta[pairs[1, row]]
+        won, lost = sigmoids(difference, LARGEST_DIFFERENCE)
+        value, slope, up, down = divergence(s, plus[row], minus[row], won, lost)
+        loss += weight[row] * value
+        variance = weight[row] * won * lost
+        slopes[row] = variance * slope
+        curvatures[row] = variance
+        if s != 1.0:
+            curvatures[row] *= up * lost + down * won + (lost - won) * slope
+    return loss
+
+
+@helper
+def build_network(problem: tuple, terms: tuple, network: tuple) -> None:
+    """Lay the Hessian out as conductances, and the gradient as flows."""
+    pairs, n_labels, _, prior = problem
+    p, slopes, curvatures = terms
+    conductance, flow = network
+    prior_total = total_of(prior)
+    for i in range(n_labels):
+        for j in range(i):
+            conductance[edge_start(i) + j] = prior_total * p[i] * p[j]
+            flow[edge_start(i) + j] = prior[j] * p[i] - prior[i] * p[j]
+    for row in range(pairs.shape[1]):
+        i, j = pairs[0, row], pairs[1, row]
+        edge = edge_start(max(i, j)) + min(i, j)
+        conductance[edge] += curvatures[row]
+        flow[edge] += slopes[row] if i > j else -slopes[row]
+
+
+@helper
+def _mean_log_odds(problem: tuple, rows: tuple, theta: LaneArray) -> None:
+    """Start from the log-odds rule, which is exact for consistent complete pairs."""
+    pairs, n_labels, _, prior = problem
+    plus, minus, weight = rows
+    degree = empty(n_labels)
+    fill(theta, n_labels, 0.0)
+    for label in range(n_labels):
+        degree[label] = prior[label]
+    for row in range(pairs.shape[1]):
+        odds = weight[row] * log(plus[row] / minus[row])
+        theta[pairs[0, row]] += odds
+        theta[pairs[1, row]] -= odds
+        degree[pairs[0, row]] += weight[row]
+        degree[pairs[1, row]] += weight[row]
+    for label in range(n_labels):
+        theta[label] *= (1.0 - 1.0 / n_labels) / degree[label]
+
+
+@kernel
+def solve_pairwise_divergence(
+    values: np.ndarray,
+    logits: bool,
+    weights: np.ndarray,
+    problem: tuple,
+    log_start: np.ndarray,
+    tol: float,
+    max_iter: int,
+    probability: np.ndarray,
+    log_shares: np.ndarray,
+    report: np.ndarray,
+    stop: np.ndarray,
+) -> None:
+    """Solve every sample; ``problem`` is (pairs, K, s, prior).
+
+    While no two labels move more than 1 apart, Newton's step gives a dual point, and
+    for KL its decrement bounds the gap. Otherwise the decrement is the KKT residual.
+    """
+    _, n_labels, s, prior = problem
+    n_rows = values.shape[1]
+    rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
+    conductance, flow = empty(edge_start(n_labels)), empty(edge_start(n_labels))
+    theta, trial, step = empty(n_labels), empty(n_labels), empty(n_labels)
+    best, figures = empty(n_labels), empty(REPORT_SIZE)
+
+    for first in range(0, len(values), WIDTH):
+        scale = read_rows(values, logits, weights, first, rows) + total_of(prior)
+        if len(log_start):
+            for label in range(n_labels):
+                theta[label] = read_column(log_start, first, label)
+        else:
+            _mean_log_odds(problem, rows, theta)
+        start_report(n_labels, best, figures)
+        loss = evaluate(problem, rows, theta, terms)
+        running = scale > 0.0
+
+        for iteration in range(max_iter + 1):
+            if stop[0]:
+                return
+            build_network(problem, terms, (conductance, flow))
+            descent, longest = newton_step(conductance, flow, n_labels, True, step)
+            low = high = step[0]
+            for label in range(n_labels):
+                low, high = min(step[label], low), max(step[label], high)
+            reach = max(high - low, longest)
+            gap = where(reach <= 1.0, descent, np.inf)
+            if s == 1.0:
+                gap = min(gap, loss)
+            converged = gap + ROUNDING * (scale + loss) <= gap_target(
+                tol, scale, n_rows, loss
+            )
+            iterate = theta, loss, gap, iteration
+            keep_best(iterate, (running, converged, scale), n_labels, best, figures)
+            # A small gap says little about log p, so carry on until that has settled.
+            running = running & ~(converged & (reach <= max(tol, 1e-10)))
+            if iteration == max_iter or not any_lane(running):
+                break
+
+            length = full(1.0)
+            if s != 1.0:
+                length = min(length, WIDEST_NONCONVEX_STEP / (high - low))
+            for _ in range(MOST_HALVINGS):
+                for label in range(n_labels):
+                    moved = theta[label] + length * step[label]
+                    trial[label] = where(running, moved, theta[label])
+                new_loss = evaluate(problem, rows, trial, terms)
+                allowed = loss + ROUNDING * (scale + loss)
+                too_far = running & ~(
+                    new_loss <= allowed - SUFFICIENT_DECREASE * length * descent
+                )
+                if not any_lane(too_far):
+                    break
+                length = where(too_far, 0.5 * length, length)
+            theta, trial, loss = trial, theta, new_loss
+        softmax(best, n_labels, trial)
+        write_rows(trial, probability, first)
+        write_rows(best, log_shares, first)
+        write_rows(figures, report, first)
+
+
+@kernel
+def pairwise_divergence_adjoint(
+    values: np.ndarray,
+    logits: bool,
+    weights: np.ndarray,
+    problem: tuple,
+    probability: np.ndarray,
+    cotangent: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """Carry a gradient in log p back to the logits, at the optimum ``probability``."""
+    pairs, n_labels, s, _ = problem
+    n_rows = values.shape[1]
+    rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
+    plus, minus, weight = rows
+    conductance, flow = empty(edge_start(n_labels)), empty(edge_start(n_labels))
+    theta, by_log_p, step = empty(n_labels), empty(n_labels), empty(n_labels)
+    p, result = terms[0], empty(n_rows)
+
+    for first in range(0, len(values), WIDTH):
+        read_rows(values, logits, weights, first, rows)
+        for label in range(n_labels):
+            theta[label] = log(read_column(probability, first, label))
+            by_log_p[label] = read_column(cotangent, first, label)
+        evaluate(problem, rows, theta, terms)
+        build_network(problem, terms, (conductance, flow))
+        for i in range(n_labels):
+            for j in range(i):
+                flow[edge_start(i) + j] = by_log_p[j] * p[i] - by_log_p[i] * p[j]
+        newton_step(conductance, flow, n_labels, False, step)
+        for row in range(n_rows):
+            i, j = pairs[0, row], pairs[1, row]
+            won, lost = sigmoids(theta[i] - theta[j], LARGEST_DIFFERENCE)
+            _, _, up, down = divergence(s, plus[row], minus[row], won, lost)
+            response = won * lost * (up * minus[row] + down * plus[row])
+            result[row] = weight[row] * response * (step[i] - step[j])
+        write_rows(result, gradient, first)

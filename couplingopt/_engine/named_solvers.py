@@ -1,0 +1,140 @@
+"""The solvers by name: which can do which problem, and the refusal when one cannot."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from .._base.arrays import Floats
+from .._base.messages import listing, option, worded
+from .._base.status import Status
+from .._codes.structure import Structure
+from .batch import Batch
+from .divergence.ikeda import em_step, iterate, mm_sweep
+from .divergence.rule import Divergence
+from .references import CVXPY, SCIPY
+from .rule import Formula, Objective, Rule, convex_choices
+from .solution import Solution
+from .solver import Settings, Solver
+from .starts import log_starts
+
+# The kernels hold eight Hessians at a time: 128 MB at this size.
+_MOST_HESSIAN_LABELS = 2000
+
+
+def _solve_formula(
+    rule: Formula, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Solution:
+    shares, n = np.ascontiguousarray(rule.shares(batch)), len(batch)
+    loss, gap = np.full((2, n), np.nan)
+    status = np.full(n, Status.CLOSED_FORM, dtype=np.int8)
+    figures = loss, gap, np.zeros(n, dtype=np.int32), status
+    if rule.in_logs:
+        return Solution(softmax(shares, axis=1), *figures, log_shares=shares)
+    return Solution(shares / shares.sum(axis=1, keepdims=True), *figures)
+
+
+def _solve_by_newton(
+    rule: Objective, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Solution:
+    """Run the rule's own method for the code."""
+    method = rule.method(batch.structure)
+    assert method is not None  # or the solver was refused
+    solution = method.solve(batch, log_start, settings)
+    if settings.history:
+        # Solving again with each limit keeps the methods lean.
+        history = np.full((len(batch), int(solution.n_iter.max()) + 1, 2), np.nan)
+        for limit in range(history.shape[1]):
+            rows = solution.n_iter >= limit
+            start = None if log_start is None else log_start[rows]
+            so_far = method.solve(
+                batch.take(rows), start, Settings(settings.tol, limit)
+            )
+            history[rows, limit] = np.column_stack([so_far.loss, so_far.gap])
+        solution.history = history
+    return solution
+
+
+NEWTON: Solver = Solver("newton", _solve_by_newton, log_starts)
+_SOLVERS = {
+    solver.name: solver
+    for solver in (
+        Solver("closed_form", _solve_formula, log_starts),
+        NEWTON,
+        Solver("em", partial(iterate, em_step), log_starts, 1e-9, 50_000),
+        Solver("mm", partial(iterate, mm_sweep), log_starts, 1e-12, 10_000),
+        CVXPY,
+        SCIPY,
+    )
+}
+
+
+def choose_solver(name: object, rule: Rule, structure: Structure) -> Solver:
+    """Return the named solver, or refuse it and name those that can do the problem."""
+    if not isinstance(name, str) or (name != "auto" and name not in _SOLVERS):
+        raise ValueError(f"Unknown solver {name!r}. Use 'auto', {listing(_SOLVERS)}.")
+    if name == "auto":
+        name = rule.default_solver(structure)
+    if obstacle := _obstacle(name, rule, structure):
+        able = [other for other in _SOLVERS if not _obstacle(other, rule, structure)]
+        able = ["auto"] * (rule.default_solver(structure) in able) + able
+        advice = f"Use one of {listing(able)}." if able else "Use another code or rule."
+        # A name such as "alpha=0.3" is no value of the flag.
+        the_rule = worded(python="rule=", command="the rule ") + repr(rule.name)
+        raise ValueError(
+            f"{option('solver', name)} cannot solve {the_rule} on this code: "
+            f"{obstacle}. {advice}"
+        )
+    return rule.adapt(_SOLVERS[name], structure)
+
+
+def _obstacle(name: str, rule: Rule, structure: Structure) -> str | None:
+    """Say what keeps the named solver from the problem, if anything."""
+    if own := rule.obstacle(name):
+        return own
+    if not _meets_need(name, rule, structure):
+        return _unmet_need(name, rule, structure)
+    forms_hessian = name == "scipy"
+    if name == "newton":
+        if (method := rule.method(structure)) is None:
+            return "the solver needs a routine written for the rule, which has none"
+        forms_hessian = method.forms_hessian
+    if forms_hessian and structure.n_labels > _MOST_HESSIAN_LABELS:
+        return (
+            f"its Hessian is limited to {_MOST_HESSIAN_LABELS:,} labels, whereas "
+            "the divergences on one-vs-rest need none"
+        )
+    return None
+
+
+def _meets_need(name: str, rule: Rule, structure: Structure) -> bool:
+    if not isinstance(rule, Objective):
+        return name == "closed_form"
+    if name == "cvxpy":
+        return rule.suits_cvxpy(structure)
+    if name == "em" and isinstance(rule, Divergence):
+        # With a pseudocount, the projections stand still at α = 1.
+        return structure.is_full and not (rule.pseudocount and rule.s == 0)
+    if name == "mm" and isinstance(rule, Divergence):
+        return rule.s == 1 and (structure.is_full or not rule.mass_weighted)
+    return name in ("newton", "scipy")
+
+
+def _unmet_need(name: str, rule: Rule, structure: Structure) -> str:
+    """Say what the named solver needs, and what the rule offers instead."""
+    needs = {
+        "closed_form": "a closed form",
+        "newton": "a loss to minimise",
+        "scipy": "a loss to minimise",
+        "cvxpy": "a convex problem",
+        "em": "an α-divergence on a code without zeros, with no pseudocount at "
+        + option("alpha", 1),
+        "mm": f"the likelihood of {option('rule', 'kl')}, not weighted by mass",
+    }
+    met = [need for other, need in needs.items() if _meets_need(other, rule, structure)]
+    need, offers = needs[name], " and ".join(dict.fromkeys(met))
+    if name == "cvxpy" and isinstance(rule, Objective):
+        offers += f" that is not convex; {convex_choices()}"
+    elif name == "cvxpy":  # a formula lacks more than convexity
+        need = needs["scipy"]
+    return f"the solver needs {need}, and the rule offers {offers}"

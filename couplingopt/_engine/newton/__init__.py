@@ -1,0 +1,35 @@
+"""Newton's method: the parts that all its forms share, and the form for any code.
+
+The numbers that define it are here, so that the two back ends stay twins.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# A step must gain this share of what its slope promises.
+SUFFICIENT_DECREASE = 1e-4
+MOST_HALVINGS = 40
+
+# The forms of the loss on the simplex.
+# FULL is a divergence on a full code; the last two are those on a code with zeros.
+QUADRATIC, FULL, MASS_WEIGHTED, RATIO = range(4)
+
+SMALLEST_PROBABILITY = 1e-140  # its square must not underflow
+LONGEST_LOG_STEP = 4.0
+TURN = 20  # iterations in p, and then as many in log p
+
+
+class SimplexProblem(NamedTuple):
+    """A code, by the labels of each side, and the loss on it, for the kernels.
+
+    Row a's +1 side is number 2a and its −1 side is 2a + 1.
+    """
+
+    starts: NDArray[np.uint32]
+    labels: NDArray[np.uint32]
+    n_labels: int
+    form: int
+    s: float
+    prior: NDArray[np.float64]

@@ -1,0 +1,157 @@
+"""What the default solver runs: one method for a loss and a code, on two back ends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from ..._base.arrays import Floats, Mask, frozen
+from ..._base.runner import interruptibly
+from ..._jit.backend import run_on
+from ..batch import Batch
+from ..solution import Adjoint, Solution, status_of
+from ..solver import Settings
+
+_MOST_ENTRIES = 2**20  # in one array of a NumPy solve, which holds some twenty
+# With fewer labels than this, a kernel takes too little time to need interrupting.
+_SLOW_LABELS = 40
+
+_BatchSolve = Callable[[Batch, Floats | None, Settings], Solution]
+
+
+class NewtonMethod(ABC):
+    """Newton's method, or a direct solve, for one loss on one code; and its adjoint.
+
+    The ``_numba`` twins import their kernels themselves, so that nothing is loaded or
+    compiled until that back end is chosen.
+    """
+
+    task: ClassVar[str]  # its line in the table of costs
+    forms_hessian: ClassVar[bool] = True
+
+    def solve(
+        self, batch: Batch, log_start: Floats | None, settings: Settings
+    ) -> Solution:
+        """Solve a batch on the active back end."""
+        return run_on(
+            numpy=lambda: self._solve_in_slices(batch, log_start, settings),
+            numba=lambda: self.solve_numba(batch, log_start, settings),
+        )
+
+    def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
+        """Carry a gradient in log p back to the logits, at the optimum p."""
+        return run_on(
+            numpy=lambda: self.adjoint_numpy(batch, p, cotangent),
+            numba=lambda: self.adjoint_numba(batch, p, cotangent),
+        )
+
+    def direct_probability(self, batch: Batch) -> Floats | None:
+        """Return NumPy's p alone for unweighted samples, if the solve cannot fail."""
+        return None
+
+    @abstractmethod
+    def solve_numpy(
+        self, batch: Batch, log_start: Floats | None, settings: Settings
+    ) -> Solution:
+        """Solve every sample, from (n, K) values of log p if any."""
+
+    @abstractmethod
+    def solve_numba(
+        self, batch: Batch, log_start: Floats | None, settings: Settings
+    ) -> Solution:
+        """Do the same by a kernel."""
+
+    @abstractmethod
+    def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
+        """Differentiate every sample."""
+
+    def adjoint_numba(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
+        """Do the same by a kernel, where there is one."""
+        return self.adjoint_numpy(batch, p, cotangent)
+
+    def _solve_in_slices(
+        self, batch: Batch, log_start: Floats | None, settings: Settings
+    ) -> Solution:
+        """Bound the memory of NumPy, which holds every start's Hessian at once."""
+        entries = batch.structure.n_labels**2 + batch.structure.n_classifiers
+        size = max(_MOST_ENTRIES // entries, 1)
+        if len(batch) <= size or not self.forms_hessian:
+            return self.solve_numpy(batch, log_start, settings)
+        parts = []
+        for first in range(0, len(batch), size):
+            rows = slice(first, first + size)
+            start = None if log_start is None else log_start[rows]
+            parts.append(self.solve_numpy(batch.take(rows), start, settings))
+        return Solution.join(parts)
+
+
+def solve_apart(
+    hard: Mask | None,
+    usual: _BatchSolve,
+    careful: _BatchSolve,
+    batch: Batch,
+    settings: Settings,
+) -> Solution:
+    """Solve a convex problem, which needs no start: the hard samples with care."""
+    if hard is None or hard.all():
+        return (usual if hard is None else careful)(batch, None, settings)
+    solution = usual(batch.take(~hard), None, settings).take(np.cumsum(~hard) - 1)
+    solution.put(hard, careful(batch.take(hard), None, settings))
+    return solution
+
+
+def differentiate_apart(
+    hard: Mask | None,
+    usual: Callable[[Batch, Floats, Floats], Adjoint],
+    careful: Callable[[Batch, Floats, Floats], Adjoint],
+    batch: Batch,
+    p: Floats,
+    cotangent: Floats,
+) -> Adjoint:
+    """Differentiate a batch: the hard samples with care."""
+    if hard is None or hard.all():
+        return (usual if hard is None else careful)(batch, p, cotangent)
+    whole = usual(batch, p, cotangent)
+    whole.gradient[hard], whole.at_zero[hard] = careful(
+        batch.take(hard), p[hard], cotangent[hard]
+    )
+    return whole
+
+
+def kernel_inputs(batch: Batch) -> tuple[Floats, bool, Floats]:
+    """Return the first three arguments of every kernel."""
+    return frozen(batch.values), batch.logits, frozen(batch.weights)
+
+
+def kernel_start(log_start: Floats | None) -> Floats:
+    """Return a start as the kernels take it: without rows, if there is none."""
+    return frozen(np.empty((0, 0)) if log_start is None else log_start)
+
+
+def solve_by_kernel(
+    kernel: Callable[..., None],
+    batch: Batch,
+    arguments: tuple[object, ...],
+    *,
+    in_logs: bool = False,
+    can_stop: bool = False,
+) -> Solution:
+    """Call a kernel with these arguments, and room for its answer.
+
+    That is p; the log shares, if ``in_logs``; and the report. With ``can_stop``, the
+    flag that tells the kernel to stop comes last.
+    """
+    shape = len(batch), batch.structure.n_labels
+    probability, report = np.empty(shape), np.empty((len(batch), 4))
+    log_shares = np.empty(shape) if in_logs else None
+    outputs = (probability, log_shares, report) if in_logs else (probability, report)
+    if not can_stop:
+        kernel(*arguments, *outputs)
+    elif batch.structure.n_labels < _SLOW_LABELS:
+        kernel(*arguments, *outputs, np.zeros(1, dtype=bool))
+    else:
+        interruptibly(lambda stop: kernel(*arguments, *outputs, stop))
+    loss, gap, n_iter, converged = report.T.copy()
+    figures = loss, gap, n_iter.astype(np.int32), status_of(converged > 0)
+    return Solution(probability, *figures, log_shares=log_shares)

@@ -1,1 +1,0 @@
-"""The routines in NumPy."""

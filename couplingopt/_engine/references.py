@@ -1,0 +1,163 @@
+"""The reference solvers: the stated problem, given to SciPy or to cvxpy.
+
+Neither uses a derivative of the fast solvers, so none can be wrong here too. SciPy's
+gradient is the loss's own, by the complex step.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize
+from scipy.special import softmax
+
+from .._base.arrays import Floats
+from .._base.conic import CVXPY_LOCK, Arguments, conic_settings, try_solve, value_of
+from .._base.status import Status
+from .batch import Batch
+from .rule import IMAGINARY_STEP, CvxpyForm, Objective
+from .solution import Solution
+from .solver import Settings, Solver
+from .starts import few_log_starts, reference_log_starts
+
+if TYPE_CHECKING:
+    import cvxpy
+
+
+def _solve_by_scipy(
+    rule: Objective, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Solution:
+    """Solve a smooth loss without constraints, sample after sample."""
+    shape, parts = (len(batch), batch.structure.n_labels), []
+    starts = np.zeros(shape) if log_start is None else log_start
+    for sample, start in zip(batch.samples(), starts, strict=True):
+        p, n_iter = _minimise(rule, sample, start, settings.max_iter)
+        parts.append(rule.judge(sample, p[None], settings.tol, n_iter))
+    return Solution.join(parts)
+
+
+@np.errstate(all="ignore")
+def _minimise(
+    rule: Objective, sample: Batch, log_start: Floats, max_iter: int
+) -> tuple[Floats, int]:
+    size = sample.structure.n_labels
+    copies = sample.take(np.zeros(size, dtype=int))
+    unit = sample.total_weight[0] + rule.prior(size).sum()
+    # With p ∝ x², a zero probability is an ordinary minimum and not a limit.
+    in_logs = rule.depends_on_pair_odds(sample.structure)
+
+    def to_simplex(x: NDArray[np.inexact]) -> NDArray[np.inexact]:
+        shares = np.exp(x - x.real.max()) + 1e-280 if in_logs else x * x + 1e-100
+        return shares / shares.sum(axis=-1, keepdims=True)
+
+    def value_and_gradient(x: Floats) -> tuple[float, Floats]:
+        nudged = x + 1j * IMAGINARY_STEP * np.eye(size)
+        # The second term pins the one direction in x that leaves p unchanged.
+        drift = nudged.mean(axis=1) if in_logs else (nudged * nudged).sum(axis=1) - 1
+        values = rule.loss(copies, to_simplex(nudged)) / unit + drift * drift
+        return values[0].real, values.imag / IMAGINARY_STEP
+
+    start = log_start - log_start.mean()
+    if not in_logs:
+        start = np.exp((start - start.max()) / 2).clip(1e-3)
+        start /= np.linalg.norm(start)
+    options = {"gtol": 1e-12, "maxiter": max_iter}
+    fit = optimize.minimize(value_and_gradient, start, jac=True, options=options)
+    x = fit.x
+    if fit.nit < max_iter:
+        # A line search stalls where the loss stops resolving; the gradient goes on.
+        root = optimize.root(lambda x: value_and_gradient(x)[1], x, tol=1e-14).x
+        if value_and_gradient(root)[0] <= fit.fun + 1e-15 * (1 + fit.fun):
+            x = root
+    return to_simplex(x).real, fit.nit
+
+
+def _solve_by_cvxpy(
+    rule: Objective, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Solution:
+    """Solve a convex problem, which needs no start, sample after sample."""
+    program, parts = None, []
+    for sample in batch.samples():
+        if program is None or not program.form.serves_every_sample:
+            program = _ConicProgram(rule, rule.cvxpy_form(sample))
+        parts.append(program.solve(sample, settings))
+    return Solution.join(parts)
+
+
+class _ConicProgram:
+    """A rule's cvxpy form, compiled once for each conic solver that is tried."""
+
+    def __init__(self, rule: Objective, form: CvxpyForm) -> None:
+        self.rule, self.form = rule, form
+        self._problems: dict[object, cvxpy.Problem] = {}
+
+    def solve(self, sample: Batch, settings: Settings) -> Solution:
+        """Try the conic solvers in turn, until one has a good enough answer."""
+        rule, tol, witness = self.rule, settings.tol, None
+        best = Solution.unsolved(1, sample.structure.n_labels)
+        best.status[:] = Status.MAX_ITER
+        for arguments in conic_settings(settings.max_iter):
+            if (attempt := self._attempt(sample, arguments)) is None:
+                continue
+            p, n_iter, is_accurate = attempt
+            own = rule.judge(sample, p, tol, n_iter)
+            # Under constraints a lower loss may just be a less feasible point.
+            trusted = is_accurate and rule.is_declared
+            if own.loss[0] >= best.loss[0] and not trusted:
+                continue
+            best = own
+            if own.gap[0] <= tol**2 * sample.total_weight[0]:
+                break
+            is_close = trusted or (rule.is_declared and own.gap[0] <= 1e-3 * tol)
+            if is_close and own.converged[0]:
+                break
+            if trusted and rule.lacks_tangents(own):
+                best.gap[:], best.status[:] = np.nan, Status.LOCAL
+                break
+            if not rule.is_smooth:
+                continue
+            # A conic solver's tiniest entries are noise, which ruins the gap of a good
+            # answer. SciPy's refinement of it gives the bound instead.
+            if witness is None:
+                scipy = rule.adapt(SCIPY, sample.structure)
+                witness = scipy.solve(rule, sample, np.log(p), settings)
+            best = rule.judge(sample, p, tol, n_iter, witness.loss - witness.gap)
+            if np.abs(p - witness.probability).max() <= tol / 10:
+                break
+        return best
+
+    def _attempt(
+        self, sample: Batch, arguments: Arguments
+    ) -> tuple[Floats, int, bool] | None:
+        """Return p (1, K), its iterations, and if it met the solver's own tolerance."""
+        import cvxpy as cp
+
+        rule, form = self.rule, self.form
+        # A Problem keeps the compiled form for one solver only.
+        if arguments["solver"] not in self._problems:
+            made = cp.Problem(form.objective, form.constraints)
+            self._problems[arguments["solver"]] = made
+        problem, w = self._problems[arguments["solver"]], sample.w[0, 0]
+        # Only the weights' ratios matter, and conic solvers like numbers near 1.
+        unit = max(w.mean(), rule.pseudocount)
+        form.assign(sample.r[0], w / unit, rule.prior(form.variable.size) / unit)
+        with CVXPY_LOCK:
+            if not try_solve(problem, arguments):
+                return None
+        value = value_of(form.variable)
+        in_logs = form.variable.name() == "log_strength"
+        shares = softmax(value) if in_logs else value.clip(1e-16)
+        p = rule.made_feasible(shares[None].clip(1e-280) / shares.sum())
+        if p is None or np.isnan(p).any():
+            return None
+        return p, problem.solver_stats.num_iters or 0, problem.status == cp.OPTIMAL
+
+
+SCIPY = Solver(
+    "scipy", _solve_by_scipy, reference_log_starts, 1e-6, 5000, is_reference=True
+)
+CVXPY = Solver(
+    "cvxpy", _solve_by_cvxpy, few_log_starts, 1e-6, 100_000, is_reference=True
+)
