@@ -15,9 +15,7 @@ from scipy import optimize, sparse
 from .._base.arrays import Floats, Indices, Mask
 from .._base.conic import CVXPY_LOCK, value_of
 from .._base.messages import listing
-from .._base.precision import (
-    ROUNDING,
-)
+from .._base.precision import ROUNDING
 
 if TYPE_CHECKING:
     import cvxpy

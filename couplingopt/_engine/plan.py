@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.arrays import Floats, Mask
+from .._base.arrays import Floats, Mask, Selection
 from .._base.messages import listing, option, worded
-from .._base.precision import (
-    LARGEST_LOGIT,
-    SMALLEST_PREDICTION,
-)
+from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
 from .._base.status import Status
 from .._codes.structure import Structure
 from .._jit.costs import cost
@@ -22,6 +19,10 @@ from .scaling import ScaledRows, normalised, rescaled
 from .solution import Adjoint, Solution
 from .solver import Settings, Solver
 from .starts import count_starts
+
+
+class Unidentified(ValueError):
+    """The code cannot determine the probabilities."""
 
 
 class Plan(NamedTuple):
@@ -38,12 +39,11 @@ class Plan(NamedTuple):
 
     def cost(self, n_samples: int) -> float:
         """Return the cost of solving this many samples, for ``choose_backend``."""
-        rule, structure = self.rule, self.structure
+        once = self.adjoint_cost(n_samples)
+        if not once or self.rule.is_convex(self.structure):
+            return once
         # A start far from the optimum takes about three times the iterations.
-        copies = (
-            1 if rule.is_convex(structure) else 3 * count_starts(structure.n_labels)
-        )
-        return copies * self.adjoint_cost(n_samples)
+        return 3 * count_starts(self.structure.n_labels) * once
 
     def adjoint_cost(self, n_samples: int) -> float:
         """Return the cost of differentiating this many samples."""
@@ -71,16 +71,20 @@ class Plan(NamedTuple):
         searching = start is None or also_search
         if (known := identified(self.rule, batch)) is None:
             return self._solve_identified(batch, log_start, searching)
-        solution = self._unsolved(batch)
-        if known.any():
-            own_start = None if log_start is None else log_start[known]
-            part = self._solve_identified(batch.take(known), own_start, searching)
-            solution.put(known, part)
-        return solution
+        if not known.any():
+            return self._gather(len(batch), [])
+        own_start = None if log_start is None else log_start[known]
+        part = self._solve_identified(batch.take(known), own_start, searching)
+        return self._gather(len(batch), [(known, part)])
 
-    def _unsolved(self, batch: Batch) -> Solution:
-        shape = len(batch), self.structure.n_labels
-        return Solution.unsolved(*shape, history=self.settings.history, logs=True)
+    def _gather(self, n: int, parts: list[tuple[Selection, Solution]]) -> Solution:
+        """Put some rows' solutions together, leaving any other rows unsolved."""
+        logs = any(part.log_shares is not None for _, part in parts)
+        size, history = self.structure.n_labels, self.settings.history
+        solution = Solution.unsolved(n, size, history=history, logs=logs)
+        for rows, part in parts:
+            solution.put(rows, part)
+        return solution
 
     def _solve_identified(
         self, batch: Batch, log_start: Floats | None, searching: bool
@@ -89,11 +93,11 @@ class Plan(NamedTuple):
         parts = (normalised if by_tangents else rescaled)(self.rule, batch)
         if parts[0].batch is batch:
             return self._solve_scaled(parts[0], log_start, searching)
-        solution = self._unsolved(batch)
+        solved = []
         for part in parts:
             own_start = None if log_start is None else log_start[part.rows]
-            solution.put(part.rows, self._solve_scaled(part, own_start, searching))
-        return solution
+            solved.append((part.rows, self._solve_scaled(part, own_start, searching)))
+        return self._gather(len(batch), solved)
 
     def _solve_scaled(
         self, part: ScaledRows, log_start: Floats | None, searching: bool
@@ -195,10 +199,6 @@ def _clipped(batch: Batch) -> Mask:
     if batch.logits:
         return np.abs(batch.values) > LARGEST_LOGIT
     return (batch.values < SMALLEST_PREDICTION) | (batch.values >= 1)
-
-
-class Unidentified(ValueError):
-    """The code cannot determine the probabilities."""
 
 
 def check_rule(

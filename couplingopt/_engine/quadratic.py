@@ -10,20 +10,11 @@ from numpy.typing import NDArray
 from scipy.linalg.lapack import dposv
 
 from .._base.arrays import Floats, Indices, Mask, frozen, row_of_ones
-from .._base.precision import (
-    EPSILON,
-    ROUNDING,
-    gap_target,
-)
+from .._base.precision import EPSILON, ROUNDING, gap_target
 from .._codes.structure import Structure
 from .batch import Batch
 from .newton import QUADRATIC
-from .newton.linalg import (
-    per_structure,
-    quiet,
-    scatter_add,
-    solve_symmetric,
-)
+from .newton.linalg import per_structure, quiet, scatter_add, solve_symmetric
 from .newton.method import (
     NewtonMethod,
     differentiate_apart,
@@ -51,9 +42,9 @@ class Quadratic(Objective):
     has_gradient = True
 
     def method(self, structure: Structure) -> NewtonMethod:
-        return (
-            PairwiseQuadratic() if structure.is_pairwise else self.on_simplex(structure)
-        )
+        if structure.is_pairwise:
+            return PairwiseQuadratic()
+        return self.on_simplex(structure)
 
     @staticmethod
     def on_simplex(structure: Structure) -> SimplexNewton:
@@ -136,9 +127,8 @@ class PairwiseQuadratic(NewtonMethod):
         won, lost = batch.r[:, 0], batch.r[:, 1]
         slope = (v_i + v_j) * (lost * p_i - won * p_j)
         slope += (p_i + p_j) * (lost * v_i - won * v_j)
-        return Adjoint(
-            batch.weights * won * lost * slope, np.zeros(p.shape, dtype=bool)
-        )
+        gradient = batch.weights * won * lost * slope
+        return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
 
     def solve_numba(
         self, batch: Batch, log_start: Floats | None, settings: Settings
@@ -153,10 +143,8 @@ class PairwiseQuadratic(NewtonMethod):
     def adjoint_numba(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         from .quadratic_numba import pairwise_quadratic_adjoint as kernel
 
-        gradient = np.empty(batch.values.shape)
-        kernel(
-            *kernel_inputs(batch), batch.structure.pairs, frozen(cotangent), gradient
-        )
+        gradient, pairs = np.empty(batch.values.shape), batch.structure.pairs
+        kernel(*kernel_inputs(batch), pairs, frozen(cotangent), gradient)
         return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
 
 
@@ -271,12 +259,8 @@ class _WeaklyLinked(NewtonMethod):
     ) -> Solution:
         from .quadratic_numba import solve_weakly_linked_quadratic
 
-        arguments = (
-            *kernel_inputs(batch),
-            batch.structure.pairs,
-            _LEAST_LEAK,
-            settings.tol,
-        )
+        problem = *kernel_inputs(batch), batch.structure.pairs
+        arguments = *problem, _LEAST_LEAK, settings.tol
         return solve_by_kernel(solve_weakly_linked_quadratic, batch, arguments)
 
 

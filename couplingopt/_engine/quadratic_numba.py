@@ -6,10 +6,7 @@ accurate as p, even where p is at the level of rounding.
 
 import numpy as np
 
-from .._base.precision import (
-    EPSILON,
-    ROUNDING,
-)
+from .._base.precision import EPSILON, ROUNDING
 from .._jit.compilation import helper, inlined, kernel
 from .._jit.lanes import (
     WIDTH,

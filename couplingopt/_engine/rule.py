@@ -11,10 +11,7 @@ from numpy.typing import NDArray
 
 from .._base.arrays import Floats, Indices, Mask
 from .._base.messages import worded
-from .._base.precision import (
-    ROUNDING,
-    gap_target,
-)
+from .._base.precision import ROUNDING, gap_target
 from .._codes.structure import Structure
 from .batch import Batch
 from .newton.method import NewtonMethod

@@ -8,9 +8,7 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._base.messages import option_name
-from .._base.precision import (
-    TOLERANCE_FLOOR,
-)
+from .._base.precision import TOLERANCE_FLOOR
 from .batch import Batch
 from .solution import Solution
 

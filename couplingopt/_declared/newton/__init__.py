@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# On the simplex. A row's multiplier is damped by this share of the
-# loss's own resistance, which keeps the Hessian's digits and lets rows be redundant.
+# On the simplex. A row's multiplier is damped by this share of the loss's own
+# resistance, which keeps the Hessian's digits and lets rows be redundant.
 DAMPING = 1e-12
 # As a share of the row's terms. In a thin set the true slacks would give huge λ.
 LEAST_FIRST_SLACK = 0.01

@@ -12,28 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.arrays import Floats, Mask, Selection, frozen
-from ..._base.precision import (
-    EPSILON,
-    ROUNDING,
-    gap_target,
-)
+from ..._base.precision import EPSILON, ROUNDING, gap_target
 from ..._engine.batch import Batch
 from ..._engine.divergence.pairs import PairPoint, PairwiseNewton
-from ..._engine.newton.iteration import (
-    Observations,
-    Progress,
-    backtrack,
-    read,
-    take,
-)
-from ..._engine.newton.linalg import (
-    newton_step,
-    quiet,
-)
-from ..._engine.newton.method import (
-    kernel_inputs,
-    solve_by_kernel,
-)
+from ..._engine.newton.iteration import Observations, Progress, backtrack, read, take
+from ..._engine.newton.linalg import newton_step, quiet
+from ..._engine.newton.method import kernel_inputs, solve_by_kernel
 from ..._engine.solution import Solution
 from ..._engine.solver import Settings
 from ..polytope import Polytope
@@ -104,35 +88,26 @@ class ConstrainedPairwiseNewton(ConstrainedSimplexNewton):
         structure, tol, problem = batch.structure, settings.tol, self.pairwise
         data, rows = read(batch, problem.prior), _LogRatios(self.constraints.linear)
         progress = Progress(len(batch), structure.n_labels)
-        theta = (
-            np.zeros((len(batch), structure.n_labels))
-            if log_start is None
-            else log_start
-        )
+        shape = len(batch), structure.n_labels
+        theta = np.zeros(shape) if log_start is None else log_start
         point = problem.evaluate(data, theta - theta.max(axis=1, keepdims=True))
         multiplier = np.zeros((len(batch), len(rows.is_equality)))
         dual = _Multipliers(multiplier, FIRST_PENALTY * data.scale[:, None])
 
         for iteration in range(settings.max_iter + 1):
-            loss, scale, (c, shares) = (
-                point.loss,
-                data.scale,
-                rows.evaluate(point.theta),
-            )
+            loss, scale = point.loss, data.scale
+            c, shares = rows.evaluate(point.theta)
             active, above, below = rows.active(c, dual), shares[:, 0], shares[:, 1]
             force, slopes = active * (dual.multiplier + dual.penalty * c), above - below
             exchange = _outer(force, above, below)
-            conductance = problem.conductance(point) - _outer(
-                active * dual.penalty, slopes, slopes
-            )
+            weight = active * dual.penalty
+            conductance = problem.conductance(point) - _outer(weight, slopes, slopes)
             conductance += _outer(force, above, above) - _outer(force, below, below)
             flow = problem.flow(point) + (exchange - exchange.swapaxes(1, 2))
             step, descent, longest = newton_step(conductance, flow, damp=True)
             width = np.ptp(step, axis=1)
             reach = np.maximum(width, longest)
-            multiplier = force + active * dual.penalty * np.vecdot(
-                slopes, step[:, None, :]
-            )
+            multiplier = force + weight * np.vecdot(slopes, step[:, None, :])
 
             spread = 1.0 + np.ptp(point.theta, axis=1)
             gap, convex = _dual_gap(rows, c, force, multiplier, reach, scale)
@@ -145,31 +120,25 @@ class ConstrainedPairwiseNewton(ConstrainedSimplexNewton):
             gap = np.where(convex & (problem.s == 1.0), gap, np.nan)
             progress.overwrite(iteration, point.theta, loss, gap, converged, scale)
             # A small gap says little about log p, so carry on until that has settled.
-            going = ~(converged & (reach <= max(tol, 1e-10))) & ~np.isnan(
-                loss + descent
-            )
+            settled = reach <= max(tol, 1e-10)
+            going = ~(converged & settled) & ~np.isnan(loss + descent)
             if iteration == settings.max_iter or not going.any():
                 break
             if not going.all():
                 progress.retain(going)
-                data, point, dual = (
-                    take(data, going),
-                    take(point, going),
-                    take(dual, going),
-                )
+                data, point = take(data, going), take(point, going)
+                dual = take(dual, going)
             move = _Move(step, descent, width, scale * spread, c)
             point, length = _line_search(
                 problem, rows, data, point, dual, take(move, going)
             )
             short = ((reach[going] <= SHORT_STEP) & (length == 1.0))[:, None]
-            multiplier = np.where(rows.is_equality, multiplier, multiplier.clip(0))[
-                going
-            ]
+            multiplier = np.where(rows.is_equality, multiplier, multiplier.clip(0))
             penalty = LEAST_PENALTY * (iteration + 2) / np.minimum(reach, 1.0)
             penalty = (np.minimum(penalty, MOST_PENALTY) * scale)[going, None]
-            multiplier = np.where(short, multiplier, dual.multiplier)
             dual = _Multipliers(
-                multiplier, np.maximum(penalty, PENALTY_KEPT * dual.penalty)
+                np.where(short, multiplier[going], dual.multiplier),
+                np.maximum(penalty, PENALTY_KEPT * dual.penalty),
             )
         return progress.best_in_logs()
 

@@ -4,15 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base.precision import (
-    EPSILON,
-    ROUNDING,
-)
+from ..._base.precision import EPSILON, ROUNDING
 from ..._engine.divergence.pairs_numba import allocate_terms, build_network, evaluate
-from ..._engine.newton import (
-    MOST_HALVINGS,
-    SUFFICIENT_DECREASE,
-)
+from ..._engine.newton import MOST_HALVINGS, SUFFICIENT_DECREASE
 from ..._engine.newton.iteration_numba import (
     GAP,
     LOSS,
@@ -25,10 +19,7 @@ from ..._engine.newton.iteration_numba import (
     start_report,
     total_of,
 )
-from ..._engine.newton.linalg_numba import (
-    edge_start,
-    newton_step,
-)
+from ..._engine.newton.linalg_numba import edge_start, newton_step
 from ..._jit.compilation import helper, inlined, kernel
 from ..._jit.elementary import exp, log
 from ..._jit.lanes import (

@@ -13,28 +13,12 @@ import numpy as np
 from scipy.special import softmax
 
 from ..._base.arrays import Floats, Mask, Selection, frozen
-from ..._base.precision import (
-    EPSILON,
-    ROUNDING,
-    gap_target,
-)
+from ..._base.precision import EPSILON, ROUNDING, gap_target
 from ..._engine.batch import Batch
 from ..._engine.newton import RATIO, SMALLEST_PROBABILITY
-from ..._engine.newton.iteration import (
-    Observations,
-    Progress,
-    backtrack,
-    read,
-    take,
-)
-from ..._engine.newton.linalg import (
-    quiet,
-)
-from ..._engine.newton.method import (
-    NewtonMethod,
-    kernel_inputs,
-    solve_by_kernel,
-)
+from ..._engine.newton.iteration import Observations, Progress, backtrack, read, take
+from ..._engine.newton.linalg import quiet
+from ..._engine.newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
 from ..._engine.newton.simplex import (
     SimplexNewton,
     SimplexPoint,
@@ -46,13 +30,7 @@ from ..._engine.newton.simplex import (
 from ..._engine.solution import Adjoint, Solution
 from ..._engine.solver import Settings
 from ..constraints import Constraints
-from . import (
-    BREACH,
-    DAMPING,
-    LEAST_FIRST_SLACK,
-    START_DEPTH,
-    SparseRows,
-)
+from . import BREACH, DAMPING, LEAST_FIRST_SLACK, START_DEPTH, SparseRows
 
 # The barrier leaves a label that belongs at zero below this.
 _ZERO = 1e-11
@@ -137,11 +115,8 @@ class ConstrainedSimplexNewton(NewtonMethod):
             dual, room = dual._replace(tau=tau), 1.0 - shrink.clip(1e-6, 0.01)
             if not going.all():
                 progress.retain(going)
-                data, point, dual = (
-                    take(data, going),
-                    take(point, going),
-                    take(dual, going),
-                )
+                data, point = take(data, going), take(point, going)
+                dual = take(dual, going)
                 room = room[going]
             room = np.minimum(room, 0.9) if is_ratio else room
             point, dual = self._step(data, point, dual, room)

@@ -4,10 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base.precision import (
-    EPSILON,
-    ROUNDING,
-)
+from ..._base.precision import EPSILON, ROUNDING
 from ..._engine.newton import (
     MOST_HALVINGS,
     RATIO,
@@ -25,11 +22,7 @@ from ..._engine.newton.iteration_numba import (
     start_report,
     total_of,
 )
-from ..._engine.newton.linalg_numba import (
-    allocate_matrix,
-    factorise,
-    row_start,
-)
+from ..._engine.newton.linalg_numba import allocate_matrix, factorise, row_start
 from ..._engine.newton.simplex_numba import (
     allocate_terms,
     assemble,
@@ -52,12 +45,7 @@ from ..._jit.lanes import (
     where,
     write_rows,
 )
-from . import (
-    BREACH,
-    DAMPING,
-    LEAST_FIRST_SLACK,
-    SparseRows,
-)
+from . import BREACH, DAMPING, LEAST_FIRST_SLACK, SparseRows
 
 
 class _RowDuals(NamedTuple):

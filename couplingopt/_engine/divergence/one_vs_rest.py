@@ -11,25 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.arrays import Floats, Mask, frozen
-from ..._base.precision import (
-    EPSILON,
-    ROUNDING,
-    SMALLEST_PREDICTION,
-    gap_target,
-)
+from ..._base.precision import EPSILON, ROUNDING, SMALLEST_PREDICTION, gap_target
 from ..batch import Batch
-from ..newton.iteration import (
-    Observations,
-    Progress,
-    divergence,
-    read,
-    sigmoids,
-    take,
-)
-from ..newton.linalg import (
-    damped,
-    quiet,
-)
+from ..newton.iteration import Observations, Progress, divergence, read, sigmoids, take
+from ..newton.linalg import damped, quiet
 from ..newton.method import (
     NewtonMethod,
     differentiate_apart,
@@ -40,15 +25,12 @@ from ..newton.method import (
 from ..newton.simplex import SimplexNewton
 from ..solution import Adjoint, Solution
 from ..solver import Settings
-from . import (
-    LARGEST_LABEL_LOGIT,
-    MOST_INNER_STEPS,
-)
+from . import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS
 
 
 @dataclass
 class OneVsRestNewton(NewtonMethod):
-    """The method for a divergence. The ``general`` one takes what it cannot."""
+    """The method for a divergence; it leaves hard samples to the ``general`` one."""
 
     general: SimplexNewton
 
@@ -88,10 +70,8 @@ class OneVsRestNewton(NewtonMethod):
         uniform[:, 0], uniform[:, 1] = 1.0 / size, 1.0 - 1.0 / size
         gain = _gain(s, prior, data, uniform).gain
         low, high = gain.min(axis=1), gain.max(axis=1)
-        first, width = (
-            np.minimum(np.maximum(prior.sum(), low), high),
-            4.0 * (high - low),
-        )
+        first = np.minimum(np.maximum(prior.sum(), low), high)
+        width = 4.0 * (high - low)
         bracket = _Bracket(first, low, high, width, width)
         x, was_converged = np.log(data.r[:, 0] / data.r[:, 1]), np.zeros(n, dtype=bool)
 
@@ -137,13 +117,8 @@ class OneVsRestNewton(NewtonMethod):
     ) -> Solution:
         from .one_vs_rest_numba import solve_one_vs_rest
 
-        structure, prior = batch.structure, frozen(self._prior_by_row())
-        problem = (
-            structure.lone_label,
-            structure.lone_is_positive,
-            self.general.s,
-            prior,
-        )
+        lone = batch.structure.lone_label, batch.structure.lone_is_positive
+        problem = *lone, self.general.s, frozen(self._prior_by_row())
         arguments = *kernel_inputs(batch), problem, settings.tol, settings.max_iter
         return solve_by_kernel(solve_one_vs_rest, batch, arguments)
 
@@ -168,10 +143,8 @@ class OneVsRestNewton(NewtonMethod):
         direct, v = log_response * cotangent, log_response * p
         # Summing over the other labels avoids cancelling against the largest v.
         is_top = np.arange(p.shape[1]) == v.argmax(axis=1)[:, None]
-        v_sum, direct_sum = (
-            v.sum(axis=1, keepdims=True),
-            direct.sum(axis=1, keepdims=True),
-        )
+        v_sum = v.sum(axis=1, keepdims=True)
+        direct_sum = direct.sum(axis=1, keepdims=True)
         shift = direct - v * direct_sum / v_sum
         shift = np.where(
             is_top, -np.where(is_top, 0, shift).sum(axis=1, keepdims=True), shift

@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from ..._base.precision import (
-    EPSILON,
-    ROUNDING,
-    SMALLEST_PREDICTION,
-)
+from ..._base.precision import EPSILON, ROUNDING, SMALLEST_PREDICTION
 from ..._jit.compilation import helper, kernel
 from ..._jit.elementary import log
 from ..._jit.lanes import (
@@ -31,10 +27,7 @@ from ..newton.iteration_numba import (
     start_report,
     total_of,
 )
-from . import (
-    LARGEST_LABEL_LOGIT,
-    MOST_INNER_STEPS,
-)
+from . import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS
 
 
 @helper

@@ -6,11 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.arrays import Floats, Indices, Selection, frozen
-from ..._base.precision import (
-    ROUNDING,
-    SMALLEST_NORMAL,
-    gap_target,
-)
+from ..._base.precision import ROUNDING, SMALLEST_NORMAL, gap_target
 from ..._codes.structure import Structure
 from ..batch import Batch
 from ..newton.iteration import (
@@ -31,18 +27,10 @@ from ..newton.linalg import (
     quiet,
     scatter_add,
 )
-from ..newton.method import (
-    NewtonMethod,
-    kernel_inputs,
-    kernel_start,
-    solve_by_kernel,
-)
+from ..newton.method import NewtonMethod, kernel_inputs, kernel_start, solve_by_kernel
 from ..solution import Adjoint, Solution
 from ..solver import Settings
-from . import (
-    LARGEST_DIFFERENCE,
-    WIDEST_NONCONVEX_STEP,
-)
+from . import LARGEST_DIFFERENCE, WIDEST_NONCONVEX_STEP
 
 
 class PairPoint(NamedTuple):
@@ -152,11 +140,8 @@ class PairwiseNewton(NewtonMethod):
                 break
             if not going.all():
                 progress.retain(going)
-                data, point, step = (
-                    take(data, going),
-                    take(point, going),
-                    take(step, going),
-                )
+                data, point = take(data, going), take(point, going)
+                step = take(step, going)
             point = self._line_search(data, point, step)
         return progress.best_in_logs()
 

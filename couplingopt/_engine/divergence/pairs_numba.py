@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from ..._base.precision import (
-    ROUNDING,
-)
+from ..._base.precision import ROUNDING
 from ..._jit.compilation import helper, kernel
 from ..._jit.elementary import log
 from ..._jit.lanes import (
@@ -19,10 +17,7 @@ from ..._jit.lanes import (
     where,
     write_rows,
 )
-from ..newton import (
-    MOST_HALVINGS,
-    SUFFICIENT_DECREASE,
-)
+from ..newton import MOST_HALVINGS, SUFFICIENT_DECREASE
 from ..newton.iteration_numba import (
     REPORT_SIZE,
     allocate_rows,
@@ -35,14 +30,8 @@ from ..newton.iteration_numba import (
     start_report,
     total_of,
 )
-from ..newton.linalg_numba import (
-    edge_start,
-    newton_step,
-)
-from . import (
-    LARGEST_DIFFERENCE,
-    WIDEST_NONCONVEX_STEP,
-)
+from ..newton.linalg_numba import edge_start, newton_step
+from . import LARGEST_DIFFERENCE, WIDEST_NONCONVEX_STEP
 
 
 @helper

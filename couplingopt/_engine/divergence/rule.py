@@ -15,9 +15,7 @@ from numpy.typing import NDArray
 
 from ..._base.arrays import Floats, Indices, Mask
 from ..._base.messages import option_name
-from ..._base.precision import (
-    SMALLEST_NORMAL,
-)
+from ..._base.precision import SMALLEST_NORMAL
 from ..._base.stored import public
 from ..._codes.structure import Structure
 from ..batch import Batch

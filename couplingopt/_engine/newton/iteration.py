@@ -12,10 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..._base.arrays import Floats, Mask, Selection
-from ..._base.precision import (
-    LEAST_EXPONENT,
-    ROUNDING,
-)
+from ..._base.precision import LEAST_EXPONENT, ROUNDING
 from ..._base.runner import check_not_abandoned
 from ..batch import Batch
 from ..solution import Solution, status_of

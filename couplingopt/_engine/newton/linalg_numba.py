@@ -10,15 +10,7 @@ taken from the gradient at j.
 
 from ..._jit.compilation import helper, inlined
 from ..._jit.elementary import log
-from ..._jit.lanes import (
-    LaneArray,
-    Lanes,
-    empty,
-    fill,
-    full,
-    sqrt,
-    where,
-)
+from ..._jit.lanes import LaneArray, Lanes, empty, fill, full, sqrt, where
 
 
 @inlined

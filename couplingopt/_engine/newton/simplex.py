@@ -16,11 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._base.arrays import Floats, Selection, frozen
-from ..._base.precision import (
-    EPSILON,
-    ROUNDING,
-    gap_target,
-)
+from ..._base.precision import EPSILON, ROUNDING, gap_target
 from ..._codes.structure import Structure
 from ..batch import Batch
 from ..solution import Adjoint, Solution
@@ -45,17 +41,8 @@ from .iteration import (
     softmax,
     take,
 )
-from .linalg import (
-    per_structure,
-    quiet,
-    solve_symmetric,
-)
-from .method import (
-    NewtonMethod,
-    kernel_inputs,
-    kernel_start,
-    solve_by_kernel,
-)
+from .linalg import per_structure, quiet, solve_symmetric
+from .method import NewtonMethod, kernel_inputs, kernel_start, solve_by_kernel
 
 # A multiplier of p ≥ 0 past this share of the weights is no rounding error.
 _BINDING = 1e-9
@@ -118,10 +105,8 @@ class SimplexNewton(NewtonMethod):
         fit, factor = w * value, _opposed(rho)
         if self.form == FULL:
             slope = (w * by_rho)[:, None] * factor
-            within, across = (
-                w[:, None] * np.stack([up, down], axis=1) / rho,
-                np.zeros(w.shape),
-            )
+            within = w[:, None] * np.stack([up, down], axis=1) / rho
+            across = np.zeros(w.shape)
             return SimplexPoint(
                 p, fit.sum(axis=1), structure.label_sums(slope), size, within, across
             )
@@ -202,19 +187,15 @@ class SimplexNewton(NewtonMethod):
                 product = np.maximum(tau, self.prior)
             # Where a label only just reaches zero, its error is the barrier's root.
             low_enough = 2.0 * np.maximum(least, self.prior) + scale * tol**1.5
-            going = ~(converged & (product <= low_enough).all(axis=1)) & ~np.isnan(
-                value
-            )
+            settled = (product <= low_enough).all(axis=1)
+            going = ~(converged & settled) & ~np.isnan(value)
             if iteration == settings.max_iter or not going.any():
                 break
             path = _CentralPath(tau, product, shrink)
             if not going.all():
                 progress.retain(going)
-                data, point, path = (
-                    take(data, going),
-                    take(point, going),
-                    take(path, going),
-                )
+                data, point = take(data, going), take(point, going)
+                path = take(path, going)
             point, product = self._step(data, point, path, in_logs)
             tau = path.tau
         return progress.best

@@ -4,10 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base.precision import (
-    EPSILON,
-    ROUNDING,
-)
+from ..._base.precision import EPSILON, ROUNDING
 from ..._jit.compilation import helper, inlined, kernel
 from ..._jit.elementary import exp, log
 from ..._jit.lanes import (
@@ -47,13 +44,7 @@ from .iteration_numba import (
     start_report,
     total_of,
 )
-from .linalg_numba import (
-    allocate_matrix,
-    clear_matrix,
-    factorise,
-    row_start,
-    solve,
-)
+from .linalg_numba import allocate_matrix, clear_matrix, factorise, row_start, solve
 
 
 class SimplexTerms(NamedTuple):
