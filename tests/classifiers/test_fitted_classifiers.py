@@ -3,12 +3,14 @@
 import copy
 import pickle
 import pickletools
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from classifier_cases import CENTRES, blobs, clusters
+from classifier_cases import CENTRES, LEARNERS, blobs, clusters
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
 from sklearn.linear_model import LogisticRegression
@@ -119,3 +121,21 @@ def test_a_classifier_shows_no_step_that_it_lacks(model, lacked):
     model = clone(model).fit(X, y)
     assert model.code_.labels == (0, 1, 2)
     assert [name for name in lacked if hasattr(model, name)] == []
+
+
+ONE_ROW = """
+import pickle, sys
+for model in pickle.load(sys.stdin.buffer):
+    model.predict_proba([[0.0, 0.0]])
+    print(type(model).__name__, *{"numba", "xarray"} & set(sys.modules), sep="+")
+"""
+
+
+def test_coupling_one_row_loads_neither_numba_nor_xarray(monkeypatch):
+    monkeypatch.delenv("COUPLINGOPT_BACKEND", raising=False)
+    others = [co.CoupledSVCCV(Cs=(1, 10), gammas=(1,), cv=2), LEARNERS["kernel"]]
+    models = [clone(model).fit(X, y) for model in SIGMOID_MODELS + others]
+    printed = subprocess.check_output(
+        [sys.executable, "-c", ONE_ROW], input=pickle.dumps(models)
+    )
+    assert printed.decode().split() == [type(model).__name__ for model in models]
