@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.arrays import Floats, Mask, Selection
+from .._base.arrays import Floats, Mask
 from .._base.messages import listing, option, worded
 from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
 from .._base.status import Status
@@ -68,43 +68,36 @@ class Plan(NamedTuple):
         given. With ``also_search``, that one joins the others.
         """
         log_start = None if start is None else _log_start(start, len(batch))
-        searching = start is None or also_search
-        if (known := identified(self.rule, batch)) is None:
-            return self._solve_identified(batch, log_start, searching)
-        if not known.any():
-            return self._gather(len(batch), [])
-        own_start = None if log_start is None else log_start[known]
-        part = self._solve_identified(batch.take(known), own_start, searching)
-        return self._gather(len(batch), [(known, part)])
-
-    def _gather(self, n: int, parts: list[tuple[Selection, Solution]]) -> Solution:
-        """Put some rows' solutions together, leaving any other rows unsolved."""
-        logs = any(part.log_shares is not None for _, part in parts)
-        size, history = self.structure.n_labels, self.settings.history
-        solution = Solution.unsolved(n, size, history=history, logs=logs)
-        for rows, part in parts:
-            solution.put(rows, part)
+        search, solved = start is None or also_search, []
+        for part in self._parts(batch):
+            own_start = None if log_start is None else log_start[part.rows]
+            own = part.rule.solve(
+                self.solver, part.batch, own_start, self.settings, search
+            )
+            self._restate(own, part)
+            if part.batch is batch:
+                return own
+            solved.append((part.rows, own))
+        shape, history = (len(batch), self.structure.n_labels), self.settings.history
+        logs = any(own.log_shares is not None for _, own in solved)
+        solution = Solution.unsolved(*shape, history=history, logs=logs)
+        for rows, own in solved:
+            solution.put(rows, own)
         return solution
 
-    def _solve_identified(
-        self, batch: Batch, log_start: Floats | None, searching: bool
-    ) -> Solution:
+    def _parts(self, batch: Batch) -> list[ScaledRows]:
+        """Return the samples that determine p, in parts whose weights are safe."""
         by_tangents = self.solver.is_reference and self.rule.is_declared
-        parts = (normalised if by_tangents else rescaled)(self.rule, batch)
-        if parts[0].batch is batch:
-            return self._solve_scaled(parts[0], log_start, searching)
-        solved = []
-        for part in parts:
-            own_start = None if log_start is None else log_start[part.rows]
-            solved.append((part.rows, self._solve_scaled(part, own_start, searching)))
-        return self._gather(len(batch), solved)
+        scale = normalised if by_tangents else rescaled
+        if (known := identified(self.rule, batch)) is None:
+            return scale(self.rule, batch)
+        rows = np.flatnonzero(known)
+        parts = scale(self.rule, batch.take(rows)) if rows.size else []
+        return [part._replace(rows=rows[part.rows]) for part in parts]
 
-    def _solve_scaled(
-        self, part: ScaledRows, log_start: Floats | None, searching: bool
-    ) -> Solution:
-        """Solve, and restate the solver's figures as the user is to see them."""
+    def _restate(self, solution: Solution, part: ScaledRows) -> None:
+        """Turn a solver's statuses and figures into those that the user is to see."""
         (_, rule, batch, exponent), settings = part, self.settings
-        solution = rule.solve(self.solver, batch, log_start, settings, searching)
         if isinstance(rule, Objective):
             solution.status[solution.converged & np.isnan(solution.gap)] = Status.LOCAL
         if settings.history and solution.history is None:
@@ -123,7 +116,6 @@ class Plan(NamedTuple):
                 for figure in (solution.loss, solution.gap, solution.history):
                     if figure is not None:
                         np.ldexp(figure, exponent, out=figure)
-        return solution
 
     def direct_probability(self, batch: Batch) -> Floats | None:
         """Return exactly NumPy's p for an unweighted batch, in a third of the time.

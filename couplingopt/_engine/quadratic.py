@@ -15,13 +15,7 @@ from .._codes.structure import Structure
 from .batch import Batch
 from .newton import QUADRATIC
 from .newton.linalg import per_structure, quiet, scatter_add, solve_symmetric
-from .newton.method import (
-    NewtonMethod,
-    differentiate_apart,
-    kernel_inputs,
-    solve_apart,
-    solve_by_kernel,
-)
+from .newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
 from .newton.simplex import SimplexNewton
 from .rule import CvxpyForm, Objective, linear_gap
 from .solution import Adjoint, Solution, status_of
@@ -85,15 +79,16 @@ class PairwiseQuadratic(NewtonMethod):
 
     task = "pairwise_quadratic"
 
-    def solve(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
-        hard, careful = _has_weak_link(batch), _WeaklyLinked().solve
-        return solve_apart(hard, super().solve, careful, batch, settings)
-
-    def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
-        hard, careful = _has_weak_link(batch), _WeaklyLinked().adjoint
-        return differentiate_apart(hard, super().adjoint, careful, batch, p, cotangent)
+    def too_hard_to_solve(self, batch: Batch) -> tuple[Mask, NewtonMethod] | None:
+        """Find the samples with a pair that is missing, or barely counts."""
+        if not batch.structure.is_one_vs_one:
+            return np.ones(len(batch), dtype=bool), _WeaklyLinked()
+        if batch.is_unweighted:
+            return None
+        weak = batch.weights.min(axis=1) < 1e-4 * batch.weights.max(axis=1)
+        if not weak.any():
+            return None
+        return np.broadcast_to(weak, len(batch)), _WeaklyLinked()
 
     def direct_probability(self, batch: Batch) -> Floats | None:
         if not batch.structure.is_one_vs_one:
@@ -146,16 +141,6 @@ class PairwiseQuadratic(NewtonMethod):
         gradient, pairs = np.empty(batch.values.shape), batch.structure.pairs
         kernel(*kernel_inputs(batch), pairs, frozen(cotangent), gradient)
         return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
-
-
-def _has_weak_link(batch: Batch) -> Mask | None:
-    """Find the samples with a pair that is missing, or barely counts, if any."""
-    if not batch.structure.is_one_vs_one:
-        return np.ones(len(batch), dtype=bool)
-    if batch.is_unweighted:
-        return None
-    weak = batch.weights.min(axis=1) < 1e-4 * batch.weights.max(axis=1)
-    return np.broadcast_to(weak, len(batch)) if weak.any() else None
 
 
 @per_structure

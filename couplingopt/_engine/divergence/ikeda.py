@@ -44,7 +44,6 @@ def _total(terms: Floats) -> Floats:
     return np.ascontiguousarray(terms).sum(axis=1)
 
 
-@np.errstate(divide="ignore")
 def em_step(rule: Divergence, batch: Batch, p: Floats) -> Floats:
     """Project p onto each classifier's prediction, then mix the projections.
 
@@ -62,7 +61,8 @@ def em_step(rule: Divergence, batch: Batch, p: Floats) -> Floats:
     elif s == 0:
         p = p * np.exp(g / total)
     else:
-        p = p * np.exp(np.log1p((s * g / total).clip(-1)) / s)
+        with np.errstate(divide="ignore"):
+            p = p * np.exp(np.log1p((s * g / total).clip(-1)) / s)
     return p / p.sum(axis=1, keepdims=True)
 
 

@@ -15,13 +15,7 @@ from ..._base.precision import EPSILON, ROUNDING, SMALLEST_PREDICTION, gap_targe
 from ..batch import Batch
 from ..newton.iteration import Observations, Progress, divergence, read, sigmoids, take
 from ..newton.linalg import damped, quiet
-from ..newton.method import (
-    NewtonMethod,
-    differentiate_apart,
-    kernel_inputs,
-    solve_apart,
-    solve_by_kernel,
-)
+from ..newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
 from ..newton.simplex import SimplexNewton
 from ..solution import Adjoint, Solution
 from ..solver import Settings
@@ -40,23 +34,20 @@ class OneVsRestNewton(NewtonMethod):
     def _prior_by_row(self) -> Floats:
         return self.general.prior[self.general.structure.lone_label]
 
-    def _has_free_label(self, batch: Batch) -> Mask | None:
-        """Find the samples in which a label just gets what is left over, if any."""
+    def too_hard_to_differentiate(
+        self, batch: Batch
+    ) -> tuple[Mask, NewtonMethod] | None:
+        """Find the samples in which a label just gets what is left over."""
         if batch.is_unweighted:
             return None
         free = ((batch.weights == 0) & (self._prior_by_row() == 0)).any(axis=1)
-        return np.broadcast_to(free, len(batch)) if free.any() else None
+        return (np.broadcast_to(free, len(batch)), self.general) if free.any() else None
 
-    def solve(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
-        # Where other labels have a prior, no stand-in serves for a free one.
-        hard = self._has_free_label(batch) if self.general.prior.any() else None
-        return solve_apart(hard, super().solve, self.general.solve, batch, settings)
-
-    def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
-        hard, careful = self._has_free_label(batch), self.general.adjoint
-        return differentiate_apart(hard, super().adjoint, careful, batch, p, cotangent)
+    def too_hard_to_solve(self, batch: Batch) -> tuple[Mask, NewtonMethod] | None:
+        """Find those of them where other labels have a prior, so no stand-in serves."""
+        if not self.general.prior.any():
+            return None
+        return self.too_hard_to_differentiate(batch)
 
     @quiet
     def solve_numpy(

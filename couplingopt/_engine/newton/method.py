@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -16,8 +17,6 @@ from ..solver import Settings
 _MOST_ENTRIES = 2**20  # in one array of a NumPy solve, which holds some twenty
 # With fewer labels than this, a kernel takes too little time to need interrupting.
 _SLOW_LABELS = 40
-
-_BatchSolve = Callable[[Batch, Floats | None, Settings], Solution]
 
 
 class NewtonMethod(ABC):
@@ -34,17 +33,46 @@ class NewtonMethod(ABC):
         self, batch: Batch, log_start: Floats | None, settings: Settings
     ) -> Solution:
         """Solve a batch on the active back end."""
+        if passed := self.too_hard_to_solve(batch):
+            # The problem is convex, so neither method needs a start.
+            hard, careful = passed
+            if hard.all():
+                return careful.solve(batch, None, settings)
+            solution = self.solve(batch.take(~hard), None, settings)
+            solution = solution.take(np.cumsum(~hard) - 1)
+            solution.put(hard, careful.solve(batch.take(hard), None, settings))
+            return solution
+        is_large = self.forms_hessian and len(batch) > _slice_size(batch)
+        in_numpy = self._solve_in_slices if is_large else self.solve_numpy
         return run_on(
-            numpy=lambda: self._solve_in_slices(batch, log_start, settings),
-            numba=lambda: self.solve_numba(batch, log_start, settings),
+            numpy=partial(in_numpy, batch, log_start, settings),
+            numba=partial(self.solve_numba, batch, log_start, settings),
         )
 
     def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         """Carry a gradient in log p back to the logits, at the optimum p."""
-        return run_on(
-            numpy=lambda: self.adjoint_numpy(batch, p, cotangent),
-            numba=lambda: self.adjoint_numba(batch, p, cotangent),
+        passed = self.too_hard_to_differentiate(batch)
+        if passed and passed[0].all():
+            return passed[1].adjoint(batch, p, cotangent)
+        whole = run_on(
+            numpy=partial(self.adjoint_numpy, batch, p, cotangent),
+            numba=partial(self.adjoint_numba, batch, p, cotangent),
         )
+        if passed:
+            hard, careful = passed
+            own = careful.adjoint(batch.take(hard), p[hard], cotangent[hard])
+            whole.gradient[hard], whole.at_zero[hard] = own
+        return whole
+
+    def too_hard_to_solve(self, batch: Batch) -> "tuple[Mask, NewtonMethod] | None":
+        """Return the samples that need a more careful method, if any, and that one."""
+        return None
+
+    def too_hard_to_differentiate(
+        self, batch: Batch
+    ) -> "tuple[Mask, NewtonMethod] | None":
+        """Do the same for the adjoint."""
+        return self.too_hard_to_solve(batch)
 
     def direct_probability(self, batch: Batch) -> Floats | None:
         """Return NumPy's p alone for unweighted samples, if the solve cannot fail."""
@@ -74,11 +102,7 @@ class NewtonMethod(ABC):
         self, batch: Batch, log_start: Floats | None, settings: Settings
     ) -> Solution:
         """Bound the memory of NumPy, which holds every start's Hessian at once."""
-        entries = batch.structure.n_labels**2 + batch.structure.n_classifiers
-        size = max(_MOST_ENTRIES // entries, 1)
-        if len(batch) <= size or not self.forms_hessian:
-            return self.solve_numpy(batch, log_start, settings)
-        parts = []
+        size, parts = _slice_size(batch), []
         for first in range(0, len(batch), size):
             rows = slice(first, first + size)
             start = None if log_start is None else log_start[rows]
@@ -86,37 +110,9 @@ class NewtonMethod(ABC):
         return Solution.join(parts)
 
 
-def solve_apart(
-    hard: Mask | None,
-    usual: _BatchSolve,
-    careful: _BatchSolve,
-    batch: Batch,
-    settings: Settings,
-) -> Solution:
-    """Solve a convex problem, which needs no start: the hard samples with care."""
-    if hard is None or hard.all():
-        return (usual if hard is None else careful)(batch, None, settings)
-    solution = usual(batch.take(~hard), None, settings).take(np.cumsum(~hard) - 1)
-    solution.put(hard, careful(batch.take(hard), None, settings))
-    return solution
-
-
-def differentiate_apart(
-    hard: Mask | None,
-    usual: Callable[[Batch, Floats, Floats], Adjoint],
-    careful: Callable[[Batch, Floats, Floats], Adjoint],
-    batch: Batch,
-    p: Floats,
-    cotangent: Floats,
-) -> Adjoint:
-    """Differentiate a batch: the hard samples with care."""
-    if hard is None or hard.all():
-        return (usual if hard is None else careful)(batch, p, cotangent)
-    whole = usual(batch, p, cotangent)
-    whole.gradient[hard], whole.at_zero[hard] = careful(
-        batch.take(hard), p[hard], cotangent[hard]
-    )
-    return whole
+def _slice_size(batch: Batch) -> int:
+    entries = batch.structure.n_labels**2 + batch.structure.n_classifiers
+    return max(_MOST_ENTRIES // entries, 1)
 
 
 def kernel_inputs(batch: Batch) -> tuple[Floats, bool, Floats]:
