@@ -1,5 +1,6 @@
 """Exact, verified multi-class probabilities from binary classifiers."""
 
+import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
@@ -34,6 +35,15 @@ _HOMES = {
     "to_onnx": "._onnx",
     "voting_features": "._voting.features",
 }
+
+# A pickle that holds a function or a class itself, as a FunctionTransformer does, names
+# the module that defined it. Those that are gone lead here, where every name is found.
+_FORMER_HOMES = (
+    *("_learning", "_learning.voting", "_rules", "_rules.alpha", "_rules.convex"),
+    *("models", "models._bradley_terry", "models._bradley_terry_results"),
+    *("models._voting_logit", "models._voting_logit_results", "models._voting_margins"),
+)
+_sys.modules |= {f"{__name__}.{home}": _sys.modules[__name__] for home in _FORMER_HOMES}
 
 __all__ = [
     "SVC",

@@ -19,7 +19,7 @@ LAYERS = [
     "_coupling",
     "_calibration",
     "_svm _joint _voting",
-    "classifiers models",
+    "classifiers",
     "_onnx _io plotting",
     "_cli",
     "__init__ __main__",

@@ -8,11 +8,12 @@ import os
 import sys
 import threading
 import traceback
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal, TypeVar
+
+from .._base.messages import warn
 
 Backend = Literal["numpy", "numba"]
 
@@ -96,11 +97,10 @@ def _give_up_numba(error: Exception) -> None:
     reason = f"{type(cause).__name__}: {cause}".strip().splitlines()[0]
     with _reporting:
         if not _numba_failed.is_set():
-            warnings.warn(
+            warn(
                 f"The numba kernels are unavailable ({reason}). NumPy takes over, with "
                 "the same answers but slower on large input. Reinstall numba, or set "
                 "COUPLINGOPT_BACKEND=numpy to silence this.",
                 RuntimeWarning,
-                stacklevel=3,
             )
             _numba_failed.set()

@@ -34,8 +34,8 @@ _OPTIONS = {
 }
 
 
-class Kernel:
-    """An entry point, compiled on first use for each combination of argument types."""
+class _EntryPoint:
+    """A kernel, compiled on first use for each combination of argument types."""
 
     def __init__(self, function: FunctionType) -> None:
         update_wrapper(self, function)
@@ -103,7 +103,7 @@ def _kind(value: object) -> object:
 
 def kernel(function: _Function) -> _Function:
     """Mark an entry point, which only Python calls, with positional arguments."""
-    return cast("_Function", Kernel(cast("FunctionType", function)))
+    return cast("_Function", _EntryPoint(cast("FunctionType", function)))
 
 
 def helper(function: _Function) -> _Function:

@@ -35,6 +35,8 @@ def store(folder):
     store_surface(folder)
     for name, data in pickles().items():
         (folder / f"{name}.pickle").write_bytes(data)
+    by_name = {name: getattr(co, name) for name in co.__all__}
+    (folder / "by_name.pkl").write_bytes(pickle.dumps(by_name))
     for name, make in RESULTS.items():
         make().to_netcdf(folder / f"{name}.nc", engine="scipy")
     expected = {

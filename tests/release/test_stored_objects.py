@@ -7,6 +7,8 @@ import math
 import pickle
 import pickletools
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -118,7 +120,25 @@ def test_a_pickle_answers_the_same_and_again_once_saved_anew(
 def test_a_pickle_names_no_private_module_but_those_listed(path, load_release):
     stored, listed = load_release(path), PRIVATE.get(key_of(path), set())
     assert private_modules(path.read_bytes()) == listed
-    assert private_modules(pickle.dumps(stored)) <= listed
+    assert not private_modules(pickle.dumps(stored))
+
+
+BY_NAME = """
+import pickle, sys
+with open(sys.argv[1], "rb") as file:
+    stored = pickle.load(file)
+import couplingopt as co
+print(sum(value is getattr(co, name) for name, value in stored.items()), len(stored))
+"""
+
+
+@pytest.mark.parametrize("path", files("by_name.pkl"), ids=key_of)
+def test_pickled_functions_and_classes_open_before_the_package_is_imported(path):
+    command = [sys.executable, "-c", BY_NAME, str(path)]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    found, total = map(int, finished.stdout.split())
+    assert found == total > 0
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,0 @@
-"""Where the pickles of release 0.2 look for a class that has moved."""
