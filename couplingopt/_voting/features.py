@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import xarray as xr
 from numpy.typing import ArrayLike
 
 from .._base.arguments import check_choice
 from .._base.arrays import Floats
 from .._base.containers import Data
-from .._base.coordinates import copy_coords
 from .._base.messages import warn
 from .._codes.code import Code
-from .._coupling.labelled import read_scores
+
+# A classifier predicts from these features, and starts sooner without xarray.
+if TYPE_CHECKING:
+    import xarray as xr
 
 Features = str | Callable[[Floats], ArrayLike]
 BINS = ("below -1", "-1 to 0", "0 to 1", "above 1")
@@ -23,7 +24,7 @@ _COMPLEMENTS = {"sign": 1.0, "margin": None, "soft": 0.0}
 
 def voting_features(
     decision_values: Data, code: Code | str = "ovo", *, features: Features = "sign"
-) -> xr.DataArray:
+) -> "xr.DataArray":
     """Turn binary classifiers' decision values into voting features.
 
     Trinh, Buffoni and Gallinari ("Probabilistic multi-classifier by SVMs: from
@@ -56,6 +57,11 @@ def voting_features(
     >>> co.voting_features([[1.3, -0.2, 0.4]]).to_pandas().to_dict("list")
     {'0/1': [1.0], '0/2': [0.0], '1/2': [1.0]}
     """
+    import xarray as xr
+
+    from .._base.coordinates import copy_coords
+    from .._coupling.labelled import read_scores
+
     check_features(features)
     scores, axes, match = read_scores(decision_values, code)
     values = match.in_code_order(scores)

@@ -133,7 +133,7 @@ for model in pickle.load(sys.stdin.buffer):
 
 def test_coupling_one_row_loads_neither_numba_nor_xarray(monkeypatch):
     monkeypatch.delenv("COUPLINGOPT_BACKEND", raising=False)
-    others = [co.CoupledSVCCV(Cs=(1, 10), gammas=(1,), cv=2), LEARNERS["kernel"]]
+    others = [co.CoupledSVCCV(Cs=(1, 10), gammas=(1,), cv=2), *LEARNERS.values()]
     models = [clone(model).fit(X, y) for model in SIGMOID_MODELS + others]
     printed = subprocess.check_output(
         [sys.executable, "-c", ONE_ROW], input=pickle.dumps(models)
