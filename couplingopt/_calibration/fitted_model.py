@@ -21,7 +21,7 @@ from .._codes.code import Code
 from .._coupling.arrays import coupling_cost, direct_probability, solve_logits
 from .._declared.stated import RuleLike
 from .._engine.divergence.rule import AlphaDivergence
-from .._engine.solution import Solution
+from .._engine.solver import Solution
 from .blend import Blend, blend_terms, mix_terms, normalise_logs
 
 # With the two largest logits centred within this, clipping moves no p by 1e-11.

@@ -9,9 +9,8 @@ from dataclasses import replace
 from .._codes.code import Code
 from .._coupling.arrays import plan_for
 from .._declared.stated import RuleLike
-from .._engine.divergence.prior import counts_by_label
-from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence
-from .._engine.plan import check_differentiable
+from .._engine.choices import check_differentiable
+from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence, counts_by_label
 
 _PSEUDOCOUNT = 1e-2
 # Below this, a coupled probability is the solver's rounding.

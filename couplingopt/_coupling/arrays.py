@@ -13,7 +13,7 @@ from .._codes.code import Code
 from .._declared.stated import RuleLike, state_rule
 from .._engine.batch import Batch, batch_size
 from .._engine.plan import Plan, make_plan
-from .._engine.solution import Solution
+from .._engine.solver import Solution
 from .._jit.backend import active_backend
 from .problem import Problem
 from .sensitivity import adjoint

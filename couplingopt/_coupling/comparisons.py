@@ -17,10 +17,10 @@ from .._base.runner import count_threads
 from .._codes.code import Code
 from .._codes.names import Label
 from .._declared.stated import RuleArgument, state_rule
+from .._engine.choices import Unidentified
 from .._engine.divergence.rule import AlphaDivergence
-from .._engine.plan import Unidentified
 from .._engine.rule import Rule
-from .._engine.solution import Solution
+from .._engine.solver import Solution
 from .._jit.backend import choose_backend, using
 from .arrays import coupling_cost
 from .candidates import (

@@ -25,7 +25,8 @@ from .._codes.names import label_coord
 from .._declared.constrained import constraints_of
 from .._declared.constraints import ConstraintsArgument
 from .._declared.stated import RuleArgument, state_rule
-from .._engine.plan import Plan, check_differentiable, check_rule
+from .._engine.choices import check_differentiable, check_rule
+from .._engine.plan import Plan
 from .._jit.backend import choose_backend, using
 from .arrays import coupling_cost
 from .labelled import (

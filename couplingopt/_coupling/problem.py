@@ -14,7 +14,7 @@ from .._base.messages import option
 from .._base.runner import for_each_block
 from .._codes.code import Code
 from .._declared.constrained import constraints_of
-from .._declared.constraints import Infeasible
+from .._declared.polytope import Infeasible
 from .._engine.batch import Batch, batch_size
 from .._engine.plan import Plan, make_plan
 from .._engine.rule import Rule

@@ -19,8 +19,7 @@ from .._base.stored import FORMAT_VERSION
 from .._codes.code import Code
 from .._codes.names import Label, label_coord
 from .._engine.plan import Plan
-from .._engine.solution import Solution
-from .._engine.solver import Settings
+from .._engine.solver import Settings, Solution
 from .labelled import Axes
 
 # Each is (dims, data, attrs), which xarray takes faster than a Variable.

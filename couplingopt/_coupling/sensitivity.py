@@ -11,7 +11,7 @@ from .._base.status import Status
 from .._declared.constrained import constraints_of
 from .._engine.batch import Batch, batch_size
 from .._engine.plan import Plan
-from .._engine.solution import Adjoint
+from .._engine.solver import Adjoint
 from .problem import CellError, Problem
 from .solving import identified_without_prior, solve
 

@@ -17,10 +17,10 @@ from .._codes.names import Label
 from .._declared.constrained import Constrained, constraints_of
 from .._declared.constraints import Constraints
 from .._engine.batch import Batch
-from .._engine.named_rules import RULES
-from .._engine.plan import Plan, Unidentified, identified
+from .._engine.choices import RULES, Unidentified
+from .._engine.plan import Plan, identified
 from .._engine.rule import Objective
-from .._engine.solution import Solution
+from .._engine.solver import Solution
 from .._jit.backend import Backend, using
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .problem import Problem

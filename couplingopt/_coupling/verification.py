@@ -10,9 +10,9 @@ import numpy as np
 from .._base.arrays import Floats, Mask
 from .._declared.constrained import constraints_of
 from .._engine.batch import Batch
-from .._engine.plan import Unidentified, identified
+from .._engine.choices import Unidentified
+from .._engine.plan import identified, normalised
 from .._engine.rule import Formula, Objective, Rule
-from .._engine.scaling import normalised
 from .problem import Problem
 from .solving import run_plan
 

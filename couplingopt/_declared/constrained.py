@@ -16,20 +16,17 @@ from numpy.typing import NDArray
 from .._base.arrays import Floats, Indices, Mask
 from .._codes.structure import Structure
 from .._engine.batch import Batch
+from .._engine.choices import NEWTON, Unidentified
 from .._engine.divergence.rule import Divergence
-from .._engine.named_solvers import NEWTON
-from .._engine.plan import Unidentified
 from .._engine.quadratic import Quadratic
 from .._engine.rule import CvxpyForm, Objective, Rule
-from .._engine.solution import Adjoint, Solution, status_of
-from .._engine.solver import Settings, Solver
+from .._engine.solver import Adjoint, Settings, Solution, Solver, status_of
 from .bounds import log_multipliers, tangent_gap
 from .constraints import FEASIBILITY, Constraints
 from .convex import OwnLoss, solve_by_cutting_planes
 from .newton.pairs import ConstrainedPairwiseNewton
 from .newton.simplex import ConstrainedSimplexNewton
-from .sequential import solve_sequentially
-from .slsqp import solve_by_slsqp
+from .references import solve_by_slsqp, solve_sequentially
 
 if TYPE_CHECKING:
     import cvxpy

@@ -16,11 +16,9 @@ from .._base.stored import public
 from .._codes.structure import Structure
 from .._engine.batch import Batch
 from .._engine.rule import CvxpyForm, Objective
-from .._engine.solution import Solution
-from .._engine.solver import Settings, Solver
+from .._engine.solver import Settings, Solution, Solver
 from .bounds import MOST_ROUNDS, NEARBY, LowerBound
-from .constraints import Constraints
-from .statements import jacobian, with_subgradients
+from .constraints import Constraints, jacobian, with_subgradients
 
 if TYPE_CHECKING:
     import cvxpy

@@ -9,7 +9,7 @@ from .._codes.structure import Structure
 from .batch import Batch
 from .newton.linalg import quiet
 from .rule import Formula
-from .solution import Adjoint
+from .solver import Adjoint
 
 
 class Markov(Formula):

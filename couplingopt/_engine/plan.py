@@ -1,28 +1,39 @@
-"""From a rule and a solver that suit a code, to the answer for one batch."""
+"""From a rule and a solver that suit a code, to the answer for one batch.
+
+The plan sets aside the samples that determine nothing, and brings extreme weights into
+the range where the solvers' arithmetic is safe.
+"""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .._base.arrays import Floats, Mask
-from .._base.messages import listing, option, worded
-from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
+from .._base.arrays import Floats, Indices, Mask, Selection
+from .._base.precision import LARGEST_LOGIT, SMALLEST_NORMAL, SMALLEST_PREDICTION
 from .._base.status import Status
 from .._codes.structure import Structure
 from .._jit.costs import cost
 from .batch import Batch, batch_size
-from .named_rules import RULES
-from .named_solvers import NEWTON, choose_solver
+from .choices import NEWTON, check_differentiable, check_rule, choose_solver
 from .rule import Objective, Rule
-from .scaling import ScaledRows, normalised, rescaled
-from .solution import Adjoint, Solution
-from .solver import Settings, Solver
+from .solver import Adjoint, Settings, Solution, Solver
 from .starts import count_starts
 
+# The largest weight is brought to between one and two steps of binary digits from 1,
+# on its own side of 1. A tolerance means the same there as it did further out.
+_STEP = 32
+# A proof from tangents has few digits to spare, so there it is brought close to 1.
+_FINE_STEP = 8
 
-class Unidentified(ValueError):
-    """The code cannot determine the probabilities."""
+
+class ScaledRows(NamedTuple):
+    """Some rows of a batch. Their true loss is 2 ** ``exponent`` times this one's."""
+
+    rows: Selection
+    rule: Rule
+    batch: Batch
+    exponent: int = 0
 
 
 class Plan(NamedTuple):
@@ -174,54 +185,52 @@ def identified(rule: Rule, batch: Batch) -> Mask | None:
     return None if known.all() else np.broadcast_to(known, len(batch))
 
 
-def check_differentiable(rule: Rule, structure: Structure | None = None) -> None:
-    """Refuse a rule that has no gradient: on this code, or else on any."""
-    has_gradient = rule.has_gradient
-    if structure is not None and isinstance(rule, Objective):
-        has_gradient = has_gradient and rule.method(structure) is not None
-    if not has_gradient:
-        able = [name for name, other in RULES.items() if other.has_gradient]
-        raise ValueError(
-            f"rule={rule.name!r} has no gradient. Use one of "
-            f"{listing(able, len(able))}, or an AlphaDivergence."
-        )
-
-
 def _clipped(batch: Batch) -> Mask:
     if batch.logits:
         return np.abs(batch.values) > LARGEST_LOGIT
     return (batch.values < SMALLEST_PREDICTION) | (batch.values >= 1)
 
 
-def check_rule(
-    rule: Rule,
-    structure: Structure,
-    labels: Sequence[Hashable],
-    must_identify: bool = True,
-) -> None:
-    """Refuse a rule that is not defined on the code, or a code too weak for it."""
-    if needed := rule.needs(structure):
-        others = [name for name, other in RULES.items() if not other.needs(structure)]
-        raise ValueError(
-            f"{option('rule', rule.name)} needs {needed}. For this code use one of "
-            f"{listing(others, len(others))}."
-        )
-    if (
-        must_identify
-        and not rule.has_full_prior
-        and (groups := rule.confounded(structure))
-    ):
-        named = [f"({listing(labels[i] for i in group)})" for group in groups[:8]]
-        fault = (
-            f"no classifier links these groups of labels: {', '.join(named)}"
-            if len(groups) > 1
-            else f"it leaves the shares of these labels open: {named[0]}"
-        )
-        prior = worded(
-            python="AlphaDivergence(alpha, pseudocount=0.01)",
-            command="--pseudocount 0.01",
-        )
-        raise Unidentified(
-            f"The code cannot separate its labels: {fault}. Add classifiers that "
-            f"compare them, or use {prior}."
-        )
+def rescaled(rule: Rule, batch: Batch) -> list[ScaledRows]:
+    """Split a batch into parts whose weights are of a safe size; usually just one.
+
+    Only the ratios of a sample's weights and its pseudocount shape its answer. Dividing
+    them all by a power of two is exact.
+    """
+    if batch.is_unweighted and rule.pseudocount <= 1:
+        return [ScaledRows(slice(None), rule, batch)]
+    digits = np.frexp(_largest_weight(rule, batch))[1]
+    excess = np.sign(digits) * _STEP * np.maximum((np.abs(digits) - 1) // _STEP - 1, 0)
+    return _split(rule, batch, excess, np.zeros_like(excess))
+
+
+def normalised(rule: Rule, batch: Batch) -> list[ScaledRows]:
+    """Split a batch into parts whose weights, and whose terms, are of a size near 1."""
+    sizes = _largest_weight(rule, batch), rule.term_size(batch)
+    steps = ((np.frexp(size)[1] + _FINE_STEP // 2 - 1) // _FINE_STEP for size in sizes)
+    return _split(rule, batch, *(_FINE_STEP * step for step in steps))
+
+
+def _largest_weight(rule: Rule, batch: Batch) -> Floats:
+    return np.maximum(batch.weights.max(axis=1), rule.pseudocount)
+
+
+def _split(
+    rule: Rule, batch: Batch, of_weights: Indices, of_terms: Indices
+) -> list[ScaledRows]:
+    """Divide each sample's weights and terms by these powers of two."""
+    if not (of_weights.any() or of_terms.any()):
+        return [ScaledRows(slice(None), rule, batch)]
+    excess, parts = np.empty((len(batch), 2), dtype=int), []
+    excess[:, 0], excess[:, 1] = of_weights, of_terms
+    for exponent, own in np.unique(excess, axis=0).tolist():
+        rows = np.flatnonzero((excess == (exponent, own)).all(axis=1))
+        some = batch.take(rows)
+        if exponent:
+            # A classifier that answered must not come to abstain by underflow.
+            scaled = np.ldexp(some.weights, -exponent).clip(SMALLEST_NORMAL)
+            weights = np.where(some.weights > 0, scaled, 0)
+            some = Batch(some.structure, some.values, some.logits, weights)
+        scaled_rule = rule.in_units_of(exponent).with_terms_divided(own)
+        parts.append(ScaledRows(rows, scaled_rule, some, exponent + own))
+    return parts

@@ -18,8 +18,7 @@ from .newton.linalg import per_structure, quiet, scatter_add, solve_symmetric
 from .newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
 from .newton.simplex import SimplexNewton
 from .rule import CvxpyForm, Objective, linear_gap
-from .solution import Adjoint, Solution, status_of
-from .solver import Settings
+from .solver import Adjoint, Settings, Solution, status_of
 
 # Keeps Q⁻¹1 finite, yet lies far below the square of the smallest probability given.
 _LEAST_LEAK = 1e-48

@@ -18,8 +18,7 @@ from .._base.conic import CVXPY_LOCK, Arguments, conic_settings, try_solve, valu
 from .._base.status import Status
 from .batch import Batch
 from .rule import IMAGINARY_STEP, CvxpyForm, Objective
-from .solution import Solution
-from .solver import Settings, Solver
+from .solver import Settings, Solution, Solver
 from .starts import few_log_starts, reference_log_starts
 
 if TYPE_CHECKING:

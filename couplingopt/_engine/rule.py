@@ -15,8 +15,7 @@ from .._base.precision import ROUNDING, gap_target
 from .._codes.structure import Structure
 from .batch import Batch
 from .newton.method import NewtonMethod
-from .solution import Adjoint, Solution, status_of
-from .solver import Settings, Solver
+from .solver import Adjoint, Settings, Solution, Solver, status_of
 
 if TYPE_CHECKING:
     import cvxpy

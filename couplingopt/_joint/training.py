@@ -18,7 +18,7 @@ from .._base.arrays import Floats
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
 from .._declared.stated import RuleLike, state_rule
-from .._engine.plan import check_differentiable
+from .._engine.choices import check_differentiable
 from .losses import CoupledLoss, LogitLoss, binary_loss
 
 FeatureMatrix: TypeAlias = "Floats | sparse.csr_array"

@@ -36,7 +36,7 @@ from .._calibration.fitted_model import (
 )
 from .._codes.names import as_labels, label_array, label_coord
 from .._coupling.arrays import plan_for
-from .._engine.solution import Solution
+from .._engine.solver import Solution
 from .._jit.backend import choose_backend, using
 from ..exceptions import ConvergenceWarning
 from ._scorers import score_with, scorer_cost

@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 import couplingopt as co
 from couplingopt._engine.newton.method import NewtonMethod
 from couplingopt._engine.plan import Plan
-from couplingopt._engine.solution import Solution
+from couplingopt._engine.solver import Solution
 from couplingopt._jit.backend import active_backend
 
 CODE = co.Code.one_vs_one(list("abcd"))

@@ -9,7 +9,7 @@ from coupling_cases import CODES, noisy_predictions
 
 import couplingopt as co
 from couplingopt._coupling.arrays import coupling_cost
-from couplingopt._engine.named_rules import RULES
+from couplingopt._engine.choices import RULES
 from couplingopt._engine.newton.method import NewtonMethod
 from couplingopt._jit import backend as choice
 from couplingopt._jit.backend import active_backend, choose_backend, run_on, using

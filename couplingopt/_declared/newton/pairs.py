@@ -18,8 +18,7 @@ from ..._engine.divergence.pairs import PairPoint, PairwiseNewton
 from ..._engine.newton.iteration import Observations, Progress, backtrack, read, take
 from ..._engine.newton.linalg import newton_step, quiet
 from ..._engine.newton.method import kernel_inputs, solve_by_kernel
-from ..._engine.solution import Solution
-from ..._engine.solver import Settings
+from ..._engine.solver import Settings, Solution
 from ..polytope import Polytope
 from . import (
     BREACH,

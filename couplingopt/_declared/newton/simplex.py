@@ -27,8 +27,7 @@ from ..._engine.newton.simplex import (
     penalised,
     solve_on_simplex,
 )
-from ..._engine.solution import Adjoint, Solution
-from ..._engine.solver import Settings
+from ..._engine.solver import Adjoint, Settings, Solution
 from ..constraints import Constraints
 from . import BREACH, DAMPING, LEAST_FIRST_SLACK, START_DEPTH, SparseRows
 

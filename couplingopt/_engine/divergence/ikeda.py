@@ -7,8 +7,7 @@ from scipy.special import softmax
 
 from ..._base.arrays import Floats
 from ..batch import Batch
-from ..solution import Solution
-from ..solver import Settings
+from ..solver import Settings, Solution
 from .rule import Divergence, box_cox
 
 # These updates multiply, so a label that reached zero could never come back.

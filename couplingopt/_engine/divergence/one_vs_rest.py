@@ -17,8 +17,7 @@ from ..newton.iteration import Observations, Progress, divergence, read, sigmoid
 from ..newton.linalg import damped, quiet
 from ..newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
 from ..newton.simplex import SimplexNewton
-from ..solution import Adjoint, Solution
-from ..solver import Settings
+from ..solver import Adjoint, Settings, Solution
 from . import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS
 
 

@@ -28,8 +28,7 @@ from ..newton.linalg import (
     scatter_add,
 )
 from ..newton.method import NewtonMethod, kernel_inputs, kernel_start, solve_by_kernel
-from ..solution import Adjoint, Solution
-from ..solver import Settings
+from ..solver import Adjoint, Settings, Solution
 from . import LARGEST_DIFFERENCE, WIDEST_NONCONVEX_STEP
 
 

@@ -1,11 +1,12 @@
-"""The α-divergence rule: its loss, its gap, and its statement for cvxpy.
+"""The α-divergence rule: its arguments, its loss and gap, and its form for cvxpy.
 
 Each cvxpy form is linear in its parameters, so that it compiles once, and keeps its
 constant, so that the objective's value is the loss.
 """
 
 import copy
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Self
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.arrays import Floats, Indices, Mask
-from ..._base.messages import option_name
+from ..._base.messages import listing, option_name, repeated
 from ..._base.precision import SMALLEST_NORMAL
 from ..._base.stored import public
 from ..._codes.structure import Structure
@@ -25,12 +26,14 @@ from ..newton.simplex import SimplexNewton
 from ..rule import CvxpyForm, Objective, linear_gap
 from .one_vs_rest import OneVsRestNewton
 from .pairs import PairwiseNewton
-from .prior import Pseudocount, checked_pseudocount, counts_by_label, describe
+
+Pseudocount = float | Sequence[float] | Mapping[Hashable, float]
 
 NAMED_ALPHAS: dict[float, str] = {-1.0: "kl", 0.0: "hellinger", 1.0: "reverse_kl"}
 
 # Below this mass, floating point no longer holds the ratio of a row's two sides.
 _UNDERFLOW = 1e-290
+_MOST_SHOWN = 12  # pseudocounts, in a rule's name
 
 
 @public
@@ -77,13 +80,75 @@ class AlphaDivergence:
                 f"mass_weighted must be True or False, not {self.mass_weighted!r}."
             )
         object.__setattr__(self, "alpha", float(self.alpha))
-        object.__setattr__(self, "pseudocount", checked_pseudocount(self.pseudocount))
+        object.__setattr__(self, "pseudocount", _checked_pseudocount(self.pseudocount))
         object.__setattr__(self, "mass_weighted", bool(self.mass_weighted))
 
     def __hash__(self) -> int:
         counts = self.pseudocount
         key = frozenset(counts.items()) if isinstance(counts, dict) else counts
         return hash((self.alpha, key, self.mass_weighted))
+
+
+def _checked_pseudocount(given: object) -> Pseudocount:
+    """Return a float, a tuple or a new dict, or refuse."""
+    if getattr(given, "ndim", None) == 1 and getattr(given, "indexes", None):
+        given = given.to_series()  # type: ignore[attr-defined]
+    if hasattr(given, "items"):  # a mapping or a Series
+        items = [(_plain(label), count) for label, count in given.items()]
+        if twice := repeated(label for label, _ in items):
+            raise ValueError(f"pseudocount names {listing(twice)} more than once.")
+        return {label: _count(count) for label, count in items}
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | set):
+        counts = np.asarray(given, dtype=object).tolist()
+        return (
+            tuple(map(_count, counts)) if isinstance(counts, list) else _count(counts)
+        )
+    return _count(given)
+
+
+def _plain(label: Hashable) -> Hashable:
+    return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
+
+
+def _count(value: object) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(
+            f"{option_name('pseudocount')} must be finite and at least 0, "
+            f"not {value!r}."
+        )
+    return float(value)
+
+
+def counts_by_label(pseudocount: Pseudocount, labels: Sequence[Hashable]) -> Floats:
+    """Return the (K,) pseudocounts in the order of the labels."""
+    if isinstance(pseudocount, Mapping):
+        known = set(labels)
+        if unknown := [label for label in pseudocount if label not in known]:
+            raise ValueError(
+                f"pseudocount names unknown labels: {listing(unknown)}. The labels are "
+                f"{listing(labels)}."
+            )
+        if missing := [label for label in labels if label not in pseudocount]:
+            raise ValueError(
+                f"pseudocount has no value for {listing(missing)}. Give one for every "
+                "label; 0 is allowed."
+            )
+        return np.array([pseudocount[label] for label in labels])
+    if isinstance(pseudocount, Sequence) and len(pseudocount) != len(labels):
+        raise ValueError(
+            f"pseudocount has {len(pseudocount)} values, but there are {len(labels)} "
+            f"labels: {listing(labels)}. Give one for each, or one number for all."
+        )
+    return np.full(len(labels), pseudocount)
+
+
+def _describe(counts: Floats) -> str:
+    """Write the pseudocounts for a rule's name."""
+    if (counts == counts[0]).all():
+        return str(float(counts[0]))
+    if len(counts) > _MOST_SHOWN:
+        return f"{counts.min():g} to {counts.max():g}"
+    return f"({', '.join(f'{count:g}' for count in counts)})"
 
 
 def box_cox(power: float, log_ratio: NDArray[np.inexact]) -> NDArray[np.inexact]:
@@ -109,7 +174,7 @@ class Divergence(Objective):
         )
         self.mass_weighted = argument.mass_weighted
         parts = [NAMED_ALPHAS.get(argument.alpha, f"alpha={argument.alpha}")]
-        parts += [f"pseudocount={describe(self._counts)}"] if self.pseudocount else []
+        parts += [f"pseudocount={_describe(self._counts)}"] if self.pseudocount else []
         self.name = ", ".join(parts + ["mass_weighted"] * self.mass_weighted)
 
     def _set_counts(self, counts: Floats) -> None:

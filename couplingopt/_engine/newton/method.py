@@ -11,8 +11,7 @@ from ..._base.arrays import Floats, Mask, frozen
 from ..._base.runner import interruptibly
 from ..._jit.backend import run_on
 from ..batch import Batch
-from ..solution import Adjoint, Solution, status_of
-from ..solver import Settings
+from ..solver import Adjoint, Settings, Solution, status_of
 
 _MOST_ENTRIES = 2**20  # in one array of a NumPy solve, which holds some twenty
 # With fewer labels than this, a kernel takes too little time to need interrupting.

@@ -19,8 +19,7 @@ from ..._base.arrays import Floats, Selection, frozen
 from ..._base.precision import EPSILON, ROUNDING, gap_target
 from ..._codes.structure import Structure
 from ..batch import Batch
-from ..solution import Adjoint, Solution
-from ..solver import Settings
+from ..solver import Adjoint, Settings, Solution
 from . import (
     FULL,
     LONGEST_LOG_STEP,

@@ -1,5 +1,6 @@
-"""The solvers by name: which can do which problem, and the refusal when one cannot."""
+"""The rules and solvers by name, and the refusal of one that does not suit."""
 
+from collections.abc import Hashable, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,12 +12,26 @@ from .._base.status import Status
 from .._codes.structure import Structure
 from .batch import Batch
 from .divergence.ikeda import em_step, iterate, mm_sweep
-from .divergence.rule import Divergence
+from .divergence.rule import NAMED_ALPHAS, AlphaDivergence, Divergence
+from .formulas import LogOdds, Markov, Normalize, Pkpd, Vote
+from .quadratic import Quadratic
 from .references import CVXPY, SCIPY
 from .rule import Formula, Objective, Rule, convex_choices
-from .solution import Solution
-from .solver import Settings, Solver
+from .solver import Settings, Solution, Solver
 from .starts import log_starts
+
+RULES: dict[str, Rule] = {
+    rule.name: rule
+    for rule in (
+        *(Divergence(AlphaDivergence(alpha)) for alpha in NAMED_ALPHAS),
+        Quadratic(),
+        Markov(),
+        Pkpd(),
+        LogOdds(),
+        Vote(),
+        Normalize(),
+    )
+}
 
 # The kernels hold eight Hessians at a time: 128 MB at this size.
 _MOST_HESSIAN_LABELS = 2000
@@ -67,6 +82,57 @@ _SOLVERS = {
         SCIPY,
     )
 }
+
+
+class Unidentified(ValueError):
+    """The code cannot determine the probabilities."""
+
+
+def check_rule(
+    rule: Rule,
+    structure: Structure,
+    labels: Sequence[Hashable],
+    must_identify: bool = True,
+) -> None:
+    """Refuse a rule that is not defined on the code, or a code too weak for it."""
+    if needed := rule.needs(structure):
+        others = [name for name, other in RULES.items() if not other.needs(structure)]
+        raise ValueError(
+            f"{option('rule', rule.name)} needs {needed}. For this code use one of "
+            f"{listing(others, len(others))}."
+        )
+    if (
+        must_identify
+        and not rule.has_full_prior
+        and (groups := rule.confounded(structure))
+    ):
+        named = [f"({listing(labels[i] for i in group)})" for group in groups[:8]]
+        fault = (
+            f"no classifier links these groups of labels: {', '.join(named)}"
+            if len(groups) > 1
+            else f"it leaves the shares of these labels open: {named[0]}"
+        )
+        prior = worded(
+            python="AlphaDivergence(alpha, pseudocount=0.01)",
+            command="--pseudocount 0.01",
+        )
+        raise Unidentified(
+            f"The code cannot separate its labels: {fault}. Add classifiers that "
+            f"compare them, or use {prior}."
+        )
+
+
+def check_differentiable(rule: Rule, structure: Structure | None = None) -> None:
+    """Refuse a rule that has no gradient: on this code, or else on any."""
+    has_gradient = rule.has_gradient
+    if structure is not None and isinstance(rule, Objective):
+        has_gradient = has_gradient and rule.method(structure) is not None
+    if not has_gradient:
+        able = [name for name, other in RULES.items() if other.has_gradient]
+        raise ValueError(
+            f"rule={rule.name!r} has no gradient. Use one of "
+            f"{listing(able, len(able))}, or an AlphaDivergence."
+        )
 
 
 def choose_solver(name: object, rule: Rule, structure: Structure) -> Solver:
