@@ -1,1 +1,1 @@
-"""What every layer shares: statuses, precision, checks, blocks and stored state."""
+"""What every layer shares: containers, messages, the runner and stored state."""

@@ -7,14 +7,14 @@ import numpy as np
 
 from .arrays import Floats
 from .containers import Data, as_column
-from .messages import option_name
+from .messages import option
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
     """Refuse a value that is not one of the choices."""
     if not isinstance(value, str) or value not in choices:
         listed = ", ".join(f'"{choice}"' for choice in choices)
-        raise ValueError(f"{option_name(name)} must be one of {listed}, not {value!r}.")
+        raise _refusal(name, f"one of {listed}", value)
 
 
 def check_non_negative(name: str, value: Any) -> float:
@@ -24,19 +24,19 @@ def check_non_negative(name: str, value: Any) -> float:
         or not isinstance(value, Real)
         or not 0 <= float(value) < np.inf
     ):
-        raise ValueError(
-            f"{option_name(name)} must be a finite number, 0 or more, not {value!r}."
-        )
+        raise _refusal(name, "a finite number, 0 or more", value)
     return float(value)
 
 
 def check_count(name: str, value: Any, minimum: int = 1) -> int:
     """Return a whole number that is at least the minimum."""
     if isinstance(value, bool) or not isinstance(value, Integral) or value < minimum:
-        raise ValueError(
-            f"{option_name(name)} must be an integer, {minimum} or more, not {value!r}."
-        )
+        raise _refusal(name, f"an integer, {minimum} or more", value)
     return int(value)
+
+
+def _refusal(name: str, wanted: str, value: object) -> ValueError:
+    return ValueError(f"{option(name, bare=True)} must be {wanted}, not {value!r}.")
 
 
 def row_error(row: int | np.integer, problem: str) -> ValueError:

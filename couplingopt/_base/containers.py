@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .arrays import Indices
-from .messages import decoded
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -172,3 +171,15 @@ def plain_names(names: Iterable[object]) -> list[Any]:
     """Return the labels of an axis as builtins, with bytes as text."""
     listed = names.tolist() if hasattr(names, "tolist") else names
     return [name if type(name) is str else decoded(name) for name in listed]
+
+
+def decoded(name: object) -> object:
+    """Return bytes, as netCDF's padded character arrays give them, as text."""
+    if isinstance(name, tuple):
+        return tuple(map(decoded, name))
+    if not isinstance(name, bytes):
+        return name
+    try:
+        return name.decode().rstrip(" \0")
+    except UnicodeDecodeError:
+        return name.decode("latin-1").rstrip(" \0")

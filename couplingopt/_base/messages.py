@@ -23,10 +23,15 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def option(name: str, value: object = ...) -> str:
-    """Spell an option as its user would type it: ``tol=0.1``, or ``--tol 0.1``."""
+def option(name: str, value: object = ..., *, bare: bool = False) -> str:
+    """Spell an option as its user would type it: ``tol=0.1``, or ``--tol 0.1``.
+
+    Without a value that is ``tol=``, or ``tol`` if ``bare``; or ``--tol``.
+    """
     if name not in command_options.get():
-        return f"{name}=" if value is ... else f"{name}={value!r}"
+        if value is ...:
+            return name if bare else f"{name}="
+        return f"{name}={value!r}"
     flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
     if value is ... or isinstance(value, bool):
         return flag
@@ -36,11 +41,6 @@ def option(name: str, value: object = ...) -> str:
         value = ",".join(map(str, value))
     text = shlex.quote("none" if value is None else str(value))
     return f"{flag}{'=' if text.startswith('-') else ' '}{text}"
-
-
-def option_name(name: str) -> str:
-    """Name an option within a sentence: ``max_iter``, or ``--max-iter``."""
-    return option(name) if name in command_options.get() else name
 
 
 def worded(*, python: str, command: str) -> str:
@@ -58,15 +58,3 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 def repeated(items: Iterable[_Item]) -> list[_Item]:
     """Return the items that occur more than once."""
     return [item for item, count in Counter(items).items() if count > 1]
-
-
-def decoded(name: object) -> object:
-    """Return bytes, as netCDF's padded character arrays give them, as text."""
-    if isinstance(name, tuple):
-        return tuple(map(decoded, name))
-    if not isinstance(name, bytes):
-        return name
-    try:
-        return name.decode().rstrip(" \0")
-    except UnicodeDecodeError:
-        return name.decode("latin-1").rstrip(" \0")

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._base.arrays import Indices
-from .._base.containers import Data, plain_names, to_pandas
-from .._base.messages import decoded, listing, repeated, worded
+from .._base.containers import Data, decoded, plain_names, to_pandas
+from .._base.messages import listing, repeated, worded
 from .._base.stored import FORMAT_VERSION, public
 from .names import (
     REST,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.messages import decoded, listing, repeated, worded
+from .._base.containers import decoded
+from .._base.messages import listing, repeated, worded
 from .structure import Sides, Structure, structure_of
 
 if TYPE_CHECKING:

@@ -17,6 +17,7 @@ from .._base.alignment import match_rows
 from .._base.arrays import Floats, Indices, Numbers
 from .._base.containers import (
     Data,
+    decoded,
     dimension_index,
     in_memory,
     is_dask_frame,
@@ -26,7 +27,7 @@ from .._base.containers import (
     to_pandas,
 )
 from .._base.coordinates import index_coords, level_names, storable_coords
-from .._base.messages import decoded, listing
+from .._base.messages import listing
 from .._codes.code import Code
 from .._codes.columns import Match, code_of_pairs, match_columns, resolve_code
 from .._codes.names import Label, spellings

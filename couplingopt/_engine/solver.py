@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from .._base.arrays import Floats, Mask, Selection
-from .._base.messages import option_name
+from .._base.messages import option
 from .._base.precision import TOLERANCE_FLOOR
 from .._base.status import Status
 from .batch import Batch
@@ -137,15 +137,15 @@ class Solver(NamedTuple):
         """Check the limits, and fill in the solver's own where none is given."""
         if tol is not None and not (isinstance(tol, Real) and 0 <= float(tol) < np.inf):
             raise ValueError(
-                f"{option_name('tol')} must be a finite number of at least 0, "
+                f"{option('tol', bare=True)} must be a finite number of at least 0, "
                 f"not {tol!r}."
             )
         if max_iter is not None and not (
             isinstance(max_iter, Integral) and int(max_iter) >= 0
         ):
             raise ValueError(
-                f"{option_name('max_iter')} must be a whole number of at least 0, "
-                f"not {max_iter!r}."
+                f"{option('max_iter', bare=True)} must be a whole number of at least "
+                f"0, not {max_iter!r}."
             )
         if history and self.is_reference:
             raise ValueError(

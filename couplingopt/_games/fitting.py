@@ -9,7 +9,7 @@ from scipy.linalg import LinAlgError
 
 from .._base.arguments import check_choice, check_count
 from .._base.arrays import Floats, Mask
-from .._base.messages import option, option_name, worded
+from .._base.messages import option, worded
 from .._base.status import Status
 from .existence import check_maximum, check_rival_maxima, check_separation, diagnose
 from .likelihood import NO_INFLUENCE, Evaluation, Likelihood, information
@@ -123,7 +123,7 @@ def _check_options(
         )
     if tol is not None and not (isinstance(tol, Real) and 0 < tol < math.inf):
         raise ValueError(
-            f"{option_name('tol')} must be a positive number"
+            f"{option('tol', bare=True)} must be a positive number"
             f"{worded(python=' or None', command='')}; got {tol!r}."
         )
     for name, count in counts.items():

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._base.arguments import check_choice, check_non_negative
 from .._base.containers import Data
-from .._base.messages import option, option_name, warn
+from .._base.messages import option, warn
 from .._base.migrations import State
 from .._base.status import Status
 from .._base.stored import public
@@ -239,8 +239,8 @@ class BradleyTerry:
             warn(
                 f"{option('solver', fit.solver)} stopped after {fit.n_iter} "
                 "iterations, short of its tolerance; the results hold its last "
-                f"iterate. Raise {option_name('max_iter')}, {option_name('tol')} or "
-                f"the pseudocount{faster}.",
+                f"iterate. Raise {option('max_iter', bare=True)}, "
+                f"{option('tol', bare=True)} or the pseudocount{faster}.",
                 ConvergenceWarning,
             )
         return results

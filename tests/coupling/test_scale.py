@@ -60,7 +60,7 @@ def test_every_chunk_runs_on_the_back_end_of_the_whole(n, chosen, monkeypatch):
     monkeypatch.setenv("COUPLINGOPT_BACKEND", "auto")
     seen = []
 
-    def record(plan, batch, start, also_search):
+    def record(plan, batch, start=None, *, also_search=False):
         seen.append(active_backend())
         return Solution.unsolved(len(batch), 4)
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.arrays import Floats, Indices, Mask
-from ..._base.messages import listing, option_name, repeated
+from ..._base.messages import listing, option, repeated
 from ..._base.precision import SMALLEST_NORMAL
 from ..._base.stored import public
 from ..._codes.structure import Structure
@@ -73,7 +73,8 @@ class AlphaDivergence:
     def __post_init__(self) -> None:
         if not isinstance(self.alpha, Real) or not -1 <= self.alpha <= 1:
             raise ValueError(
-                f"{option_name('alpha')} must be from -1 to 1, not {self.alpha!r}."
+                f"{option('alpha', bare=True)} must be from -1 to 1, "
+                f"not {self.alpha!r}."
             )
         if self.mass_weighted not in (True, False):
             raise ValueError(
@@ -113,7 +114,7 @@ def _plain(label: Hashable) -> Hashable:
 def _count(value: object) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise ValueError(
-            f"{option_name('pseudocount')} must be finite and at least 0, "
+            f"{option('pseudocount', bare=True)} must be finite and at least 0, "
             f"not {value!r}."
         )
     return float(value)
