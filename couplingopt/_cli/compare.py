@@ -21,7 +21,7 @@ from .._base.arrays import Floats, Indices
 from .._base.status import Status
 from .._base.stored import FORMAT_VERSION
 from .._coupling.couple import CouplingProblem
-from .._io.datasets import LabelledData, load_dataset
+from .._io.datasets import Holdout, LabelledData, hold_out, load_dataset
 from .._io.messages import counted, listing, log, say, show_notes
 from .._io.source import FileOptions, source_name
 from .._jit.backend import choose_backend, using
@@ -32,7 +32,6 @@ from ..classifiers._svc import CoupledSVC
 from ..classifiers._svc_cv import CoupledSVCCV
 from ..classifiers._voting import VotingFeaturesClassifier
 from .arguments import keywords
-from .holdout import Holdout, hold_out
 from .output import check_files, plot_file, standard_output, write_result
 
 _HEADINGS = {

@@ -19,10 +19,16 @@ from .._engine.choices import RULES
 from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence
 from .._io.cells import Row
 from .._io.codes import code_of_columns, lacks_names, load_code
-from .._io.comparisons import is_long, names_comparisons, read_long
 from .._io.formats import open_table
 from .._io.messages import counted, listing, log, progress, quote, second_file
-from .._io.predictions import names_pairs, predictions_in, read_predictions
+from .._io.predictions import (
+    is_long,
+    names_comparisons,
+    names_pairs,
+    read_long,
+    read_predictions,
+    read_wide,
+)
 from .._io.source import FileOptions, source_name
 from .._io.table import Table
 from ..exceptions import ConvergenceWarning
@@ -47,7 +53,7 @@ def run(arguments: Namespace) -> int:
         if long := _is_long(table, arguments):
             rows, by = read_long(table, **keywords(read_long, arguments))
         else:
-            predictions = predictions_in(
+            predictions = read_wide(
                 table,
                 index=arguments.index,
                 drop=arguments.drop,

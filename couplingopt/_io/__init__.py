@@ -3,6 +3,6 @@
 ``source`` opens and decodes a file, and ``formats`` picks its reader. Text and
 workbooks go through ``grid``, which finds the table among their rows; formats that name
 their own columns go through ``records``. Both give a ``Table``. Then there is a module
-for each kind of table: ``predictions``, ``comparisons``, ``codes``, ``games`` (with
-``roles`` and ``sides``) and ``datasets``.
+for each kind of table: ``predictions``, ``codes``, ``games`` (with ``roles`` and
+``sides``) and ``datasets``.
 """

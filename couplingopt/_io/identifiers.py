@@ -39,13 +39,6 @@ def has_id_name(table: Table, column: int) -> bool:
     return named and not any(map(is_fraction, table.head[column]))
 
 
-def is_identifier(table: Table, column: int) -> bool:
-    """Say whether a column is headed as identifiers are, or numbers the rows."""
-    if table.kinds[column] == "empty":
-        return False
-    return has_id_name(table, column) or counts_up(table.head[column])
-
-
 def find_row_names(table: Table, candidates: Iterable[int]) -> int | None:
     """Return the likeliest column of row names, if any is likely."""
     filled = [column for column in candidates if table.kinds[column] != "empty"]

@@ -1,4 +1,7 @@
-"""Files of predictions: which columns hold them, and which classifier each is."""
+"""Files of predictions: which cells hold them, and which labels each compares.
+
+A wide table has a column for each classifier, and a long one a row for each comparison.
+"""
 
 import re
 from collections.abc import Sequence
@@ -23,10 +26,26 @@ from .._codes.dialects import (
 from .._codes.names import REST
 from .._coupling.labelled import PAIR_COORDS
 from .._coupling.pairs import pairs_from_matrix
-from .cells import Row, cleaned, counts_up, is_fraction, is_missing, readings
+from .cells import (
+    Row,
+    cleaned,
+    counts_up,
+    is_fraction,
+    is_missing,
+    is_number,
+    name_key,
+    readings,
+)
 from .formats import open_table
-from .identifiers import are_default_names, as_row_names, find_row_names, is_identifier
+from .identifiers import (
+    are_default_names,
+    as_row_names,
+    find_row_names,
+    has_id_name,
+    without_zero_decimals,
+)
 from .messages import advice, counted, listing, log, quote
+from .roles import SIDES, usual_roles
 from .source import FileOptions, Source
 from .table import Table
 
@@ -36,6 +55,14 @@ _PERCENT = re.compile(r" ?(\((in )?%\)|\[%\]|%)$")
 _NUMBERED = re.compile(r"(\D*)(\d+)")
 _PLAIN_PAIR = re.compile(r"([^/+]+)/([^/+]+)")
 _TRUTH_NAMES = {"y", "ytrue", "label", "truelabel", "class", "truth", "target", "fold"}
+
+# The usual names of a long table's columns, the likeliest first.
+_PROBABILITIES = ("probability", "prob", "p", "pa", "proba", "pawins", "probawins", "r")
+_LOG_ODDS = ("logit", "logits", "logodds")
+_QUERIES = (
+    *("queryid", "qid", "query", "questionid", "question", "promptid", "prompt"),
+    *("by", "sampleid", "sample", "topic"),
+)
 
 
 class _ClassifierColumns(NamedTuple):
@@ -117,10 +144,10 @@ def read_predictions(
         sheet, encoding, delimiter, decimal, header, missing, progress
     )
     with open_table(path, options, names_pairs) as table:
-        return predictions_in(table, index=index, drop=drop, percent=percent)
+        return read_wide(table, index=index, drop=drop, percent=percent)
 
 
-def predictions_in(
+def read_wide(
     table: Table,
     *,
     index: str | None = None,
@@ -131,7 +158,7 @@ def predictions_in(
     may_be_square: bool = True,
     average: bool = False,
 ) -> xr.DataArray:
-    """Read predictions, and if they must be probabilities, name a cell that is not.
+    """Read a wide table, and if it must hold probabilities, name a cell that is not.
 
     ``expected`` holds the names of a code that is already known. ``average`` says
     that the table is square, and that its two triangles may disagree.
@@ -143,12 +170,12 @@ def predictions_in(
     if row_names is None:
         row_names = find_row_names(table, sorted(set(free) - set(found.columns)))
     texts = [] if row_names is None else [row_names]
-    values = read_scaled(table, found.columns, texts, percent)
+    values = _read_scaled(table, found.columns, texts, percent)
     table.report_unused([*found.columns, *texts])
     cells = None if row_names is None else table.cells(row_names)
     samples = None if cells is None else as_row_names(cells)
     if probabilities:
-        check_range(values, table, found.columns, samples)
+        _check_range(values, table, found.columns, samples)
 
     if may_be_square and not found.pairs and len(values) == values.shape[1] > 1:
         down = None if cells is None else cleaned(cells.combine_chunks()).to_pylist()
@@ -171,7 +198,7 @@ def predictions_in(
     return xr.DataArray(values, coords, ("sample", "classifier"), "prediction")
 
 
-def read_scaled(
+def _read_scaled(
     table: Table,
     columns: list[int],
     texts: list[int],
@@ -216,7 +243,7 @@ def _classifier_coords(found: _ClassifierColumns) -> dict[str, object]:
     return {"classifier": list(code_of_pairs(found.pairs).names), **coords}
 
 
-def check_range(
+def _check_range(
     values: Floats,
     table: Table,
     columns: list[int],
@@ -361,10 +388,9 @@ def _may_hold_predictions(table: Table, column: int, hard_votes: bool) -> bool:
     is_corner = table.has_header and not table.names[column]
     if hard_votes and set(table.head[column]) <= {"0", "1"} and not is_corner:
         return True  # among hard votes, a column called x or y is a label
-    is_truth = table.keys[column] in _TRUTH_NAMES
-    return table.kinds[column] == "number" and not (
-        is_truth or is_identifier(table, column)
-    )
+    if table.kinds[column] == "text" or table.keys[column] in _TRUTH_NAMES:
+        return False
+    return not (has_id_name(table, column) or counts_up(table.head[column]))
 
 
 def _numbered(names: dict[int, str], numeric: list[int]) -> _ClassifierColumns | None:
@@ -443,3 +469,105 @@ def _warn_of_absent_pairs(pairs: list[Pair]) -> None:
             f"The labels are {listing(labels)}. No column holds "
             f"{counted(n_absent, 'pair')} of them, such as {quote(example)}."
         )
+
+
+def _long_roles(row: Row) -> dict[str, int]:
+    """Return the columns whose names are usual for a role in a long table."""
+    keys = list(map(name_key, row))
+    found = {role: j for role, j in usual_roles(keys).items() if role in SIDES}
+    for role, names in (("probability", _PROBABILITIES + _LOG_ODDS), ("by", _QUERIES)):
+        if places := [keys.index(name) for name in names if name in keys]:
+            found[role] = places[0]
+    return found
+
+
+def names_comparisons(row: Row) -> bool:
+    """Say whether a row names two sides and a probability."""
+    return {*SIDES, "probability"} <= set(_long_roles(row)) and not any(
+        map(is_number, row)
+    )
+
+
+def is_long(table: Table) -> bool:
+    """Say whether the columns show a row for each comparison."""
+    usual = _long_roles(table.names)
+    if not set(SIDES) <= set(usual):
+        return False
+    numeric = [table.names[j] for j, kind in enumerate(table.kinds) if kind == "number"]
+    if any("/" in name for name in numeric) or find_pairs(dict(enumerate(numeric))):
+        return False  # the sides only describe each sample
+    wide = are_default_names(numeric) or any(map(lone_pair, numeric))
+    named = table.kinds[usual["side_a"]] == "text"
+    return names_comparisons(table.names) or (named and not wide)
+
+
+def read_long(
+    table: Table,
+    *,
+    side_a: str | None = None,
+    side_b: str | None = None,
+    probability: str | None = None,
+    by: Sequence[str] = (),
+    weights: str | None = None,
+    drop: Sequence[str] = (),
+    percent: bool = False,
+    logits: bool = False,
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the rows, and the file's title for each column that names a query.
+
+    The other columns are a, b, probability and any weight.
+    """
+    dropped = table.find_all(drop)
+    usual = {
+        role: j for role, j in _long_roles(table.names).items() if j not in dropped
+    }
+    stated = {"side_a": side_a, "side_b": side_b, "probability": probability}
+    roles = []
+    for role, name in stated.items():
+        if name is None and role not in usual:
+            raise ValueError(
+                f"name the column for {option(role)}: each row gives the "
+                f"{option('probability')} that {option('side_a')} beats "
+                f"{option('side_b')}. {table.describe()}"
+            )
+        roles.append(usual[role] if name is None else table.find(name))
+    queries = table.find_all(by) or ([usual["by"]] if "by" in usual else [])
+    weight = [table.find(weights)] if weights else []
+    table.refuse_two_roles(used := [*roles, *queries, *weight])
+    a, b, r = roles
+    if table.keys[r] in _LOG_ODDS and not logits:
+        raise ValueError(
+            f"column {quote(table.title(r))} needs {option('logits', True)}."
+        )
+
+    read = _read_scaled(table, [r], [a, b, *queries], percent, weight)
+    if not len(read):
+        raise ValueError("there are no comparisons below the header.")
+    if not logits:
+        _check_range(read[:, :1], table, [r])
+    names = {}
+    for column in (a, b, *queries):
+        texts = table.texts(column)
+        absent = texts.map(lambda text: text in ("", *table.missing), bool)
+        texts.refuse(absent, "the name is missing.")
+        distinct = without_zero_decimals(np.array(texts.values, object))
+        names[column] = distinct[texts.codes]
+    table.refuse(names[a] == names[b], b, "a label is set against itself.")
+    rows = pd.DataFrame({"a": names[a], "b": names[b], "probability": read[:, 0]})
+    for column in weight:
+        rows["weight"] = values = read[:, 1]
+        wrong = ~(values >= 0) | np.isinf(values)
+        table.refuse(wrong, column, "a weight must be a finite number, 0 or more.")
+    rows = rows.assign(**{f"by{column}": names[column] for column in queries})
+
+    table.report_unused([*used, *dropped])
+    unread = set(range(len(table.names))) - {*used, *dropped}
+    if queries:
+        titles = " and ".join(quote(table.title(column)) for column in queries)
+        log.info(f"Each value of {titles} is one query.")
+    elif any(1 < len(set(table.head[j])) < len(table.head[j]) for j in unread):
+        log.warning(
+            "All the rows make one query. If a column names queries, pass "
+            f"{option('by')}."
+        )
+    return rows, {f"by{column}": table.title(column) for column in queries}

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, log_loss
 
 import couplingopt as co
 from couplingopt._cli import compare, main
-from couplingopt._cli.holdout import hold_out
+from couplingopt._io.datasets import hold_out
 
 
 @pytest.fixture

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from couplingopt._cli.holdout import hold_out
-from couplingopt._io.datasets import load_dataset
+from couplingopt._io.datasets import hold_out, load_dataset
 from couplingopt._io.source import FileOptions
 
 

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
-from couplingopt._cli.holdout import hold_out
-from couplingopt._io.datasets import load_dataset
+from couplingopt._io.datasets import hold_out, load_dataset
 from couplingopt._io.source import FileOptions
 
 Y = np.arange(24) % 3 + 1
