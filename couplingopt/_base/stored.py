@@ -21,22 +21,12 @@ def public(cls: _Class) -> _Class:
 
     Private modules can then move, and :mod:`.migrations` can update old state.
     """
-    methods: dict[str, Callable[..., Any]] = {}
-    if issubclass(cls, Enum):
-        methods["__reduce_ex__"] = lambda member, _: rebuilt(cls, member.value)
-    elif "__reduce__" not in vars(cls):
-        methods = _pickling_methods(cls)
-    for name, method in methods.items():
+    for name, method in _pickling_methods(cls).items():
         setattr(cls, name, method)
     return cls
 
 
-def rebuilt(cls: type, *arguments: object) -> tuple[Any, ...]:
-    """Return the ``__reduce__`` value that calls a public class."""
-    return restore_pickled, (cls.__name__, *arguments)
-
-
-def migrate(name: str, state: State) -> State:
+def _migrate(name: str, state: State) -> State:
     """Bring the pickled attributes of the class with that name up to date."""
     state = dict(state)
     version = state.pop(_VERSION_KEY, 1)
@@ -52,13 +42,16 @@ def migrate(name: str, state: State) -> State:
 
 
 def _pickling_methods(cls: Any) -> dict[str, Callable[..., Any]]:
+    name = cls.__name__
+    if issubclass(cls, Enum):
+        return {"__reduce_ex__": lambda one, _: (restore_pickled, (name, one.value))}
     get_state, set_state = cls.__getstate__, getattr(cls, "__setstate__", None)
 
     def getstate(self: object) -> State:
         return {**(get_state(self) or {}), _VERSION_KEY: STATE_VERSION}
 
     def setstate(self: object, state: State) -> None:
-        state = migrate(cls.__name__, state)
+        state = _migrate(name, state)
         if set_state is None:
             vars(self).update(state)
         else:
@@ -67,6 +60,6 @@ def _pickling_methods(cls: Any) -> dict[str, Callable[..., Any]]:
     def reduce(self: object, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         if type(self) is not cls:  # a user's subclass has a name of its own
             return object.__reduce_ex__(self, protocol)
-        return *rebuilt(cls), self.__getstate__()
+        return restore_pickled, (name,), self.__getstate__()
 
     return {"__getstate__": getstate, "__setstate__": setstate, "__reduce_ex__": reduce}

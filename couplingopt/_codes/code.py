@@ -176,7 +176,9 @@ class Code:
         random_state : int, Generator or RandomState, optional
             The seed. NumPy's global state is never used.
         """
-        return cls._random(labels, n_classifiers, False, random_state)
+        labels = as_labels(labels)
+        matrix = _random_matrix(len(labels), n_classifiers, False, random_state)
+        return cls(matrix, labels)
 
     @classmethod
     def random_sparse(
@@ -193,16 +195,9 @@ class Code:
         random_state : int, Generator or RandomState, optional
             The seed. NumPy's global state is never used.
         """
-        return cls._random(labels, n_classifiers, True, random_state)
-
-    @classmethod
-    def _random(
-        cls, labels: Labels, n_rows: int | None, with_zeros: bool, random_state: Seed
-    ) -> Code:
         labels = as_labels(labels)
-        return cls(
-            _random_matrix(len(labels), n_rows, with_zeros, random_state), labels
-        )
+        matrix = _random_matrix(len(labels), n_classifiers, True, random_state)
+        return cls(matrix, labels)
 
     @classmethod
     def from_names(cls, names: Iterable[str], labels: Labels | None = None) -> Code:
@@ -337,7 +332,8 @@ def code_for_labels(
     if isinstance(code, str) and code in FIXED_KINDS:
         return FIXED_KINDS[code](labels)
     if isinstance(code, str) and code in ("dense", "sparse"):
-        return Code._random(labels, None, code == "sparse", random_state)
+        draw = Code.random_dense if code == "dense" else Code.random_sparse
+        return draw(labels, random_state=random_state)
     if not isinstance(code, Code):
         raise ValueError(
             "code must be a Code, 'ovo', 'ovr', 'exhaustive', 'dense' or 'sparse', "

@@ -94,7 +94,9 @@ def resolve_code(code: Code | str, columns: Columns | None, n_columns: int) -> C
         if _position_says_the_same(named):
             return _default_code(code, n_columns)
     elif code == "ovr" and not any(name.endswith(f"/{REST}") for name in names):
-        return _lone_labels(names)
+        if all(name.count("/") == 1 for name in names):
+            return _named_code(code, names)
+        return Code.one_vs_rest(names)  # they are labels, such as 'n/a'
     elif code == "ovr" and all(name.endswith(f"/{REST}") for name in names):
         named = Code.one_vs_rest([name.removesuffix(f"/{REST}") for name in names])
     else:
@@ -131,13 +133,6 @@ def _dialect_pairs(columns: tuple[Label, ...]) -> list[Pair]:
         return []
     found = find_pairs(dict(enumerate(map(untupled, map(str, columns)))), whole=True)
     return [found[column] for column in sorted(found)]
-
-
-def _lone_labels(columns: Sequence[str]) -> Code:
-    """Read one-vs-rest columns that are labels, such as 'n/a', or spelled out."""
-    if all(column.count("/") == 1 for column in columns):
-        return _named_code("ovr", columns)
-    return Code.one_vs_rest(columns)
 
 
 def _named_code(kind: str, columns: Sequence[str]) -> Code:

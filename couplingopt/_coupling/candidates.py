@@ -76,6 +76,20 @@ def equal_groups(keys: NDArray[np.generic]) -> list[Indices]:
     return groups if len(keys) else []
 
 
+def pieces(rows: Indices, code: Code) -> list[Indices]:
+    """Cut samples into lots whose predictions on a code are few enough to copy."""
+    step = max(BLOCK_CELLS // 4 // code.n_classifiers, 8)
+    return np.split(rows, range(step, len(rows), step))
+
+
+def places_among_equals(ordered: Indices) -> Indices:
+    """Count, for each of some sorted keys, the equal ones before it."""
+    places = np.arange(len(ordered))
+    is_first = np.ones(len(ordered), dtype=bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return places - np.maximum.accumulate(places * is_first)
+
+
 def arrangement(
     structure: Structure, symmetric: bool
 ) -> Callable[[Mask], Iterator[Restriction]]:
@@ -132,12 +146,6 @@ def _own_code(structure: Structure, rows: Indices, labels: Indices) -> Restricti
         row = [1, -1] + [-structure.is_full] * (size - 2)
         columns, kept = np.array([ABSENT]), Structure(np.array([row], dtype=np.int8))
     return Restriction(Code._of(kept, range(size)), rows, labels[None], columns[None])
-
-
-def pieces(rows: Indices, code: Code) -> list[Indices]:
-    """Cut samples into lots whose predictions on a code are few enough to copy."""
-    step = max(BLOCK_CELLS // 4 // code.n_classifiers, 8)
-    return np.split(rows, range(step, len(rows), step))
 
 
 _one_vs_rest = lru_cache(maxsize=64)(Code.one_vs_rest)
@@ -209,11 +217,3 @@ def _as_splits(
             columns[sample, repeat[at] * n_splits + split[at] - 1] = order[at]
             flipped = backward[piece[:, None], columns]
             yield Restriction(code, rows[piece], labels[piece], columns, flipped)
-
-
-def places_among_equals(ordered: Indices) -> Indices:
-    """Count, for each of some sorted keys, the equal ones before it."""
-    places = np.arange(len(ordered))
-    is_first = np.ones(len(ordered), dtype=bool)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    return places - np.maximum.accumulate(places * is_first)
