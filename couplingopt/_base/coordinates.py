@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from .containers import Data, plain_names, row_index
+from .containers import plain_names
 from .messages import repeated
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "boolean")
@@ -62,16 +62,11 @@ def _flat_index(values: NDArray[np.generic]) -> pd.Index:
     return pd.Index(values, dtype=dtype, tupleize_cols=False)
 
 
-def row_coords(data: Data) -> xr.Coordinates:
-    """Return a container's row labels as new coordinates along ``sample``."""
-    index = row_index(data)
-    return index_coords(None if index is None else index.copy(deep=True))
-
-
 def index_coords(index: pd.Index | None) -> xr.Coordinates:
-    """Return an index as the coordinate ``sample``, or as one for each level."""
+    """Copy an index into the coordinate ``sample``, or into one for each level."""
     if index is None:
         return xr.Coordinates()
+    index = index.copy(deep=True)
     if not isinstance(index, pd.MultiIndex):
         return xr.Coordinates({"sample": storable("sample", index)})
     coords = (storable("sample", level) for level in levels(index))

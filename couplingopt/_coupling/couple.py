@@ -249,9 +249,10 @@ class CouplingProblem:
         if not _is_lazy(problem):
             with problem.naming_cells(axes.describe_sample, axes.columns):
                 problem.check()
-        if axes.coords:
-            indexes = {dim: own.copy(deep=True) for dim, own in axes.indexes.items()}
-            axes = replace(axes, coords=copy_coords(axes.coords), indexes=indexes)
+        indexes = {dim: own.copy(deep=True) for dim, own in axes.indexes.items()}
+        axes = replace(axes, indexes=indexes)
+        if isinstance(predictions, xr.DataArray):  # other coordinates are new already
+            axes = replace(axes, coords=copy_coords(axes.coords))
         self._problem = problem.with_arrays(lambda array: array.copy())
         self._axes, self._rule = axes, rule
 

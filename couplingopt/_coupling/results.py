@@ -63,8 +63,8 @@ def result_dataset(
 ) -> xr.Dataset:
     """Label a solution whose arrays, in memory or lazy, already have these ``dims``."""
     rule, solver = plan.rule.name, plan.solver.name
-    # For a few rows, labelling is most of the work.
-    if solution.loss.size <= 32 and solution.history is None and not coords:
+    # For a small result, labelling is much of the work.
+    if solution.probability.size <= 2**13 and solution.history is None and not coords:
         shape = solution.loss.shape
         blank = _blank(rule, solver, plan.settings, dims, shape, *code.labels)
         names = "probability", "loss", "gap", "n_iter", "status", "converged"

@@ -18,7 +18,15 @@ from sklearn.utils import check_array, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base.arrays import Floats
-from .._base.containers import Data, count_rows, in_memory, library, take, to_pandas
+from .._base.containers import (
+    Data,
+    count_rows,
+    in_memory,
+    library,
+    row_index,
+    take,
+    to_pandas,
+)
 from .._base.messages import warn
 from .._base.runner import for_each_block
 from .._base.stored import FORMAT_VERSION
@@ -305,7 +313,7 @@ class CoupledPredictions(Predictions):
         """
         import xarray as xr
 
-        from .._base.coordinates import row_coords
+        from .._base.coordinates import index_coords
 
         X, model = in_memory(X), best_member(fitted_model(self))
         (values,) = self._map_scores(
@@ -317,7 +325,7 @@ class CoupledPredictions(Predictions):
             coords={"classifier": list(self.code_.names)},
             name="prediction",
             attrs={"format_version": FORMAT_VERSION},
-        ).assign_coords(row_coords(X))
+        ).assign_coords(index_coords(row_index(X)))
 
     def couple(self, X: Data) -> xr.Dataset:
         """Return the probabilities, labelled, with each sample's certificate.
@@ -334,7 +342,7 @@ class CoupledPredictions(Predictions):
             temperature or blending: the one that ``loss``, ``gap`` and ``status``
             describe.
         """
-        from .._base.coordinates import row_coords
+        from .._base.coordinates import index_coords
         from .._coupling.results import result_dataset
 
         X, model = in_memory(X), best_member(fitted_model(self))
@@ -354,7 +362,7 @@ class CoupledPredictions(Predictions):
         solution = Solution(*arrays)
         _warn_if_unconverged(count_unconverged(solution))
         plan = plan_for(code, model["rule"])
-        result = result_dataset(solution, plan, code, coords=row_coords(X))
+        result = result_dataset(solution, plan, code, coords=index_coords(row_index(X)))
         if code.n_labels < len(self.classes_):
             every_class = label_coord(as_labels(self.classes_))
             result = result.reindex(label=every_class.values, fill_value=0.0)

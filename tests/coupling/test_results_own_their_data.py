@@ -30,6 +30,7 @@ INPUTS = {
     "vector": lambda: R[0].copy(),
     "one_row": lambda: R[:1].copy(),
     "array": lambda: R.copy(),
+    "many_rows": lambda: np.tile(R, (1500, 1)),
     "frame": lambda: pd.DataFrame(R.copy(), pd.Index([10, 20], name="id")),
     "levels": lambda: pd.DataFrame(R.copy(), [[10, 20], [1.5, 2.5]]),
     "cube": cube,
@@ -66,14 +67,18 @@ def overwrite_variable(variable):
     variable.encoding["written"] = True
 
 
+def overwrite_index(index):
+    for level in getattr(index, "levels", [index]):
+        overwrite(np.asarray(level))
+    index.name = "zz"
+
+
 def overwrite_all(result):
     for variable in variables_of(result).values():
         overwrite_variable(variable)
     overwrite_attrs(result.attrs)
     for index in result.indexes.values():
-        for level in getattr(index, "levels", [index]):
-            overwrite(np.asarray(level))
-        index.name = "zz"
+        overwrite_index(index)
 
 
 def contents(thing):
@@ -154,12 +159,15 @@ def test_a_problems_methods(method, kind):
     check_owns_its_data(lambda: method(problem, result), predictions, result)
 
 
-@pytest.mark.parametrize("kind", ["cube", "stacked"])
+@pytest.mark.parametrize("kind", ["frame", "levels", "cube", "stacked"])
 def test_a_problem_does_not_follow_its_inputs_coordinates(kind):
     predictions = INPUTS[kind]()
     problem = co.CouplingProblem(predictions, CODE)
     wanted = contents(problem.solve())
-    overwrite_all(predictions)
+    if isinstance(predictions, pd.DataFrame):
+        overwrite_index(predictions.index)
+    else:
+        overwrite_all(predictions)
     assert contents(problem.solve()) == wanted
 
 
