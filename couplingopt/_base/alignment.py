@@ -159,6 +159,19 @@ def match_rows(
     return None
 
 
+def align_entries(data: Data, labels: pd.Index, what: str, whose: str) -> Data:
+    """Put a pandas object with a row for each label in their order, if it uses any.
+
+    Labels that match only in part give a warning, as in :func:`match_rows`.
+    """
+    if not isinstance(data, pd.Series | pd.DataFrame) or len(data) != len(labels):
+        return data
+    if data.index.equals(labels) or set(data.index).isdisjoint(labels):
+        return data
+    rows = match_rows(data.index, labels, what, whose, strict=False)
+    return data if rows is None else data.iloc[rows]
+
+
 def _group_by_index(columns: dict[str, Data]) -> list[tuple[pd.Index, list[str]]]:
     """Return each distinct index, with the names of the columns that have it."""
     groups: list[tuple[pd.Index, list[str]]] = []

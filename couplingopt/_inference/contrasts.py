@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import linalg
 
+from .._base.alignment import align_entries
 from .._base.arrays import Floats, Indices, Mask
 from .._base.messages import listing
 
@@ -172,6 +173,8 @@ def read_hypothesis(
     if isinstance(given, tuple):
         is_pair = len(given) == 2 and pd.api.types.is_list_like(given[0])
         given, values = given if is_pair else (list(given), None)
+    if isinstance(given, pd.DataFrame):
+        values = align_entries(values, given.index, "q", "R")
     if isinstance(given, pd.Series | pd.DataFrame):
         given = _by_name(given, names, aliases or {})
     try:

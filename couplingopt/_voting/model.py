@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from statsmodels.base.model import LikelihoodModel
 from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
-from .._base.alignment import RowOrder, align_columns
+from .._base.alignment import RowOrder, align_columns, align_entries
 from .._base.arguments import (
     check_choice,
     check_count,
@@ -369,8 +369,8 @@ class VotingFeatureLogit(LikelihoodModel):
 
     def _read_params(self, params: ArrayLike) -> Floats:
         names = self.exog_names
-        if isinstance(params, pd.Series) and set(params.index) == set(names):
-            params = params[names]
+        if isinstance(params, pd.Series):
+            params = align_entries(params, pd.Index(names), "params", "exog_names")
         params = np.asarray(params, dtype=float)
         if params.shape != (len(names),) or not np.isfinite(params).all():
             raise ValueError(

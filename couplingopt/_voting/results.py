@@ -14,6 +14,7 @@ from statsmodels.iolib.summary2 import Summary as Summary2
 from statsmodels.iolib.summary2 import summary_params
 from statsmodels.stats.contrast import ContrastResults
 
+from .._base.alignment import align_entries
 from .._base.arrays import Floats, Mask
 from .._base.containers import Data
 from .._base.coordinates import copy_coords
@@ -341,6 +342,7 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
             self.model, estimates.params, self.cov_params_default
         )
         plain.df_resid = estimates.df
+        cov_p = None if cov_p is None else self._read_cov(cov_p)
         return plain.wald_test(
             tuple(hypothesis), cov_p, invcov, use_f, df_constraints, scalar
         )
@@ -421,7 +423,7 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
     ) -> Estimates:
         if not self._is_identified and self.model.structure == "local":
             warn(_NOT_IDENTIFIED, IdentificationWarning)
-        covariance = np.asarray(self.cov_params_default if cov_p is None else cov_p)
+        covariance = self.cov_params_default if cov_p is None else self._read_cov(cov_p)
         return Estimates(
             self.params.to_numpy(),
             lambda matrix: matrix @ covariance @ matrix.T,
@@ -429,6 +431,12 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
             self._inference["fixed"],
             self._inference["undetermined"],
         )
+
+    def _read_cov(self, cov_p: Data) -> Floats:
+        if isinstance(cov_p, pd.DataFrame):
+            for _ in "rows", "columns":
+                cov_p = align_entries(cov_p, self.params.index, "cov_p", "params").T
+        return np.asarray(cov_p)
 
     def _keep_inference(self) -> None:
         if self.model.exog is not None and self._has_covariance:

@@ -256,3 +256,37 @@ def test_two_orders_of_groups_warn_where_the_rows_have_no_labels(data):
     with pytest.warns(UserWarning, match="two columns of groups"):
         found = fit(plain(data), **groups)
     assert_array_equal(found.bse, fit(plain(data | groups)).bse)
+
+
+def test_parameters_are_matched_by_name_and_a_changed_name_warns():
+    results = fit(VOTES)
+    loglike, backwards = results.model.loglike, results.params[::-1]
+    assert loglike(backwards) == results.llf
+    assert loglike(results.params.reset_index(drop=True)) == results.llf
+    with pytest.warns(UserWarning, match="lacks 'shared'.*paired by position"):
+        found = loglike(backwards.rename({"shared": "weight"}))
+    assert found == loglike(backwards.to_numpy())
+
+
+@pytest.mark.parametrize("keywords", [{}, {"df_constraints": 1}])
+def test_a_covariance_for_a_test_is_matched_by_name(keywords):
+    results = fit(VOTES)
+    shuffled = results.cov_params().iloc[::-1, [1, 3, 0, 2]]
+    assert_allclose(results.t_test("shared", shuffled).sd, results.bse["shared"])
+    assert_allclose(
+        results.wald_test("shared", shuffled, **keywords).statistic,
+        results.tvalues["shared"] ** 2,
+    )
+
+
+@pytest.mark.parametrize("data", [GAMES, VOTES], ids=["games", "votes"])
+def test_the_values_of_a_hypothesis_are_matched_to_its_rows(data):
+    results = fit(data)
+    values = pd.Series({"near": 0.0, "far": 1.0})
+    matrix = pd.DataFrame(
+        [[1, -1, 0], [1, 0, -1]], values.index, results.params.index[:3]
+    )
+    assert_array_equal(
+        results.t_test((matrix, values[::-1])).tvalue,
+        results.t_test((matrix, values.to_numpy())).tvalue,
+    )
