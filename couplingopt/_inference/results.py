@@ -148,13 +148,15 @@ class Results(ABC):
         hypothesis = self._hypothesis(r_matrix)
         return self._estimates(use_f).wald_test(hypothesis, use_f, scalar)
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
+    def summary(self, alpha: float = 0.05, title: str | None = None) -> "Summary":
         """Return the fit and its estimates as printable tables.
 
         Parameters
         ----------
         alpha : float, default 0.05
             One minus the confidence level of the intervals.
+        title : str, optional
+            Replaces the default heading.
 
         Returns
         -------
@@ -164,6 +166,8 @@ class Results(ABC):
 
         summary = Summary()
         self._add_tables(summary, alpha)
+        if title:
+            summary.tables[0].title = title
         summary.add_extra_txt([textwrap.fill(note, 78) for note in self._notes()])
         return summary
 

@@ -111,10 +111,8 @@ def check_units(options: CovarianceOptions, repeats: Floats, n_params: float) ->
     """
     if options["cov_type"] == "nonrobust":
         return True
-    n_units, is_clustered = (
-        _count_units(options, repeats),
-        options["groups"] is not None,
-    )
+    n_units = _count_units(options, repeats)
+    is_clustered = options["groups"] is not None
     if is_clustered and n_units < 2:
         raise ValueError("Clustered errors need at least two groups; there is one.")
     if n_units >= max(30, n_params + 1 if is_clustered else 2 * n_params):

@@ -444,24 +444,6 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
 
     # The summaries
 
-    def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
-        """Return the fit and its parameters as a table.
-
-        Parameters
-        ----------
-        alpha : float, default 0.05
-            The intervals have level 1 − ``alpha``.
-        title : str, optional
-            Replaces the default heading.
-
-        Returns
-        -------
-        statsmodels.iolib.summary.Summary
-        """
-        summary = super().summary(alpha)
-        summary.tables[0].title = title or _TITLE
-        return summary
-
     def summary2(self, alpha: float = 0.05, float_format: str = "%.4f") -> Summary2:
         """Return the same as :meth:`summary`, with DataFrames as its ``tables``."""
         summary = Summary2()
