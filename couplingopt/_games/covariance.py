@@ -1,12 +1,12 @@
 """The covariance of the estimates, for any way of fixing the scale."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypedDict
 
 import numpy as np
 from scipy import sparse
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Indices
 from .._base.messages import listing
 from .._inference.sandwich import (
     CovarianceOptions,
@@ -17,7 +17,7 @@ from .._inference.sandwich import (
 )
 from .input import Scoresheet, holds_game, membership
 from .likelihood import Evaluation, hessian, information
-from .linear import GroundedSystem
+from .linear import GroundedSystem, identity_blocks
 
 # Up to here a dense factorisation is much the quickest, and takes under 600 MB.
 DENSE_PLAYERS = 6000
@@ -69,7 +69,7 @@ class Covariance:
             variance = self._system.inverse_diagonal()[:n_players]
         else:
             variance = np.empty(n_players)
-            for at, columns in _identity_blocks(games.n_params, n_players, 32):
+            for at, columns in identity_blocks(games.n_params, n_players, 32):
                 solved = self._system.solve(columns)
                 variance[at] = np.einsum("ij,ij->j", solved, self._meat(solved))
         variance[self._is_unknown[:n_players]] = np.nan
@@ -80,13 +80,13 @@ class Covariance:
             centred = variance - 2 * shared + weights @ shared
             return _root(np.where(weights == 1, 0.0, centred), variance)
 
-        mixing = np.pad(games.mixing(), ((0, 0), (n_players, 0)))
+        mixing = np.pad(games.mixing, ((0, 0), (n_players, 0)))
         effects = np.einsum("ij,ji->i", mixing, self._grounded(mixing.T))
         effects[(mixing != 0) @ self._is_unknown] = np.nan
         return {
             "params": relative_to(self._origin),
             "strength": self._strength * relative_to(self._strength),
-            "effects": _root(effects, effects) / games.units(),
+            "effects": _root(effects, effects) / games.scales,
         }
 
     def of(self, contrasts: Floats) -> Floats:
@@ -106,7 +106,7 @@ class Covariance:
                 "`bse`, `conf_int()` and `leaderboard()` have no limit."
             )
         covariance, unmix = np.empty((size, size)), self._unmix()
-        for at, columns in _identity_blocks(games.n_params, size, 128):
+        for at, columns in identity_blocks(games.n_params, size, 128):
             block = self._grounded(self._for_solvers(columns))
             players, effects = np.split(block, [n_players])
             block = np.r_[players - self._origin @ players, unmix @ effects]
@@ -116,7 +116,7 @@ class Covariance:
         return covariance
 
     def _unmix(self) -> Floats:
-        return self._games.mixing() / self._games.units()[:, None]
+        return self._games.mixing / self._games.scales[:, None]
 
     def _for_solvers(self, columns: Floats) -> Floats:
         """Rewrite functions of the reported parameters in the solvers' ones."""
@@ -156,15 +156,8 @@ def thinly_measured(rows: Scoresheet, options: CovarianceOptions) -> str | None:
     )
 
 
-def _column_counts(matrix: sparse.csr_array) -> np.ndarray:
+def _column_counts(matrix: sparse.csr_array) -> Indices:
     return np.bincount(matrix.indices[matrix.data != 0], minlength=matrix.shape[1])
-
-
-def _identity_blocks(
-    n_rows: int, n_columns: int, width: int
-) -> Iterator[tuple[slice, Floats]]:
-    for at in range(0, n_columns, width):
-        yield slice(at, at + width), np.eye(n_rows, min(width, n_columns - at), -at)
 
 
 def _root(variance: Floats, scale: Floats) -> Floats:

@@ -162,7 +162,7 @@ def check_rival_maxima(best: Evaluation, equally_good: list[Evaluation]) -> str 
 def undetermined(likelihood: Likelihood) -> Floats:
     """Return a random move of the parameters that no result of these fixtures shows.
 
-    It is zero if there is none, and its effects are as in `CovariateBasis.mixing`.
+    It is zero if there is none. Divide its effects by ``scales`` to report them.
     """
     games = likelihood.games
     # A ridge through a random point comes from the fixtures, not the results.
@@ -185,7 +185,7 @@ def _check_home_results(games: Games) -> None:
 def _check_repeats(games: Games) -> None:
     """Refuse a covariate that is zero, or a sum of other covariates and ``home``."""
     for at in np.flatnonzero(~games.exog.any(axis=0)):
-        name, others = games.exog_names[at], np.abs(games.mixing()[:, at + 1]) > _FLAT
+        name, others = games.exog_names[at], np.abs(games.mixing[:, at + 1]) > _FLAT
         others[at + 1] = False
         if not others.any():
             raise ValueError(
@@ -376,7 +376,7 @@ def _flat_move(games: Games, information: Matrix, ignored: Mask) -> Floats:
     players -= np.quantile(players[~ignored], 0.5, method="lower")
     players[ignored] = 0.0
     move[(np.abs(move) <= _FLAT) | ~games.is_estimated] = 0.0
-    effects[:] = games.mixing() @ effects
+    effects[:] = games.mixing @ effects
     return np.where(np.abs(move) > _FLAT, move, 0.0)
 
 
@@ -390,8 +390,7 @@ class _SeparationProgram:
         self._batch = 200 + 5 * self._n_variables
         self._is_active = np.zeros(n_conditions, bool)
         self._is_active[:: 1 + n_conditions // self._batch] = True
-        mixing = games.mixing()
-        mixing /= np.abs(mixing).max(axis=1, keepdims=True)
+        mixing = games.mixing / np.abs(games.mixing).max(axis=1, keepdims=True)
         self._effects = np.pad(mixing, ((0, 0), (self._n_variables - len(mixing), 0)))
         self._is_unused = ~games.is_estimated[games.n_players :]
 

@@ -178,9 +178,8 @@ def _settle(run: SolverRun) -> SolverRun:
             moves, effects = np.split(step.direction, [len(fall)])
             error = max(np.ptp(moves[fall == 0]), np.abs(effects).max())
             step = NewtonStep(step.direction, error, fall > 0)
-    params = point.params.copy()
-    params[: len(fall)] -= 1e4 * fall  # underflows to zero, without infinities
-    return run._replace(point=point.likelihood.at(params), step=step)
+    # This underflows to zero, without infinities.
+    return run._replace(point=point.moved(slice(len(fall)), -1e4 * fall), step=step)
 
 
 def _vanished_tier(point: Evaluation) -> Mask:

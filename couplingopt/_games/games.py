@@ -11,26 +11,19 @@ from .._base.arrays import Floats, Indices, Mask
 from .input import Name, Scoresheet, count_games
 
 
-class CovariateBasis(NamedTuple):
-    """The solvers' covariates are ``[at_home, exog / unit] @ mixing[:, 1:]``.
-
-    So ``mixing @ coefficients`` gives the home advantage, then the coefficients of
-    ``exog / unit``. A covariate that only repeats earlier columns becomes zero.
-    """
-
-    unit: Floats
-    mixing: Floats
-
-
 class Games(NamedTuple):
     """Fixtures that were played, with teams as in `Lineups`.
 
     The home side, if any, is ``a``. The wins include half of each draw. ``draws`` is
-    None unless they have a parameter, and ``exog`` is in the units of ``basis``.
+    None unless they have a parameter.
 
     The parameters are the players' log-strengths, then the *effects*: the log home
     advantage, which keeps its place when unused, the coefficients of ``exog``, and
     log ν if there are ``draws``.
+
+    The given covariates are divided by their ``scales`` and then mixed, so that the
+    reported effects are ``mixing @ effects / scales``. A covariate that only repeats
+    earlier columns is zero in ``exog``.
     """
 
     players: list[Name]
@@ -44,7 +37,8 @@ class Games(NamedTuple):
     draws: Floats | None
     exog: Floats
     exog_names: list[Hashable]
-    basis: CovariateBasis
+    mixing: Floats
+    scales: Floats
 
     @property
     def n_players(self) -> int:
@@ -86,29 +80,19 @@ class Games(NamedTuple):
         """The team of each entry of ``members``."""
         return np.repeat(np.arange(self.n_teams), np.diff(self.starts))
 
-    def mixing(self) -> Floats:
-        """Return the matrix that undoes the mixing of the effects in ``basis``."""
-        mixing, size = np.eye(self.n_params - self.n_players), len(self.basis.mixing)
-        mixing[:size, :size] = self.basis.mixing
-        return mixing
-
-    def units(self) -> Floats:
-        """Return what divides the unmixed effects to give the reported ones."""
-        return np.r_[1.0, self.basis.unit, np.ones(int(self.draws is not None))]
-
     def reported(self, params: Floats) -> Floats:
         """Convert the solvers' parameters to those of the covariates as given."""
         if not self.exog_names:
             return params
         players, effects = np.split(params, [self.n_players])
-        return np.r_[players, self.mixing() @ effects / self.units()]
+        return np.r_[players, self.mixing @ effects / self.scales]
 
     def unreported(self, params: Floats) -> Floats:
         """Invert `reported`."""
         if not self.exog_names:
             return params
         players, effects = np.split(params, [self.n_players])
-        effects = linalg.solve_triangular(self.mixing(), effects * self.units())
+        effects = linalg.solve_triangular(self.mixing, effects * self.scales)
         return np.r_[players, effects]
 
     def take(self, keep: Mask) -> "Games":
@@ -218,25 +202,26 @@ def played_games(rows: Scoresheet, is_davidson: bool) -> Games:
     if not (is_davidson and draws is not None and draws.any()):
         draws = None
     at_home, names = ground != 0, rows["exog_names"]
-    exog, basis = _change_basis(at_home, exog)
-    return Games(
-        players, starts, members, a, b, at_home, won, lost, draws, exog, names, basis
-    )
+    exog, mixing, scales = _change_basis(at_home, exog)
+    if draws is not None:
+        mixing, scales = linalg.block_diag(mixing, 1.0), np.r_[scales, 1.0]
+    fixtures = a, b, at_home, won, lost, draws
+    return Games(players, starts, members, *fixtures, exog, names, mixing, scales)
 
 
-def _change_basis(at_home: Mask, exog: Floats) -> tuple[Floats, CovariateBasis]:
-    """Return the covariates as the solvers see them, and the way back.
+def _change_basis(at_home: Mask, exog: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the covariates as the solvers see them, their mixing and their scales.
 
     Covariates may be tiny or huge, or nearly repeat each other, as a year does its
     square. The solvers see columns of typical size 1 that are far from parallel, so
     that their tolerances mean the same for all data.
     """
-    unit = np.array([_typical_size(column) for column in exog.T])
-    mixing = np.eye(1 + len(unit))
-    if not len(unit):
-        return exog, CovariateBasis(unit, mixing)
+    scales = np.array([1.0, *map(_typical_size, exog.T)])  # the home advantage first
+    mixing = np.eye(len(scales))
+    if not exog.size:
+        return exog, mixing, scales
     columns = np.empty((len(exog), len(mixing)), order="F")
-    columns[:, 0], columns[:, 1:] = at_home, exog / unit
+    columns[:, 0], columns[:, 1:] = at_home, exog / scales[1:]
     weight = row_weights(columns)
     orthonormal = np.zeros_like(columns)
     to_orthonormal = np.zeros_like(mixing)
@@ -257,7 +242,7 @@ def _change_basis(at_home: Mask, exog: Floats) -> tuple[Floats, CovariateBasis]:
             mixing[:, at] = recipe * (length / left)
         if left:
             orthonormal[:, at], to_orthonormal[:, at] = own / left, recipe / left
-    return columns[:, 1:], CovariateBasis(unit, mixing)
+    return columns[:, 1:], mixing, scales
 
 
 def row_weights(exog: Floats) -> Floats:

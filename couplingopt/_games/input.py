@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from .._base.alignment import RowOrder, align_columns
+from .._base.alignment import align_columns
 from .._base.arguments import read_numbers, row_error
 from .._base.arrays import Floats, Indices, Mask
 from .._base.containers import (
@@ -24,7 +24,7 @@ from .._base.containers import (
     row_index,
     to_pandas,
 )
-from .._base.messages import listing, repeated
+from .._base.messages import listing, repeated, warn
 
 Name = str | int | float
 _LONE_NAMES = (str, Real)
@@ -101,12 +101,14 @@ def read_new_fixtures(
     """Check fixtures to predict, and put their covariates in the fitted order."""
     names = fitted["exog_names"]
     columns = dict.fromkeys(names, 0.0) if exog is None else _select(exog, fitted)
-    return _read_fixtures(side_a, side_b, home, _Covariates(columns, True), {})[0]
-
-
-def row_order(fixtures: Fixtures) -> RowOrder:
-    """Return the order to which a further column is matched."""
-    return RowOrder(fixtures["index"], fixtures["rivals"])
+    fixtures, _ = _read_fixtures(side_a, side_b, home, _Covariates(columns, True), {})
+    if _has_teams(fitted) and (_may_be_one_team(side_a) or _may_be_one_team(side_b)):
+        warn(
+            f"A bare tuple of names is read as {len(fixtures['a'])} fixtures. For one "
+            "match of teams write predict([('a', 'b')], [('c', 'd')]); for several "
+            "fixtures, pass lists."
+        )
+    return fixtures
 
 
 def count_games(rows: Scoresheet) -> Floats:
@@ -143,7 +145,11 @@ def membership(lineups: Lineups) -> sparse.csr_array:
     return sparse.csr_array((present, members, lineups["starts"]))
 
 
-def may_be_one_team(column: Data) -> bool:
+def _has_teams(lineups: Lineups) -> bool:
+    return len(lineups["members"]) > len(lineups["starts"]) - 1
+
+
+def _may_be_one_team(column: Data) -> bool:
     """Say whether a column is a bare tuple of names, which is how a team is written."""
     is_tuple = isinstance(column, tuple) and len(column) > 1
     return is_tuple and all(isinstance(side, _LONE_NAMES) for side in column)
@@ -404,7 +410,7 @@ def _clean_name(raw: object) -> Name:
 
 def _check_opponents(lineups: Lineups) -> None:
     a, b = lineups["a"], lineups["b"]
-    if len(lineups["members"]) == len(lineups["starts"]) - 1:
+    if not _has_teams(lineups):
         (rows,) = np.nonzero(a == b)
         players = a[rows]
     else:

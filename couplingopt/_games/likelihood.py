@@ -70,35 +70,31 @@ class Likelihood:
         return sparse.csr_array((values, where), shape=shape)
 
     @cached_property
-    def _appearances(self) -> tuple[Indices, Indices, Floats]:
-        """The fixture, the entry of ``members`` and the side of each appearance."""
+    def _jacobian_layout(self) -> tuple[Indices, Floats, Indices, Indices]:
+        """Each appearance's entry of ``members`` and sign, and the cells that are set.
+
+        The rows and columns list the appearances, then the games at home.
+        """
         games = self.games
         teams = np.r_[games.a, games.b]
         sizes = np.diff(games.starts)[teams]
         side = np.repeat(np.arange(len(teams)), sizes)
         offsets = games.starts[teams] - (np.cumsum(sizes) - sizes)
         is_b, fixture = np.divmod(side, len(games.a))
-        return fixture, offsets[side] + np.arange(len(side)), 1.0 - 2.0 * is_b
+        entry = offsets[side] + np.arange(len(side))
+        (hosted,) = np.nonzero(games.at_home)
+        columns = np.r_[games.members[entry], np.full(len(hosted), games.n_players)]
+        return entry, 1.0 - 2.0 * is_b, np.r_[fixture, hosted], columns
 
     def jacobian(self, share: Floats) -> Matrix:
         """Return the logits' derivatives in the strengths and the home advantage.
 
         ``share`` is each member's part of their team's strength.
         """
-        _, entry, sign = self._appearances
-        rows, columns = self._jacobian_cells
+        entry, sign, rows, columns = self._jacobian_layout
         values = np.ones(len(rows))
         values[: len(entry)] = sign * share[entry]
         return self.matrix(values, rows, columns, len(self.games.a))
-
-    @cached_property
-    def _jacobian_cells(self) -> tuple[Indices, Indices]:
-        """The row and the column of each appearance, then of each game at home."""
-        games = self.games
-        fixture, entry, _ = self._appearances
-        (hosted,) = np.nonzero(games.at_home)
-        home = np.full(len(hosted), games.n_players)
-        return np.r_[fixture, hosted], np.r_[games.members[entry], home]
 
     @cached_property
     def _singles_layout(self) -> tuple[Indices, Indices, Indices]:
@@ -149,10 +145,16 @@ class Evaluation:
         with np.errstate(over="ignore", divide="ignore"):
             if games.draws is None:
                 odds = np.exp(self.logit)
-                self.chance_a, self.chance_b = _share(1 / odds), _share(odds)
+                self.chance_a, self.chance_b = _chance(1 / odds), _chance(odds)
             else:
                 a, draw, b = self.outcomes = outcome_chances(self.logit, params[-1])
                 self.chance_a, self.chance_b = a + draw / 2, b + draw / 2
+
+    def moved(self, where: int | slice, change: Floats) -> "Evaluation":
+        """Evaluate with a change added to some of the parameters."""
+        params = self.params.copy()
+        params[where] += change
+        return Evaluation(self.likelihood, params)
 
     def _contrast(self, by_team: Floats, params: Floats) -> Floats:
         games = self.games
@@ -333,7 +335,7 @@ def normalised(log_strength: Floats) -> Floats:
     return shifted - np.log(np.exp(shifted).sum())
 
 
-def _share(odds_against: Floats) -> Floats:
+def _chance(odds_against: Floats) -> Floats:
     """Overwrite odds with 1/(1 + odds); new arrays of this size cost more than sums."""
     odds_against += 1
     return np.divide(1, odds_against, out=odds_against)
@@ -341,13 +343,10 @@ def _share(odds_against: Floats) -> Floats:
 
 def outcome_chances(logit: Floats, log_nu: float) -> WinDrawLoss:
     """Return the three chances, each to full relative accuracy."""
-    gap = np.abs(logit)
-    draw_lead = log_nu - gap / 2  # a draw's log odds against the favourite's win
-    favourite, draw = (
-        np.exp(-np.maximum(draw_lead, 0)),
-        np.exp(np.minimum(draw_lead, 0)),
-    )
-    upset = np.exp(-gap)
+    lead = np.abs(logit)
+    draw_lead = log_nu - lead / 2  # a draw's log odds against the favourite's win
+    favourite = np.exp(-np.maximum(draw_lead, 0))
+    draw, upset = np.exp(np.minimum(draw_lead, 0)), np.exp(-lead)
     total = favourite * (1 + upset) + draw
     favourite /= total
     underdog, leads = upset * favourite, logit > 0

@@ -1,6 +1,6 @@
 """Systems in an information matrix, in memory proportional to its non-zeros."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -76,12 +76,10 @@ class GroundedSystem:
         if self._cholesky is not None:
             root, _ = linalg.lapack.dtrtri(self._cholesky)
             return np.einsum("ij,ij->i", root, root) * self._scale * self._scale
-        size, width = len(self._scale), 32
-        blocks = [
-            self.solve(np.eye(size, min(width, size - at), -at)).diagonal(-at).copy()
-            for at in range(0, size, width)
-        ]
-        return np.concatenate(blocks)
+        diagonal = np.empty_like(self._scale)
+        for at, columns in identity_blocks(len(diagonal), len(diagonal), 32):
+            diagonal[at] = self.solve(columns)[at].diagonal()
+        return diagonal
 
     def _multiply(self, columns: Floats) -> Floats:
         scale, padding = self._scale[:, None], self._padding[:, None]
@@ -103,6 +101,14 @@ class GroundedSystem:
         if solution is None:
             raise linalg.LinAlgError("The information matrix is nearly singular.")
         return solution * size
+
+
+def identity_blocks(
+    n_rows: int, n_columns: int, width: int
+) -> Iterator[tuple[slice, Floats]]:
+    """Yield an identity matrix's columns, a few at a time, with their positions."""
+    for at in range(0, n_columns, width):
+        yield slice(at, at + width), np.eye(n_rows, min(width, n_columns - at), -at)
 
 
 def gram(matrix: Matrix, weights: Floats) -> Matrix:

@@ -7,6 +7,7 @@ from typing import Self
 
 import pandas as pd
 
+from .._base.alignment import RowOrder
 from .._base.arguments import check_choice, check_non_negative
 from .._base.containers import Data
 from .._base.messages import option, warn
@@ -18,7 +19,7 @@ from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .covariance import thinly_measured
 from .fitting import fit_games
 from .games import Games, merge_rows, played_games
-from .input import Scoresheet, holds_game, read_rows, row_order, without_rows
+from .input import Scoresheet, holds_game, read_rows, without_rows
 from .likelihood import Likelihood
 from .results import BradleyTerryResults
 
@@ -163,8 +164,8 @@ class BradleyTerry:
             of rows are.
         cov_kwds : dict, optional
             For ``"cluster"``: ``groups`` gives each row's cluster, in one column or,
-            for two-way clusters, two. ``use_correction`` and ``df_correction`` are as
-            in statsmodels.
+            for two-way clusters, two. They are matched by index, as the model's columns
+            are. ``use_correction`` and ``df_correction`` are as in statsmodels.
         use_t : bool, default False
             Base intervals and tests on Student's t, which helps with few clusters.
         tol : float, optional
@@ -199,9 +200,8 @@ class BradleyTerry:
         likelihood = Likelihood(self._games, self.pseudocount)
         is_robust = str(cov_type).lower() != "nonrobust"
         rows = self._input(f"cov_type={cov_type!r}") if is_robust else self._rows
-        options = read_covariance(
-            cov_type, cov_kwds, len(rows["a"]), row_order(rows), strict=False
-        )
+        n_rows, order = len(rows["a"]), RowOrder(rows["index"], rows["rivals"])
+        options = read_covariance(cov_type, cov_kwds, n_rows, order, strict=False)
         players = likelihood.games.players
         if reference is not None and reference not in players:
             raise ValueError(

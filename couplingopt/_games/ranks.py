@@ -7,21 +7,18 @@ construction in Mogstad, Romano, Shaikh and Wilhelm, "Inference for ranks with
 applications to mobility across neighbourhoods and academic achievement across
 countries", with Holm's critical values for their simulated ones.
 
-Both functions return the best ranks, then the worst. Rank 1 is the strongest.
+Both functions return the best ranks, then the worst. Rank 1 is the strongest. Without
+``df`` the tests are normal, and with it Student's.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 
 from .._base.arrays import Floats, Indices
-
-# Maps an upper tail's probability to its quantile.
-Quantile = Callable[[float], float]
+from .._inference.results import upper_quantile
 
 
 def ranks_from_covariance(
-    params: Floats, covariance: Floats, alpha: float, quantile: Quantile
+    params: Floats, covariance: Floats, alpha: float, df: float | None
 ) -> tuple[Indices, Indices]:
     """Test every difference. A NaN variance proves nothing; the matrix is used up."""
     variance, z = covariance.diagonal().copy(), covariance
@@ -30,7 +27,7 @@ def ranks_from_covariance(
             row[:] = (params[at] - params) / np.sqrt(variance[at] + variance - 2 * row)
     n_claims, n_proven = len(params) * (len(params) - 1), 0
     while True:
-        is_stronger = z > max(quantile(alpha / (n_claims - n_proven)), 0)
+        is_stronger = z > max(upper_quantile(alpha / (n_claims - n_proven), df), 0)
         if (count := np.count_nonzero(is_stronger)) == n_proven:
             break
         n_proven = int(count)
@@ -38,13 +35,13 @@ def ranks_from_covariance(
 
 
 def ranks_from_errors(
-    params: Floats, errors: Floats, alpha: float, quantile: Quantile
+    params: Floats, errors: Floats, alpha: float, df: float | None
 ) -> tuple[Indices, Indices]:
     """Compare Bonferroni intervals of the players, which needs no matrix.
 
     These ranks are valid too, but wider.
     """
-    margin = quantile(alpha / (2 * len(params))) * errors
+    margin = upper_quantile(alpha / (2 * len(params)), df) * errors
     lower = np.where(np.isnan(margin), -np.inf, params - margin)
     upper = np.where(np.isnan(margin), np.inf, params + margin)
     n_stronger = len(params) - np.searchsorted(np.sort(lower), upper, side="right")

@@ -1,8 +1,7 @@
 """What a Bradley-Terry fit returns."""
 
 import copy
-import re
-from functools import cached_property, partial
+from functools import cached_property
 from os import PathLike
 from typing import IO, TYPE_CHECKING, Any, Self
 
@@ -18,13 +17,18 @@ from .._base.messages import listing, warn
 from .._base.migrations import State
 from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION, public
-from .._inference.contrasts import Estimates, Hypothesis, Restrictions, read_hypothesis
+from .._inference.contrasts import (
+    Estimates,
+    Hypothesis,
+    Restrictions,
+    equation_names,
+    read_hypothesis,
+)
 from .._inference.results import (
     Results,
     critical_value,
     limit_headings,
     two_sided_pvalue,
-    upper_quantile,
 )
 from .._inference.sandwich import CovarianceOptions, independent_units, inference_df
 from ..exceptions import IdentificationWarning
@@ -32,7 +36,7 @@ from .covariance import DENSE_PLAYERS, Covariance, StandardErrors
 from .existence import undetermined
 from .fitting import GamesFit
 from .games import played_games
-from .input import Fixtures, holds_game, may_be_one_team, read_new_fixtures
+from .input import Fixtures, holds_game, read_new_fixtures
 from .likelihood import (
     Likelihood,
     fixture_logits,
@@ -260,12 +264,11 @@ class BradleyTerryResults(Results):
         """
         board = self._ratings(scale, alpha)
         params, errors = self.params.to_numpy(), self.bse.to_numpy()
-        quantile = partial(upper_quantile, df=self._t_df)
         if len(params) > DENSE_PLAYERS or np.isnan(errors).all():
-            ranks = ranks_from_errors(params, errors, alpha, quantile)
+            ranks = ranks_from_errors(params, errors, alpha, self._t_df)
         else:
             covariance = self._matrix(len(params))
-            ranks = ranks_from_covariance(params, covariance, alpha, quantile)
+            ranks = ranks_from_covariance(params, covariance, alpha, self._t_df)
         board["best_rank"], board["worst_rank"] = ranks
         return board.iloc[np.argsort(-params, kind="stable")]
 
@@ -438,15 +441,7 @@ class BradleyTerryResults(Results):
     # Predictions
 
     def _read(self, side_a: Data, side_b: Data, home: Data, exog: Data) -> Fixtures:
-        fitted = self.model._rows
-        fixtures = read_new_fixtures(side_a, side_b, home, exog, fitted)
-        has_teams = len(fitted["members"]) >= len(fitted["starts"])
-        if has_teams and (may_be_one_team(side_a) or may_be_one_team(side_b)):
-            warn(
-                f"A bare tuple of names is read as {len(fixtures['a'])} fixtures. For "
-                "one match of teams write predict([('a', 'b')], [('c', 'd')]); for "
-                "several fixtures, pass lists."
-            )
+        fixtures = read_new_fixtures(side_a, side_b, home, exog, self.model._rows)
         if fixtures["ground"].any() and not self._has_home:
             raise ValueError(
                 "No home advantage was estimated. Fit a model with `home`, or leave "
@@ -545,7 +540,7 @@ class BradleyTerryResults(Results):
         move = undetermined(Likelihood(games, 0.0))
         players, effects = np.split(move, [games.n_players])
         players -= self._origin @ players
-        return np.r_[np.where(abs(players) > 1e-7, players, 0), effects / games.units()]
+        return np.r_[np.where(abs(players) > 1e-7, players, 0), effects / games.scales]
 
     def _hypothesis(self, r_matrix: Restrictions) -> Hypothesis:
         names, n_players = self._names(), len(self._origin)
@@ -587,24 +582,10 @@ class BradleyTerryResults(Results):
         """Map the name that an equation uses for each parameter to its own label."""
         before = {"home": "home"} if self._has_home else {}
         after = {"tie_parameter": "tie_parameter"} if self._has_ties else {}
-        taken = {*before, *after}
-        # Text that an equation would take for a number or an operator.
-        not_a_name = re.compile(r"[-+*/=,().\d\s]+|[-+]?[\d.]+[eE][-+]?\d+")
-
-        def written(kind: str, labels: list) -> dict[str, object]:
-            names = {}
-            for label in labels:
-                name = str(label)
-                while name in taken or not_a_name.fullmatch(name):
-                    name = f"{kind}[{name}]"
-                taken.add(name)
-                names[name] = label
-            return names
-
-        covariates = written("exog", self.model.exog_names)
-        return (
-            written("player", self.model._rows["players"]) | before | covariates | after
-        )
+        covariates = equation_names(self.model.exog_names, "exog", taken=before | after)
+        others = before | covariates | after
+        players = self.model._rows["players"]
+        return equation_names(players, "player", taken=others) | others
 
     # The summary
 

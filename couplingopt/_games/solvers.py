@@ -94,9 +94,7 @@ def _warm_up(start: Evaluation) -> Evaluation:
         curvature = point.games.team_totals(variance, variance)
         slope = point.gradient[:n_players]
         bound = np.abs(slope) / 2 + np.finfo(float).tiny  # no step is longer than 2
-        params = point.params.copy()
-        params[:n_players] -= slope / np.maximum(curvature, bound)
-        point = point.likelihood.at(params)
+        point = point.moved(slice(n_players), -slope / np.maximum(curvature, bound))
     return point if point.loss < start.loss else start
 
 
@@ -226,21 +224,15 @@ def _mm_update(point: Evaluation) -> Evaluation:
     games, counts = point.games, point.likelihood.counts
     tiny = np.finfo(float).tiny  # leaves a strength alone once it has vanished
     growth = np.log(point.actual_wins() + tiny) - np.log(point.expected_wins() + tiny)
-    point = _moved(point, slice(games.n_players), growth)
+    point = point.moved(slice(games.n_players), growth)
     if games.has_home:
         actual = games.wins_a[games.at_home].sum()
         expected = (counts * point.chance_a)[games.at_home].sum()
-        point = _moved(point, games.n_players, np.log(actual / expected))
+        point = point.moved(games.n_players, np.log(actual / expected))
     if games.draws is not None and point.outcomes is not None:
         growth = np.log(games.draws.sum() / (counts @ point.outcomes.draw))
-        point = _moved(point, -1, growth)
+        point = point.moved(-1, growth)
     return _update_covariates(point) if games.exog_names else point
-
-
-def _moved(point: Evaluation, where: int | slice, growth: Floats) -> Evaluation:
-    params = point.params.copy()
-    params[where] += growth
-    return point.likelihood.at(params)
 
 
 def _update_covariates(point: Evaluation) -> Evaluation:
@@ -321,6 +313,4 @@ def _hasten_falls(point: Evaluation) -> Evaluation:
     """Finish the fall of strengths that have become too small to move the loss."""
     if not point.games.has_teams or point.likelihood.pseudocount:
         return point
-    params = point.params.copy()
-    params[: point.games.n_players] -= 30.0 * (point.influence < 1e-6)
-    return point.likelihood.at(params)
+    return point.moved(slice(point.games.n_players), -30.0 * (point.influence < 1e-6))

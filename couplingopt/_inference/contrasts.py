@@ -1,6 +1,7 @@
 """Tests of linear hypotheses, in models whose parameters are not all free."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -193,6 +194,23 @@ def read_hypothesis(
     if not (np.isfinite(read.coefs).all() and np.isfinite(read.constants).all()):
         raise ValueError("The hypothesis holds a missing or infinite number.")
     return Hypothesis(read.coefs, read.constants.ravel())
+
+
+def equation_names(
+    labels: Iterable[object], kind: str, *, taken: Container[str]
+) -> dict[str, object]:
+    """Map a name that an equation can use to each label.
+
+    A label that is taken, or reads as a number or an operator, becomes ``kind[label]``.
+    """
+    not_a_name = re.compile(r"[-+*/=,().\d\s]+|[-+]?[\d.]+[eE][-+]?\d+")
+    names: dict[str, object] = {}
+    for label in labels:
+        name = str(label)
+        while name in taken or name in names or not_a_name.fullmatch(name):
+            name = f"{kind}[{name}]"
+        names[name] = label
+    return names
 
 
 def _by_name(
