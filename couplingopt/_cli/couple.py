@@ -201,14 +201,14 @@ def _code_from_file(arguments: Namespace) -> Code | None:
             f"--code must be ovo, ovr, exhaustive or a file, and there is no file "
             f"{quote(arguments.code)}."
         )
-    with second_file():
+    with second_file(arguments.code):
         return load_code(arguments.code, arguments.code_rows, arguments.labels)
 
 
 def _weights(path: str | None, predictions: xr.DataArray) -> xr.DataArray | None:
     if path is None:
         return None
-    with second_file():
+    with second_file(path):
         weights = read_predictions(path)
     if len(weights) not in (1, len(predictions)):
         raise ValueError(

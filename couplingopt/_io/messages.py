@@ -16,7 +16,7 @@ log = logging.getLogger("couplingopt")
 
 _QUIET_SECONDS = 0.5
 
-_in_second_file = ContextVar("in_second_file", default=False)
+_second_file: ContextVar[str | None] = ContextVar("second_file", default=None)
 # The notes that a command has yet to show, once each and in order.
 _held: dict[str, None] = {}
 
@@ -43,22 +43,22 @@ def counted(count: int, noun: str) -> str:
 
 def advice(text: str) -> str:
     """Return advice to state an option, unless no option could describe this file."""
-    if not _in_second_file.get():
+    if (path := _second_file.get()) is None:
         return text
     return (
-        "Flags describe only the main file, so save this one as CSV in UTF-8, with "
+        f"Flags describe only the main file, so save {path} as CSV in UTF-8, with "
         "plain numbers under a header of names."
     )
 
 
 @contextmanager
-def second_file() -> Iterator[None]:
+def second_file(path: str) -> Iterator[None]:
     """Mark the reading of a command's file of weights or of a code, for `advice`."""
-    outside = _in_second_file.set(True)
+    outside = _second_file.set(path)
     try:
         yield
     finally:
-        _in_second_file.reset(outside)
+        _second_file.reset(outside)
 
 
 def say(message: str) -> None:

@@ -70,6 +70,12 @@ def test_a_second_file_is_not_advised_the_first_one_s_flags(run):
     assert ("w.csv: row 2" in err, "--decimal" in err) == (True, False)
 
 
+def test_a_warning_about_a_second_file_names_it(run):
+    weights = "id,pear/äpple,pear/fig,äpple/fig\nfirst,1,2,3".encode("cp1252")
+    status, _, err = run("couple p.csv --weights w.csv -q", p=PAIRS, w=weights)
+    assert (status, "save w.csv as" in err, "--encoding" in err) == (0, True, False)
+
+
 LOOKALIKES = [
     "max_iter",
     "tol",
