@@ -139,6 +139,7 @@ def plot_reliability(
 
 
 def _on_rows_of(probability: Data, y: Data) -> Data:
+    """Return ``y`` in the order of the probabilities' index, if both have one."""
     columns, _ = align_columns({"probability": probability, "y": y}, strict=False)
     return columns["y"]
 
@@ -357,6 +358,14 @@ def plot_convergence(
     return ax
 
 
+def _history(history: xr.DataArray, sample: int) -> Floats:
+    rows = history.transpose(..., "iteration").values
+    rows = rows.reshape(-1, rows.shape[-1])
+    if not -len(rows) <= sample < len(rows):
+        raise ValueError(f"sample must be below {len(rows)}, not {sample}.")
+    return rows[sample]
+
+
 def plot_code(code: Code, *, ax: Axes | None = None) -> Axes:
     """Draw a code's matrix: a row for each classifier and a column for each label.
 
@@ -405,14 +414,6 @@ def plot_code(code: Code, *, ax: Axes | None = None) -> Axes:
         fontsize="small",
     )
     return ax
-
-
-def _history(history: xr.DataArray, sample: int) -> Floats:
-    rows = history.transpose(..., "iteration").values
-    rows = rows.reshape(-1, rows.shape[-1])
-    if not -len(rows) <= sample < len(rows):
-        raise ValueError(f"sample must be below {len(rows)}, not {sample}.")
-    return rows[sample]
 
 
 def plot_strengths(

@@ -35,9 +35,9 @@ from ..exceptions import ConvergenceWarning
 from .arguments import keywords
 from .output import check_files, write_result
 
-# Rows are solved in parts, to report progress; an answer does not depend on its part.
-_MOST_PARTS = 50
-_PART_CELLS = 200_000
+# Rows are solved in blocks, to report progress; no answer depends on its block.
+_MOST_BLOCKS = 50
+_BLOCK_CELLS = 200_000
 _VERIFIED_AT_ONCE = 50
 
 _Problems = Callable[[slice | np.ndarray], CouplingProblem]
@@ -115,7 +115,7 @@ def _couple_long(
     titles = {name: title for name, title in by.items() if name in result.coords}
     if not set(titles.values()) & {*result.variables, *result.dims}:
         result = result.rename(titles)
-    _report(result, "sample", f"from {counted(len(rows), 'comparison')}")
+    converged = _report(result, "sample", f"from {counted(len(rows), 'comparison')}")
 
     # A row for each label of each query, best first.
     is_label = np.arange(result.sizes["slot"]) < result["n_labels"].values[:, None]
@@ -127,7 +127,7 @@ def _couple_long(
     if arguments.diagnostics:
         columns += [(name, values[query]) for name, values in _diagnostics(result)]
     write_result(arguments.output, columns, result, not arguments.quiet)
-    return int((result["status"] == Status.MAX_ITER).any())
+    return 0 if converged else 1
 
 
 def _couple_wide(
@@ -147,14 +147,13 @@ def _couple_wide(
         say_how(f"The columns are taken, in order, to be {listing(code.names, 6)}.")
 
     def problem(rows: slice | np.ndarray) -> CouplingProblem:
-        part = weights if weights is None or weights.ndim == 1 else weights[rows]
+        own = weights if weights is None or weights.ndim == 1 else weights[rows]
         return CouplingProblem(
-            predictions[rows], code, rule=rule, weights=part, logits=arguments.logits
+            predictions[rows], code, rule=rule, weights=own, logits=arguments.logits
         )
 
     result = _solve(problem, predictions.shape, arguments)
-    _report(result, "row", f"into {result.sizes['label']} labels")
-    trusted = not (result["status"] == Status.MAX_ITER).any()
+    trusted = _report(result, "row", f"into {result.sizes['label']} labels")
     if arguments.verify:
         trusted = _verify(problem, result, arguments) and trusted
 
@@ -222,30 +221,31 @@ def _solve(
     problem: _Problems, shape: tuple[int, ...], arguments: Namespace
 ) -> xr.Dataset:
     n_rows, n_columns = shape
-    step = max(-(-n_rows // _MOST_PARTS), _PART_CELLS // n_columns, 1)
+    step = max(-(-n_rows // _MOST_BLOCKS), _BLOCK_CELLS // n_columns, 1)
     options = (arguments.solver, arguments.tol, arguments.max_iter)
-    parts = []
+    blocks = []
     with progress("Coupling", not arguments.quiet) as report, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # reported once, in full
         for start in range(0, max(n_rows, 1), step):
             with warnings.catch_warnings(record=True) as caught:
-                part = problem(slice(start, start + step))
-                parts.append(part.solve(*options, n_jobs=arguments.jobs))
-            # A warning counts samples within its part.
+                block = problem(slice(start, start + step))
+                blocks.append(block.solve(*options, n_jobs=arguments.jobs))
+            # A warning counts samples within its block.
             within = f"From data row {start + 1:,} on: " * (step < n_rows)
             for warning in caught:
                 log.warning(f"{within}{warning.message}")
             report((start + step) / max(n_rows, 1))
-    return _joined(parts)
+    return _joined(blocks)
 
 
-def _joined(parts: list[xr.Dataset]) -> xr.Dataset:
+def _joined(blocks: list[xr.Dataset]) -> xr.Dataset:
     return xr.concat(
-        parts, "sample", data_vars="minimal", coords="minimal", compat="override"
+        blocks, "sample", data_vars="minimal", coords="minimal", compat="override"
     )
 
 
-def _report(result: xr.Dataset, unit: str, detail: str) -> None:
+def _report(result: xr.Dataset, unit: str, detail: str) -> bool:
+    """Tally the statuses, and return whether no sample ran out of iterations."""
     status = result["status"].values
     counts = {kind: int((status == kind).sum()) for kind in Status}
     tally = ", ".join(f"{n:,} {kind.name}" for kind, n in counts.items() if n)
@@ -261,6 +261,7 @@ def _report(result: xr.Dataset, unit: str, detail: str) -> None:
         if counts[kind]:
             first = _sample_name(result, int((status == kind).argmax()))
             log.warning(f"{counted(counts[kind], unit)}, such as {first}: {cause}.")
+    return not counts[Status.MAX_ITER]
 
 
 def _sample_name(result: xr.Dataset, row: int) -> str:
@@ -280,9 +281,9 @@ def _verify(problem: _Problems, result: xr.Dataset, arguments: Namespace) -> boo
     checks = []
     with progress("Verifying", not arguments.quiet) as report:
         for start in range(0, n_checked, _VERIFIED_AT_ONCE):
-            part = rows[start : start + _VERIFIED_AT_ONCE]
-            checks.append(problem(part).verify(result.isel(sample=part)))
-            report((start + len(part)) / n_checked)
+            block = rows[start : start + _VERIFIED_AT_ONCE]
+            checks.append(problem(block).verify(result.isel(sample=block)))
+            report((start + len(block)) / n_checked)
     check = _joined(checks)
     verified = check["verified"].values
     verdict = (

@@ -187,15 +187,15 @@ class TextColumn(NamedTuple):
     def of(cls, cells: pa.ChunkedArray, where: Callable[[int], str]) -> "TextColumn":
         """Clean each distinct cell, and merge those that then agree."""
         encoded = cells.dictionary_encode().combine_chunks()
-        code: dict[str, int] = {}
+        place: dict[str, int] = {}
         merged = [
-            code.setdefault(t, len(code))
+            place.setdefault(t, len(place))
             for t in cleaned(encoded.dictionary).to_pylist()
         ]
         codes = encoded.indices.to_numpy()
-        if len(code) < len(merged):
+        if len(place) < len(merged):
             codes = np.array(merged, np.int32)[codes]
-        return cls(codes, list(code), where)
+        return cls(codes, list(place), where)
 
     def map(self, function: Callable[[str], object], dtype: type) -> np.ndarray:
         """Return a function's value for each row."""

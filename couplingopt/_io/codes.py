@@ -25,7 +25,8 @@ def load_code(source: Source, rows: str | None, labels: Sequence[str] | None) ->
     with open_table(source, FileOptions(), lambda row: False) as table:
         filled = [j for j, kind in enumerate(table.kinds) if kind != "empty"]
         # A label may be called x or id, so a column of signs never names the rows.
-        named = find_row_names(table, [j for j in filled[:1] if not _signs(table, j)])
+        first = [j for j in filled[:1] if not _holds_signs(table, j)]
+        named = find_row_names(table, first)
         columns = [column for column in filled if column != named]
         matrix = table.read(columns, [] if named is None else [named])
         if not matrix.size:
@@ -120,7 +121,7 @@ def _label_order(own: Sequence[str], labels: Sequence[str]) -> list[int] | None:
     return None
 
 
-def _signs(table: Table, column: int) -> bool:
+def _holds_signs(table: Table, column: int) -> bool:
     values = {readings(cell).get(".") for cell in table.head[column]}
     is_corner = table.has_header and not table.names[column]
     return values <= {-1, 0, 1} and not is_corner

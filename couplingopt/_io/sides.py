@@ -180,11 +180,12 @@ def _stated_signs(outcomes: Mapping[object, str]) -> dict[str | float, float]:
                 f"In {option('outcomes')}, {quote(cell)} must mean one of "
                 f"{listing(_MEANINGS)}, not {quote(meaning)}."
             )
-        signs[_code(clean(str(cell)))] = _MEANINGS[meaning]
+        signs[_outcome_key(clean(str(cell)))] = _MEANINGS[meaning]
     return signs
 
 
-def _code(text: str) -> str | float:
+def _outcome_key(text: str) -> str | float:
+    """Return what 1 and 1.0, or Draw and draw, have in common."""
     return readings(text).get(".", text.casefold())
 
 
@@ -200,7 +201,7 @@ def winners(
     texts = [t for t in column.values if not (is_missing(t) or t in (*missing, "*"))]
     keys = {text: _WON.sub("", name_key(text)) for text in texts}
     words, customary = _result_words(titles, set(keys.values()))
-    codes = {_code(text) for text in texts} - set(stated)
+    codes = {_outcome_key(text) for text in texts} - set(stated)
     numbers: dict[str | float, float] = {}
     # Alone, 0, 1 and 2 might be points, or the winner's position counted from 0 or 1.
     if 0.5 in codes and codes <= {0, 0.5, 1}:
@@ -218,11 +219,13 @@ def winners(
         if score := SCORE.fullmatch(_LISTED_SCORE.sub(r"\1-\2", text)):
             lead = _points(score[1]) - _points(score[2])
             return np.sign(lead) if lead or not score[3] else inf  # a shoot-out?
-        return numbers.get(_code(text), words.get(keys[text], inf))
+        return numbers.get(_outcome_key(text), words.get(keys[text], inf))
 
     signs = _signs(column, sides, meaning)
     if stated:
-        explained = column.map(lambda text: stated.get(_code(text), inf), np.float32)
+        explained = column.map(
+            lambda text: stated.get(_outcome_key(text), inf), np.float32
+        )
         signs = np.where(np.isinf(explained), signs, explained)
     if (unknown := np.isinf(signs)).any():
         example = {"first": "a", "second": "b", "level": "draw", "void": "skip"}
@@ -231,8 +234,8 @@ def winners(
             "{} is neither side, nor a draw. Correct it, or say what each such word or "
             f"code means, as in {option('outcomes', example)}.",
         )
-    for text in (t for t in texts if t not in sides.players and _code(t) not in stated):
-        if keys[text] in customary:
+    for text in (text for text in texts if keys[text] in customary):
+        if text not in sides.players and _outcome_key(text) not in stated:
             side = "a" if words[keys[text]] > 0 else "b"
             log.warning(
                 f"{quote(text)} is taken to mean that side {side} won. If not, say "

@@ -15,7 +15,7 @@ GAMES = "side_a,side_b,wins_a,wins_b\nwren,lark,6,2\n"
 
 def test_a_slow_file_shows_progress_unless_quiet(run, monkeypatch):
     monkeypatch.setattr(messages, "_QUIET_SECONDS", -1)
-    monkeypatch.setattr(couple, "_PART_CELLS", 1500)
+    monkeypatch.setattr(couple, "_BLOCK_CELLS", 1500)
     monkeypatch.setattr(output, "_BLOCK_CELLS", 2000)
     _, out, err = run("couple r.csv", r=PAIRS + f"next,{R}\n" * 1500)
     assert out.count("\n") == 1502

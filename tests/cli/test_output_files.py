@@ -26,7 +26,7 @@ GAMES = "side_a,side_b,wins_a,wins_b\nwren,lark,6,2\n"
 
 @pytest.mark.parametrize("name", ["o.csv", "o.tsv", "o.csv.gz", "o.xlsx", "o.nc"])
 def test_each_output_holds_the_same_result(run, name, monkeypatch):
-    monkeypatch.setattr(couple, "_PART_CELLS", 3)
+    monkeypatch.setattr(couple, "_BLOCK_CELLS", 3)
     text = PAIRS + "zwei ü,NA,NA,NA\nthird,0.9,0.4,0.7\n"
     status, out, err = run(f"couple r.csv -o {name}", r=text)
     assert (status, out) == (0, "")
