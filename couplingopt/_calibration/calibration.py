@@ -6,7 +6,7 @@ from .._base.arrays import Floats
 from .._base.messages import warn
 from .._base.runner import count_threads, for_each_block
 from .._codes.code import Code
-from .._coupling.arrays import coupling_cost, solve_logits
+from .._coupling.solving import coupling_cost, solve_logits
 from .._declared.stated import RuleLike
 from .blend import blend_terms, mix_terms
 from .blend_fit import fit_blend, fit_temperature

@@ -18,7 +18,7 @@ from .._base.arrays import Floats
 from .._base.precision import LARGEST_LOGIT
 from .._base.status import Status
 from .._codes.code import Code
-from .._coupling.arrays import coupling_cost, direct_probability, solve_logits
+from .._coupling.solving import coupling_cost, direct_probability, solve_logits
 from .._declared.stated import RuleLike
 from .._engine.divergence.rule import AlphaDivergence
 from .._engine.solver import Solution

@@ -11,7 +11,8 @@ from scipy.optimize import Bounds, minimize
 
 from .._base.arrays import Floats
 from .._codes.code import Code
-from .._coupling.arrays import backpropagate, solve_logits
+from .._coupling.sensitivity import backpropagate
+from .._coupling.solving import solve_logits
 from .._declared.stated import RuleLike
 from .blend import Blend
 from .blend_fit import MIN_INVERSE_TEMPERATURE, SmoothedLogLoss, fit_temperature

@@ -7,7 +7,7 @@ which leaves the loss smooth. Any other rule's answer is raised to a floor.
 from dataclasses import replace
 
 from .._codes.code import Code
-from .._coupling.arrays import plan_for
+from .._coupling.solving import plan_for
 from .._declared.stated import RuleLike
 from .._engine.choices import check_differentiable
 from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence, counts_by_label

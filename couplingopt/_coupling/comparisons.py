@@ -22,7 +22,6 @@ from .._engine.divergence.rule import AlphaDivergence
 from .._engine.rule import Rule
 from .._engine.solver import Solution
 from .._jit.backend import choose_backend, using
-from .arrays import coupling_cost
 from .candidates import (
     equal_groups,
     pieces,
@@ -30,9 +29,15 @@ from .candidates import (
     repeated_pairs,
     to_logits,
 )
-from .problem import OVERSHOOT, Problem, check_options
+from .plain_problem import OVERSHOOT, Problem, check_options
 from .results import Variables, solution_dataset
-from .solving import Planner, solve, warn_if_left_to_prior, warn_if_unconverged
+from .solving import (
+    Planner,
+    coupling_cost,
+    solve,
+    warn_if_left_to_prior,
+    warn_if_unconverged,
+)
 
 
 def couple_comparisons(

@@ -28,7 +28,6 @@ from .._declared.stated import RuleArgument, state_rule
 from .._engine.choices import check_differentiable, check_rule
 from .._engine.plan import Plan
 from .._jit.backend import choose_backend, using
-from .arrays import coupling_cost
 from .labelled import (
     Axes,
     read_by_classifier,
@@ -38,11 +37,12 @@ from .labelled import (
     read_scores,
     with_all_coords,
 )
-from .problem import Problem, check_options
+from .plain_problem import Problem, check_options
 from .results import by_sample, free_coords, result_dataset, sample_coords, with_shape
 from .sensitivity import UNDERFLOW, adjoint, refined, standard_errors
 from .solving import (
     Planner,
+    coupling_cost,
     solve,
     solve_lazily,
     warn_if_left_to_prior,

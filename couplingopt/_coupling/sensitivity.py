@@ -8,11 +8,13 @@ import numpy as np
 from .._base.arrays import Floats, Indices, Mask
 from .._base.precision import SMALLEST_PREDICTION
 from .._base.status import Status
+from .._codes.code import Code
 from .._declared.constrained import constraints_of
+from .._declared.stated import RuleLike, state_rule
 from .._engine.batch import Batch, batch_size
 from .._engine.plan import Plan
 from .._engine.solver import Adjoint
-from .problem import CellError, Problem
+from .plain_problem import CellError, Problem
 from .solving import identified_without_prior, solve
 
 # Below this, floating point no longer holds a probability's digits.
@@ -61,6 +63,20 @@ def adjoint(problem: Problem, p: Floats, cotangent: Floats) -> Adjoint:
             place.put_by_label(at_zero, own.at_zero)
     gradient[_is_hard(problem)] = 0  # a part in logits cannot see what was clipped
     return Adjoint(gradient, at_zero)
+
+
+def backpropagate(
+    logits: Floats,
+    code: Code,
+    rule: RuleLike,
+    probability: Floats,
+    cotangent: Floats,
+    *,
+    weights: Floats | None = None,
+) -> Floats:
+    """Turn a gradient in log p, (n, K), into one in the logits, (n, M)."""
+    problem = Problem(logits, code, state_rule(rule, code), True, weights)
+    return adjoint(problem, probability, cotangent).gradient
 
 
 def _is_hard(problem: Problem) -> Mask:

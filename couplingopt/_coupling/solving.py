@@ -1,4 +1,9 @@
-"""Solving a problem, now or lazily, and what to warn of afterwards."""
+"""Solving a problem in plain arrays, now or lazily, and what to warn of afterwards.
+
+Classifiers and training loops come in by :func:`solve_logits`, which never warns, and
+xarray is not loaded. The work runs on the active back end, which the caller chooses
+from :func:`coupling_cost`.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Mapping
@@ -9,25 +14,75 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Floats, Mask, Numbers
+from .._base.arrays import Floats, Mask, Numbers, row_of_ones
 from .._base.messages import listing, warn, worded
 from .._base.runner import count_threads
 from .._base.status import Status
+from .._codes.code import Code
 from .._codes.names import Label
 from .._declared.constrained import Constrained, constraints_of
 from .._declared.constraints import Constraints
-from .._engine.batch import Batch
+from .._declared.stated import RuleLike, state_rule
+from .._engine.batch import Batch, batch_size
 from .._engine.choices import RULES, Unidentified
-from .._engine.plan import Plan, identified
+from .._engine.plan import Plan, identified, make_plan
 from .._engine.rule import Objective
 from .._engine.solver import Solution
-from .._jit.backend import Backend, using
+from .._jit.backend import Backend, active_backend, using
 from ..exceptions import ConvergenceWarning, IdentificationWarning
-from .problem import Problem
+from .plain_problem import Problem
 
 # Problem.plan with the user's options. Each part needs a plan of its own, since "auto"
 # can mean another solver there.
 Planner = Callable[[Problem], Plan]
+
+
+def plan_for(code: Code, rule: RuleLike) -> Plan:
+    """Return the default plan, or refuse a rule that does not suit the code."""
+    return make_plan(state_rule(rule, code), code._structure, code.labels)
+
+
+def coupling_cost(rule: RuleLike, code: Code, n_samples: int) -> float:
+    """Return the cost of solving this many samples, for ``choose_backend``."""
+    return Plan(state_rule(rule, code), code._structure).cost(n_samples)
+
+
+def solve_logits(
+    logits: Floats,
+    code: Code,
+    rule: RuleLike,
+    *,
+    weights: Floats | None = None,
+    solver: str = "auto",
+    n_jobs: int | None = None,
+    logs: bool = False,
+) -> Solution:
+    """Couple the logits. With ``logs``, the solution's ``log_shares`` hold log p."""
+    if logits.shape[-1] != code.n_classifiers:
+        raise ValueError(
+            f"There are {logits.shape[-1]} columns, not {code.n_classifiers}."
+        )
+    problem = Problem(logits, code, state_rule(rule, code), True, weights)
+    return run_plan(problem.plan(solver), problem, n_jobs=n_jobs, logs=logs)
+
+
+def direct_probability(logits: Floats, code: Code, rule: RuleLike) -> Floats | None:
+    """Return exactly the p of :func:`solve_logits`, in a third of its time for one row.
+
+    This skips the certificate, so it serves only a direct solve, which cannot stop
+    short. Where it does not apply, it returns None.
+    """
+    structure = code._structure
+    if (
+        logits.shape[1:] != (structure.n_classifiers,)
+        or logits.dtype != np.float64
+        or not 0 < len(logits) <= batch_size(structure)
+        or active_backend() != "numpy"
+        or math.isnan(np.minimum.reduce(logits, axis=None))
+    ):
+        return None
+    batch = Batch(structure, logits, True, row_of_ones(structure.n_classifiers), True)
+    return Plan(state_rule(rule, code), structure).direct_probability(batch)
 
 
 def run_plan(

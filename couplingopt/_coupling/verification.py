@@ -13,7 +13,7 @@ from .._engine.batch import Batch
 from .._engine.choices import Unidentified
 from .._engine.plan import identified, normalised
 from .._engine.rule import Formula, Objective, Rule
-from .problem import Problem
+from .plain_problem import Problem
 from .solving import run_plan
 
 if TYPE_CHECKING:

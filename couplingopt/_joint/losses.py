@@ -9,7 +9,8 @@ from .._base.arrays import Floats
 from .._calibration.fitted_model import couple_trained_logits, is_ikedas_one_vs_rest
 from .._calibration.rule_choice import ROUNDING_FLOOR
 from .._codes.code import Code
-from .._coupling.arrays import backpropagate, coupling_cost
+from .._coupling.sensitivity import backpropagate
+from .._coupling.solving import coupling_cost
 from .._declared.stated import RuleLike
 from .._jit.backend import run_on
 from .._jit.costs import cost

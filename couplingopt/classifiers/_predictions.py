@@ -43,7 +43,7 @@ from .._calibration.fitted_model import (
     to_logits,
 )
 from .._codes.names import as_labels, label_array, label_coord
-from .._coupling.arrays import plan_for
+from .._coupling.solving import plan_for
 from .._engine.solver import Solution
 from .._jit.backend import choose_backend, using
 from ..exceptions import ConvergenceWarning

@@ -21,7 +21,7 @@ from .._calibration.training_set import (
     read_training_set,
 )
 from .._codes.code import Code
-from .._coupling.arrays import coupling_cost
+from .._coupling.solving import coupling_cost
 from .._declared.stated import RuleLike
 from .._jit.backend import choose_backend, using
 from .._svm.fitting import SVC_PARAMETERS, fit_pairwise_svm, training_cost

@@ -6,11 +6,8 @@ from coupling_cases import CODES, OBJECTIVES, noisy_logits
 from numpy.testing import assert_allclose, assert_array_equal
 
 import couplingopt as co
-from couplingopt._coupling.arrays import (
-    backpropagate,
-    direct_probability,
-    solve_logits,
-)
+from couplingopt._coupling.sensitivity import backpropagate
+from couplingopt._coupling.solving import direct_probability, solve_logits
 from couplingopt._engine.quadratic import Quadratic
 from couplingopt._jit.backend import using
 

@@ -16,7 +16,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import couplingopt as co
-from couplingopt._coupling.arrays import solve_logits
+from couplingopt._coupling.solving import solve_logits
 
 pytestmark = pytest.mark.usefixtures("backend")
 

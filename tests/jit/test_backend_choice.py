@@ -8,7 +8,7 @@ import xarray as xr
 from coupling_cases import CODES, noisy_predictions
 
 import couplingopt as co
-from couplingopt._coupling.arrays import coupling_cost
+from couplingopt._coupling.solving import coupling_cost
 from couplingopt._engine.choices import RULES
 from couplingopt._engine.newton.method import NewtonMethod
 from couplingopt._jit import backend as choice
