@@ -15,6 +15,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ._base.alignment import align_columns
+from ._base.arguments import outside_unit_interval
 from ._base.arrays import Floats, Indices
 from ._base.containers import Data, as_column
 
@@ -189,7 +190,7 @@ def _probabilities_and_truth(
         )
     values = values.reshape(-1, values.shape[-1])
 
-    if (values < -1e-6).any() or (values > 1 + 1e-6).any():
+    if outside_unit_interval(values).any():
         raise ValueError("probability must lie in [0, 1]. Are these scores or logits?")
     # Columns that only count, as an array's do, may be given other labels.
     is_named = carried is not None and list(carried) != list(range(values.shape[1]))

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Floats
+from .arrays import Floats, Mask
 from .containers import Data, as_column
 from .messages import option
+
+# How far outside [0, 1] single precision can leave a probability.
+OVERSHOOT = 1e-6
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -37,6 +40,11 @@ def check_count(name: str, value: Any, minimum: int = 1) -> int:
 
 def _refusal(name: str, wanted: str, value: object) -> ValueError:
     return ValueError(f"{option(name, bare=True)} must be {wanted}, not {value!r}.")
+
+
+def outside_unit_interval(values: Floats) -> Mask:
+    """Mark the numbers that are too far from [0, 1] to be rounded probabilities."""
+    return (values < -OVERSHOOT) | (values > 1 + OVERSHOOT)
 
 
 def row_error(row: int | np.integer, problem: str) -> ValueError:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._base.arguments import outside_unit_interval
 from .._base.arrays import Floats
 from .._base.messages import option, repeated
 from .._codes.columns import code_of_pairs
@@ -48,8 +49,6 @@ from .messages import advice, counted, listing, log, quote
 from .roles import SIDES, usual_roles
 from .source import FileOptions, Source
 from .table import Table
-
-_ROUNDING = 1e-6
 
 _PERCENT = re.compile(r" ?(\((in )?%\)|\[%\]|%)$")
 _NUMBERED = re.compile(r"(\D*)(\d+)")
@@ -250,7 +249,7 @@ def _check_range(
     samples: pd.Index | None = None,
 ) -> None:
     """Refuse a number that is no probability."""
-    outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
+    outside = outside_unit_interval(values)
     if not outside.any():
         return
     row, place = divmod(int(outside.argmax()), len(columns))
