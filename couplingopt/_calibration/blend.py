@@ -1,4 +1,4 @@
-"""The step after coupling: one temperature, or a blend with soft votes.
+"""The step after coupling, a temperature or a blend with soft votes, and its fit.
 
 The blend gives label k the logit
 
@@ -7,19 +7,33 @@ The blend gives label k the logit
 where p is the coupled vector, and v and u are the label's mean soft votes, tanh(z/2)
 and 4·tanh(z/8). The votes keep what coupling discards: how the classifiers that do
 not involve the leading labels answered. A temperature is the first term alone.
+
+The weights of a temperature, a blend or a stack are fitted as one penalised softmax.
+They differ in their terms, and in the Gaussian prior and the bounds of their weights.
 """
 
 from typing import NamedTuple, NotRequired, TypedDict
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import linalg, optimize
 
 from .._base.arrays import Floats, Indices, frozen
 from .._codes.code import Code
 from .._codes.structure import Structure
 from .._jit.backend import run_on
+from .out_of_fold import OutOfFold, pseudo_row_weight
 
 _RATES = np.array([1 / 2, 1 / 8]).reshape(2, 1, 1)
+# Precisions of the priors, against a log likelihood summed over the rows.
+_TERM_PRECISION = 1.0
+_INTERCEPT_PRECISION = 5.0
+_STACK_PRECISION = 10.0
+# However poor the out-of-fold scores, the temperature stays positive and finite.
+MIN_INVERSE_TEMPERATURE = 1e-3
+# Past this many values a term, a fit on a sample of the rows gives the start.
+_SAMPLE_VALUES = 2**14
+_SAMPLE_STRIDE = 7
 
 
 class Blend(TypedDict):
@@ -106,3 +120,184 @@ def _voters_of(code: Code) -> _Voters:
         voters = _Voters(classifiers, labels, weights, counts.cumsum() - counts)
         _known_voters[code._structure] = voters
     return voters
+
+
+class SmoothedLogLoss:
+    """The weighted log loss of a softmax over the labels that have out-of-fold rows.
+
+    A label with none is left out: its absence there is no evidence against it. As
+    in Platt's method, the targets allow for one error more than was seen, which
+    keeps the fit finite when the folds make no mistake.
+
+    Attributes
+    ----------
+    seen : ndarray
+        The labels that have out-of-fold rows.
+    target : ndarray of shape (seen labels, n)
+        Each row's target probabilities, times its weight.
+    weight : ndarray of shape (n,)
+    """
+
+    def __init__(self, out_of_fold: OutOfFold, n_labels: int) -> None:
+        n_rows = out_of_fold.label_rows(n_labels)
+        self.seen, self.weight = np.flatnonzero(n_rows), out_of_fold.weight
+        own, n_rows = np.searchsorted(self.seen, out_of_fold.y), n_rows[self.seen]
+        mass = np.bincount(own, self.weight)
+        table = pseudo_row_weight(mass[:, None], n_rows[:, None], mass, n_rows)
+        table /= (mass.sum() + 2) * (len(mass) - 1)
+        np.fill_diagonal(table, 0)
+        np.fill_diagonal(table, 1 - table.sum(axis=0))
+        self.target = table.take(own, axis=1) * self.weight
+
+    def __call__(self, logits: Floats) -> tuple[float, Floats]:
+        """Return the loss of logits (seen labels, n), and its gradient."""
+        fitted, log_total = _softmax(logits.copy())
+        value = self.weight @ log_total - np.vdot(self.target, logits)
+        return float(value), fitted * self.weight - self.target
+
+    def by_label(self, terms: Floats) -> Floats:
+        """Return terms (T, n, K) laid out as the target is: (T, seen labels, n)."""
+        return np.ascontiguousarray(terms.transpose(0, 2, 1).take(self.seen, axis=1))
+
+
+class _WeightPrior(NamedTuple):
+    """A Gaussian on the terms' weights, then on any intercepts, with lower bounds.
+
+    ``lower`` bounds as many of the first weights as it has entries.
+    """
+
+    mean: Floats
+    precision: Floats
+    lower: Floats
+
+
+def fit_blend(
+    out_of_fold: OutOfFold, terms: Floats, prior_mean: float = 1.0, pooling: float = 0.0
+) -> Blend:
+    """Return the weights of the terms (4, n, K), and the intercepts.
+
+    Of log p alone, (1, n, K), the weight is one over the temperature, and there are no
+    intercepts. The prior draws the first weight toward ``prior_mean`` and the rest
+    toward zero. As the sigmoids' ``pooling`` goes from 0 to 1, it holds the intercepts
+    ever closer.
+    """
+    n_terms, _, n_labels = terms.shape
+    loss = SmoothedLogLoss(out_of_fold, n_labels)
+    precision = np.repeat(
+        [_TERM_PRECISION, _INTERCEPT_PRECISION / max(1 - pooling, 1e-6)],
+        [n_terms, len(loss.seen) if n_terms > 1 else 0],
+    )
+    mean = np.eye(1, len(precision))[0] * prior_mean
+    prior = _WeightPrior(mean, precision, np.array([MIN_INVERSE_TEMPERATURE]))
+    best = _from_a_sample(loss.by_label(terms), loss.target, loss.weight, prior)
+    if n_terms == 1:
+        return {"weights": best}
+    intercept = np.zeros(n_labels)
+    intercept[loss.seen] = best[n_terms:]
+    return {"weights": best[:n_terms], "intercept": intercept}
+
+
+def fit_stack(out_of_fold: OutOfFold, log_p: Floats) -> Floats:
+    """Return the weights of the models whose out-of-fold log p are (S, n, K).
+
+    None is negative, and the models that add nothing get exactly zero.
+    """
+    loss, zeros = SmoothedLogLoss(out_of_fold, log_p.shape[2]), np.zeros(len(log_p))
+    prior = _WeightPrior(mean=zeros, precision=zeros + _STACK_PRECISION, lower=zeros)
+    terms, start = loss.by_label(log_p), zeros + 1 / len(log_p)
+    return _newton(terms, loss.target, loss.weight, prior, start, atol=1e-9, rtol=1e-9)
+
+
+def _from_a_sample(
+    terms: Floats, target: Floats, weight: Floats, prior: _WeightPrior
+) -> Floats:
+    """Run Newton's method; on many rows, from its answer on a sample of them."""
+    start = prior.mean
+    if target.size > _SAMPLE_VALUES and len(weight) > 4 * _SAMPLE_STRIDE * len(start):
+        some_terms, some_target, some_weight = (
+            part[..., ::_SAMPLE_STRIDE].copy() for part in (terms, target, weight)
+        )
+        start = _from_a_sample(some_terms, some_target, some_weight, prior)
+    return _newton(terms, target, weight, prior, start, atol=1e-4)
+
+
+def _newton(
+    terms: Floats,
+    target: Floats,
+    weight: Floats,
+    prior: _WeightPrior,
+    start: Floats,
+    *,
+    atol: float,
+    rtol: float = 0.0,
+    max_iter: int = 100,
+) -> Floats:
+    """Return the weights of ``terms`` (T, K, n), then any intercepts that have a prior.
+
+    Once Newton's decrement, in squared standard errors, is below ``atol`` plus ``rtol``
+    times the objective, one more step is the last.
+    """
+    n_terms, size = len(terms), len(start)
+    flat = terms.reshape(n_terms, -1)
+    observed = np.r_[flat @ target.ravel(), target.sum(axis=1)][:size]
+
+    def evaluate(point: Floats) -> tuple[float, Floats]:
+        logits = (point[:n_terms] @ flat).reshape(target.shape)
+        if size > n_terms:
+            logits += point[n_terms:, None]
+        fitted, log_total = _softmax(logits)
+        penalty = prior.precision @ (point - prior.mean) ** 2 / 2
+        return weight @ log_total - observed @ point + penalty, fitted
+
+    point, (value, fitted) = start, evaluate(start)
+    for _ in range(max_iter):
+        expected, covariance = _moments(terms, fitted, weight, size)
+        gradient = expected - observed + prior.precision * (point - prior.mean)
+        slack = point[: len(prior.lower)] - prior.lower
+        step = _bounded_step(covariance + np.diag(prior.precision), gradient, slack)
+        if -gradient @ step < atol + rtol * value:
+            return point + step
+        while (trial := evaluate(point + step))[0] > value:
+            step /= 2
+        point, (value, fitted) = point + step, trial
+    return point
+
+
+def _bounded_step(hessian: Floats, gradient: Floats, slack: Floats) -> Floats:
+    """Return the best step that lowers the first parameters by at most ``slack``."""
+    step, n = -np.linalg.solve(hessian, gradient).astype(float), len(slack)
+    if (step[:n] >= -slack).all():
+        return step
+    # The others follow these linearly, which leaves non-negative least squares.
+    following = -np.linalg.solve(hessian[n:, n:], hessian[n:, :n])
+    root = linalg.cholesky(hessian[:n, :n] + hessian[:n, n:] @ following)
+    bounded = optimize.nnls(root, root @ (step[:n] + slack), maxiter=100 * n)[0] - slack
+    return np.r_[bounded, step[n:] + following @ (bounded - step[:n])]
+
+
+def _moments(
+    terms: Floats, fitted: Floats, weight: Floats, size: int
+) -> tuple[Floats, Floats]:
+    """Sum each row's mean and covariance of the terms and the labels' indicators."""
+    n_terms = len(terms)
+    mean = np.einsum("tkn,kn->tn", terms, fitted)
+    centred = terms - mean[:, None]
+    weighted = fitted * weight
+    products = centred * weighted
+    by_term = products.reshape(n_terms, -1) @ centred.reshape(n_terms, -1).T
+    if size == n_terms:
+        return mean @ weight, by_term
+    mass, mixed = weighted.sum(axis=1), products.sum(axis=2)
+    by_label = np.diag(mass) - weighted @ fitted.T
+    return np.r_[mean @ weight, mass], np.block([[by_term, mixed], [mixed.T, by_label]])
+
+
+def _softmax(logits: Floats) -> tuple[Floats, Floats]:
+    """Return the softmax of logits (K, n), made in place, and its log normaliser."""
+    top = logits.max(axis=0)
+    logits -= top
+    # Below this, exp gives subnormal numbers, on which arithmetic is slow.
+    fitted = np.exp(logits.clip(-300, None, out=logits), out=logits)
+    total = fitted.sum(axis=0)
+    fitted /= total
+    return fitted, top + np.log(total)

@@ -1,20 +1,42 @@
-"""Fitting a calibration to out-of-fold scores: the sigmoids, then a blend."""
+"""The recipe of a calibration: a rule and its floor, the sigmoids, then a blend.
+
+A zero makes the log loss infinite. A divergence is kept from it by a pseudocount,
+which leaves the loss smooth. Any other rule's answer is raised to a floor.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import Bounds, minimize
 
 from .._base.arrays import Floats
 from .._base.messages import warn
 from .._base.runner import count_threads, for_each_block
 from .._codes.code import Code
-from .._coupling.solving import coupling_cost, solve_logits
+from .._coupling.sensitivity import backpropagate
+from .._coupling.solving import coupling_cost, plan_for, solve_logits
 from .._declared.stated import RuleLike
-from .blend import blend_terms, mix_terms
-from .blend_fit import fit_blend, fit_temperature
-from .fitted_model import Calibration
-from .joint_calibration import fit_jointly
+from .._engine.choices import check_differentiable
+from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence, counts_by_label
+from .blend import (
+    MIN_INVERSE_TEMPERATURE,
+    SmoothedLogLoss,
+    blend_terms,
+    fit_blend,
+    mix_terms,
+)
+from .fitted_model import Calibration, blend_of
 from .out_of_fold import OutOfFold
-from .rule_choice import probability_floor, sample_floor
 from .sigmoids import Sigmoids, fit_sigmoids
+
+_PSEUDOCOUNT = 1e-2
+# Below this, a coupled probability is the solver's rounding.
+ROUNDING_FLOOR = 1e-15
+
+_METHODS = ("auto", "sigmoid", "temperature", "joint")
+_ALPHAS = {name: alpha for alpha, name in NAMED_ALPHAS.items()}
+_ALWAYS_POSITIVE = (*_ALPHAS, "markov", "pkpd", "log_odds", "normalize")
 
 _BLOCK_VALUES = 2**18
 # About how often the joint fit couples every row, or differentiates the coupling.
@@ -22,36 +44,69 @@ _JOINT_PASSES = 60
 # Gentle sigmoids make the coupling average the scores, and sharp ones count the wins,
 # which does better on few rows. The temperature then takes the confidence back.
 _POOLED_SHARPENING = 2.0
+# The joint fit's prior precisions: of one over the temperature and s, each u, each v.
+_SHARED_PRECISION = 1.0
+_STRETCH_PRECISION = 30.0
+_SHIFT_PRECISION = 3.0
 
 
-def fit_calibration(
-    out_of_fold: OutOfFold,
-    code: Code,
-    rule: RuleLike,
-    method: str | None,
-    *,
-    n_rows: int,
-    n_jobs: int | None = None,
-) -> Calibration:
-    """Fit the steps that ``method`` names. ``n_rows`` is the training set's size."""
-    return _fit(out_of_fold, code, rule, method, n_rows, n_jobs)[0]
+def choose_rule(rule: RuleLike, code: Code, method: str | None) -> RuleLike:
+    """Return the rule to couple with, or refuse the settings before any training."""
+    if not (method is None or (isinstance(method, str) and method in _METHODS)):
+        raise ValueError(
+            f"calibration must be None or one of {_METHODS}; got {method!r}."
+        )
+    if isinstance(rule, str) and rule == "auto":
+        rule = _best_rule(code)
+    rule = _with_pseudocount(rule, code)
+    plan = plan_for(code, rule)
+    if method == "joint":
+        check_differentiable(plan.rule)
+    return rule
 
 
-def fit_calibration_out_of_fold(
-    out_of_fold: OutOfFold,
-    code: Code,
-    rule: RuleLike,
-    method: str | None,
-    *,
-    n_rows: int,
-    n_jobs: int | None = None,
-) -> tuple[Calibration, Floats]:
-    """Return :func:`fit_calibration`'s result, and its out-of-fold log p (n, K)."""
-    fitted, terms = _fit(out_of_fold, code, rule, method, n_rows, n_jobs)
-    if terms is None:
-        terms = _terms(out_of_fold, code, rule, fitted, blended=False, n_jobs=n_jobs)
-    blend = fitted["blend"] or {"weights": np.ones(1)}
-    return fitted, mix_terms(blend, terms)
+def probability_floor(rule: RuleLike, code: Code, n_rows: int) -> float:
+    """Return the least that a coupled probability is taken to be.
+
+    ``rule`` is one that :func:`choose_rule` gave.
+    """
+    if isinstance(rule, AlphaDivergence):
+        counts = counts_by_label(rule.pseudocount, code.labels)
+        inside = _is_simple(code) or bool(counts.all())
+    else:
+        inside = rule in _ALWAYS_POSITIVE or (rule == "quadratic" and code.is_pairwise)
+    return ROUNDING_FLOOR if inside else _sample_floor(code, n_rows)
+
+
+def _sample_floor(code: Code, n_rows: int) -> float:
+    """Return a label's share of the chance of an error that ``n_rows`` did not show."""
+    return 1 / (code.n_labels * (n_rows + 2))
+
+
+def _best_rule(code: Code) -> RuleLike:
+    """Return the convex rule that does best on this kind of code in the benchmark."""
+    if code.is_pairwise:
+        return "quadratic"
+    if code.is_full:
+        return "reverse_kl"
+    return AlphaDivergence(-1.0, pseudocount=_PSEUDOCOUNT, mass_weighted=True)
+
+
+def _with_pseudocount(rule: RuleLike, code: Code) -> RuleLike:
+    """Return the rule, with a pseudocount if it is a divergence that needs one."""
+    if _is_simple(code):
+        return rule
+    if isinstance(rule, str) and rule in _ALPHAS:
+        return AlphaDivergence(_ALPHAS[rule], _PSEUDOCOUNT)
+    if isinstance(rule, AlphaDivergence):
+        given = counts_by_label(rule.pseudocount, code.labels).any()
+        return rule if given else replace(rule, pseudocount=_PSEUDOCOUNT)
+    return rule
+
+
+def _is_simple(code: Code) -> bool:
+    """Tell whether a divergence's optimum is about as far from 0 as the predictions."""
+    return code.is_pairwise or code.is_one_vs_rest
 
 
 def calibration_cost(
@@ -62,50 +117,46 @@ def calibration_cost(
     return passes * coupling_cost(rule, code, n_rows)
 
 
-def _fit(
+def fit_calibration(
     out_of_fold: OutOfFold,
     code: Code,
     rule: RuleLike,
     method: str | None,
+    *,
     n_rows: int,
-    n_jobs: int | None,
-) -> tuple[Calibration, Floats | None]:
-    """Return the calibration, and the terms of its blend if it needed them."""
+    n_jobs: int | None = None,
+) -> tuple[Calibration, Callable[[], Floats]]:
+    """Fit the steps that ``method`` names. ``n_rows`` is the training set's size.
+
+    The function that comes with them gives their out-of-fold log p (n, K), and couples
+    the rows only if the fit has not.
+    """
     floor, size = probability_floor(rule, code, n_rows), code.n_classifiers
-    sigmoids = Sigmoids(np.ones(size), np.zeros(size))
+    sigmoids, terms = Sigmoids(np.ones(size), np.zeros(size)), None
     if method is not None:
         sigmoids = fit_sigmoids(out_of_fold, code)
         method = _feasible_method(method, out_of_fold, code, rule)
     if sigmoids.degenerate:
-        floor = sample_floor(code, n_rows)
+        floor = _sample_floor(code, n_rows)
     fitted = Calibration(
         slope=sigmoids.slope, intercept=sigmoids.intercept, floor=floor, blend=None
     )
-    if method in (None, "sigmoid"):
-        return fitted, None
-
     if method == "joint":
-        fitted["slope"], fitted["intercept"], fitted["blend"] = fit_jointly(
-            out_of_fold,
-            code,
-            rule,
-            sigmoids.slope,
-            sigmoids.intercept,
-            floor=floor,
-            n_jobs=n_jobs,
-        )
-        return fitted, None
-    scale = 1 + _POOLED_SHARPENING * sigmoids.pooling * (code.n_labels > 2)
-    fitted["slope"] = scale * sigmoids.slope
-    fitted["intercept"] = scale * sigmoids.intercept
-    terms = _terms(
-        out_of_fold, code, rule, fitted, blended=method == "auto", n_jobs=n_jobs
-    )
-    if method == "auto":
+        fitted = _fit_jointly(out_of_fold, code, rule, fitted, n_jobs)
+    elif method in ("auto", "temperature"):
+        scale = 1 + _POOLED_SHARPENING * sigmoids.pooling * (code.n_labels > 2)
+        fitted["slope"] = scale * sigmoids.slope
+        fitted["intercept"] = scale * sigmoids.intercept
+        terms = _terms(out_of_fold, code, rule, fitted, n_jobs, votes=method == "auto")
         fitted["blend"] = fit_blend(out_of_fold, terms, 1 / scale, sigmoids.pooling)
-    else:
-        fitted["blend"] = fit_temperature(out_of_fold, terms[0], 1 / scale)
-    return fitted, terms
+
+    def log_p() -> Floats:
+        if terms is not None:
+            return mix_terms(blend_of(fitted), terms)
+        log_coupled = _terms(out_of_fold, code, rule, fitted, n_jobs, votes=False)
+        return mix_terms(blend_of(fitted), log_coupled)
+
+    return fitted, log_p
 
 
 def _feasible_method(
@@ -131,12 +182,12 @@ def _terms(
     code: Code,
     rule: RuleLike,
     fitted: Calibration,
-    *,
-    blended: bool,
     n_jobs: int | None,
+    *,
+    votes: bool,
 ) -> Floats:
     """Couple the held-out rows, and return a blend's four terms or log p alone."""
-    terms = np.empty((4 if blended else 1, len(out_of_fold.y), code.n_labels))
+    terms = np.empty((4 if votes else 1, len(out_of_fold.y), code.n_labels))
 
     def fill(start: int, stop: int) -> None:
         logits = out_of_fold.scores[start:stop] * fitted["slope"]
@@ -144,9 +195,103 @@ def _terms(
         coupled = solve_logits(logits, code, rule).probability
         log_coupled = np.log(np.maximum(coupled, fitted["floor"]))
         terms[:, start:stop] = (
-            blend_terms(log_coupled, logits, code) if blended else log_coupled
+            blend_terms(log_coupled, logits, code) if votes else log_coupled
         )
 
     step = max(32, _BLOCK_VALUES // code.n_classifiers)
     for_each_block(fill, len(out_of_fold.y), step, count_threads(n_jobs))
     return terms
+
+
+def _fit_jointly(
+    out_of_fold: OutOfFold,
+    code: Code,
+    rule: RuleLike,
+    sigmoids: Calibration,
+    n_jobs: int | None,
+) -> Calibration:
+    """Train the sigmoids and a temperature through the coupling.
+
+    Classifier m's logit becomes exp(s + u_m)·z_m + v_m, where z is Platt's logit.
+    Priors draw each u and v to zero, so the sigmoids move together unless the data
+    insist.
+    """
+    slope, intercept = sigmoids["slope"], sigmoids["intercept"]
+    floor = sigmoids["floor"]
+    loss = SmoothedLogLoss(out_of_fold, code.n_labels)
+    platt = out_of_fold.scores * slope + intercept
+    size = code.n_classifiers
+
+    def couple(logits: Floats) -> tuple[Floats, Floats]:
+        p = solve_logits(logits, code, rule, n_jobs=n_jobs).probability
+        return p, np.log(np.maximum(p, floor))
+
+    def unpack(parameters: Floats) -> tuple[float, Floats, Floats]:
+        own, shift = parameters[2:].reshape(2, size)
+        return parameters[0], np.exp(parameters[1] + own), shift
+
+    def objective(parameters: Floats) -> tuple[float, Floats]:
+        inverse_temperature, stretch, shift = unpack(parameters)
+        logits = platt * stretch + shift
+        p, log_p = couple(logits)
+        values = log_p.T[loss.seen]
+        value, residual = loss(inverse_temperature * values)
+        cotangent = np.zeros_like(p)
+        cotangent[:, loss.seen] = inverse_temperature * residual.T
+        by_logit = backpropagate(logits, code, rule, p, cotangent * (p > floor))
+        by_stretch = np.einsum("nm,nm->m", by_logit, platt) * stretch
+        shared = np.vdot(residual, values), by_stretch.sum()
+        return value, np.r_[shared, by_stretch, by_logit.sum(axis=0)]
+
+    precision = np.repeat(
+        [_SHARED_PRECISION, _STRETCH_PRECISION, _SHIFT_PRECISION], [2, size, size]
+    )
+    prior = np.zeros_like(precision)
+    prior[0] = 1.0
+    p, log_p = couple(platt)
+    start = prior * fit_blend(out_of_fold, log_p[None])["weights"]
+    # Roughly, each doubtful row informs the shared values and a few of the others.
+    doubtful = out_of_fold.weight @ (1 - p.max(axis=1) ** (1 / start[0].clip(1)))
+    curvature = doubtful * np.repeat([1, 1 / size], [2, 2 * size])
+    best = minimize_near(prior, precision, objective, start, curvature)
+    _, stretch, shift = unpack(best)
+    return Calibration(
+        slope=slope * stretch,
+        intercept=intercept * stretch + shift,
+        floor=floor,
+        blend={"weights": best[:1]},
+    )
+
+
+def minimize_near(
+    prior: Floats,
+    precision: Floats,
+    objective: Callable[[Floats], tuple[float, Floats]],
+    start: Floats,
+    curvature: Floats,
+) -> Floats:
+    """Minimise ``objective`` plus a Gaussian prior; the first parameter is positive.
+
+    ``curvature`` estimates the diagonal of the objective's Hessian, so that the
+    tolerance is roughly in standard errors.
+    """
+    scale = 1 / np.sqrt(precision + curvature)
+
+    def penalised(scaled: Floats) -> tuple[float, Floats]:
+        parameters = scaled * scale
+        value, gradient = objective(parameters)
+        by_prior = precision * (parameters - prior)
+        value += float(by_prior @ (parameters - prior)) / 2
+        return value, (gradient + by_prior) * scale
+
+    lower = np.full(len(start), -np.inf)
+    lower[0] = MIN_INVERSE_TEMPERATURE / scale[0]
+    result = minimize(
+        penalised,
+        start / scale,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(lower, np.inf),
+        options={"gtol": 1e-3, "ftol": 1e-15, "maxiter": 100, "maxcor": 20},
+    )
+    return result.x * scale

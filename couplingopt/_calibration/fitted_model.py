@@ -84,8 +84,7 @@ def stack_calibrations(members: Sequence[Calibration], weights: Floats) -> Calib
     A member's log p is a sum of terms less a constant, which the softmax ignores. So
     one blend of all their terms serves.
     """
-    unchanged: Blend = {"weights": np.ones(1)}
-    blends = [each["blend"] or unchanged for each in members]
+    blends = [blend_of(each) for each in members]
     by_term = np.transpose([each["weights"] for each in blends]) * weights
     blend: Blend = {"weights": by_term.ravel()}
     if "intercept" in blends[0]:
@@ -125,10 +124,14 @@ def calibration_of(model: FittedModel) -> Calibration:
     return model["calibration"]
 
 
+def blend_of(calibration: Calibration) -> Blend:
+    """Return the blend, which is a temperature of one if none was fitted."""
+    return calibration["blend"] or {"weights": np.ones(1)}
+
+
 def temperature_of(calibration: Calibration) -> float:
     """Return what one model's coupled log probabilities are divided by."""
-    blend = calibration["blend"]
-    return 1.0 if blend is None else float(1 / blend["weights"][0])
+    return float(1 / blend_of(calibration)["weights"][0])
 
 
 def model_coupling_cost(model: FittedModel, n_rows: int) -> float:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.arrays import Floats
+from .._calibration.calibration import ROUNDING_FLOOR
 from .._calibration.fitted_model import couple_trained_logits, is_ikedas_one_vs_rest
-from .._calibration.rule_choice import ROUNDING_FLOOR
 from .._codes.code import Code
 from .._coupling.sensitivity import backpropagate
 from .._coupling.solving import coupling_cost

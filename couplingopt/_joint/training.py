@@ -3,11 +3,11 @@
 Ikeda, "Learning binary classifiers for multi-class problem", section 3.3. Kernel
 classifiers are the same, on features whose inner products are the kernel.
 
-F models, one for each fold of a cross-validation, can be trained side by side. They
-then share every pass over the features, which is what a pass costs.
+To choose the penalty, F models, one for each fold of a cross-validation, are trained
+side by side. They then share every pass over the features, which is what a pass costs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
@@ -15,6 +15,9 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from .._base.arrays import Floats
+from .._calibration.folds import Fold
+from .._calibration.out_of_fold import OutOfFold, lightest_row
+from .._calibration.penalty_path import PenaltyPath, no_path, search_path
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
 from .._declared.stated import RuleLike, state_rule
@@ -31,6 +34,14 @@ _STALL = 1e-8
 _MAX_DECORRELATED = 300
 # Sparse inputs of up to 8 MB as dense ones gain nothing from staying sparse.
 _SMALL_VALUES = 2**20
+# The path of penalties, as shares of the features' total variance.
+_DECADES = 10.0 ** -np.arange(24)
+# Without folds to judge by: Ikeda's penalty, for a kernel whose values reach one.
+_FALLBACK = 1e-3
+# The path ends where the prior allows a logit of this variance, in one row's weight.
+_WIDEST_PRIOR = 1e7
+# A rise in the loss ends the path: a slight one after a real gain, or else a large one.
+_SLIGHT, _LARGE = 1.02, 1.2
 
 
 @dataclass(frozen=True)
@@ -118,6 +129,10 @@ class Stopping(NamedTuple):
     # The share of the objective that a step must gain.
     least_gain: float = 0.0
     memory: int = 20
+
+
+# Ranking penalties a decade apart needs the objective to three digits.
+_ROUGH = Stopping(tol=0.0, max_iter=200, least_gain=1e-3, memory=5)
 
 
 @dataclass(frozen=True)
@@ -313,3 +328,70 @@ def check_trainable(rule: RuleLike, code: Code) -> None:
             f"The rule {rule!r} is not convex on this code, so its answer can jump and "
             f"cannot be trained through. Use rule={choices}, or joint=False."
         )
+
+
+def choose_joint_penalty(
+    trainer: JointTrainer,
+    folds: list[Fold],
+    out_of_fold: OutOfFold,
+    *,
+    joint: bool,
+    linear: bool,
+) -> tuple[float, PenaltyPath]:
+    """Return the penalty of least out-of-fold log loss, and the path that was tried.
+
+    The path runs down by decades from the features' total variance, so their unit
+    does not matter, and the minimum is interpolated. All folds train together.
+    ``out_of_fold`` has the labels and weights of the folds' test rows.
+    """
+    variance = trainer.centred.variance
+    scale = float(variance.sum())
+    if scale == 0 or len(np.unique(out_of_fold.y)) < 2:
+        return _FALLBACK * (scale or 1.0), no_path()
+    seen = np.zeros((len(trainer.target), len(folds)), dtype=bool)
+    for index, (train, _) in enumerate(folds):
+        seen[train, index] = True
+    trainer = replace(trainer, seen=seen)
+    fit_at = trainer.jointly if joint else trainer.separately
+    # A linear model's features may differ in scale: each must have had its turn.
+    finest = float(variance[variance > 0].min()) if linear else scale
+    weakest = finest * lightest_row(trainer.share, trainer.target) / _WIDEST_PRIOR
+    fits: list[LinearFit] = []
+
+    def log_loss_at(penalty: float) -> float:
+        fit = fit_at(penalty, _ROUGH, _extrapolated(fits))
+        fits[:] = [*fits[-1:], fit]
+        probability = np.vstack(
+            [trainer.probability(fit, k, test) for k, (_, test) in enumerate(folds)]
+        )
+        return _smoothed_log_loss(probability, out_of_fold)
+
+    def is_finished(path: PenaltyPath) -> bool:
+        penalty, losses = path["penalty"][-1], path["log_loss"]
+        rise = _SLIGHT if losses[0] > losses.min() * _LARGE else _LARGE
+        has_turned = losses[-1] > losses.min() * rise
+        return bool(penalty < weakest or (penalty < finest / 10 and has_turned))
+
+    return search_path(scale * _DECADES, log_loss_at, is_finished, interpolate=True)
+
+
+def _smoothed_log_loss(probability: Floats, out_of_fold: OutOfFold) -> float:
+    """Return the log loss as if one more row had gone to its best wrong label.
+
+    Held-out rows can all be right by luck. Without this allowance for an unseen error,
+    the loss would then fall for ever and the model would claim certainty.
+    """
+    own = np.arange(probability.shape[1]) == out_of_fold.y[:, None]
+    error = -np.log(np.where(own, 0.0, probability).max(axis=1)).mean()
+    count = out_of_fold.row_counts()
+    return float((error - count @ np.log(probability[own])) / (count.sum() + 1))
+
+
+def _extrapolated(fits: list[LinearFit]) -> LinearFit | None:
+    """Predict the next fit: the weights grow about linearly in log penalty."""
+    if len(fits) < 2:
+        return fits[0] if fits else None
+    before, last = fits
+    return LinearFit(
+        2 * last.weights - before.weights, 2 * last.intercept - before.intercept
+    )

@@ -1,16 +1,14 @@
 """A fitted SVM classifier as nodes of a graph: scores, votes and probabilities."""
 
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._base.arrays import Floats
 from .._base.precision import EPSILON, LARGEST_LOGIT
-from .._calibration.blend import Blend
-from .._calibration.fitted_model import FittedModel, calibration_of, is_stack
+from .._calibration.fitted_model import FittedModel, blend_of, calibration_of, is_stack
 from .._codes.names import label_array
-from .._svm.ensemble import members_of
 from .._svm.kernels import dense
 from .._svm.scoring import PairSums, linear_coef
 from ..classifiers._drop_in import ABSENT_SCORE, DropIn
@@ -174,8 +172,8 @@ def _squared_distances(X: Tensor, vectors: Floats, gamma: float) -> Tensor:
 def _probability(X: Tensor, model: FittedModel) -> Tensor:
     """Return p (n, K). The graph holds the common distances of a stack only once."""
     calibration, n_labels = model["calibration"], model["code"].n_labels
-    machines = members_of(model["scorer"]) if is_stack(model) else [model["scorer"]]
-    blend: Blend = calibration["blend"] or {"weights": np.ones(1)}
+    machines = _members(model["scorer"]) if is_stack(model) else [model["scorer"]]
+    blend = blend_of(calibration)
     parts = [
         _blended(_pairwise_scores(X, machine) * slope + shift, floor, weights, n_labels)
         for machine, slope, shift, floor, weights in zip(
@@ -191,6 +189,15 @@ def _probability(X: Tensor, model: FittedModel) -> Tensor:
     if "intercept" in blend:
         total += blend["intercept"]
     return total.apply("LogSoftmax", axis=-1).apply("Exp")
+
+
+def _members(ensemble: Any) -> list[PairSums]:
+    """Return each machine by itself, still on all of the ensemble's vectors."""
+    own = (ensemble[key] for key in ("kernels", "gammas", "dual_coef", "intercept"))
+    return [
+        ensemble | {"kernel": kernel, "gamma": gamma, "dual_coef": a, "intercept": b}
+        for kernel, gamma, a, b in zip(*own, strict=True)
+    ]
 
 
 def _blended(logits: Tensor, floor: float, weights: Floats, n_labels: int) -> Tensor:

@@ -17,8 +17,12 @@ from sklearn.svm import SVC, NuSVC
 from .._base.containers import count_rows
 from .._base.messages import warn
 from .._calibration.folds import Fold
-from .._calibration.levelling import levels, low_variance_columns, prior_shifted_columns
-from .._calibration.out_of_fold import OutOfFold
+from .._calibration.out_of_fold import (
+    OutOfFold,
+    levels,
+    low_variance_columns,
+    prior_shifted_columns,
+)
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
 from .._jit.backend import run_on, using

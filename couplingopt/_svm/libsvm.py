@@ -11,7 +11,7 @@ from .._base.arrays import Floats, Indices
 from .._base.containers import take
 from .._base.runner import interruptibly, run_tasks
 from .._calibration.folds import Fold
-from .._calibration.levelling import stratified_sample
+from .._calibration.out_of_fold import stratified_sample
 from .job import SOLVER_PARAMETERS, Job, Trained
 from .kernels import Kernel, KernelInput, dense, expand, kernel_matrices
 from .scoring import Machine, pairwise_scores, sum_by_pair

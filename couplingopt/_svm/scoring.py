@@ -1,12 +1,14 @@
-"""A fitted set of one-vs-one SVMs, and its scores.
+"""A fitted set of one-vs-one SVMs, or an ensemble of such sets, and its scores.
 
 Scores come in the order (0, 1), (0, 2), ..., (1, 2), ... and favour the first label,
 with two labels too.
 """
 
-from functools import lru_cache
-from itertools import accumulate, pairwise
-from typing import NotRequired
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from itertools import accumulate, groupby, pairwise
+from math import comb
+from typing import NotRequired, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,12 +25,15 @@ from .kernels import (
     Kernel,
     KernelBasis,
     KernelInput,
+    KernelLike,
+    apply_kernel,
     check_finite,
     dense,
     expand,
     spread_of,
 )
 
+KERNELS_WITH_GAMMA = ("rbf", "laplacian", "poly", "sigmoid")
 # On so few features, matrix products spend most of their time on memory.
 MAX_FEATURES_IN_ONE_PASS = 48
 # NumPy sums this many terms in the time that it takes to begin a matrix product.
@@ -59,23 +64,26 @@ class Machine(PairSums):
     fit_status: int
 
 
-def pairwise_scores(machine: PairSums, X: KernelInput) -> Floats:
-    """Return the one-vs-one scores (n, M) of checked rows."""
+class Ensemble(PairSums):
+    """S machines on the union of their support vectors, which share kernel values.
 
-    def by_products() -> Floats:
-        dual_coef, counts = machine["dual_coef"], machine["n_support"]
-        return expand(machine, X, lambda values: sum_by_pair(dual_coef, counts, values))
+    ``kernels`` and ``gammas`` are (S,), ``dual_coef`` (S, K − 1, vectors) and
+    ``intercept`` (S, M). ``kernel`` is the first one's, and ``gamma`` the largest.
+    """
 
-    if "coef" in machine:
-        scores = dense(X @ machine["coef"].T)
-    elif suits_one_pass(machine):
-        scores = run_on(
-            numpy=by_products,
-            numba=lambda: in_one_pass(machine, [machine["gamma"]], X),
-        )
+    kernels: list[KernelLike]
+    gammas: Floats
+
+
+def pairwise_scores(machines: PairSums, X: KernelInput) -> Floats:
+    """Return the one-vs-one scores of checked rows: (n, M), an ensemble's (n, S, M)."""
+    if "coef" in machines:
+        scores = dense(X @ machines["coef"].T)
+    elif "kernels" in machines:
+        scores = _ensemble_sums(cast(Ensemble, machines), X)
     else:
-        scores = by_products()
-    scores += machine["intercept"]
+        scores = _sums(machines, [machines["gamma"]], X)
+    scores += machines["intercept"]
     return check_finite(scores)
 
 
@@ -121,12 +129,12 @@ def sum_by_pair(dual_coef: Floats, counts: np.ndarray, values: Floats) -> Floats
         for label, (start, stop) in enumerate(pairwise(edges)):
             np.matmul(dual_coef[:, start:stop], values[start:stop], parts[label])
     parts = parts.reshape(-1, n_rows)
-    first, second = pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
+    first, second = _pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
     return (parts.take(first, 0) + parts.take(second, 0)).T
 
 
 @lru_cache(maxsize=16)
-def pair_slots(n_labels: int, n_machines: int = 1) -> tuple[Indices, Indices]:
+def _pair_slots(n_labels: int, n_machines: int = 1) -> tuple[Indices, Indices]:
     """Return where each pair's two labels hold it, in a flat (K, S, K − 1) table."""
     first, second = np.triu_indices(n_labels, 1)
     shape = n_labels, n_machines, n_labels - 1
@@ -154,35 +162,8 @@ def linear_coef(machine: PairSums) -> KernelInput:
         ],
         format="csr",
     )
-    first, second = pair_slots(len(machine["n_support"]))
+    first, second = _pair_slots(len(machine["n_support"]))
     return as_sparse(parts[first] + parts[second])
-
-
-def suits_one_pass(basis: KernelBasis) -> bool:
-    """Return whether :func:`in_one_pass` is the fastest way to score on this basis."""
-    is_gaussian = basis["kernel"] == "rbf"
-    return is_gaussian and basis["vectors"].shape[1] <= MAX_FEATURES_IN_ONE_PASS
-
-
-def in_one_pass(machines: PairSums, gammas: ArrayLike, X: KernelInput) -> Floats:
-    """Return the sums (n, S·M) of one Gaussian machine or several, by compiled code."""
-    from .scoring_numba import gaussian_pair_scores
-
-    vectors, gammas = frozen(dense(machines["vectors"])), frozen(gammas)
-    edges = np.cumsum([0, *machines["n_support"]])
-    shape = len(gammas), len(edges) - 2, len(vectors)
-    dual_coef = frozen(machines["dual_coef"]).reshape(shape)
-    scores = np.empty((X.shape[0], machines["intercept"].size))
-
-    def fill(start: int, stop: int) -> None:
-        rows = frozen(dense(X[start:stop]))
-        gaussian_pair_scores(
-            rows, vectors, gammas, dual_coef, edges, scores[start:stop]
-        )
-
-    step = max(MIN_BLOCK_ROWS, 16 * BLOCK_VALUES // max(edges[-1], 1))
-    for_each_block(fill, len(scores), step)
-    return scores
 
 
 def with_vectors(machine: Machine, X: KernelInput) -> Machine:
@@ -200,3 +181,90 @@ def with_vectors(machine: Machine, X: KernelInput) -> Machine:
     ):
         machine["coef"] = linear_coef(machine)
     return machine
+
+
+def join(machines: Sequence[Machine], X: KernelInput, y: Indices) -> Ensemble:
+    """Return the ensemble of machines that were trained on ``X`` and ``y``."""
+    first = machines[0]
+    name, n_labels = first["kernel"], len(first["n_support"])
+    support = np.unique(np.concatenate([machine["support"] for machine in machines]))
+    support = support[np.argsort(y[support], kind="stable")]
+    position = np.empty(len(y), np.intp)
+    position[support] = np.arange(len(support))
+    dual_coef = np.zeros((len(machines), n_labels - 1, len(support)))
+    for own, machine in zip(dual_coef, machines, strict=True):
+        own[:, position[machine["support"]]] = machine["dual_coef"]
+    gammas = np.array([machine["gamma"] for machine in machines])
+    ensemble: Ensemble = {
+        "kernel": name,
+        "gamma": float(gammas.max()),
+        "degree": first["degree"],
+        "coef0": first["coef0"],
+        "support": support,
+        "vectors": np.empty((0, 0)) if name == "precomputed" else take(X, support),
+        "kernels": [machine["kernel"] for machine in machines],
+        "gammas": gammas,
+        "n_support": np.bincount(y[support], minlength=n_labels),
+        "dual_coef": dual_coef,
+        "intercept": np.array([machine["intercept"] for machine in machines]),
+    }
+    if "rbf" in ensemble["kernels"]:
+        ensemble["spread"] = spread_of(ensemble["vectors"])
+    return ensemble
+
+
+def _ensemble_sums(ensemble: Ensemble, X: KernelInput) -> Floats:
+    parts, start = [], 0
+    for kernel, same in groupby(ensemble["kernels"]):
+        own, part = slice(start, start := start + len(list(same))), ensemble.copy()
+        part["kernel"], part["dual_coef"] = kernel, ensemble["dual_coef"][own]
+        parts.append(_sums(part, ensemble["gammas"][own].tolist(), X))
+    sums = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    return sums.reshape(-1, *ensemble["intercept"].shape)
+
+
+def _sums(machines: PairSums, gammas: list[float], X: KernelInput) -> Floats:
+    """Return the scores (n, S·M), less their intercepts, of one kernel's S machines."""
+    dual_coef, counts = machines["dual_coef"], machines["n_support"]
+    raw = machines["kernel"] in KERNELS_WITH_GAMMA
+
+    def at_each_gamma(argument: Floats) -> Floats:
+        sums, start = [], 0
+        for gamma, same in groupby(gammas):
+            stop = start + len(list(same))
+            values = apply_kernel(machines, argument, gamma) if raw else argument
+            own = dual_coef[start:stop].reshape((stop - start) * (len(counts) - 1), -1)
+            sums.append(sum_by_pair(own, counts, values))
+            start = stop
+        return np.concatenate(sums, axis=1)
+
+    def by_products() -> Floats:
+        if dual_coef.ndim == 2:  # one machine, whose values overwrite their argument
+            return expand(machines, X, partial(sum_by_pair, dual_coef, counts))
+        return expand(machines, X, at_each_gamma, raw=raw)
+
+    is_gaussian = machines["kernel"] == "rbf"
+    if not (is_gaussian and machines["vectors"].shape[1] <= MAX_FEATURES_IN_ONE_PASS):
+        return by_products()
+    return run_on(numpy=by_products, numba=lambda: _in_one_pass(machines, gammas, X))
+
+
+def _in_one_pass(machines: PairSums, gammas: ArrayLike, X: KernelInput) -> Floats:
+    """Return :func:`_sums` of Gaussian machines, by compiled code."""
+    from .scoring_numba import gaussian_pair_scores
+
+    vectors, gammas = frozen(dense(machines["vectors"])), frozen(gammas)
+    edges, n_labels = np.cumsum([0, *machines["n_support"]]), len(machines["n_support"])
+    shape = len(gammas), n_labels - 1, len(vectors)
+    dual_coef = frozen(machines["dual_coef"]).reshape(shape)
+    scores = np.empty((X.shape[0], len(gammas) * comb(n_labels, 2)))
+
+    def fill(start: int, stop: int) -> None:
+        rows = frozen(dense(X[start:stop]))
+        gaussian_pair_scores(
+            rows, vectors, gammas, dual_coef, edges, scores[start:stop]
+        )
+
+    step = max(MIN_BLOCK_ROWS, 16 * BLOCK_VALUES // max(edges[-1], 1))
+    for_each_block(fill, len(scores), step)
+    return scores

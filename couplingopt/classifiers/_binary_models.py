@@ -16,13 +16,13 @@ from .._base.containers import Data, count_rows, take
 from .._base.messages import warn
 from .._base.runner import run_tasks
 from .._calibration.folds import Fold, Seed
-from .._calibration.levelling import (
+from .._calibration.out_of_fold import (
+    OutOfFold,
     levels,
     low_variance_columns,
     prior_shifted_columns,
     stratified_sample,
 )
-from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import TrainingSet
 from .._codes.code import Code
 from .._svm.libsvm import feasible_nu

@@ -9,11 +9,10 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base.containers import Data, in_memory
 from .._base.stored import public
-from .._calibration.calibration import calibration_cost, fit_calibration
+from .._calibration.calibration import calibration_cost, choose_rule, fit_calibration
 from .._calibration.fitted_model import FittedModel, temperature_of
 from .._calibration.folds import Seed, Splits
 from .._calibration.out_of_fold import OutOfFold
-from .._calibration.rule_choice import choose_rule
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
@@ -256,7 +255,7 @@ class CouplingClassifier(MetaEstimatorMixin, CoupledPredictions, BaseEstimator):
         # The base models train outside this choice, so that ours can make their own.
         cost = calibration_cost(code, rule, self.calibration, len(out_of_fold.y))
         with using(choose_backend(cost)):
-            calibration = fit_calibration(
+            calibration, _ = fit_calibration(
                 out_of_fold,
                 code,
                 rule,

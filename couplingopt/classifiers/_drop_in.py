@@ -3,7 +3,6 @@
 ``probability`` is never passed on to scikit-learn, which drops it in 1.11.
 """
 
-from collections.abc import Callable
 from typing import ClassVar, Self
 
 import numpy as np
@@ -18,11 +17,11 @@ from .._base.arrays import Floats
 from .._base.containers import Data, in_memory
 from .._base.stored import public
 from .._calibration.fitted_model import log_probability
-from .._calibration.folds import Splits
+from .._calibration.folds import Seed, Splits
 from .._calibration.training_set import ClassWeight, TrainingSet, read_training_set
 from .._declared.stated import RuleLike
 from .._svm.fitting import SVC_PARAMETERS
-from .._svm.kernels import KernelInput, check_rows, resolve_gamma
+from .._svm.kernels import KernelLike, check_rows, resolve_gamma
 from ._predictions import ModelField, Predictions, fitted_model
 from ._svc import CoupledSVC, fit_svm_model, set_svm_attributes, with_kernel_tags
 
@@ -44,7 +43,7 @@ def _offers_probability(model: "DropIn") -> bool:
 class DropIn(Predictions):
     """The methods of ``SVC`` and ``NuSVC``, in which the machines' votes decide."""
 
-    kernel: str | Callable[[KernelInput, KernelInput], KernelInput]
+    kernel: KernelLike
     probability: bool | str
     class_weight: ClassWeight
     decision_function_shape: str
@@ -276,7 +275,7 @@ class SVC(DropIn, svm.SVC):
         self,
         *,
         C: float = 1.0,
-        kernel: str | Callable[[KernelInput, KernelInput], KernelInput] = "rbf",
+        kernel: KernelLike = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -289,7 +288,7 @@ class SVC(DropIn, svm.SVC):
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         rule: RuleLike = "auto",
         calibration: str = "auto",
         cv: Splits = 5,
@@ -354,7 +353,7 @@ class NuSVC(DropIn, svm.NuSVC):
         self,
         *,
         nu: float = 0.5,
-        kernel: str | Callable[[KernelInput, KernelInput], KernelInput] = "rbf",
+        kernel: KernelLike = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -367,7 +366,7 @@ class NuSVC(DropIn, svm.NuSVC):
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         rule: RuleLike = "auto",
         calibration: str = "auto",
         cv: Splits = 5,

@@ -1,6 +1,5 @@
 """Ikeda's logistic and kernel logistic classifiers, trained through the coupling."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +10,10 @@ from .._base.arguments import check_choice, check_count, check_non_negative
 from .._base.containers import Data, in_memory
 from .._base.messages import warn
 from .._base.stored import public
+from .._calibration.calibration import choose_rule, probability_floor
 from .._calibration.fitted_model import Calibration, FittedModel
 from .._calibration.folds import Fold, Seed
 from .._calibration.penalty_path import PenaltyPath, no_path
-from .._calibration.rule_choice import RuleLike, choose_rule, probability_floor
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
@@ -22,12 +21,24 @@ from .._calibration.training_set import (
     read_training_set,
 )
 from .._codes.code import Code
+from .._declared.stated import RuleLike
 from .._jit.backend import choose_backend, using
 from .._joint.losses import CoupledLoss
-from .._joint.penalty import choose_joint_penalty
-from .._joint.training import JointTrainer, LinearFit, Stopping, check_trainable
-from .._svm.kernels import KernelBasis, KernelInput, resolve_gamma
-from .._svm.nystrom import choose_landmarks, kernel_expansion, orthonormal_basis
+from .._joint.training import (
+    JointTrainer,
+    LinearFit,
+    Stopping,
+    check_trainable,
+    choose_joint_penalty,
+)
+from .._svm.kernels import (
+    KernelBasis,
+    KernelLike,
+    choose_landmarks,
+    kernel_expansion,
+    orthonormal_basis,
+    resolve_gamma,
+)
 from ..exceptions import ConvergenceWarning
 from ._predictions import CoupledPredictions, ModelField, fitted_model
 from ._scorers import LogisticModels, check_numeric_rows
@@ -139,7 +150,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     def __init__(
         self,
         *,
-        kernel: str | Callable[[KernelInput, KernelInput], KernelInput] = "linear",
+        kernel: KernelLike = "linear",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,

@@ -17,9 +17,7 @@ from .._base.arrays import Floats, Indices
 from .._base.containers import Data, take
 from .._base.precision import SMALLEST_PREDICTION
 from .._jit.costs import cost
-from .._svm.ensemble import ensemble_scores
-from .._svm.kernels import KernelBasis, KernelInput, check_rows
-from .._svm.nystrom import kernel_expansion
+from .._svm.kernels import KernelBasis, KernelInput, check_rows, kernel_expansion
 from .._svm.scoring import pairwise_scores, scoring_cost
 
 # Forests and neighbours answer exactly 0 or 1. Read at face value, those answers
@@ -75,9 +73,7 @@ class FrozenModels(BinaryModels):
 def score_with(scorer: Any, X: Data, owner: object = None) -> Floats:
     """Return the scores of rows whose values are unchecked; errors name ``owner``."""
     if "dual_coef" in scorer:  # a Machine, or an Ensemble of them
-        rows = check_rows(X, scorer["kernel"], owner)
-        score = ensemble_scores if "kernels" in scorer else pairwise_scores
-        return score(scorer, rows)
+        return pairwise_scores(scorer, check_rows(X, scorer["kernel"], owner))
     if "basis" in scorer:
         return _logistic_scores(scorer, check_numeric_rows(X, owner))
     if "model" in scorer:

@@ -1,6 +1,5 @@
 """``CoupledSVC``, and the fit and the attributes that ``SVC`` shares with it."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +9,9 @@ from sklearn.utils import Tags
 
 from .._base.containers import Data, in_memory
 from .._base.stored import public
-from .._calibration.calibration import fit_calibration
+from .._calibration.calibration import choose_rule, fit_calibration
 from .._calibration.fitted_model import FittedModel, temperature_of
-from .._calibration.folds import Splits
-from .._calibration.rule_choice import choose_rule
+from .._calibration.folds import Seed, Splits
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
@@ -25,7 +23,7 @@ from .._coupling.solving import coupling_cost
 from .._declared.stated import RuleLike
 from .._jit.backend import choose_backend, using
 from .._svm.fitting import SVC_PARAMETERS, fit_pairwise_svm, training_cost
-from .._svm.kernels import KernelInput, check_rows
+from .._svm.kernels import KernelInput, KernelLike, check_rows
 from .._svm.scoring import Machine, linear_coef
 from ._predictions import CoupledPredictions, ModelField, fitted_model
 
@@ -104,7 +102,7 @@ class CoupledSVC(CoupledPredictions, BaseEstimator):
         self,
         *,
         C: float = 1.0,
-        kernel: str | Callable[[KernelInput, KernelInput], KernelInput] = "rbf",
+        kernel: KernelLike = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -118,7 +116,7 @@ class CoupledSVC(CoupledPredictions, BaseEstimator):
         calibration: str = "auto",
         cv: Splits = 5,
         n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -220,7 +218,7 @@ def fit_svm_model(
         )
         if not calibrate:
             return FittedModel(code=code, scorer=machine)
-        calibration = fit_calibration(
+        calibration, _ = fit_calibration(
             out_of_fold.unweighted() if drop_in else out_of_fold,
             code,
             rule,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, product
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.arrays import Floats
 from .._base.containers import Data, in_memory
 from .._base.stored import public
-from .._calibration.blend_fit import fit_stack
-from .._calibration.calibration import fit_calibration_out_of_fold
+from .._calibration.blend import fit_stack
+from .._calibration.calibration import choose_rule, fit_calibration
 from .._calibration.fitted_model import (
     Calibration,
     FittedModel,
@@ -25,7 +25,6 @@ from .._calibration.fitted_model import (
 )
 from .._calibration.folds import Fold, Seed, Splits
 from .._calibration.out_of_fold import OutOfFold
-from .._calibration.rule_choice import choose_rule
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
@@ -35,17 +34,14 @@ from .._calibration.training_set import (
 from .._codes.code import Code
 from .._declared.stated import RuleLike
 from .._jit.backend import choose_backend, using
-from .._svm.ensemble import KERNELS_WITH_GAMMA, join
 from .._svm.fitting import fit_grid, training_cost
-from .._svm.kernels import check_rows
-from .._svm.scoring import Machine, with_vectors
+from .._svm.kernels import KernelLike, check_rows
+from .._svm.scoring import KERNELS_WITH_GAMMA, Machine, join, with_vectors
 from ._predictions import CoupledPredictions
 from ._svc import with_kernel_tags
 
 if TYPE_CHECKING:
     import xarray as xr
-
-_KernelChoice: TypeAlias = str | Callable[[Data, Data], Data]
 
 
 class _Setting(NamedTuple):
@@ -124,7 +120,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         *,
         Cs: ArrayLike = (1, 10, 100, 1000),
         gammas: ArrayLike = (1 / 16, 1 / 4, 1, 4),
-        kernel: _KernelChoice | Sequence[str] = "rbf",
+        kernel: KernelLike | Sequence[str] = "rbf",
         combine: str = "stack",
         cv: Splits = 5,
         class_weight: ClassWeight = None,
@@ -274,7 +270,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         code: Code,
         rule: RuleLike,
         folds: list[Fold],
-        kernels: list[_KernelChoice],
+        kernels: list[KernelLike],
         Cs: list[float],
         multiples: list[float],
     ) -> Iterator[_Setting]:
@@ -297,7 +293,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
             total = len(kernels) * len(Cs) * len(multiples)
             fits = iter(tqdm(fits, total=total, desc="Fitting", unit="setting"))
         for machine, out_of_fold in fits:
-            calibration, log_p = fit_calibration_out_of_fold(
+            calibration, log_p = fit_calibration(
                 out_of_fold,
                 code,
                 rule,
@@ -306,13 +302,13 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
                 n_jobs=self.n_jobs,
             )
             # The vectors of a whole grid would take many times the data's memory.
-            yield _Setting({**machine, "vectors": None}, calibration, log_p)
+            yield _Setting({**machine, "vectors": None}, calibration, log_p())
 
     def __sklearn_tags__(self) -> Tags:
         return with_kernel_tags(self.kernel, super().__sklearn_tags__())
 
 
-def _check_kernels(kernel: _KernelChoice | Sequence[str]) -> list[_KernelChoice]:
+def _check_kernels(kernel: KernelLike | Sequence[str]) -> list[KernelLike]:
     """Return the distinct kernels. One alone is left for the trainer to check."""
     if isinstance(kernel, str) or callable(kernel):
         return [kernel]

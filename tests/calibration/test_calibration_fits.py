@@ -9,10 +9,7 @@ from scipy.optimize import approx_fprime, minimize, minimize_scalar
 from scipy.special import expit, log_softmax, softmax
 
 import couplingopt as co
-from couplingopt._calibration import blend, blend_fit, joint_calibration
-from couplingopt._calibration.calibration import (
-    fit_calibration_out_of_fold,
-)
+from couplingopt._calibration import blend, calibration
 from couplingopt._calibration.fitted_model import final_log_probability
 from couplingopt._calibration.folds import make_folds
 from couplingopt._calibration.out_of_fold import OutOfFold, weigh_rows
@@ -101,7 +98,7 @@ def test_temperature_is_the_maximum_likelihood_one():
     random = np.random.default_rng(0)
     log_p = log_softmax(random.normal(size=(20_000, 4)), axis=1)
     y = (2.5 * log_p + random.gumbel(size=log_p.shape)).argmax(axis=1)
-    fitted = blend_fit.fit_temperature(out_of_fold(None, y), log_p)["weights"][0]
+    fitted = blend.fit_blend(out_of_fold(None, y), log_p[None])["weights"][0]
     expected = minimize_scalar(
         lambda a: -log_softmax(a * log_p, axis=1)[np.arange(len(y)), y].mean()
     )
@@ -156,7 +153,7 @@ def test_the_blend_is_the_optimum_of_its_penalised_loss(direction, n_rows):
 
     bounds = [(1e-3, None)] + [(None, None)] * 7
     expected = minimize(objective, np.eye(8)[0], bounds=bounds, tol=1e-13).x
-    fitted = blend_fit.fit_blend(out_of_fold(None, y), terms)
+    fitted = blend.fit_blend(out_of_fold(None, y), terms)
     assert_allclose(np.r_[fitted["weights"], fitted["intercept"]], expected, atol=1e-4)
 
 
@@ -164,12 +161,12 @@ def test_the_blend_is_the_optimum_of_its_penalised_loss(direction, n_rows):
 def test_out_of_fold_probabilities_are_the_predictions_on_those_scores(method):
     code = co.Code.one_vs_one(3)
     data = out_of_fold(*noisy_scores(code, 30))
-    step, log_p = fit_calibration_out_of_fold(
+    step, log_p = calibration.fit_calibration(
         data, code, "quadratic", method, n_rows=30
     )
     logits = data.scores * step["slope"] + step["intercept"]
     p = co.couple(logits, code, rule="quadratic", logits=True).probability.to_numpy()
-    assert_allclose(log_p, final_log_probability(p, logits, code, step), atol=1e-9)
+    assert_allclose(log_p(), final_log_probability(p, logits, code, step), atol=1e-9)
 
 
 @given(scale=st.sampled_from([1e-300, 1.0, 1e300]), seed=st.integers(0, 99))
@@ -199,7 +196,7 @@ def test_blend_recovers_a_model_of_its_own_form():
     truth = softmax(1.5 * log_p + 2 * votes + [1, 0, 0, -1], axis=1)
     y = (np.log(truth) + random.gumbel(size=truth.shape)).argmax(axis=1)
     terms = blend.blend_terms(log_p, logits, code)
-    fitted = blend_fit.fit_blend(out_of_fold(None, y), terms)
+    fitted = blend.fit_blend(out_of_fold(None, y), terms)
     p = np.exp(blend.mix_terms(fitted, terms))
     assert np.abs(p - truth).mean() < 0.01
 
@@ -213,17 +210,16 @@ def test_blend_recovers_a_model_of_its_own_form():
     ],
 )
 def test_joint_calibration_follows_the_true_gradient_downhill(code, rule, monkeypatch):
-    calls, minimize_near = [], joint_calibration.minimize_near
+    calls, minimize_near = [], calibration.minimize_near
 
     def record(prior, precision, objective, start, curvature):
         best = minimize_near(prior, precision, objective, start, curvature)
         calls.append((objective, start, best))
         return best
 
-    monkeypatch.setattr(joint_calibration, "minimize_near", record)
+    monkeypatch.setattr(calibration, "minimize_near", record)
     data = out_of_fold(*noisy_scores(code, 60))
-    sigmoids = fit_sigmoids(data, code)[:2]
-    joint_calibration.fit_jointly(data, code, rule, *sigmoids, floor=1e-15)
+    calibration.fit_calibration(data, code, rule, "joint", n_rows=60)
     ((objective, start, best),) = calls
     point = start + 0.1
     numeric = approx_fprime(point, lambda x: objective(x)[0], 1e-5)

@@ -13,7 +13,7 @@ from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 import couplingopt as co
-from couplingopt._calibration.blend_fit import SmoothedLogLoss, fit_stack
+from couplingopt._calibration.blend import SmoothedLogLoss, fit_stack
 from couplingopt._calibration.out_of_fold import OutOfFold
 
 GRID = {"Cs": (1, 20), "gammas": (0.5, 2)}
