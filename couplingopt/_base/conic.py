@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import cvxpy
 
 Arguments = dict[str, str | float]
+Attempt = tuple["cvxpy.Problem", Arguments]
 
 # An expression holds its variable's value, so threads must take turns with it.
 CVXPY_LOCK = RLock()
@@ -43,6 +44,19 @@ def conic_settings(max_iter: int) -> list[Arguments]:
         clarabel | {"max_step_fraction": 0.8},
         scs | {"max_iters": limit},
     ]
+
+
+def conic_attempts(
+    objective: "cvxpy.Minimize", constraints: "list[cvxpy.Constraint]", max_iter: int
+) -> list[Attempt]:
+    """Pair each of those settings with a problem, for solving again and again."""
+    import cvxpy as cp
+
+    settings = conic_settings(max_iter)
+    # A Problem keeps the compiled form for one solver only.
+    names = {arguments["solver"] for arguments in settings}
+    problems = {name: cp.Problem(objective, constraints) for name in names}
+    return [(problems[arguments["solver"]], arguments) for arguments in settings]
 
 
 def try_solve(problem: "cvxpy.Problem", arguments: Arguments) -> bool:

@@ -5,8 +5,6 @@ the multipliers: the bound is worked out from them again, so it holds however
 accurately the program was solved.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import optimize, sparse
 
@@ -18,13 +16,6 @@ from .polytope import LP_OPTIONS, Polytope, log_ratios
 # sides of a kink, yet so near that they lose only its square on a smooth loss.
 NEARBY = 2e-6
 MOST_ROUNDS = 40
-
-
-class Lowest(NamedTuple):
-    """A bound on the minimum, and the point where the tangents are lowest."""
-
-    bound: float
-    point: Floats | None
 
 
 class LowerBound:
@@ -47,16 +38,16 @@ class LowerBound:
         if curved := self._constraints.curved:
             self._limits = self._limits.with_rows(curved.tangents(p))
 
-    def lowest(self, ceiling: Floats | None = None) -> Lowest:
-        """Minimise over the tangents. With a ``ceiling`` on p, nothing is proven."""
+    def lowest(self, ceiling: Floats | None = None) -> tuple[float, Floats | None]:
+        """Return a bound on the minimum, and the point where the tangents are lowest.
+
+        With a ``ceiling`` on p, nothing is proven.
+        """
         rows, equal = self._limits.rows, self._limits.is_equality
         size, n_terms, n_tangents = rows.shape[1], len(self._weights), len(self._terms)
         # The solver's tolerances are absolute.
-        unit, steepness = (
-            self._weights.max(),
-            np.abs(self._tangents).max(initial=1e-300),
-        )
-        steepness = min(steepness, 1.0)
+        unit = self._weights.max()
+        steepness = min(np.abs(self._tangents).max(initial=1e-300), 1.0)
         picks = sparse.eye_array(n_terms, format="csr")[self._terms]
         fixed = np.vstack([np.ones(size), rows[equal]])
         highest = np.ones(size) if ceiling is None else ceiling
@@ -73,10 +64,10 @@ class LowerBound:
             options=LP_OPTIONS,
         )
         if fit.status != 0:
-            return Lowest(-np.inf, None)
+            return -np.inf, None
         point, unit = fit.x[:size].clip(0), unit * steepness
         if ceiling is not None:
-            return Lowest(unit * fit.fun, point)
+            return unit * fit.fun, point
         shares, multipliers = np.split((-fit.ineqlin.marginals).clip(0), [n_tangents])
         # A term of tiny weight may get no multiplier; any of its tangents will do.
         shares += 1e-300
@@ -84,7 +75,7 @@ class LowerBound:
         plane = shares @ self._tangents + unit * (
             multipliers @ rows[~equal] - fit.eqlin.marginals[1:] @ rows[equal]
         )
-        return Lowest(plane.min(), point)
+        return plane.min(), point
 
 
 def tangent_gap(

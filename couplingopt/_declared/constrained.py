@@ -6,9 +6,8 @@ is NaN unless it is proven, which can differ from sample to sample.
 
 from __future__ import annotations
 
-import copy
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +18,7 @@ from .._engine.batch import Batch
 from .._engine.choices import NEWTON, Unidentified
 from .._engine.divergence.rule import Divergence
 from .._engine.quadratic import Quadratic
+from .._engine.references import sample_by_sample
 from .._engine.rule import CvxpyForm, Objective, Rule
 from .._engine.solver import Adjoint, Settings, Solution, Solver, status_of
 from .bounds import log_multipliers, tangent_gap
@@ -26,7 +26,7 @@ from .constraints import FEASIBILITY, Constraints
 from .convex import OwnLoss, solve_by_cutting_planes
 from .newton.pairs import ConstrainedPairwiseNewton
 from .newton.simplex import ConstrainedSimplexNewton
-from .references import solve_by_slsqp, solve_sequentially
+from .references import SlsqpProgram, solve_sequentially
 
 if TYPE_CHECKING:
     import cvxpy
@@ -62,7 +62,7 @@ class Constrained(Objective):
     def __init__(self, free: Objective, constraints: Constraints) -> None:
         self.free, self.constraints, self.name = free, constraints, free.name
         self.pseudocount, self.has_full_prior = free.pseudocount, free.has_full_prior
-        self.is_nonnegative, self.is_smooth = free.is_nonnegative, free.is_smooth
+        self.least_loss, self.is_smooth = free.least_loss, free.is_smooth
         self.has_unique_minimiser = free.has_unique_minimiser
         self.has_gradient = free.has_gradient
         self._reductions: dict[Structure, Reduction] = {}
@@ -96,19 +96,11 @@ class Constrained(Objective):
         _ = constraints.centre  # raises if there is none
         return Constrained(self.free.restrict(labels, rows), constraints)
 
-    def in_units_of(self, exponent: int) -> Self:
-        rule = copy.copy(self)
-        rule.free, rule._reductions = self.free.in_units_of(exponent), {}
-        rule.pseudocount = rule.free.pseudocount
-        return rule
+    def divided(self, of_weights: int, of_terms: int) -> Constrained:
+        return Constrained(self.free.divided(of_weights, of_terms), self.constraints)
 
     def term_size(self, batch: Batch) -> Floats:
         return self.free.term_size(batch)
-
-    def with_terms_divided(self, exponent: int) -> Self:
-        rule = copy.copy(self)
-        rule.free, rule._reductions = self.free.with_terms_divided(exponent), {}
-        return rule
 
     def prior(self, n_labels: int) -> Floats:
         return self.free.prior(n_labels)
@@ -161,13 +153,10 @@ class Constrained(Objective):
 
     def optimality(self, batch: Batch, p: Floats) -> Floats:
         """Judge p by the best multipliers that it admits, whoever found it."""
-        feasible = self.is_feasible(p)
-        return np.array(
-            [
-                self._optimality(batch.take([i]), p[i]) if feasible[i] else np.inf
-                for i in range(len(p))
-            ]
-        )
+        gap = np.full(len(p), np.inf)
+        for i in np.flatnonzero(self.is_feasible(p)):
+            gap[i] = self._optimality(batch.take([i]), p[i])
+        return gap
 
     def _optimality(self, sample: Batch, p: Floats) -> float:
         structure, free = sample.structure, self.free
@@ -179,7 +168,7 @@ class Constrained(Objective):
         if self.is_convex(structure):
             assert isinstance(free, Divergence)  # no other is convex in log p alone
             tilt, slack = log_multipliers(self.constraints.linear, p, gradient)
-            return free.tilted_gap(sample, p, tilt) + slack
+            return free.dual_gap(sample, p[None], tilt[None])[0] + slack
         # Among rare labels a slope is large by nature, so only small moves count.
         room = 2 * p + (0.0 if self.depends_on_pair_odds(structure) else 1e-3)
         return tangent_gap(self.constraints, p, gradient, room)
@@ -201,10 +190,8 @@ class Constrained(Objective):
             raise self._cannot_state("is not convex under these constraints")
         if not self.forces_zeros:
             return super().cvxpy_problem(sample)
-        reduction, centre = (
-            self.reduced(sample.structure),
-            self.constraints.centre[None],
-        )
+        reduction = self.reduced(sample.structure)
+        centre = self.constraints.centre[None]
         if len(reduction.labels) == 1:
             raise ValueError(
                 "The constraints leave one label, and so nothing to solve."
@@ -265,24 +252,10 @@ class Constrained(Objective):
 
     def adapt(self, solver: Solver, structure: Structure) -> Solver:
         if solver.name == "scipy":
-            return solver._replace(solve=Constrained._solve_by_scipy)
+            return solver._replace(solve=partial(sample_by_sample, _by_scipy))
         if solver.name == "cvxpy" and not self.is_convex(structure):
-            return solver._replace(solve=Constrained._solve_sequentially)
+            return solver._replace(solve=_sequentially)
         return solver
-
-    def _solve_by_scipy(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
-        if isinstance(self.free, OwnLoss):
-            return solve_by_cutting_planes(self.free, self.constraints, batch, settings)
-        return solve_by_slsqp(self, self.constraints, batch, log_start, settings)
-
-    def _solve_sequentially(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
-        free = self.free
-        assert isinstance(free, Divergence)  # every other loss is convex in p
-        return solve_sequentially(free, self.constraints, batch, log_start, settings)
 
     def solve(
         self,
@@ -332,7 +305,8 @@ class Constrained(Objective):
             return self._solve_bound(solver, batch, log_start, settings, search)
         exact = settings if solver.name == "newton" else NEWTON.settings()
         solution = self.free.solve(NEWTON, batch, log_start, exact, search)
-        if (rest := np.flatnonzero(~self.constraints.hold(solution.probability))).size:
+        rest = np.flatnonzero(~self.constraints.are_met(solution.probability))
+        if rest.size:
             start = solution.log_shares if log_start is None else log_start
             if start is None:
                 start = np.log(solution.probability.clip(1e-300))
@@ -390,6 +364,21 @@ class Constrained(Objective):
 def constraints_of(rule: Rule) -> Constraints | None:
     """Return the constraints that a rule is under, if any."""
     return rule.constraints if isinstance(rule, Constrained) else None
+
+
+def _by_scipy(
+    rule: Constrained, sample: Batch, log_start: Floats, settings: Settings
+) -> Solution:
+    if isinstance(rule.free, OwnLoss):
+        return solve_by_cutting_planes(rule.free, rule.constraints, sample, settings)
+    return SlsqpProgram(rule, rule.constraints, sample).solve(log_start, settings)
+
+
+def _sequentially(
+    rule: Constrained, batch: Batch, log_start: Floats | None, settings: Settings
+) -> Solution:
+    assert isinstance(rule.free, Divergence)  # every other loss is convex in p
+    return solve_sequentially(rule.free, rule.constraints, batch, log_start, settings)
 
 
 def _solve_inside(

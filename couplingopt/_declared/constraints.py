@@ -102,11 +102,6 @@ class Constraints:
     def __init__(self, linear: Polytope, curved: Curved | None = None) -> None:
         self.linear, self.curved = linear, curved
 
-    @classmethod
-    def none(cls, n_labels: int) -> Constraints:
-        """Return the whole simplex."""
-        return cls(Polytope(np.empty((0, n_labels)), np.empty(0, dtype=bool)))
-
     @property
     def argument(self) -> ConstraintFunction | StoredConstraints:
         """What states these constraints again."""
@@ -130,7 +125,7 @@ class Constraints:
         excess = self.linear.excess(self.linear.values(p)[0])
         return np.maximum(excess.max(axis=1, initial=0.0), self._most_curved(p))
 
-    def hold(self, p: Floats) -> Mask:
+    def are_met(self, p: Floats) -> Mask:
         """Tell which points satisfy the constraints, among their rarest labels too."""
         values, sizes = self.linear.values(p)
         linear = (self.linear.excess(values) <= ROUNDING * sizes).all(axis=1)
@@ -211,21 +206,21 @@ class Curved:
         self,
         function: ConstraintFunction,
         labels: Sequence[Hashable],
-        statements: Statements,
+        statements: _Statements,
     ) -> None:
         self.function, self._labels = function, labels
         self._places = np.arange(len(labels))
-        self._statements: Statements | None = statements
+        self._statements: _Statements | None = statements
 
     def __getstate__(self) -> dict[str, object]:
         # cvxpy numbers its variables by process, so an expression must not travel.
         return vars(self) | {"_statements": None}
 
     @property
-    def _stated(self) -> Statements:
+    def _stated(self) -> _Statements:
         with CVXPY_LOCK:
             if self._statements is None:
-                self._statements = call_constraints(self.function, self._labels)
+                self._statements = _call_constraints(self.function, self._labels)
             return self._statements
 
     def on(self, labels: Indices) -> Self:
@@ -291,7 +286,7 @@ def read_constraints(
     if isinstance(argument, dict) and argument.keys() == {"rows", "is_equality"}:
         constraints = Constraints(Polytope(**argument))
     elif callable(argument):
-        found = call_constraints(argument, labels)
+        found = _call_constraints(argument, labels)
         curved = Curved(argument, labels, found) if found.convex else None
         constraints = Constraints(Polytope(found.rows, found.is_equality), curved)
     else:
@@ -299,17 +294,11 @@ def read_constraints(
             "constraints must be a function of p that returns cvxpy constraints, as in "
             f'lambda p: [p["cat"] >= p["dog"]]; got a {type(argument).__name__}.'
         )
-    try:
-        _ = constraints.centre
-    except Infeasible:
-        raise Infeasible(
-            "The constraints are infeasible: no probabilities, which are non-negative "
-            "and sum to 1, satisfy them all. Remove or loosen one."
-        ) from None
+    _ = constraints.centre  # raises if there is none
     return constraints
 
 
-class Statements(NamedTuple):
+class _Statements(NamedTuple):
     """The linear constraints as in :class:`Polytope`, and the others as f(p) ≤ 0."""
 
     rows: Floats
@@ -320,9 +309,9 @@ class Statements(NamedTuple):
     domains: list[list[cvxpy.Constraint]]
 
 
-def call_constraints(
+def _call_constraints(
     function: ConstraintFunction, labels: Sequence[Hashable]
-) -> Statements:
+) -> _Statements:
     """Call the function, and refuse anything but convex constraints on p."""
     import cvxpy as cp
 
@@ -343,7 +332,7 @@ def call_constraints(
     if not np.isfinite(rows[~vacuous]).all():
         raise ValueError("A constraint holds NaN or infinity. Use finite numbers.")
     domains = [[d for d in each.domain if not _is_assured(d)] for each in convex]
-    return Statements(rows[~vacuous], equalities[~vacuous], variable, convex, domains)
+    return _Statements(rows[~vacuous], equalities[~vacuous], variable, convex, domains)
 
 
 def with_subgradients(expression: cvxpy.Expression) -> cvxpy.Expression:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -15,10 +16,12 @@ from .._base.conic import value_of
 from .._base.stored import public
 from .._codes.structure import Structure
 from .._engine.batch import Batch
+from .._engine.references import sample_by_sample
 from .._engine.rule import CvxpyForm, Objective
 from .._engine.solver import Settings, Solution, Solver
 from .bounds import MOST_ROUNDS, NEARBY, LowerBound
 from .constraints import Constraints, jacobian, with_subgradients
+from .polytope import Polytope
 
 if TYPE_CHECKING:
     import cvxpy
@@ -100,14 +103,11 @@ class OwnLoss(Objective):
 
     def adapt(self, solver: Solver, structure: Structure) -> Solver:
         if solver.name == "scipy":
-            return solver._replace(solve=OwnLoss._solve_on_simplex)
+            return solver._replace(solve=partial(sample_by_sample, OwnLoss._by_scipy))
         return solver
 
-    def _solve_on_simplex(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
-        simplex = Constraints.none(batch.structure.n_labels)
-        return solve_by_cutting_planes(self, simplex, batch, settings)
+    def _by_scipy(self, sample: Batch, start: Floats, settings: Settings) -> Solution:
+        return solve_by_cutting_planes(self, _whole_simplex(sample), sample, settings)
 
     def lacks_tangents(self, solution: Solution) -> bool:
         return bool(np.isinf(solution.gap[0]))
@@ -120,21 +120,18 @@ class OwnLoss(Objective):
     def term_size(self, batch: Batch) -> Floats:
         return np.array([SampleLoss(self, one).variation() for one in batch.samples()])
 
-    def with_terms_divided(self, exponent: int) -> Self:
+    def divided(self, of_weights: int, of_terms: int) -> Self:
         rule = copy.copy(self)
-        rule.unit = self.unit * 2.0**exponent
+        rule.unit = self.unit * 2.0**of_terms
         return rule
 
     def loss(self, batch: Batch, p: NDArray[np.inexact]) -> Floats:
-        return np.array(
-            [SampleLoss(self, batch.take([i])).value(p[i].real) for i in range(len(p))]
-        )
+        points = zip(batch.samples(), p.real, strict=True)
+        return np.array([SampleLoss(self, one).value(x) for one, x in points])
 
     def optimality(self, batch: Batch, p: Floats) -> Floats:
-        simplex = Constraints.none(batch.structure.n_labels)
-        return np.array(
-            [self.gap_within(batch.take([i]), p[i], simplex) for i in range(len(p))]
-        )
+        simplex, points = _whole_simplex(batch), zip(batch.samples(), p, strict=True)
+        return np.array([self.gap_within(one, x, simplex) for one, x in points])
 
     def gap_within(self, sample: Batch, p: Floats, constraints: Constraints) -> float:
         """Bound one sample's excess loss under constraints, by tangents around p."""
@@ -170,6 +167,11 @@ class OwnLoss(Objective):
 
         objective = cp.Minimize(weights @ loss.terms)
         return CvxpyForm(objective, [cp.sum(p) == 1, *links], p, assign, False)
+
+
+def _whole_simplex(batch: Batch) -> Constraints:
+    no_rows = np.empty((0, batch.structure.n_labels))
+    return Constraints(Polytope(no_rows, np.empty(0, dtype=bool)))
 
 
 class SampleLoss:
@@ -269,22 +271,13 @@ class SampleLoss:
 
 
 def solve_by_cutting_planes(
-    rule: OwnLoss, constraints: Constraints, batch: Batch, settings: Settings
-) -> Solution:
-    """Solve a loss that may have kinks by Kelley's method, sample after sample.
-
-    That needs only the loss's values and subgradients, and SciPy's linear programs. So
-    it owes nothing to cvxpy's conic form or to its solvers.
-    """
-    return Solution.join(
-        [_cut(rule, constraints, sample, settings) for sample in batch.samples()]
-    )
-
-
-def _cut(
     rule: OwnLoss, constraints: Constraints, sample: Batch, settings: Settings
 ) -> Solution:
-    """Solve one sample: add tangents where those gathered so far are lowest."""
+    """Solve one sample by Kelley's method: add tangents where the others are lowest.
+
+    That needs only the loss's values and subgradients, and SciPy's linear programs. So
+    it takes kinks, and owes nothing to cvxpy's conic form or to its solvers.
+    """
     loss, curved = SampleLoss(rule, sample), constraints.curved
     model, best = LowerBound(constraints, loss.weights), constraints.centre
     lowest, bound, n_iter = loss.value(best), -np.inf, 0

@@ -26,7 +26,9 @@ class Infeasible(ValueError):
     """No probabilities satisfy the constraints."""
 
     def __init__(
-        self, message: str = "No probabilities satisfy the constraints."
+        self,
+        message: str = "The constraints are infeasible: no probabilities, which are "
+        "non-negative and sum to 1, satisfy them all. Remove or loosen one.",
     ) -> None:
         super().__init__(message)
 

@@ -12,7 +12,7 @@ from scipy import linalg, optimize
 from scipy.special import softmax
 
 from .._base.arrays import Floats
-from .._base.conic import CVXPY_LOCK, conic_settings, try_solve, value_of
+from .._base.conic import CVXPY_LOCK, conic_attempts, try_solve, value_of
 from .._engine.batch import Batch
 from .._engine.divergence.rule import Divergence
 from .._engine.newton import MOST_HALVINGS, SUFFICIENT_DECREASE
@@ -33,26 +33,8 @@ _MOST_STEPS = 200
 _MOST_FALL, _MOST_RISE = 0.95, 19.0
 
 
-def solve_by_slsqp(
-    rule: Objective,
-    constraints: Constraints,
-    batch: Batch,
-    log_start: Floats | None,
-    settings: Settings,
-) -> Solution:
-    """Solve a smooth loss under the rule's constraints, sample after sample."""
-    shape = len(batch), batch.structure.n_labels
-    starts = np.zeros(shape) if log_start is None else log_start
-    return Solution.join(
-        [
-            _SampleProgram(rule, constraints, sample).solve(start, settings)
-            for sample, start in zip(batch.samples(), starts, strict=True)
-        ]
-    )
-
-
-class _SampleProgram:
-    """One sample's problem in x, which is p, or log p where only odds matter."""
+class SlsqpProgram:
+    """One sample's problem for SLSQP, in x: p, or log p where only odds matter."""
 
     def __init__(
         self, rule: Objective, constraints: Constraints, sample: Batch
@@ -210,10 +192,7 @@ class _QuadraticModel:
         limits = [self.p @ self.step == 0, *constraints.for_cvxpy(moved)]
         limits += [self.step >= -_MOST_FALL, self.step <= _MOST_RISE]
         model = self.slope @ self.step + cp.sum_squares(self.root @ self.step) / 2
-        # A Problem keeps the compiled form for one solver only.
-        self.problems = {
-            name: cp.Problem(cp.Minimize(model), limits) for name in ("SCS", "CLARABEL")
-        }
+        self.attempts = conic_attempts(cp.Minimize(model), limits, 10_000)
         self.constraints = constraints
 
     def solve(self, p: Floats, slope: Floats, hessian: Floats) -> Floats | None:
@@ -223,8 +202,8 @@ class _QuadraticModel:
         self.root.value = np.sqrt(np.abs(curvatures))[:, None] * axes.T
         self.p.value, self.slope.value = p, slope
         with CVXPY_LOCK:
-            for arguments in conic_settings(10_000):
-                if try_solve(self.problems[str(arguments["solver"])], arguments):
+            for problem, arguments in self.attempts:
+                if try_solve(problem, arguments):
                     step = value_of(self.step).clip(-_MOST_FALL, _MOST_RISE)
                     breach = self.constraints.violation((p + p * step)[None])[0]
                     if breach <= FEASIBILITY:

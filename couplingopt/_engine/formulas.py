@@ -7,7 +7,6 @@ from scipy.special import softmax
 from .._base.arrays import Floats
 from .._codes.structure import Structure
 from .batch import Batch
-from .newton.linalg import quiet
 from .rule import Formula
 from .solver import Adjoint
 
@@ -111,7 +110,7 @@ class LogOdds(Formula):
         root, logits = np.sqrt(w), np.log(r[0] / r[1])
         return softmax(np.linalg.lstsq(root[:, None] * matrix, root * logits)[0])
 
-    @quiet
+    @np.errstate(all="ignore")
     def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         """Solve with the same Laplacian that gave log p."""
         structure, w = batch.structure, batch.w[:, 0]

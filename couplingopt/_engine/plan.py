@@ -116,7 +116,7 @@ class Plan(NamedTuple):
         if not rule.is_convex(self.structure):
             if solution.history is not None:
                 solution.history[..., 1] = np.nan
-            if rule.is_nonnegative:
+            if rule.least_loss == 0:
                 # No minimum lies much below a loss that is next to zero.
                 p, loss, gap = solution.probability, solution.loss, solution.gap
                 own = rule.certify(batch, p, loss, loss, settings.tol)
@@ -231,6 +231,7 @@ def _split(
             scaled = np.ldexp(some.weights, -exponent).clip(SMALLEST_NORMAL)
             weights = np.where(some.weights > 0, scaled, 0)
             some = Batch(some.structure, some.values, some.logits, weights)
-        scaled_rule = rule.in_units_of(exponent).with_terms_divided(own)
-        parts.append(ScaledRows(rows, scaled_rule, some, exponent + own))
+        parts.append(
+            ScaledRows(rows, rule.divided(exponent, own), some, exponent + own)
+        )
     return parts

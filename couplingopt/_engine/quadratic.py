@@ -14,7 +14,7 @@ from .._base.precision import EPSILON, ROUNDING, gap_target
 from .._codes.structure import Structure
 from .batch import Batch
 from .newton import QUADRATIC
-from .newton.linalg import per_structure, quiet, scatter_add, solve_symmetric
+from .newton.linalg import per_structure, scatter_add, solve_symmetric
 from .newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
 from .newton.simplex import SimplexNewton
 from .rule import CvxpyForm, Objective, linear_gap
@@ -31,7 +31,7 @@ class Quadratic(Objective):
     """Minimise Σ w·((1 − r)·q⁺ − r·q⁻)² over the simplex."""
 
     name = "quadratic"
-    is_nonnegative = True
+    least_loss = 0.0
     has_gradient = True
 
     def method(self, structure: Structure) -> NewtonMethod:
@@ -106,7 +106,7 @@ class PairwiseQuadratic(NewtonMethod):
         loss, slope = 0.5 * np.vecdot(flat, flat), np.vecdot(losses, residual)
         return _certified(p, loss, slope, scale, sides.shape[2], settings.tol)
 
-    @quiet
+    @np.errstate(all="ignore")
     def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         """Differentiate the very solve that gives p, so that both are as accurate."""
         matrix = _system(batch.structure, _weighted_sides(batch)[0])[1]
@@ -216,7 +216,7 @@ class _WeaklyLinked(NewtonMethod):
     def adjoint_numba(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         return Quadratic.on_simplex(batch.structure).adjoint_numba(batch, p, cotangent)
 
-    @quiet
+    @np.errstate(all="ignore")
     def solve_numpy(
         self, batch: Batch, log_start: Floats | None, settings: Settings
     ) -> Solution:

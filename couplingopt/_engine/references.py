@@ -4,9 +4,9 @@ Neither uses a derivative of the fast solvers, so none can be wrong here too. Sc
 gradient is the loss's own, by the complex step.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,34 +14,34 @@ from scipy import optimize
 from scipy.special import softmax
 
 from .._base.arrays import Floats
-from .._base.conic import CVXPY_LOCK, Arguments, conic_settings, try_solve, value_of
+from .._base.conic import CVXPY_LOCK, Attempt, conic_attempts, try_solve, value_of
 from .._base.status import Status
 from .batch import Batch
 from .rule import IMAGINARY_STEP, CvxpyForm, Objective
 from .solver import Settings, Solution, Solver
 from .starts import few_log_starts, reference_log_starts
 
-if TYPE_CHECKING:
-    import cvxpy
 
-
-def _solve_by_scipy(
-    rule: Objective, batch: Batch, log_start: Floats | None, settings: Settings
+def sample_by_sample(
+    solve: Callable[[Any, Batch, Floats, Settings], Solution],
+    rule: Objective,
+    batch: Batch,
+    log_start: Floats | None,
+    settings: Settings,
 ) -> Solution:
-    """Solve a smooth loss without constraints, sample after sample."""
-    shape, parts = (len(batch), batch.structure.n_labels), []
+    """Solve a batch by a routine that takes one sample, and its (K,) start."""
+    shape = len(batch), batch.structure.n_labels
     starts = np.zeros(shape) if log_start is None else log_start
-    for sample, start in zip(batch.samples(), starts, strict=True):
-        p, n_iter = _minimise(rule, sample, start, settings.max_iter)
-        parts.append(rule.judge(sample, p[None], settings.tol, n_iter))
-    return Solution.join(parts)
+    tasks = zip(batch.samples(), starts, strict=True)
+    return Solution.join([solve(rule, one, start, settings) for one, start in tasks])
 
 
 @np.errstate(all="ignore")
-def _minimise(
-    rule: Objective, sample: Batch, log_start: Floats, max_iter: int
-) -> tuple[Floats, int]:
-    size = sample.structure.n_labels
+def _solve_by_scipy(
+    rule: Objective, sample: Batch, log_start: Floats, settings: Settings
+) -> Solution:
+    """Solve one sample of a smooth loss without constraints."""
+    size, max_iter = sample.structure.n_labels, settings.max_iter
     copies = sample.take(np.zeros(size, dtype=int))
     unit = sample.total_weight[0] + rule.prior(size).sum()
     # With p ∝ x², a zero probability is an ordinary minimum and not a limit.
@@ -70,92 +70,91 @@ def _minimise(
         root = optimize.root(lambda x: value_and_gradient(x)[1], x, tol=1e-14).x
         if value_and_gradient(root)[0] <= fit.fun + 1e-15 * (1 + fit.fun):
             x = root
-    return to_simplex(x).real, fit.nit
+    return rule.judge(sample, to_simplex(x).real[None], settings.tol, fit.nit)
 
 
 def _solve_by_cvxpy(
     rule: Objective, batch: Batch, log_start: Floats | None, settings: Settings
 ) -> Solution:
     """Solve a convex problem, which needs no start, sample after sample."""
-    program, parts = None, []
+    form, parts = None, []
     for sample in batch.samples():
-        if program is None or not program.form.serves_every_sample:
-            program = _ConicProgram(rule, rule.cvxpy_form(sample))
-        parts.append(program.solve(sample, settings))
+        if form is None or not form.serves_every_sample:
+            form = rule.cvxpy_form(sample)
+            tries = conic_attempts(form.objective, form.constraints, settings.max_iter)
+        parts.append(_best_attempt(rule, form, tries, sample, settings))
     return Solution.join(parts)
 
 
-class _ConicProgram:
-    """A rule's cvxpy form, compiled once for each conic solver that is tried."""
+def _best_attempt(
+    rule: Objective,
+    form: CvxpyForm,
+    attempts: list[Attempt],
+    sample: Batch,
+    settings: Settings,
+) -> Solution:
+    """Try the conic solvers in turn, until one has a good enough answer."""
+    tol, witness = settings.tol, None
+    best = Solution.unsolved(1, sample.structure.n_labels)
+    best.status[:] = Status.MAX_ITER
+    for attempt in attempts:
+        if (found := _conic_answer(rule, form, attempt, sample)) is None:
+            continue
+        p, n_iter, is_accurate = found
+        own = rule.judge(sample, p, tol, n_iter)
+        # Under constraints a lower loss may just be a less feasible point.
+        trusted = is_accurate and rule.is_declared
+        if own.loss[0] >= best.loss[0] and not trusted:
+            continue
+        best = own
+        if own.gap[0] <= tol**2 * sample.total_weight[0]:
+            break
+        is_close = trusted or (rule.is_declared and own.gap[0] <= 1e-3 * tol)
+        if is_close and own.converged[0]:
+            break
+        if trusted and rule.lacks_tangents(own):
+            best.gap[:], best.status[:] = np.nan, Status.LOCAL
+            break
+        if not rule.is_smooth:
+            continue
+        # A conic solver's tiniest entries are noise, which ruins the gap of a good
+        # answer. SciPy's refinement of it gives the bound instead.
+        if witness is None:
+            scipy = rule.adapt(SCIPY, sample.structure)
+            witness = scipy.solve(rule, sample, np.log(p), settings)
+        best = rule.judge(sample, p, tol, n_iter, witness.loss - witness.gap)
+        if np.abs(p - witness.probability).max() <= tol / 10:
+            break
+    return best
 
-    def __init__(self, rule: Objective, form: CvxpyForm) -> None:
-        self.rule, self.form = rule, form
-        self._problems: dict[object, cvxpy.Problem] = {}
 
-    def solve(self, sample: Batch, settings: Settings) -> Solution:
-        """Try the conic solvers in turn, until one has a good enough answer."""
-        rule, tol, witness = self.rule, settings.tol, None
-        best = Solution.unsolved(1, sample.structure.n_labels)
-        best.status[:] = Status.MAX_ITER
-        for arguments in conic_settings(settings.max_iter):
-            if (attempt := self._attempt(sample, arguments)) is None:
-                continue
-            p, n_iter, is_accurate = attempt
-            own = rule.judge(sample, p, tol, n_iter)
-            # Under constraints a lower loss may just be a less feasible point.
-            trusted = is_accurate and rule.is_declared
-            if own.loss[0] >= best.loss[0] and not trusted:
-                continue
-            best = own
-            if own.gap[0] <= tol**2 * sample.total_weight[0]:
-                break
-            is_close = trusted or (rule.is_declared and own.gap[0] <= 1e-3 * tol)
-            if is_close and own.converged[0]:
-                break
-            if trusted and rule.lacks_tangents(own):
-                best.gap[:], best.status[:] = np.nan, Status.LOCAL
-                break
-            if not rule.is_smooth:
-                continue
-            # A conic solver's tiniest entries are noise, which ruins the gap of a good
-            # answer. SciPy's refinement of it gives the bound instead.
-            if witness is None:
-                scipy = rule.adapt(SCIPY, sample.structure)
-                witness = scipy.solve(rule, sample, np.log(p), settings)
-            best = rule.judge(sample, p, tol, n_iter, witness.loss - witness.gap)
-            if np.abs(p - witness.probability).max() <= tol / 10:
-                break
-        return best
-
-    def _attempt(
-        self, sample: Batch, arguments: Arguments
-    ) -> tuple[Floats, int, bool] | None:
-        """Return p (1, K), its iterations, and if it met the solver's own tolerance."""
-        import cvxpy as cp
-
-        rule, form = self.rule, self.form
-        # A Problem keeps the compiled form for one solver only.
-        if arguments["solver"] not in self._problems:
-            made = cp.Problem(form.objective, form.constraints)
-            self._problems[arguments["solver"]] = made
-        problem, w = self._problems[arguments["solver"]], sample.w[0, 0]
-        # Only the weights' ratios matter, and conic solvers like numbers near 1.
-        unit = max(w.mean(), rule.pseudocount)
-        form.assign(sample.r[0], w / unit, rule.prior(form.variable.size) / unit)
-        with CVXPY_LOCK:
-            if not try_solve(problem, arguments):
-                return None
-        value = value_of(form.variable)
-        in_logs = form.variable.name() == "log_strength"
-        shares = softmax(value) if in_logs else value.clip(1e-16)
-        p = rule.made_feasible(shares[None].clip(1e-280) / shares.sum())
-        if p is None or np.isnan(p).any():
+def _conic_answer(
+    rule: Objective, form: CvxpyForm, attempt: Attempt, sample: Batch
+) -> tuple[Floats, int, bool] | None:
+    """Return p (1, K), its iterations, and if it met the solver's own tolerance."""
+    (problem, arguments), w = attempt, sample.w[0, 0]
+    # Only the weights' ratios matter, and conic solvers like numbers near 1.
+    unit = max(w.mean(), rule.pseudocount)
+    form.assign(sample.r[0], w / unit, rule.prior(form.variable.size) / unit)
+    with CVXPY_LOCK:
+        if not try_solve(problem, arguments):
             return None
-        return p, problem.solver_stats.num_iters or 0, problem.status == cp.OPTIMAL
+    value = value_of(form.variable)
+    in_logs = form.variable.name() == "log_strength"
+    shares = softmax(value) if in_logs else value.clip(1e-16)
+    p = rule.made_feasible(shares[None].clip(1e-280) / shares.sum())
+    if p is None or np.isnan(p).any():
+        return None
+    return p, problem.solver_stats.num_iters or 0, problem.status == "optimal"
 
 
 SCIPY = Solver(
-    "scipy", _solve_by_scipy, reference_log_starts, 1e-6, 5000, is_reference=True
+    "scipy",
+    partial(sample_by_sample, _solve_by_scipy),
+    reference_log_starts,
+    1e-6,
+    5000,
+    is_reference=True,
 )
 CVXPY = Solver(
     "cvxpy", _solve_by_cvxpy, few_log_starts, 1e-6, 100_000, is_reference=True

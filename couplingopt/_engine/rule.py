@@ -35,8 +35,8 @@ class Rule(ABC):
     is_declared: bool = False  # the user wrote the loss, or constraints on it
     is_symmetric: bool = True  # treats all labels, and all rows, alike
     takes_weights: bool = True
-    # A loss that cannot be negative is itself a gap.
-    is_nonnegative: bool = False
+    # What the loss can never fall below. The distance from it is itself a gap.
+    least_loss: float = -np.inf
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -45,11 +45,6 @@ class Rule(ABC):
         for name in ("method", "has_gradient"):
             if name not in vars(cls):
                 setattr(cls, name, getattr(Rule, name))
-
-    @property
-    def least_loss(self) -> float:
-        """What the loss can never fall below."""
-        return 0.0 if self.is_nonnegative else -np.inf
 
     def prior(self, n_labels: int) -> Floats:
         """Return each label's pseudocount μ, which adds −Σ μ·log p to the loss."""
@@ -77,16 +72,15 @@ class Rule(ABC):
         """Return the rule for a code that keeps only these labels and rows."""
         return self
 
-    def in_units_of(self, exponent: int) -> Self:
-        """Return the rule to use once the weights are divided by 2 ** ``exponent``."""
-        return self
-
     def term_size(self, batch: Batch) -> Floats:
         """Return roughly how much each sample's unweighted terms vary with p."""
         return np.ones(len(batch))
 
-    def with_terms_divided(self, exponent: int) -> Self:
-        """Divide the terms by 2 ** ``exponent``. Only a rule of unknown size must."""
+    def divided(self, of_weights: int, of_terms: int) -> Self:
+        """Return the rule for weights, and terms, divided by these powers of two.
+
+        Only a rule that has a :meth:`term_size` of its own is asked for the latter.
+        """
         return self
 
     def method(self, structure: Structure) -> NewtonMethod | None:
@@ -248,9 +242,8 @@ class Objective(Rule):
         bound: Floats | float = -np.inf,
     ) -> Solution:
         """Judge p, given a ``bound`` that is known to lie below the minimum."""
-        loss, gap = self.loss(batch, p).real, self.optimality(batch, p).clip(0)
-        if self.is_nonnegative:
-            loss, bound = loss.clip(0), np.fmax(bound, 0)
+        loss = self.loss(batch, p).real.clip(self.least_loss)
+        gap, bound = self.optimality(batch, p).clip(0), np.fmax(bound, self.least_loss)
         if self.is_convex(batch.structure):
             # Outside the constraints, a low loss shows nothing.
             bound = np.where(self.is_feasible(p), bound, -np.inf)

@@ -16,7 +16,7 @@ from ..._base.precision import EPSILON, ROUNDING, gap_target
 from ..._engine.batch import Batch
 from ..._engine.divergence.pairs import PairPoint, PairwiseNewton
 from ..._engine.newton.iteration import Observations, Progress, backtrack, read, take
-from ..._engine.newton.linalg import newton_step, quiet
+from ..._engine.newton.linalg import newton_step
 from ..._engine.newton.method import kernel_inputs, solve_by_kernel
 from ..._engine.solver import Settings, Solution
 from ..polytope import Polytope
@@ -75,7 +75,7 @@ class ConstrainedPairwiseNewton(ConstrainedSimplexNewton):
     def _at_zero(self, p: Floats) -> Mask:
         return np.zeros(p.shape, dtype=bool)
 
-    @quiet
+    @np.errstate(all="ignore")
     def solve_numpy(
         self, batch: Batch, log_start: Floats | None, settings: Settings
     ) -> Solution:

@@ -17,7 +17,6 @@ from ..._base.precision import EPSILON, ROUNDING, gap_target
 from ..._engine.batch import Batch
 from ..._engine.newton import RATIO, SMALLEST_PROBABILITY
 from ..._engine.newton.iteration import Observations, Progress, backtrack, read, take
-from ..._engine.newton.linalg import quiet
 from ..._engine.newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
 from ..._engine.newton.simplex import (
     SimplexNewton,
@@ -60,16 +59,13 @@ class ConstrainedSimplexNewton(NewtonMethod):
             return np.tile(polytope.interior.centre, (n_samples, 1))
         return polytope.toward(softmax(log_start, axis=1), START_DEPTH)
 
-    @quiet
+    @np.errstate(all="ignore")
     def solve_numpy(
         self, batch: Batch, log_start: Floats | None, settings: Settings
     ) -> Solution:
         """Solve every sample. The gap is NaN if the loss is not convex."""
-        structure, tol, polytope = (
-            batch.structure,
-            settings.tol,
-            self.constraints.linear,
-        )
+        structure, tol = batch.structure, settings.tol
+        polytope = self.constraints.linear
         free, loose = self.free, ~polytope.interior.is_tight
         data = read(batch, free.prior)
         progress = Progress(len(batch), structure.n_labels)
@@ -164,12 +160,10 @@ class ConstrainedSimplexNewton(NewtonMethod):
             moved = np.maximum(moved, SMALLEST_PROBABILITY)
             moved /= moved.sum(axis=1, keepdims=True)
             reached = free.evaluate(take(data, rows), moved)
-            freed = (tau[rows] * np.log(1.0 + taken[rows] * slack_step[rows])).sum(
-                axis=1
-            )
-            return penalised(reached, barrier[rows]) - freed + length * drift[
-                rows
-            ], reached
+            log_slacks = np.log(1.0 + taken[rows] * slack_step[rows])
+            freed = (tau[rows] * log_slacks).sum(axis=1)
+            merit = penalised(reached, barrier[rows]) - freed + length * drift[rows]
+            return merit, reached
 
         merit = penalised(point, barrier)
         point = backtrack(attempt, length[:, 0], merit, descent, data.scale)
@@ -203,7 +197,7 @@ class ConstrainedSimplexNewton(NewtonMethod):
         vanishing = ~self._at_zero(p) @ (self.constraints.linear.rows.T != 0) == 0
         return (self.constraints.active(p) | vanishing).any(axis=1)
 
-    @quiet
+    @np.errstate(all="ignore")
     def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         free, identity, at_zero = self.free, np.eye(p.shape[1]), self._at_zero(p)
         data, p = read(batch, free.prior), np.maximum(p, SMALLEST_PROBABILITY)

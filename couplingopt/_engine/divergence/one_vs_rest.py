@@ -14,7 +14,7 @@ from ..._base.arrays import Floats, Mask, frozen
 from ..._base.precision import EPSILON, ROUNDING, SMALLEST_PREDICTION, gap_target
 from ..batch import Batch
 from ..newton.iteration import Observations, Progress, divergence, read, sigmoids, take
-from ..newton.linalg import damped, quiet
+from ..newton.linalg import damped
 from ..newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
 from ..newton.simplex import SimplexNewton
 from ..solver import Adjoint, Settings, Solution
@@ -48,7 +48,7 @@ class OneVsRestNewton(NewtonMethod):
             return None
         return self.too_hard_to_differentiate(batch)
 
-    @quiet
+    @np.errstate(all="ignore")
     def solve_numpy(
         self, batch: Batch, log_start: Floats | None, settings: Settings
     ) -> Solution:
@@ -112,7 +112,7 @@ class OneVsRestNewton(NewtonMethod):
         arguments = *kernel_inputs(batch), problem, settings.tol, settings.max_iter
         return solve_by_kernel(solve_one_vs_rest, batch, arguments)
 
-    @quiet
+    @np.errstate(all="ignore")
     def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         """Differentiate "every label's gain is λ, and Σp = 1", in O(K).
 

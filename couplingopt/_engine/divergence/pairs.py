@@ -24,7 +24,6 @@ from ..newton.linalg import (
     LaplacianStep,
     newton_step,
     per_structure,
-    quiet,
     scatter_add,
 )
 from ..newton.method import NewtonMethod, kernel_inputs, kernel_start, solve_by_kernel
@@ -109,7 +108,7 @@ class PairwiseNewton(NewtonMethod):
             length = np.fmin(length, WIDEST_NONCONVEX_STEP / np.ptp(step.step, axis=1))
         return backtrack(attempt, length, point.loss, step.descent, data.scale)
 
-    @quiet
+    @np.errstate(all="ignore")
     def solve_numpy(
         self, batch: Batch, log_start: Floats | None, settings: Settings
     ) -> Solution:
@@ -144,7 +143,7 @@ class PairwiseNewton(NewtonMethod):
             point = self._line_search(data, point, step)
         return progress.best_in_logs()
 
-    @quiet
+    @np.errstate(all="ignore")
     def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         data, theta = read(batch, self.prior), np.log(p.clip(SMALLEST_NORMAL))
         conductance = self.conductance(self.evaluate(data, theta))

@@ -160,7 +160,7 @@ def box_cox(power: float, log_ratio: NDArray[np.inexact]) -> NDArray[np.inexact]
 class Divergence(Objective):
     """The definition behind an :class:`AlphaDivergence`; s, t = (1 ∓ α)/2."""
 
-    is_nonnegative = True
+    least_loss = 0.0
     has_gradient = True
 
     def __init__(
@@ -236,10 +236,10 @@ class Divergence(Objective):
         """Return the method in log p, for a loss that depends on pairs' odds alone."""
         return PairwiseNewton(structure, self.s, self.prior(structure.n_labels))
 
-    def in_units_of(self, exponent: int) -> Self:
-        if not (self.pseudocount and exponent):
+    def divided(self, of_weights: int, of_terms: int) -> Self:
+        if not (self.pseudocount and of_weights):
             return self
-        scaled = np.ldexp(self._counts, -exponent).clip(SMALLEST_NORMAL)
+        scaled = np.ldexp(self._counts, -of_weights).clip(SMALLEST_NORMAL)
         return self._with_counts(np.where(self._counts > 0, scaled, 0.0))
 
     def needs_both_sides(self, structure: Structure) -> bool:
@@ -301,7 +301,7 @@ class Divergence(Objective):
         q = structure.side_sums(p)
         mass = q.sum(axis=1, keepdims=True)
         if self.is_bradley_terry(structure):
-            return self._dual_gap(batch, p, np.zeros(p.shape))
+            return self.dual_gap(batch, p, np.zeros(p.shape))
         by_prior = np.where(mu > 0, mu / p, 0)
         power_ratio = box_cox(self.s, np.log(batch.r * mass / q))
         value = 0 if structure.is_full else self._divergence(batch.r, q / mass)
@@ -317,15 +317,11 @@ class Divergence(Objective):
         return rising.max(axis=1).clip(0) + (p * gradient.clip(0)).sum(axis=1)
 
     @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-    def tilted_gap(self, sample: Batch, p: Floats, tilt: Floats) -> float:
-        """Bound the gap of KL on pairs plus tilt·log p, for one sample; Σ tilt = 0."""
-        return self._dual_gap(sample, p[None], tilt[None])[0]
+    def dual_gap(self, batch: Batch, p: Floats, tilt: Floats) -> Floats:
+        """Bound the gap of KL on pairs plus tilt·log p, where Σ tilt = 0.
 
-    def _dual_gap(self, batch: Batch, p: Floats, tilt: Floats) -> Floats:
-        """Bound the gap of KL on pairs, giving up saturated pairs where it must.
-
-        No term is negative, so dropping some and adding their loss still bounds the
-        gap. What is left no longer hangs on links that rounding cannot resolve.
+        No term is negative, so dropping saturated pairs and adding their loss still
+        bounds it. What is left no longer hangs on links that rounding cannot resolve.
         """
         q = batch.structure.side_sums(p)
         rho = q / q.sum(axis=1, keepdims=True)
@@ -363,18 +359,16 @@ class Divergence(Objective):
         return np.where(bounded, -(step * gradient).sum(axis=1), np.inf)
 
     def cvxpy_form(self, sample: Batch) -> CvxpyForm:
-        structure = sample.structure
-        if not self.is_bradley_terry(structure):
-            return self.form_in_p(sample)
-        has_prior = self.prior(structure.n_labels) > 0
-        return _bradley_terry_form(structure, has_prior)
+        if self.is_bradley_terry(sample.structure):
+            return _bradley_terry_form(sample.structure, self.pseudocount > 0)
+        return self.form_in_p(sample)
 
     def form_in_p(self, sample: Batch) -> CvxpyForm:
         has_prior = self.prior(sample.structure.n_labels) > 0
         return _simplex_form(sample.structure, self.s, has_prior)
 
 
-def _bradley_terry_form(structure: Structure, has_prior: Mask) -> CvxpyForm:
+def _bradley_terry_form(structure: Structure, has_prior: bool) -> CvxpyForm:
     """State KL on pairs, in log p."""
     import cvxpy as cp
 
@@ -384,7 +378,7 @@ def _bradley_terry_form(structure: Structure, has_prior: Mask) -> CvxpyForm:
     constant, prior = cp.Parameter(), cp.Parameter(structure.n_labels, nonneg=True)
     difference = (structure.sides[:n_rows] - structure.sides[n_rows:]) @ theta
     loss = games @ cp.logistic(difference) - wins @ difference + constant
-    if has_prior.any():
+    if has_prior:
         loss += cp.sum(prior) * cp.log_sum_exp(theta) - prior @ theta
 
     def assign(r: Floats, w: Floats, counts: Floats) -> None:

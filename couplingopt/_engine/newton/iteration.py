@@ -52,16 +52,16 @@ def sigmoids(logit: Floats, limit: float) -> Floats:
 def log_softmax(theta: Floats) -> Floats:
     """Return log p, given log p up to a constant."""
     centred = theta - theta.max(axis=1, keepdims=True)
-    return centred - np.log(positive_exp(centred).sum(axis=1, keepdims=True))
+    return centred - np.log(_positive_exp(centred).sum(axis=1, keepdims=True))
 
 
 def softmax(theta: Floats) -> Floats:
     """Return p, which is never quite zero, given log p up to a constant."""
-    shares = positive_exp(theta - theta.max(axis=1, keepdims=True))
+    shares = _positive_exp(theta - theta.max(axis=1, keepdims=True))
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def positive_exp(x: Floats) -> Floats:
+def _positive_exp(x: Floats) -> Floats:
     """Return eˣ, held above underflow as in the kernels."""
     return np.exp(np.maximum(x, LEAST_EXPONENT))
 
@@ -70,17 +70,11 @@ def _box_cox(power: float, log_ratio: Floats) -> Floats:
     return np.expm1(power * log_ratio) * (1.0 / power) if power else log_ratio
 
 
-class DivergenceTerms(NamedTuple):
-    """D_α[r; ρ] and its slope in ρ, each (n, M), and (r/ρ)ˢ for each side."""
+def divergence(s: float, r: Floats, rho: Floats) -> tuple[Floats, ...]:
+    """Return D_α[r; ρ], its slope in ρ, and (r/ρ)ˢ for each side, all (n, M).
 
-    value: Floats
-    slope: Floats
-    up: Floats
-    down: Floats
-
-
-def divergence(s: float, r: Floats, rho: Floats) -> DivergenceTerms:
-    """Evaluate the divergence between two (n, 2, M) arrays; s = (1 − α)/2."""
+    Both r and ρ are (n, 2, M), and s = (1 − α)/2.
+    """
     ratio = r / rho
     log_ratio = np.log(ratio)
     if s == 1.0:
@@ -94,7 +88,7 @@ def divergence(s: float, r: Floats, rho: Floats) -> DivergenceTerms:
         else:
             by_side, factor = r * _box_cox(1.0 - s, -log_ratio), -1.0 / s
     value = (by_side[:, 0] + by_side[:, 1]) * factor
-    return DivergenceTerms(value, rise[:, 1] - rise[:, 0], ratio[:, 0], ratio[:, 1])
+    return value, rise[:, 1] - rise[:, 0], ratio[:, 0], ratio[:, 1]
 
 
 def logit_slope(s: float, r: Floats, rho: Floats) -> Floats:

@@ -22,18 +22,12 @@ from scipy.linalg.lapack import dposv, dpotrf, dpotrs, dtrtrs
 from ..._base.arrays import Floats, Indices
 from ..._codes.structure import Structure
 
-_Function = TypeVar("_Function", bound=Callable[..., object])
 _Result = TypeVar("_Result")
 
 # From this many labels on, a LAPACK call per sample beats a NumPy call per label.
 _LAPACK_LABELS = 12
 # Cholesky loses this many times the rounding error, which Newton's next step mends.
 _MOST_CANCELLATION = 1e3
-
-
-def quiet(function: _Function) -> _Function:
-    """Let overflow and NaN pass, as in the kernels: a sample's status tells of them."""
-    return np.errstate(all="ignore")(function)
 
 
 def per_structure(
@@ -78,7 +72,7 @@ def solve_symmetric(matrices: Floats, right: Floats) -> Floats:
     return solution
 
 
-@quiet
+@np.errstate(all="ignore")
 def _factorise_indefinite(matrices: Floats) -> Floats:
     """Overwrite the lower triangles with factors, taking each pivot as positive."""
     for j in range(matrices.shape[1]):

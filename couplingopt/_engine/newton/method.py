@@ -22,7 +22,8 @@ class NewtonMethod(ABC):
     """Newton's method, or a direct solve, for one loss on one code; and its adjoint.
 
     The ``_numba`` twins import their kernels themselves, so that nothing is loaded or
-    compiled until that back end is chosen.
+    compiled until that back end is chosen. The ``_numpy`` ones let overflow and NaN
+    pass, as the kernels do: a sample's status tells of them.
     """
 
     task: ClassVar[str]  # its line in the table of costs

@@ -40,7 +40,7 @@ from .iteration import (
     softmax,
     take,
 )
-from .linalg import per_structure, quiet, solve_symmetric
+from .linalg import per_structure, solve_symmetric
 from .method import NewtonMethod, kernel_inputs, kernel_start, solve_by_kernel
 
 # A multiplier of p ≥ 0 past this share of the weights is no rounding error.
@@ -95,36 +95,32 @@ class SimplexNewton(NewtonMethod):
             fit, slope = w * residual * residual, (2.0 * w * residual)[:, None] * factor
             within = (2.0 * w)[:, None] * factor * factor
             across = 2.0 * w * factor[:, 0] * factor[:, 1]
-            return SimplexPoint(
-                p, fit.sum(axis=1), structure.label_sums(slope), size, within, across
-            )
-        mass = q[:, 0] + q[:, 1]
-        rho = q if self.form == FULL else q / mass[:, None]
-        value, by_rho, up, down = divergence(self.s, data.r, rho)
-        fit, factor = w * value, _opposed(rho)
-        if self.form == FULL:
-            slope = (w * by_rho)[:, None] * factor
-            within = w[:, None] * np.stack([up, down], axis=1) / rho
+        elif self.form == FULL:
+            value, by_rho, up, down = divergence(self.s, data.r, q)
+            fit, slope = w * value, (w * by_rho)[:, None] * _opposed(q)
+            within = w[:, None] * np.stack([up, down], axis=1) / q
             across = np.zeros(w.shape)
-            return SimplexPoint(
-                p, fit.sum(axis=1), structure.label_sums(slope), size, within, across
-            )
-        if self.form == RATIO:
-            w = w / mass
-        slope = (w * by_rho)[:, None] * factor
-        root = np.sqrt(w / mass * (up / rho[:, 0] + down / rho[:, 1]))[:, None] * factor
-        within, across = root * root, root[:, 0] * root[:, 1]
-        if self.form == RATIO:
-            per_mass = slope / mass[:, None]
-            within -= 2.0 * per_mass
-            across -= per_mass[:, 0] + per_mass[:, 1]
-            size = structure.label_sums(np.stack([w, w], axis=1))
         else:
-            slope += fit[:, None]
-            fit *= mass
-        return SimplexPoint(
-            p, fit.sum(axis=1), structure.label_sums(slope), size, within, across
-        )
+            mass = q[:, 0] + q[:, 1]
+            rho = q / mass[:, None]
+            value, by_rho, up, down = divergence(self.s, data.r, rho)
+            fit, factor = w * value, _opposed(rho)
+            if self.form == RATIO:
+                w = w / mass
+            slope = (w * by_rho)[:, None] * factor
+            curvature = w / mass * (up / rho[:, 0] + down / rho[:, 1])
+            root = np.sqrt(curvature)[:, None] * factor
+            within, across = root * root, root[:, 0] * root[:, 1]
+            if self.form == RATIO:
+                per_mass = slope / mass[:, None]
+                within -= 2.0 * per_mass
+                across -= per_mass[:, 0] + per_mass[:, 1]
+                size = structure.label_sums(np.stack([w, w], axis=1))
+            else:
+                slope += fit[:, None]
+                fit *= mass
+        gradient = structure.label_sums(slope)
+        return SimplexPoint(p, fit.sum(axis=1), gradient, size, within, across)
 
     def hessian(self, point: SimplexPoint, diagonal: Floats, scale: Floats) -> Floats:
         """Form the Hessian for relative steps dp/p, with ``diagonal`` added.
@@ -151,7 +147,7 @@ class SimplexNewton(NewtonMethod):
         slope *= scale[:, None] / (point.size + scale[:, None])
         return np.maximum(-slope.min(axis=1), 0.0) + spread
 
-    @quiet
+    @np.errstate(all="ignore")
     def solve_numpy(
         self, batch: Batch, log_start: Floats | None, settings: Settings
     ) -> Solution:
@@ -233,7 +229,7 @@ class SimplexNewton(NewtonMethod):
         growth = (1.0 + dual_length * dual_step) * point.p / p
         return point, np.maximum(product * growth, 1e-3 * barrier)
 
-    @quiet
+    @np.errstate(all="ignore")
     def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         data, p = read(batch, self.prior), np.maximum(p, SMALLEST_PROBABILITY)
         point = self.evaluate(data, p)
@@ -346,9 +342,8 @@ def _spreader(structure: Structure) -> Callable[[Floats, Floats], Floats]:
 
         def spread_sparsely(within: Floats, across: Floats) -> Floats:
             entries = np.hstack([within.reshape(len(within), -1), across, across])
-            return np.ascontiguousarray((operator @ entries.T).T).reshape(
-                -1, size, size
-            )
+            flat = np.ascontiguousarray((operator @ entries.T).T)
+            return flat.reshape(-1, size, size)
 
         return spread_sparsely
     own, other = sides.toarray(), others.toarray()
