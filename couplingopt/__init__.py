@@ -8,7 +8,7 @@ __version__ = "0.2.0"
 
 # Names load on first use, so that importing the package pulls in no solver.
 _HOMES = {
-    "AlphaDivergence": "._engine.divergence.rule",
+    "AlphaDivergence": "._engine.divergence",
     "BradleyTerry": "._games.model",
     "BradleyTerryResults": "._games.results",
     "Code": "._codes.code",
@@ -80,7 +80,7 @@ if _TYPE_CHECKING:
     from ._coupling.couple import CouplingProblem, couple
     from ._coupling.pairs import pairs_from_matrix
     from ._declared.convex import ConvexRule
-    from ._engine.divergence.rule import AlphaDivergence
+    from ._engine.divergence import AlphaDivergence
     from ._games.model import BradleyTerry
     from ._games.results import BradleyTerryResults
     from ._io.games import read_games

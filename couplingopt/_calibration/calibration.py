@@ -18,7 +18,7 @@ from .._coupling.sensitivity import backpropagate
 from .._coupling.solving import coupling_cost, plan_for, solve_logits
 from .._declared.stated import RuleLike
 from .._engine.choices import check_differentiable
-from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence, counts_by_label
+from .._engine.divergence import NAMED_ALPHAS, AlphaDivergence, counts_by_label
 from .blend import (
     MIN_INVERSE_TEMPERATURE,
     SmoothedLogLoss,

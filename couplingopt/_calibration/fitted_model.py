@@ -20,7 +20,7 @@ from .._base.status import Status
 from .._codes.code import Code
 from .._coupling.solving import coupling_cost, direct_probability, solve_logits
 from .._declared.stated import RuleLike
-from .._engine.divergence.rule import AlphaDivergence
+from .._engine.divergence import AlphaDivergence
 from .._engine.solver import Solution
 from .blend import Blend, blend_terms, mix_terms, normalise_logs
 

@@ -16,7 +16,7 @@ from .._coupling.comparisons import couple_comparisons
 from .._coupling.couple import CouplingProblem
 from .._coupling.labelled import read_scores
 from .._engine.choices import RULES
-from .._engine.divergence.rule import NAMED_ALPHAS, AlphaDivergence
+from .._engine.divergence import NAMED_ALPHAS, AlphaDivergence
 from .._io.cells import Row
 from .._io.codes import code_of_columns, lacks_names, load_code
 from .._io.formats import open_table

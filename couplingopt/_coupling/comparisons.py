@@ -18,7 +18,7 @@ from .._codes.code import Code
 from .._codes.names import Label
 from .._declared.stated import RuleArgument, state_rule
 from .._engine.choices import Unidentified
-from .._engine.divergence.rule import AlphaDivergence
+from .._engine.divergence import AlphaDivergence
 from .._engine.rule import Rule
 from .._engine.solver import Solution
 from .._jit.backend import choose_backend, using

@@ -16,7 +16,7 @@ from .._base.arrays import Floats, Indices, Mask
 from .._codes.structure import Structure
 from .._engine.batch import Batch
 from .._engine.choices import NEWTON, Unidentified
-from .._engine.divergence.rule import Divergence
+from .._engine.divergence import Divergence
 from .._engine.quadratic import Quadratic
 from .._engine.references import sample_by_sample
 from .._engine.rule import CvxpyForm, Objective, Rule
@@ -24,8 +24,7 @@ from .._engine.solver import Adjoint, Settings, Solution, Solver, status_of
 from .bounds import log_multipliers, tangent_gap
 from .constraints import FEASIBILITY, Constraints
 from .convex import OwnLoss, solve_by_cutting_planes
-from .newton.pairs import ConstrainedPairwiseNewton
-from .newton.simplex import ConstrainedSimplexNewton
+from .newton import ConstrainedPairwiseNewton, ConstrainedSimplexNewton
 from .references import SlsqpProgram, solve_sequentially
 
 if TYPE_CHECKING:

@@ -14,13 +14,13 @@ from scipy.special import softmax
 from .._base.arrays import Floats
 from .._base.conic import CVXPY_LOCK, conic_attempts, try_solve, value_of
 from .._engine.batch import Batch
-from .._engine.divergence.rule import Divergence
-from .._engine.newton import MOST_HALVINGS, SUFFICIENT_DECREASE
+from .._engine.divergence import Divergence
+from .._engine.newton.constants import MOST_HALVINGS, SUFFICIENT_DECREASE
 from .._engine.newton.iteration import read
 from .._engine.rule import Objective
 from .._engine.solver import Settings, Solution, status_of
 from .constraints import FEASIBILITY, Constraints
-from .newton import START_DEPTH
+from .newton_constants import START_DEPTH
 from .polytope import Polytope, log_ratios
 
 _MOST_RESTARTS = 8

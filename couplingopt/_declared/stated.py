@@ -8,7 +8,7 @@ from .._base.arrays import Indices, Mask
 from .._base.messages import listing
 from .._codes.code import Code
 from .._engine.choices import RULES
-from .._engine.divergence.rule import AlphaDivergence, Divergence
+from .._engine.divergence import AlphaDivergence, Divergence
 from .._engine.rule import Objective, Rule
 from .constrained import Constrained
 from .constraints import ConstraintsArgument, read_constraints

@@ -11,14 +11,13 @@ from .._base.messages import listing, option, worded
 from .._base.status import Status
 from .._codes.structure import Structure
 from .batch import Batch
-from .divergence.ikeda import em_step, iterate, mm_sweep
-from .divergence.rule import NAMED_ALPHAS, AlphaDivergence, Divergence
+from .divergence import NAMED_ALPHAS, AlphaDivergence, Divergence, log_starts
 from .formulas import LogOdds, Markov, Normalize, Pkpd, Vote
+from .ikeda import em_step, iterate, mm_sweep
 from .quadratic import Quadratic
 from .references import CVXPY, SCIPY
 from .rule import Formula, Objective, Rule, convex_choices
 from .solver import Settings, Solution, Solver
-from .starts import log_starts
 
 RULES: dict[str, Rule] = {
     rule.name: rule

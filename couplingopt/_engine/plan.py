@@ -16,9 +16,9 @@ from .._codes.structure import Structure
 from .._jit.costs import cost
 from .batch import Batch, batch_size
 from .choices import NEWTON, check_differentiable, check_rule, choose_solver
+from .divergence import count_starts
 from .rule import Objective, Rule
 from .solver import Adjoint, Settings, Solution, Solver
-from .starts import count_starts
 
 # The largest weight is brought to between one and two steps of binary digits from 1,
 # on its own side of 1. A tolerance means the same there as it did further out.

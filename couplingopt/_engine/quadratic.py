@@ -13,15 +13,13 @@ from .._base.arrays import Floats, Indices, Mask, frozen, row_of_ones
 from .._base.precision import EPSILON, ROUNDING, gap_target
 from .._codes.structure import Structure
 from .batch import Batch
-from .newton import QUADRATIC
+from .newton.constants import LEAST_LEAK, QUADRATIC
 from .newton.linalg import per_structure, scatter_add, solve_symmetric
 from .newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
 from .newton.simplex import SimplexNewton
 from .rule import CvxpyForm, Objective, linear_gap
 from .solver import Adjoint, Settings, Solution, status_of
 
-# Keeps Q⁻¹1 finite, yet lies far below the square of the smallest probability given.
-_LEAST_LEAK = 1e-48
 _CHOLESKY_LABELS = 32
 # For each label; equally likely labels with every pair have a condition of about 2.
 _MOST_CONDITION = 30.0
@@ -243,8 +241,7 @@ class _WeaklyLinked(NewtonMethod):
     ) -> Solution:
         from .quadratic_numba import solve_weakly_linked_quadratic
 
-        problem = *kernel_inputs(batch), batch.structure.pairs
-        arguments = *problem, _LEAST_LEAK, settings.tol
+        arguments = *kernel_inputs(batch), batch.structure.pairs, settings.tol
         return solve_by_kernel(solve_weakly_linked_quadratic, batch, arguments)
 
 
@@ -310,7 +307,7 @@ def _rounds(structure: Structure) -> list[Indices]:
 def _by_squares(structure: Structure, factor: Floats) -> Floats:
     """Return a multiple of p, given each row's factors (n, 2, M) on its two ends."""
     ends, size = structure.pairs, structure.n_labels
-    squares = _Squares(scatter_add(_LEAST_LEAK * factor * factor, ends.ravel(), size))
+    squares = _Squares(scatter_add(LEAST_LEAK * factor * factor, ends.ravel(), size))
     for rows in _rounds(structure):
         high = ends[:, rows].argmax(axis=0)
         i, j = ends[high, rows], ends[1 - high, rows]

@@ -20,15 +20,8 @@ from .._jit.lanes import (
     where,
     write_rows,
 )
-from .newton.iteration_numba import (
-    CONVERGED,
-    GAP,
-    LOSS,
-    N_ITER,
-    REPORT_SIZE,
-    gap_target,
-    read_prediction,
-)
+from .newton.constants import CONVERGED, GAP, LEAST_LEAK, LOSS, N_ITER, REPORT_SIZE
+from .newton.iteration_numba import gap_target, read_prediction
 from .newton.linalg_numba import (
     allocate_matrix,
     clear_matrix,
@@ -39,7 +32,7 @@ from .newton.linalg_numba import (
 
 
 @helper
-def read_pairs(
+def _read_pairs(
     values: np.ndarray, logits: bool, weights: np.ndarray, first: int, rows: tuple
 ) -> Lanes:
     """Fill ``rows`` with √w·r and √w·(1 − r), and return the sum of the weights."""
@@ -60,7 +53,7 @@ def read_pairs(
 
 
 @inlined
-def solve_directly(
+def _solve_directly(
     pairs: np.ndarray,
     rows: tuple,
     scale: Lanes,
@@ -87,7 +80,7 @@ def solve_directly(
 
 
 @inlined
-def normalise(p: LaneArray, n_labels: int) -> None:
+def _normalise(p: LaneArray, n_labels: int) -> None:
     total = full(0.0)
     for label in range(n_labels):
         total += p[label]
@@ -103,7 +96,7 @@ def _finish(
     """Normalise p, and fill in its loss and gap; ``work`` is (K, p, slope, report)."""
     plus, minus = rows
     n_labels, p, slope, figures = work
-    normalise(p, n_labels)
+    _normalise(p, n_labels)
     fill(slope, n_labels, 0.0)
     loss = full(0.0)
     for row in range(pairs.shape[1]):
@@ -138,8 +131,8 @@ def solve_pairwise_quadratic(
     work = n_labels, p, empty(n_labels), figures
 
     for first in range(0, len(values), WIDTH):
-        scale = read_pairs(values, logits, weights, first, rows)
-        solve_directly(pairs, rows, scale, n_labels, matrix, p)
+        scale = _read_pairs(values, logits, weights, first, rows)
+        _solve_directly(pairs, rows, scale, n_labels, matrix, p)
         _finish(pairs, rows, scale, tol, work)
         write_rows(p, probability, first)
         write_rows(figures, report, first)
@@ -164,7 +157,6 @@ def solve_weakly_linked_quadratic(
     logits: bool,
     weights: np.ndarray,
     pairs: np.ndarray,
-    least_leak: float,
     tol: float,
     probability: np.ndarray,
     report: np.ndarray,
@@ -177,7 +169,7 @@ def solve_weakly_linked_quadratic(
     network, work = (higher, lower, leak), (n_labels, p, empty(n_labels), figures)
 
     for first in range(0, len(values), WIDTH):
-        scale = read_pairs(values, logits, weights, first, rows)
+        scale = _read_pairs(values, logits, weights, first, rows)
         unit = 1.0 / sqrt(scale)
         clear_matrix(higher, n_labels)
         clear_matrix(lower, n_labels)
@@ -186,8 +178,8 @@ def solve_weakly_linked_quadratic(
         for row in range(n_rows):
             i, j = pairs[0, row], pairs[1, row]
             on_i, on_j = unit * minus[row], unit * plus[row]
-            leak[i] += least_leak * on_i * on_i
-            leak[j] += least_leak * on_j * on_j
+            leak[i] += LEAST_LEAK * on_i * on_i
+            leak[j] += LEAST_LEAK * on_j * on_j
             if i < j:
                 i, j, on_i, on_j = j, i, on_j, on_i
             _merge(network, i, j, on_i, on_j)
@@ -254,9 +246,9 @@ def pairwise_quadratic_adjoint(
     matrix, p, v = allocate_matrix(n_labels), empty(n_labels), empty(n_labels)
 
     for first in range(0, len(values), WIDTH):
-        scale = read_pairs(values, logits, weights, first, rows)
-        solve_directly(pairs, rows, scale, n_labels, matrix, p)
-        normalise(p, n_labels)
+        scale = _read_pairs(values, logits, weights, first, rows)
+        _solve_directly(pairs, rows, scale, n_labels, matrix, p)
+        _normalise(p, n_labels)
         for label in range(n_labels):
             v[label] = read_column(cotangent, first, label)
         _to_logits(pairs, rows, (n_labels, matrix, p), v)
@@ -286,9 +278,9 @@ def pairwise_quadratic_likelihood(
     own, no_weights = empty(1), np.empty((0, n_rows))
 
     for first in range(0, len(logits), WIDTH):
-        scale = read_pairs(logits, True, no_weights, first, rows)
-        solve_directly(pairs, rows, scale, n_labels, matrix, p)
-        normalise(p, n_labels)
+        scale = _read_pairs(logits, True, no_weights, first, rows)
+        _solve_directly(pairs, rows, scale, n_labels, matrix, p)
+        _normalise(p, n_labels)
         y, share = read_column(targets, first, 0), read_column(targets, first, 1)
         own[0] = 0.0
         for label in range(n_labels):

@@ -17,9 +17,29 @@ from .._base.arrays import Floats
 from .._base.conic import CVXPY_LOCK, Attempt, conic_attempts, try_solve, value_of
 from .._base.status import Status
 from .batch import Batch
+from .divergence import MOST_MOVED_LABELS, log_starts
 from .rule import IMAGINARY_STEP, CvxpyForm, Objective
 from .solver import Settings, Solution, Solver
-from .starts import few_log_starts, reference_log_starts
+
+_FEW_STARTS = 8
+_RANDOM_STARTS = 6
+
+
+def _scipy_log_starts(batch: Batch, prior: Floats) -> Floats:
+    """Return (n, starts, K) values of log p that owe nothing to the kernels."""
+    size = batch.structure.n_labels
+    answered = batch.structure.label_sums(np.repeat(batch.w, 2, axis=1))
+    wins = batch.structure.label_sums(batch.w * batch.r) / answered.clip(1e-300)
+    leaders = np.argsort(-wins, axis=1, kind="stable")[:, :MOST_MOVED_LABELS]
+    scattered = np.random.default_rng(0).normal(0, 3, (_RANDOM_STARTS, size))
+    fixed = np.vstack([np.zeros(size), scattered])
+    peaked = 4 * (np.eye(size)[leaders] + wins[:, None])
+    return np.concatenate([np.tile(fixed, (len(batch), 1, 1)), peaked], axis=1)
+
+
+def _cvxpy_log_starts(batch: Batch, prior: Floats) -> Floats:
+    """Return the first of the usual starts, for a solver that is slow on each."""
+    return log_starts(batch, prior)[:, :_FEW_STARTS]
 
 
 def sample_by_sample(
@@ -151,11 +171,11 @@ def _conic_answer(
 SCIPY = Solver(
     "scipy",
     partial(sample_by_sample, _solve_by_scipy),
-    reference_log_starts,
+    _scipy_log_starts,
     1e-6,
     5000,
     is_reference=True,
 )
 CVXPY = Solver(
-    "cvxpy", _solve_by_cvxpy, few_log_starts, 1e-6, 100_000, is_reference=True
+    "cvxpy", _solve_by_cvxpy, _cvxpy_log_starts, 1e-6, 100_000, is_reference=True
 )

@@ -68,12 +68,12 @@ def forgiven(monkeypatch):
 
 
 def _missing(monkeypatch):
-    module = "couplingopt._engine.divergence.pairs_numba"
+    module = "couplingopt._engine.newton.pairs_numba"
     monkeypatch.setitem(sys.modules, module, None)
 
 
 def _not_compiling(monkeypatch):
-    from couplingopt._engine.divergence import pairs_numba
+    from couplingopt._engine.newton import pairs_numba
     from couplingopt._jit import compilation
 
     def untypable(*arguments):

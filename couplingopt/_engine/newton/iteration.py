@@ -16,7 +16,7 @@ from ..._base.precision import LEAST_EXPONENT, ROUNDING
 from ..._base.runner import check_not_abandoned
 from ..batch import Batch
 from ..solver import Solution, status_of
-from . import MOST_HALVINGS, SUFFICIENT_DECREASE
+from .constants import MOST_HALVINGS, SUFFICIENT_DECREASE
 
 _Arrays = TypeVar("_Arrays", bound=tuple[Floats, ...])
 

@@ -16,9 +16,7 @@ from ..._base.precision import (
 from ..._jit.compilation import helper, inlined
 from ..._jit.elementary import exp, expm1, log
 from ..._jit.lanes import LaneArray, Lanes, Mask, empty, full, read_column, where
-
-LOSS, GAP, N_ITER, CONVERGED = range(4)
-REPORT_SIZE = 4
+from .constants import CONVERGED, GAP, LOSS, N_ITER
 
 
 @inlined

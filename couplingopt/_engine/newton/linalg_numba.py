@@ -87,16 +87,21 @@ def edge_start(node: int) -> int:
     return node * (node - 1) >> 1
 
 
+@inlined
+def damped(move: Lanes) -> Lanes:
+    """Let a move grow only logarithmically past 1, as suits an exponential tail."""
+    length = where(abs(move) > 1.0, 1.0 + log(abs(move)), abs(move))
+    return where(move < 0.0, -length, length)
+
+
 @helper
 def newton_step(
-    conductance: LaneArray, flow: LaneArray, size: int, damped: bool, step: LaneArray
+    conductance: LaneArray, flow: LaneArray, size: int, damp: bool, step: LaneArray
 ) -> tuple[Lanes, Lanes]:
     """Solve Laplacian · step = −gradient, overwriting both inputs.
 
-    If ``damped``, a node's move relative to its neighbours grows only
-    logarithmically past 1, which is right on the logistic's tails and still descends.
-
-    Where the loss curves downward, the move is turned round so that it descends too.
+    With ``damp``, a node's move relative to its neighbours is damped, and still
+    descends. Where the loss curves downward, it is turned round to descend too.
 
     Returns the fall in loss per unit of step, and the longest undamped relative move.
     """
@@ -110,9 +115,8 @@ def newton_step(
         inverse = 1.0 / degree
         move = -outflow * abs(inverse)
         longest = max(abs(move), longest)
-        if damped:
-            length = where(abs(move) > 1.0, 1.0 + log(abs(move)), abs(move))
-            move = where(move < 0.0, -length, length)
+        if damp:
+            move = damped(move)
         step[k] = move
         descent -= move * outflow
         for i in range(k):

@@ -12,6 +12,7 @@ from ..._base.runner import interruptibly
 from ..._jit.backend import run_on
 from ..batch import Batch
 from ..solver import Adjoint, Settings, Solution, status_of
+from .constants import REPORT_SIZE
 
 _MOST_ENTRIES = 2**20  # in one array of a NumPy solve, which holds some twenty
 # With fewer labels than this, a kernel takes too little time to need interrupting.
@@ -139,7 +140,7 @@ def solve_by_kernel(
     flag that tells the kernel to stop comes last.
     """
     shape = len(batch), batch.structure.n_labels
-    probability, report = np.empty(shape), np.empty((len(batch), 4))
+    probability, report = np.empty(shape), np.empty((len(batch), REPORT_SIZE))
     log_shares = np.empty(shape) if in_logs else None
     outputs = (probability, log_shares, report) if in_logs else (probability, report)
     if not can_stop:

@@ -20,7 +20,7 @@ from ..._base.precision import EPSILON, ROUNDING, gap_target
 from ..._codes.structure import Structure
 from ..batch import Batch
 from ..solver import Adjoint, Settings, Solution
-from . import (
+from .constants import (
     FULL,
     LONGEST_LOG_STEP,
     MASS_WEIGHTED,

@@ -20,20 +20,20 @@ from ..._jit.lanes import (
     where,
     write_rows,
 )
-from . import (
+from .constants import (
     FULL,
     LONGEST_LOG_STEP,
     MASS_WEIGHTED,
     MOST_HALVINGS,
     QUADRATIC,
     RATIO,
+    REPORT_SIZE,
     SMALLEST_PROBABILITY,
     SUFFICIENT_DECREASE,
     TURN,
     SimplexProblem,
 )
 from .iteration_numba import (
-    REPORT_SIZE,
     allocate_rows,
     divergence,
     gap_target,
@@ -68,7 +68,7 @@ def allocate_terms(n_rows: int, n_labels: int) -> SimplexTerms:
 
 
 @helper
-def side_sums(problem: SimplexProblem, vector: LaneArray, sums: LaneArray) -> None:
+def _side_sums(problem: SimplexProblem, vector: LaneArray, sums: LaneArray) -> None:
     """Sum a vector over each side."""
     starts, labels = problem.starts, problem.labels
     for side in range(len(starts) - 1):
@@ -96,7 +96,7 @@ def evaluate(
     starts, _, n_labels, form, s, _ = problem
     plus, minus, weight = rows
     gradient, size, log_p, q, slope, within, across = terms
-    side_sums(problem, p, q)
+    _side_sums(problem, p, q)
     loss = full(0.0)
     for row in range(len(starts) >> 1):
         a, b, w = 2 * row, 2 * row + 1, weight[row]
@@ -375,7 +375,7 @@ def simplex_adjoint(
     q, response = empty(2 * n_rows), empty(2 * n_rows)
 
     for first in range(0, len(values), WIDTH):
-        scale = read_rows(values, logits, weights, first, rows) + total_of(prior)
+        scale = read_rows(values, logits, weights, first, rows) + prior_total
         for label in range(n_labels):
             p[label] = max(read_column(probability, first, label), SMALLEST_PROBABILITY)
             adjoint[label] = read_column(cotangent, first, label)
@@ -394,8 +394,8 @@ def simplex_adjoint(
         for label in range(n_labels):
             adjoint[label] *= p[label]
 
-        side_sums(problem, p, q)
-        side_sums(problem, adjoint, response)
+        _side_sums(problem, p, q)
+        _side_sums(problem, adjoint, response)
         for row in range(n_rows):
             q_plus, q_minus = q[2 * row], q[2 * row + 1]
             a_plus, a_minus = response[2 * row], response[2 * row + 1]

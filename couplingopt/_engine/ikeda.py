@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import softmax
 
-from ..._base.arrays import Floats
-from ..batch import Batch
-from ..solver import Settings, Solution
-from .rule import Divergence, box_cox
+from .._base.arrays import Floats
+from .batch import Batch
+from .divergence import Divergence, box_cox
+from .solver import Settings, Solution
 
 # These updates multiply, so a label that reached zero could never come back.
 _SMALLEST_PROBABILITY = 1e-280

@@ -16,8 +16,8 @@ from ..._jit.lanes import (
     where,
     write_rows,
 )
-from ..newton.iteration_numba import (
-    REPORT_SIZE,
+from .constants import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS, REPORT_SIZE
+from .iteration_numba import (
     allocate_rows,
     divergence,
     gap_target,
@@ -27,7 +27,7 @@ from ..newton.iteration_numba import (
     start_report,
     total_of,
 )
-from . import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS
+from .linalg_numba import damped
 
 
 @helper
@@ -81,9 +81,7 @@ def _logit_at(
         move = (gain - multiplier) / fall
         noise = 4.0 * EPSILON * (weight + abs(multiplier))
         running = running & (abs(gain - multiplier) > noise)
-        # Past 1, the gain is on an exponential tail, where the step is its logarithm.
-        length = where(abs(move) > 1.0, 1.0 + log(abs(move)), abs(move))
-        new, bracket = _bracketed_step(x, where(move < 0.0, -length, length), bracket)
+        new, bracket = _bracketed_step(x, damped(move), bracket)
         x = where(running, new, x)
         running = running & (bracket[2] > 1e-9)
         if not any_lane(running):

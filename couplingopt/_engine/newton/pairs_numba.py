@@ -17,9 +17,14 @@ from ..._jit.lanes import (
     where,
     write_rows,
 )
-from ..newton import MOST_HALVINGS, SUFFICIENT_DECREASE
-from ..newton.iteration_numba import (
+from .constants import (
+    LARGEST_DIFFERENCE,
+    MOST_HALVINGS,
     REPORT_SIZE,
+    SUFFICIENT_DECREASE,
+    WIDEST_NONCONVEX_STEP,
+)
+from .iteration_numba import (
     allocate_rows,
     divergence,
     gap_target,
@@ -30,8 +35,7 @@ from ..newton.iteration_numba import (
     start_report,
     total_of,
 )
-from ..newton.linalg_numba import edge_start, newton_step
-from . import LARGEST_DIFFERENCE, WIDEST_NONCONVEX_STEP
+from .linalg_numba import edge_start, newton_step
 
 
 @helper
@@ -149,9 +153,8 @@ def solve_pairwise_divergence(
             gap = where(reach <= 1.0, descent, np.inf)
             if s == 1.0:
                 gap = min(gap, loss)
-            converged = gap + ROUNDING * (scale + loss) <= gap_target(
-                tol, scale, n_rows, loss
-            )
+            target = gap_target(tol, scale, n_rows, loss)
+            converged = gap + ROUNDING * (scale + loss) <= target
             iterate = theta, loss, gap, iteration
             keep_best(iterate, (running, converged, scale), n_labels, best, figures)
             # A small gap says little about log p, so carry on until that has settled.

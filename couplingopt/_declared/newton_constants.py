@@ -1,7 +1,4 @@
-"""Newton's method under linear constraints: in p on any code, and in log p on pairs.
-
-The numbers that define it are here, so that the two back ends stay twins.
-"""
+"""What :mod:`.newton` and its kernels share, so as to stay twins."""
 
 from typing import NamedTuple
 

@@ -1,7 +1,8 @@
-"""The α-divergence rule: its arguments, its loss and gap, and its form for cvxpy.
+"""The α-divergence rule: its arguments, loss and gap, cvxpy forms and starts.
 
 Each cvxpy form is linear in its parameters, so that it compiles once, and keeps its
-constant, so that the objective's value is the loss.
+constant, so that the objective's value is the loss. No other rule's loss can have
+several minima, so no other needs starts.
 """
 
 import copy
@@ -14,18 +15,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._base.arrays import Floats, Indices, Mask
-from ..._base.messages import listing, option, repeated
-from ..._base.precision import SMALLEST_NORMAL
-from ..._base.stored import public
-from ..._codes.structure import Structure
-from ..batch import Batch
-from ..newton import FULL, MASS_WEIGHTED, RATIO
-from ..newton.method import NewtonMethod
-from ..newton.simplex import SimplexNewton
-from ..rule import CvxpyForm, Objective, linear_gap
-from .one_vs_rest import OneVsRestNewton
-from .pairs import PairwiseNewton
+from .._base.arrays import Floats, Indices, Mask
+from .._base.messages import listing, option, repeated
+from .._base.precision import SMALLEST_NORMAL
+from .._base.stored import public
+from .._codes.structure import Structure
+from .batch import Batch
+from .newton.constants import FULL, MASS_WEIGHTED, RATIO
+from .newton.method import NewtonMethod
+from .newton.one_vs_rest import OneVsRestNewton
+from .newton.pairs import PairwiseNewton
+from .newton.simplex import SimplexNewton
+from .rule import CvxpyForm, Objective, linear_gap
+from .solver import Settings
 
 Pseudocount = float | Sequence[float] | Mapping[Hashable, float]
 
@@ -34,6 +36,11 @@ NAMED_ALPHAS: dict[float, str] = {-1.0: "kl", 0.0: "hellinger", 1.0: "reverse_kl
 # Below this mass, floating point no longer holds the ratio of a row's two sides.
 _UNDERFLOW = 1e-290
 _MOST_SHOWN = 12  # pseudocounts, in a rule's name
+
+# Where to start on a problem that is not convex.
+MOST_MOVED_LABELS = 12
+_MOST_STARTS = 32
+_MARGIN = 4.0
 
 
 @public
@@ -432,3 +439,34 @@ def _simplex_form(structure: Structure, s: float, has_prior: Mask) -> CvxpyForm:
         on_straight.value = (w * factors[1]).ravel()
 
     return CvxpyForm(cp.Minimize(loss), constraints, p, assign)
+
+
+def count_starts(n_labels: int) -> int:
+    """Return how many starts each sample gets."""
+    return min(max(2 + 2 * n_labels, 8 * (n_labels - 1)), _MOST_STARTS)
+
+
+def log_starts(batch: Batch, prior: Floats) -> Floats:
+    """Return (n, starts, K) values of log p that depend on no label's position.
+
+    The minima differ in which classifiers they overrule, that is, in how they rank
+    the labels. So beside a convex rule's answer and the uniform vector, each leading
+    label of that answer is tried once at the top and once at the bottom. The other
+    starts are scattered, by a fixed table that is indexed by rank in that answer.
+    """
+    structure, n = batch.structure, len(batch)
+    argument = AlphaDivergence(-1, tuple(prior), not structure.is_pairwise)
+    convex = Divergence(argument, range(len(prior)))
+    guess = convex.method(structure).solve(batch, None, Settings(1e-8, 100)).probability
+    centre = np.log(guess.clip(1e-300 if structure.is_pairwise else 1e-4))
+    starts = np.repeat(centre[:, None], count_starts(structure.n_labels), axis=1)
+    starts[:, 1] = 0
+    ranking = np.argsort(-centre, axis=1, kind="stable")
+    leaders = ranking[:, :MOST_MOVED_LABELS]
+    scattered = starts[:, 2 + 2 * leaders.shape[1] :]
+    table = np.random.default_rng(0).normal(0, _MARGIN, scattered.shape[1:])
+    scattered[:] = table[:, np.argsort(ranking, axis=1)].swapaxes(0, 1)
+    samples, slots = np.arange(n)[:, None], 2 + 2 * np.arange(leaders.shape[1])
+    starts[samples, slots, leaders] = centre.max(axis=1, keepdims=True) + _MARGIN
+    starts[samples, slots + 1, leaders] = centre.min(axis=1, keepdims=True) - _MARGIN
+    return starts

@@ -13,12 +13,12 @@ import numpy as np
 from ..._base.arrays import Floats, Mask, frozen
 from ..._base.precision import EPSILON, ROUNDING, SMALLEST_PREDICTION, gap_target
 from ..batch import Batch
-from ..newton.iteration import Observations, Progress, divergence, read, sigmoids, take
-from ..newton.linalg import damped
-from ..newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
-from ..newton.simplex import SimplexNewton
 from ..solver import Adjoint, Settings, Solution
-from . import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS
+from .constants import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS
+from .iteration import Observations, Progress, divergence, read, sigmoids, take
+from .linalg import damped
+from .method import NewtonMethod, kernel_inputs, solve_by_kernel
+from .simplex import SimplexNewton
 
 
 @dataclass

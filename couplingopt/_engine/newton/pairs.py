@@ -9,7 +9,9 @@ from ..._base.arrays import Floats, Indices, Selection, frozen
 from ..._base.precision import ROUNDING, SMALLEST_NORMAL, gap_target
 from ..._codes.structure import Structure
 from ..batch import Batch
-from ..newton.iteration import (
+from ..solver import Adjoint, Settings, Solution
+from .constants import LARGEST_DIFFERENCE, WIDEST_NONCONVEX_STEP
+from .iteration import (
     Observations,
     Progress,
     backtrack,
@@ -20,15 +22,8 @@ from ..newton.iteration import (
     softmax,
     take,
 )
-from ..newton.linalg import (
-    LaplacianStep,
-    newton_step,
-    per_structure,
-    scatter_add,
-)
-from ..newton.method import NewtonMethod, kernel_inputs, kernel_start, solve_by_kernel
-from ..solver import Adjoint, Settings, Solution
-from . import LARGEST_DIFFERENCE, WIDEST_NONCONVEX_STEP
+from .linalg import LaplacianStep, newton_step, per_structure, scatter_add
+from .method import NewtonMethod, kernel_inputs, kernel_start, solve_by_kernel
 
 
 class PairPoint(NamedTuple):
