@@ -153,10 +153,12 @@ class Code:
         """
         labels = as_labels(labels)
         if len(labels) > 16:
+            cure = worded(
+                python="Code.random_dense or Code.one_vs_one", command="another --code"
+            )
             raise ValueError(
                 f"An exhaustive code for {len(labels)} labels has 2**{len(labels) - 1}"
-                " - 1 classifiers; the limit is 16 labels. Use Code.random_dense or "
-                "Code.one_vs_one."
+                f" - 1 classifiers; the limit is 16 labels. Use {cure}."
             )
         splits = np.arange(1, 2 ** (len(labels) - 1))[:, None]
         return cls(1 - 2 * (splits >> np.arange(len(labels))[::-1] & 1), labels)
@@ -433,7 +435,8 @@ def _listed_names(names: Iterable[object]) -> list[object]:
 def transpose_advice() -> str:
     """Say which way round a code is, for a message about its shape."""
     cure = worded(
-        python="transpose it: Code(matrix.T)", command="pass --code-rows labels"
+        python="transpose it: Code(matrix.T)",
+        command="say which way round it is with --code-rows",
     )
     return (
         "A code has one row per classifier and one column per label. If yours is "

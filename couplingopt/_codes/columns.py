@@ -296,10 +296,14 @@ def _refuse_other_layout(code: Code, columns: Columns) -> None:
     else:
         return
     if named is None or _codewords(named) != _codewords(code._structure):
+        cure = worded(
+            python="Pass a code with the columns' labels, or a plain array to match by "
+            "position.",
+            command="Use the same labels in every file.",
+        )
         raise ValueError(
             f"The columns {listing(columns, 4)} name other labels than the code's "
-            f"({listing(code.labels)}), in another layout. Pass a code with the "
-            "columns' labels, or a plain array to match by position."
+            f"({listing(code.labels)}), in another layout. {cure}"
         )
 
 

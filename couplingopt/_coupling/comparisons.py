@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._base.arguments import outside_unit_interval
 from .._base.arrays import Floats, Indices, Mask, Selection
 from .._base.containers import Data, plain_names, to_pandas
 from .._base.coordinates import index_coords, storable
@@ -29,7 +30,7 @@ from .candidates import (
     repeated_pairs,
     to_logits,
 )
-from .plain_problem import OVERSHOOT, Problem, check_options
+from .plain_problem import Problem, check_options
 from .results import Variables, solution_dataset
 from .solving import (
     Planner,
@@ -337,7 +338,7 @@ def _read_comparisons(
             "That is outside [0, 1]. For log-odds, pass logits=True; for percentages, "
             "divide by 100."
         )
-        _refuse(column, (values < -OVERSHOOT) | (values > 1 + OVERSHOOT), advice)
+        _refuse(column, outside_unit_interval(values), advice)
         values = to_logits(values)
     weights = None
     if weight is not None:

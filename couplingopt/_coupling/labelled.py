@@ -27,7 +27,7 @@ from .._base.containers import (
     to_pandas,
 )
 from .._base.coordinates import index_coords, level_names, storable_coords
-from .._base.messages import listing
+from .._base.messages import listing, worded
 from .._codes.code import Code
 from .._codes.columns import Match, code_of_pairs, match_columns, resolve_code
 from .._codes.names import Label, spellings
@@ -93,10 +93,10 @@ def read_by_classifier(values: Data, given: Axes, match: Match, what: str) -> Nu
         # A plain array is laid out as the predictions were.
         data = np.moveaxis(data, given.last_axis_was, -1)
     if data.shape[-1] != n_classifiers:
+        each = worded(python=", or an array shaped like the predictions", command="")
         raise ValueError(
             f"{what} has {data.shape[-1]} columns for {n_classifiers} classifiers. "
-            f"Give one {what[:-1]} per classifier, or an array shaped like the "
-            "predictions."
+            f"Give one {what[:-1]} per classifier{each}."
         )
     aligned = _align_samples(data, axes, given, what)
     if axes.columns is not None and axes.columns == given.columns:
@@ -107,9 +107,12 @@ def read_by_classifier(values: Data, given: Axes, match: Match, what: str) -> Nu
     if axes.columns and set(axes.columns) == set(given.columns or ()):
         return aligned[..., pd.Index(axes.columns).get_indexer(given.columns)]
     if data.ndim == 1 and match.is_reordered and (data != data[match.order]).any():
+        how = worded(
+            python=f"as in pd.Series({what}, index=code.names)", command="in a header"
+        )
         raise ValueError(
             f"The columns are not in the code's order, so unnamed {what} could follow "
-            f"either. Name them, as in pd.Series({what}, index=code.names)."
+            f"either. Name them, {how}."
         )
     return aligned
 

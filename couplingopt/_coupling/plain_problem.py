@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.arguments import OVERSHOOT
 from .._base.arrays import Floats, Indices, Mask, Numbers, row_of_ones
 from .._base.messages import option
 from .._base.runner import for_each_block
@@ -19,9 +20,6 @@ from .._engine.batch import Batch, batch_size
 from .._engine.plan import Plan, make_plan
 from .._engine.rule import Rule
 from .candidates import ABSENT, BLOCK_CELLS, Restriction, arrangement, to_logits
-
-# How far outside [0, 1] single precision can leave a probability.
-OVERSHOOT = 1e-6
 
 
 class CellError(ValueError):

@@ -147,7 +147,7 @@ LEAGUE = GAMES + "lark,kite,3,2\nkite,wren,1,4\n"
         ("couple --pseudocount 1", "a/b,a/c,b/c\n0.5,NA,NA", "open.\n"),
         ("couple", ",a,b\na,,0.9\nb,0.3,", "--average. For counts of wins, use rank."),
         ("couple --code ovr", PAIRS, "Pass no --code"),
-        ("couple --code f.csv --code-rows classifiers", "1,1\n1,-1", "-rows labels."),
+        ("couple --code f.csv --code-rows classifiers", "1,1\n1,-1", "--code-rows."),
         ("rank --pseudocount=-1", GAMES, "--pseudocount must"),
         ("rank --tol 0", GAMES, "--tol must"),
         ("rank --max-iter 0", GAMES, "--max-iter must"),
