@@ -11,9 +11,8 @@ from .._base.alignment import RowOrder
 from .._base.arguments import check_choice, check_non_negative
 from .._base.containers import Data
 from .._base.messages import option, warn
-from .._base.migrations import State
 from .._base.status import Status
-from .._base.stored import public
+from .._base.stored import State, public
 from .._inference.sandwich import check_units, read_covariance
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .covariance import thinly_measured

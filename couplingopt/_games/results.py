@@ -14,9 +14,8 @@ from .._base.arguments import check_choice
 from .._base.arrays import Floats, Mask
 from .._base.containers import Data
 from .._base.messages import listing, warn
-from .._base.migrations import State
 from .._base.status import Status, status_attrs
-from .._base.stored import FORMAT_VERSION, public
+from .._base.stored import FORMAT_VERSION, State, public
 from .._inference.contrasts import (
     Estimates,
     Hypothesis,
