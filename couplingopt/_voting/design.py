@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Indices
 from .._codes.code import Code
 from .features import BINS, FeatureMap, Features
 from .softmax import SoftmaxLoss, Tying
@@ -26,10 +26,10 @@ class WeightLayout(NamedTuple):
     The weight multiplies ``sign`` × that ``column`` of the features + ``offset``.
     """
 
-    classifier: np.ndarray
-    label: np.ndarray
-    bin: np.ndarray
-    column: np.ndarray
+    classifier: Indices
+    label: Indices
+    bin: Indices
+    column: Indices
     sign: Floats
     offset: Floats
 
@@ -85,7 +85,7 @@ class VotingDesign:
         tying.eliminate_zeros()
         return Tying(tying, k)
 
-    def loss(self, matrix: Floats, target: np.ndarray, weight: Floats) -> SoftmaxLoss:
+    def loss(self, matrix: Floats, target: Indices, weight: Floats) -> SoftmaxLoss:
         """Return the mean log loss on a feature matrix."""
         return SoftmaxLoss(matrix, target, weight / weight.sum(), self.tying)
 
@@ -119,7 +119,7 @@ class VotingDesign:
         return table if n_bins > 1 else table[..., 0]
 
 
-def _selection(rows: np.ndarray, height: int) -> sparse.csc_array:
+def _selection(rows: Indices, height: int) -> sparse.csc_array:
     """Return the matrix whose column j has a single one, in ``rows[j]``."""
     count = len(rows)
     return sparse.csc_array(

@@ -1,4 +1,4 @@
-"""One choice among the parameters that describe the same voting model.
+"""One choice among the parameters that describe the same model, and its covariance.
 
 On any scores at all, the probabilities stay the same if
 
@@ -15,15 +15,16 @@ say in the choice: it would pass its own arbitrary value on to all the others.
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
 from scipy import linalg, sparse
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Mask
+from .._inference.sandwich import CovarianceOptions, independent_units, meat
 from .design import VotingDesign
 from .softmax import SoftmaxLoss
-from .softmax_fit import flat_directions
+from .softmax_fit import flat_directions, inverse_curvature
 
 # The moves have entries of about one, so anything far smaller is rounding.
 _NEGLIGIBLE = 1e-7
@@ -51,7 +52,7 @@ class Identification:
 
     moves: sparse.csr_array
     lengths: sparse.csr_array
-    counted: np.ndarray
+    counted: Mask
     bins: Floats | None
     mean_score: sparse.csr_array
 
@@ -127,18 +128,93 @@ class Identification:
         return weights - self.moves @ (self.lengths @ weights)
 
 
-def undetermined(loss: SoftmaxLoss, identify: Identification) -> Floats:
+class VotingCovariance(TypedDict):
+    """What standard errors and tests need, once the rows are gone.
+
+    Attributes
+    ----------
+    covariance, bread : ndarray of shape (P, P)
+        The covariance that was asked for, and the nonrobust one.
+    n_params, test_df : float
+        As in ``InverseHessian``.
+    fixed : ndarray of shape (P, f)
+        Spans the combinations that are zero by convention.
+    undetermined : ndarray of shape (P, u)
+        Spans the changes that the data cannot see.
+    score : ndarray of shape (P,)
+        The log-likelihood's gradient, which the penalty holds back.
+    """
+
+    covariance: Floats
+    bread: Floats
+    n_params: float
+    test_df: float
+    fixed: Floats
+    undetermined: Floats
+    score: Floats
+
+
+def estimate_covariance(
+    loss: SoftmaxLoss,
+    probability: Floats,
+    penalty: float,
+    repeats: Floats,
+    options: CovarianceOptions,
+    identify: Identification | None,
+) -> VotingCovariance:
+    """Return the covariance at a fit; without ``identify``, on the fit's own terms."""
+    bread, n_params, test_df = inverse_curvature(loss, probability, penalty)
+    bread /= repeats.sum()
+    fixed = blind = np.empty((loss.n_params, 0))
+    if identify is not None:
+        bread = identify.carry_over(bread)
+        fixed, blind = identify.constraints(), _undetermined(loss, identify)
+    covariance = bread
+    if options["cov_type"] != "nonrobust":
+        # Each row bears its share of the penalty, so that the scores sum to zero.
+        scores = loss.row_gradients(probability)
+        scores -= loss.weight @ scores
+        units = independent_units(options, repeats, n_params)
+        covariance = bread @ meat(units, scores) @ bread
+    score = loss.gradient(probability) * -repeats.sum() * (penalty > 0)
+    return VotingCovariance(
+        covariance=covariance,
+        bread=bread,
+        n_params=n_params,
+        test_df=test_df,
+        fixed=fixed,
+        undetermined=blind,
+        score=score - fixed @ (score @ fixed),
+    )
+
+
+def unknown_covariance(n_params: int) -> VotingCovariance:
+    """Return what is left where no estimate exists."""
+    unknown = np.full((n_params, n_params), np.nan)
+    return VotingCovariance(
+        covariance=unknown,
+        bread=unknown,
+        n_params=np.nan,
+        test_df=np.nan,
+        fixed=np.empty((n_params, 0)),
+        undetermined=np.empty((n_params, 0)),
+        score=np.zeros(n_params),
+    )
+
+
+def _undetermined(loss: SoftmaxLoss, identify: Identification) -> Floats:
     """Return a basis, (P, k), of the changes in the report that the rows cannot see.
 
     They come from an empty bin, a vote that never changes, two classifiers that always
     agree, or too few rows. A contrast can be estimated if it is orthogonal to them.
     """
-    units = loss.units[:, None]
-    flat = linalg.qr(flat_directions(loss) * units, mode="economic")[0]
-    vectors, sizes, _ = linalg.svd(identify(flat / units) * units, full_matrices=False)
+    scales = loss.scales[:, None]
+    flat = linalg.qr(flat_directions(loss) * scales, mode="economic")[0]
+    reported = identify(flat / scales) * scales
+    vectors, sizes, _ = linalg.svd(reported, full_matrices=False)
     vectors = vectors[:, sizes > _NOTICEABLE]
     vectors[np.linalg.norm(vectors, axis=1) < _NOTICEABLE] = 0.0
-    return vectors / units
+    return vectors / scales
 
 
 def _own_moves(design: VotingDesign, span: slice) -> Floats:
@@ -167,7 +243,7 @@ def _block_diagonal(blocks: list[Floats]) -> sparse.csr_array:
     return sparse.block_diag([sparse.coo_array(first), *rest], format="csr")
 
 
-def _least_squares(columns: Floats, counted: np.ndarray) -> Floats:
+def _least_squares(columns: Floats, counted: Mask) -> Floats:
     """Return the map from a vector to its shortest best fit on the counted rows."""
     if not columns.size:
         return columns.T

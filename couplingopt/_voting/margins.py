@@ -19,7 +19,7 @@ from .._base.stored import public
 from .._codes.names import Label
 from .._inference.contrasts import is_estimable
 from .._inference.results import critical_value, limit_headings, two_sided_pvalue
-from .covariance import VotingCovariance
+from .identification import VotingCovariance
 from .softmax import Tying, log_probability
 
 AtExog = Mapping[int | str, float] | ArrayLike | None

@@ -27,16 +27,14 @@ from .._inference.contrasts import Estimates, Hypothesis, Restrictions
 from .._inference.results import Results
 from .._inference.sandwich import CovarianceOptions, inference_df
 from ..exceptions import IdentificationWarning
-from .covariance import (
-    VotingCovariance,
-    estimate_covariance,
-    is_material,
-    penalty_bias,
-    unknown_covariance,
-)
 from .design import SEPARATION
 from .features import BINS, name_of
-from .identification import Identification
+from .identification import (
+    Identification,
+    VotingCovariance,
+    estimate_covariance,
+    unknown_covariance,
+)
 from .margins import AtExog, MarginalEffects, marginal_effects
 from .softmax import MAX_HESSIAN_SIZE
 from .softmax_fit import SoftmaxFit
@@ -306,8 +304,8 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
         use_t = self.use_t if use_t is None else use_t
         hypothesis = self._hypothesis(r_matrix)
         test = self._estimates(cov_p=cov_p).t_test(hypothesis, use_t)
-        bias = penalty_bias(self._inference, *hypothesis) / test.sd
-        if is_material(np.max(bias**2), 1):
+        bias = self._penalty_bias(hypothesis) / test.sd
+        if _is_material(np.max(bias**2), 1):
             warn(_BIASED, IdentificationWarning)
         return test
 
@@ -330,11 +328,11 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
         use_f = self.use_t if use_f is None else use_f
         hypothesis, estimates = self._hypothesis(r_matrix), self._estimates(cov_p=cov_p)
         test = estimates.wald_test(hypothesis, use_f, scalar)
-        if (bias := penalty_bias(self._inference, *hypothesis)).any():
+        if (bias := self._penalty_bias(hypothesis)).any():
             matrix = hypothesis.matrix
             shifted = Hypothesis(matrix, matrix @ estimates.params - bias)
             alone = estimates.wald_test(shifted, use_f=False)
-            if is_material(alone.statistic, alone.df_denom):
+            if _is_material(alone.statistic, alone.df_denom):
                 warn(_BIASED, IdentificationWarning)
         if invcov is None and df_constraints is None:
             return test
@@ -379,8 +377,16 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
             ``pvalues`` are (features, labels), and there are ``margeff_cov``,
             ``conf_int``, ``summary_frame`` and ``summary``.
         """
-        fit = self.model, self.params.to_numpy(), lambda: self._inference
-        return marginal_effects(*fit, at, method, atexog, dummy=dummy, count=count)
+        return marginal_effects(
+            self.model,
+            self.params.to_numpy(),
+            lambda: self._inference,
+            at,
+            method,
+            atexog,
+            dummy=dummy,
+            count=count,
+        )
 
     def remove_data(self) -> None:
         """Drop the training rows. The errors, tests, summary and ``predict`` remain."""
@@ -437,6 +443,17 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
             for _ in "rows", "columns":
                 cov_p = align_entries(cov_p, self.params.index, "cov_p", "params").T
         return np.asarray(cov_p)
+
+    def _penalty_bias(self, hypothesis: Hypothesis) -> Floats:
+        """Return about how far the penalty moves the contrasts, if they are as stated.
+
+        Shrinking a weight that is truly zero does no harm. But the weights that are
+        correlated with a shrunken one move to make up for it.
+        """
+        matrix, values = hypothesis
+        is_null = (matrix[values == 0] != 0).any(axis=0)
+        score = np.where(is_null, 0.0, self._inference["score"])
+        return matrix @ (self.normalized_cov_params @ score)
 
     def _keep_inference(self) -> None:
         if self.model.exog is not None and self._has_covariance:
@@ -518,7 +535,7 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
             bread, score = self.normalized_cov_params, self._inference["score"]
             bias = bread @ score - bread.diagonal() * score  # by each one's neighbours
             relative = (bias / self.bse)[self.tvalues.notna()]
-            notes += [_BIASED] * is_material((relative**2).max(), 1)
+            notes += [_BIASED] * _is_material((relative**2).max(), 1)
         if self.tvalues.isna().any():
             notes.append(
                 "A parameter without a test is fixed by these conventions, or cannot "
@@ -529,3 +546,8 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
                 "The LLR p-value assumes independent rows and a correct model."
             )
         return notes
+
+
+def _is_material(noncentrality: float, rank: int) -> bool:
+    """Tell whether a bias would about double the size of a 5% test of this rank."""
+    return bool(noncentrality > 0.4 * rank**0.5)

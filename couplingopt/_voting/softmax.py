@@ -12,12 +12,14 @@ from scipy import sparse
 from scipy.linalg import blas
 from scipy.special import log_softmax
 
+from .._base.arrays import Floats, Indices, Mask
+
 # 10,000² doubles are 800 MB.
 MAX_HESSIAN_SIZE = 10_000
 _BLOCK_VALUES = 2**22
 
 
-def log_probability(features: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+def log_probability(features: Floats, coefficients: Floats) -> Floats:
     """Return log p, (n, K), from (1 + D, K) coefficients with the intercepts first."""
     return log_softmax(features @ coefficients[1:] + coefficients[0], axis=1)
 
@@ -25,9 +27,9 @@ def log_probability(features: np.ndarray, coefficients: np.ndarray) -> np.ndarra
 class LabelMap(NamedTuple):
     """One label's score is params · (mixing @ its feature columns + offset)."""
 
-    params: np.ndarray
-    columns: np.ndarray
-    offset: np.ndarray
+    params: Indices
+    columns: Indices
+    offset: Floats
     mixing: sparse.csr_array
 
 
@@ -47,7 +49,7 @@ class Tying:
     matrix: sparse.csr_array
     n_labels: int
 
-    def coefficients(self, params: np.ndarray) -> np.ndarray:
+    def coefficients(self, params: Floats) -> Floats:
         """Return the (1 + D, K) coefficients that the parameters stand for."""
         return (self.matrix @ params).reshape(self.n_labels, -1).T
 
@@ -71,7 +73,7 @@ class Tying:
         return maps
 
     @cached_property
-    def is_own(self) -> np.ndarray:
+    def is_own(self) -> Mask:
         """Whether each parameter enters the score of one label only."""
         return np.bincount(np.concatenate([own.params for own in self.by_label])) == 1
 
@@ -90,9 +92,9 @@ class SoftmaxLoss:
     tying : Tying
     """
 
-    features: np.ndarray
-    target: np.ndarray
-    weight: np.ndarray
+    features: Floats
+    target: Indices
+    weight: Floats
     tying: Tying
 
     @property
@@ -106,7 +108,7 @@ class SoftmaxLoss:
         return self.tying.matrix.shape[1]
 
     @cached_property
-    def units(self) -> np.ndarray:
+    def scales(self) -> Floats:
         """The rough size of each parameter's features: 1 if it is from 1/4 to 4."""
         largest = np.maximum(self.features.max(axis=0), -self.features.min(axis=0))
         by_cell = np.tile(np.r_[0.0, largest], self.n_labels)
@@ -115,31 +117,31 @@ class SoftmaxLoss:
         np.maximum.at(size, matrix.indices, entries)
         return 16.0 ** np.round(np.log2(np.where(size > 0, size, 1.0)) / 4)
 
-    def scores(self, params: np.ndarray) -> np.ndarray:
+    def scores(self, params: Floats) -> Floats:
         """Return the (n, K) scores, which are linear in the parameters."""
         coefficients = self.tying.coefficients(params)
         return self.features @ coefficients[1:] + coefficients[0]
 
-    def value(self, log_p: np.ndarray) -> float:
+    def value(self, log_p: Floats) -> float:
         """Return the loss of these log-probabilities."""
         return float(-self.weight @ log_p[np.arange(len(log_p)), self.target])
 
-    def gradient(self, probability: np.ndarray) -> np.ndarray:
+    def gradient(self, probability: Floats) -> Floats:
         """Return the gradient where the model gives these probabilities."""
         residual = probability.copy()
         residual[np.arange(len(residual)), self.target] -= 1
         return self._to_params(residual)
 
-    def relative_change(self, probability: np.ndarray, step: np.ndarray) -> np.ndarray:
+    def relative_change(self, probability: Floats, step: Floats) -> Floats:
         """Return the derivative of log p along a step in the parameters."""
         change = self.scores(step)
         return change - np.einsum("nk,nk->n", probability, change)[:, None]
 
-    def hessian_product(self, probability: np.ndarray, step: np.ndarray) -> np.ndarray:
+    def hessian_product(self, probability: Floats, step: Floats) -> Floats:
         """Return the Hessian times a vector, without forming the Hessian."""
         return self._to_params(probability * self.relative_change(probability, step))
 
-    def hessian(self, probability: np.ndarray) -> np.ndarray:
+    def hessian(self, probability: Floats) -> Floats:
         """Return the (P, P) Hessian: the covariance of the design under p."""
         size = self.n_params
         _check_size(size)
@@ -157,7 +159,7 @@ class SoftmaxLoss:
             blas.dsyrk(-1.0, mean.T, beta=1.0, c=hessian, trans=1, overwrite_c=True)
         return mirror_upper(hessian)
 
-    def uniform_hessian(self) -> np.ndarray:
+    def uniform_hessian(self) -> Floats:
         """Return the Hessian where all labels are equally likely, at far less cost.
 
         It has no curvature in just those directions that change no probability.
@@ -175,7 +177,7 @@ class SoftmaxLoss:
             hessian[np.ix_(used, used)] += own.T @ (own.T @ moments).T / k
         return hessian
 
-    def row_gradients(self, probability: np.ndarray) -> np.ndarray:
+    def row_gradients(self, probability: Floats) -> Floats:
         """Return the gradient of each row's own unweighted loss, (n, P)."""
         gradients = np.zeros((self.n_params, len(self.target)))
         for label, p in enumerate(probability.T):
@@ -183,15 +185,13 @@ class SoftmaxLoss:
             gradients[used] += design * (p - (self.target == label))
         return gradients.T
 
-    def label_design(
-        self, label: int, rows: slice | np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def label_design(self, label: int, rows: slice | Indices) -> tuple[Indices, Floats]:
         """Return the parameters in a label's score, and its derivative in each."""
         used, columns, offset, mixing = self.tying.by_label[label]
         selected = (rows, columns) if isinstance(rows, slice) else np.ix_(rows, columns)
         return used, mixing @ self.features[selected].T + offset
 
-    def _to_params(self, by_score: np.ndarray) -> np.ndarray:
+    def _to_params(self, by_score: Floats) -> Floats:
         by_score *= self.weight[:, None]
         stacked = np.column_stack([by_score.sum(axis=0), by_score.T @ self.features])
         return self.tying.transpose @ stacked.ravel()
@@ -207,7 +207,7 @@ def _check_size(size: int) -> None:
         )
 
 
-def mirror_upper(matrix: np.ndarray) -> np.ndarray:
+def mirror_upper(matrix: Floats) -> Floats:
     """Copy the upper triangle onto the lower, in place and with no large temporary."""
     for column in range(len(matrix) - 1):
         matrix[column + 1 :, column] = matrix[column, column + 1 :]

@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import log_softmax
 
-from .._base.arrays import Indices
+from .._base.arrays import Floats, Indices
 from .._calibration.penalty_path import PenaltyPath, no_path, search_path
 from .softmax import SoftmaxLoss, mirror_upper
 
@@ -32,7 +32,7 @@ _PATH_TOL = 1e-5
 class SoftmaxFit:
     """An estimate, and how the search for it ended."""
 
-    params: np.ndarray
+    params: Floats
     loss: float
     gradient_norm: float
     n_iter: int
@@ -47,7 +47,7 @@ class InverseHessian(NamedTuple):
     is Σa. ``test_df`` is Σ(2a − a²): the mean likelihood ratio statistic on noise.
     """
 
-    inverse: np.ndarray
+    inverse: Floats
     n_params: float
     test_df: float
 
@@ -58,7 +58,7 @@ def fit_softmax(
     *,
     tol: float,
     max_iter: int = 100,
-    start: np.ndarray | None = None,
+    start: Floats | None = None,
 ) -> SoftmaxFit:
     """Minimise loss + (penalty/2)‖weights‖², until no derivative exceeds ``tol``.
 
@@ -70,13 +70,13 @@ def fit_softmax(
     if penalty == 0:
         tol = min(tol, _UNPENALISED_TOL)
         basis = _identified_basis(loss)
-        params = basis @ ((params * loss.units**2) @ basis)
+        params = basis @ ((params * loss.scales**2) @ basis)
 
     for n_iter in range(max_iter + 1):
         log_p = log_softmax(loss.scores(params), axis=1)
         probability = np.exp(log_p)
         gradient = loss.gradient(probability) + ridge * params
-        gradient_norm = float(np.abs(gradient / loss.units).max())
+        gradient_norm = float(np.abs(gradient / loss.scales).max())
         if gradient_norm <= tol or n_iter == max_iter:
             break
         if penalty == 0:
@@ -102,7 +102,7 @@ def fit_softmax(
 
 
 def inverse_curvature(
-    loss: SoftmaxLoss, probability: np.ndarray, penalty: float
+    loss: SoftmaxLoss, probability: Floats, penalty: float
 ) -> InverseHessian:
     """Return the penalised Hessian's inverse, and the effective parameter counts."""
     if penalty == 0:
@@ -124,11 +124,11 @@ def inverse_curvature(
     )
 
 
-def flat_directions(loss: SoftmaxLoss) -> np.ndarray:
+def flat_directions(loss: SoftmaxLoss) -> Floats:
     """Return a basis, (P, k), of the moves that change no row's probabilities."""
     hessian = loss.uniform_hessian()
-    hessian /= loss.units
-    hessian /= loss.units[:, None]
+    hessian /= loss.scales
+    hessian /= loss.scales[:, None]
     # A pivoted Cholesky factor shows the rank at a tenth of the eigenvectors' cost.
     cutoff = _RANK_CUTOFF * hessian.diagonal().max()
     factor, pivots, rank, _ = linalg.lapack.dpstrf(hessian, cutoff, overwrite_a=True)
@@ -138,19 +138,19 @@ def flat_directions(loss: SoftmaxLoss) -> np.ndarray:
     flat[pivots[:rank]] = -linalg.solve_triangular(
         factor[:rank, :rank], factor[:rank, rank:], check_finite=False
     )
-    return flat / loss.units[:, None]
+    return flat / loss.scales[:, None]
 
 
-def _ridge(loss: SoftmaxLoss, penalty: float) -> np.ndarray:
+def _ridge(loss: SoftmaxLoss, penalty: float) -> Floats:
     return penalty * (np.arange(loss.n_params) >= loss.n_labels)
 
 
 def _step_length(
     loss: SoftmaxLoss,
-    log_p: np.ndarray,
-    ridge: np.ndarray,
-    params: np.ndarray,
-    step: np.ndarray,
+    log_p: Floats,
+    ridge: Floats,
+    params: Floats,
+    step: Floats,
     slope: float,
 ) -> float:
     """Backtrack to a sufficient decrease; zero if there is none."""
@@ -167,14 +167,14 @@ def _step_length(
 
 def _penalised_step(
     loss: SoftmaxLoss,
-    probability: np.ndarray,
-    ridge: np.ndarray,
-    gradient: np.ndarray,
+    probability: Floats,
+    ridge: Floats,
+    gradient: Floats,
     tol: float,
-) -> np.ndarray:
+) -> Floats:
     """Return the Newton step: exactly if small, else by conjugate gradients."""
     size = loss.n_params
-    norm = float(np.linalg.norm(gradient / loss.units))
+    norm = float(np.linalg.norm(gradient / loss.scales))
     # Keeps the intercepts' step finite where a label has next to no probability.
     damped = ridge + max(1e-3 * min(norm, 1.0) ** 2, 1e-11)
     if size <= _DIRECT_SIZE:
@@ -188,14 +188,14 @@ def _penalised_step(
         hessian,
         -gradient,
         rtol=min(0.3, norm**0.5),
-        atol=tol / 2 * loss.units.min(),
+        atol=tol / 2 * loss.scales.min(),
         maxiter=500,
         M=_block_preconditioner(loss, probability, damped),
     )[0]
 
 
 def _block_preconditioner(
-    loss: SoftmaxLoss, probability: np.ndarray, ridge: np.ndarray
+    loss: SoftmaxLoss, probability: Floats, ridge: Floats
 ) -> LinearOperator:
     """Invert the Hessian within each label's own parameters, ignoring the rest."""
     diagonal = ridge.copy()
@@ -212,7 +212,7 @@ def _block_preconditioner(
             block = design[part] @ design[part].T + np.diag(ridge[used[part]])
             blocks.append((used[part], np.linalg.inv(block)))
 
-    def apply(vector: np.ndarray) -> np.ndarray:
+    def apply(vector: Floats) -> Floats:
         result = vector / diagonal
         for indices, inverse in blocks:
             result[indices] = inverse @ vector[indices]
@@ -221,15 +221,15 @@ def _block_preconditioner(
     return LinearOperator((loss.n_params,) * 2, apply, dtype=float)
 
 
-def _identified_basis(loss: SoftmaxLoss) -> np.ndarray:
+def _identified_basis(loss: SoftmaxLoss) -> Floats:
     """Return a basis of the other moves, orthonormal in the features' units."""
-    units = loss.units[:, None]
-    flat = flat_directions(loss) * units
-    return linalg.qr(flat)[0][:, flat.shape[1] :] / units
+    scales = loss.scales[:, None]
+    flat = flat_directions(loss) * scales
+    return linalg.qr(flat)[0][:, flat.shape[1] :] / scales
 
 
 def _pseudo_inverse(
-    loss: SoftmaxLoss, probability: np.ndarray, basis: np.ndarray
+    loss: SoftmaxLoss, probability: Floats, basis: Floats
 ) -> InverseHessian:
     values, vectors = np.linalg.eigh(basis.T @ loss.hessian(probability) @ basis)
     # In their units the features are about one, so rounding is relative to that too.
@@ -238,9 +238,7 @@ def _pseudo_inverse(
     return InverseHessian(root @ root.T, float(kept.sum()), float(kept.sum()))
 
 
-def _is_separated(
-    loss: SoftmaxLoss, probability: np.ndarray, basis: np.ndarray
-) -> bool:
+def _is_separated(loss: SoftmaxLoss, probability: Floats, basis: Floats) -> bool:
     """Tell whether the likelihood rises without end, wholly or on some rows.
 
     A maximum exists exactly when some positive probabilities reproduce the
@@ -268,7 +266,7 @@ def choose_penalty(
     while (weaker := penalties[-1] * 10**-0.5) * n_rows >= _WEAKEST_PRECISION:
         penalties.append(weaker)
     tol = _PATH_TOL * min(1.0, len(loss.target) / n_rows)
-    starts: list[np.ndarray | None] = [None] * len(folds)
+    starts: list[Floats | None] = [None] * len(folds)
 
     def log_loss_at(penalty: float) -> float:
         total = 0.0
@@ -287,7 +285,7 @@ def choose_penalty(
     return search_path(penalties, log_loss_at, is_finished)
 
 
-def _on_rows(loss: SoftmaxLoss, rows: np.ndarray) -> SoftmaxLoss:
+def _on_rows(loss: SoftmaxLoss, rows: Indices) -> SoftmaxLoss:
     weight = loss.weight[rows]
     return replace(
         loss,

@@ -94,3 +94,11 @@ def test_voting_results_share_no_coordinate_that_can_be_written():
     assert_array_equal(scores["day"], np.arange(400))
     scores["day"].values[:] = -1
     assert_array_equal(results.to_xarray()["day"], np.arange(400))
+
+
+@pytest.mark.parametrize("model", [games, voting])
+def test_a_title_replaces_the_summarys_heading_alone(model):
+    results = model().fit()
+    heading, *rest = str(results.summary(title="Spring")).splitlines()
+    assert heading.strip() == "Spring"
+    assert rest == str(results.summary()).splitlines()[1:]
