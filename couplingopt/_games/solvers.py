@@ -313,4 +313,5 @@ def _hasten_falls(point: Evaluation) -> Evaluation:
     """Finish the fall of strengths that have become too small to move the loss."""
     if not point.games.has_teams or point.likelihood.pseudocount:
         return point
-    return point.moved(slice(point.games.n_players), -30.0 * (point.influence < 1e-6))
+    fall = np.where(point.influence < 1e-6, -30.0, 0.0)
+    return point.moved(slice(len(fall)), fall)

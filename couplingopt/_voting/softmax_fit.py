@@ -83,7 +83,7 @@ def fit_softmax(
             step = -_pseudo_inverse(loss, probability, basis).inverse @ gradient
         else:
             step = _penalised_step(loss, probability, ridge, gradient, tol)
-        length = _step_length(loss, log_p, ridge, params, step, gradient @ step)
+        length = _step_length(loss, log_p, ridge, params, step, float(gradient @ step))
         if length == 0:
             break
         params = params + length * step
@@ -142,7 +142,7 @@ def flat_directions(loss: SoftmaxLoss) -> Floats:
 
 
 def _ridge(loss: SoftmaxLoss, penalty: float) -> Floats:
-    return penalty * (np.arange(loss.n_params) >= loss.n_labels)
+    return np.where(np.arange(loss.n_params) < loss.n_labels, 0.0, penalty)
 
 
 def _step_length(
@@ -171,7 +171,7 @@ def _penalised_step(
     ridge: Floats,
     gradient: Floats,
     tol: float,
-) -> Floats:
+) -> np.ndarray:
     """Return the Newton step: exactly if small, else by conjugate gradients."""
     size = loss.n_params
     norm = float(np.linalg.norm(gradient / loss.scales))
