@@ -153,7 +153,7 @@ class Constrained(Objective):
     def optimality(self, batch: Batch, p: Floats) -> Floats:
         """Judge p by the best multipliers that it admits, whoever found it."""
         gap = np.full(len(p), np.inf)
-        for i in np.flatnonzero(self.is_feasible(p)):
+        for i in np.flatnonzero(self.is_feasible(p)).tolist():
             gap[i] = self._optimality(batch.take([i]), p[i])
         return gap
 

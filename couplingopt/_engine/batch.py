@@ -11,6 +11,8 @@ from .._base.arrays import Floats, Selection
 from .._base.precision import LARGEST_LOGIT, SMALLEST_PREDICTION
 from .._codes.structure import Structure
 
+BATCH_NUMBERS = 2**19  # about how many the solve of one batch may hold
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -66,4 +68,4 @@ def batch_size(structure: Structure, copies: int = 1) -> int:
         numbers = 16 * size
     elif not structure.is_pairwise:
         numbers += n_rows * size * size // 16
-    return max(2**19 // (numbers * copies) // 8 * 8, 8 if copies == 1 else 1)
+    return max(BATCH_NUMBERS // (numbers * copies) // 8 * 8, 8 if copies == 1 else 1)

@@ -14,7 +14,7 @@ from .._base.precision import LARGEST_LOGIT, SMALLEST_NORMAL, SMALLEST_PREDICTIO
 from .._base.status import Status
 from .._codes.structure import Structure
 from .._jit.costs import cost
-from .batch import Batch, batch_size
+from .batch import BATCH_NUMBERS, Batch, batch_size
 from .choices import NEWTON, check_differentiable, check_rule, choose_solver
 from .divergence import count_starts
 from .rule import Objective, Rule
@@ -68,6 +68,9 @@ class Plan(NamedTuple):
         """Return how many samples to solve at a time; ``search`` if given no start."""
         if search and not self.rule.is_convex(self.structure):
             return batch_size(self.structure, count_starts(self.structure.n_labels))
+        if self.solver.is_reference:
+            # It holds one sample's matrices at a time, and cvxpy compiles each batch.
+            return max(BATCH_NUMBERS // self.structure.n_classifiers, 1)
         return batch_size(self.structure)
 
     def solve(

@@ -117,6 +117,20 @@ def test_a_failed_reference_solve_reads_as_unverified(monkeypatch):
     assert check.reference_probability.isnull().all()
 
 
+def test_cvxpy_compiles_once_for_more_samples_than_a_kernel_takes(monkeypatch):
+    rng = np.random.default_rng(0)
+    code = co.Code(rng.choice([-1, 1], (110, 100)))
+    used, solve = set(), cp.Problem.solve
+
+    def spy(problem, **arguments):
+        used.add((arguments["solver"], problem))
+        return solve(problem, **arguments)
+
+    monkeypatch.setattr(cp.Problem, "solve", spy)
+    co.couple(rng.uniform(0.4, 0.6, (9, 110)), code, rule="quadratic", solver="cvxpy")
+    assert len(used) == len(dict(used)) > 0
+
+
 def test_references_never_call_a_kernel(monkeypatch):
     convex, local = weighted_problem("kl", "dense"), weighted_problem("kl", "sparse")
     results = convex.solve(), local.solve()
