@@ -7,6 +7,8 @@ import numpy as np
 
 from .._base.arrays import Floats
 
+PENALTY_FOLDS = 5
+
 
 class PenaltyPath(TypedDict):
     """Each penalty that was tried, and its out-of-fold log loss."""

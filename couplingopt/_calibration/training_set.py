@@ -148,15 +148,6 @@ def read_training_set(
     )
 
 
-def check_square(kernel: Data) -> None:
-    """Refuse a precomputed training kernel that is not rows × rows."""
-    if kernel.shape[0] != kernel.shape[1]:
-        raise ValueError(
-            "A precomputed kernel must be a square matrix of the training rows; got "
-            f"shape {kernel.shape}."
-        )
-
-
 def _places(found: Values, classes: Values) -> Indices:
     place = {label: index for index, label in enumerate(classes.tolist())}
     if unknown := [label for label in found.tolist() if label not in place]:

@@ -148,7 +148,7 @@ def _standardised(X: Tensor, scaler: StandardScaler | None) -> Tensor:
 
 def _read_example(X: Data, steps: list[BaseEstimator]) -> Example:
     """Return the rows as the graph will take them: one array, or named columns."""
-    X = to_pandas(in_memory(X))
+    X = to_pandas(X)
     if isinstance(X, pd.DataFrame) and _selects_columns(steps):
         return X
     X = np.asarray(X.toarray() if sparse.issparse(X) else X)

@@ -183,7 +183,7 @@ def with_vectors(machine: Machine, X: KernelInput) -> Machine:
     return machine
 
 
-def join(machines: Sequence[Machine], X: KernelInput, y: Indices) -> Ensemble:
+def ensemble_of(machines: Sequence[Machine], X: KernelInput, y: Indices) -> Ensemble:
     """Return the ensemble of machines that were trained on ``X`` and ``y``."""
     first = machines[0]
     name, n_labels = first["kernel"], len(first["n_support"])

@@ -73,10 +73,10 @@ def fit_binary_models(
     code: Code,
     data: TrainingSet,
     folds: list[Fold],
+    params: dict[str, Data],
+    n_jobs: int | None,
+    random_state: Seed,
     *,
-    params: dict[str, Data] | None = None,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
     verbose: int = 0,
 ) -> tuple[BinaryModels, OutOfFold]:
     """Fit each row of the code on all the data, and score the folds.
@@ -84,7 +84,7 @@ def fit_binary_models(
     ``params`` is metadata for the estimator, beside the weights and groups.
     """
     estimator = with_binary_class_weights(estimator, code.labels)
-    metadata = metadata_for(estimator, data, params or {}, calibrated=bool(folds))
+    metadata = metadata_for(estimator, data, params, calibrated=bool(folds))
     signs, seeds = _signs(code), _seeds(random_state, code.n_classifiers)
     tasks = [
         _BinaryTask(estimator, data.X, data.y, metadata, sides * sign, seed)

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.utils import Tags, check_array, get_tags, indexable
+from sklearn.utils import Tags, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base.containers import Data, in_memory
@@ -16,7 +16,6 @@ from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
-    check_square,
     read_training_set,
 )
 from .._codes.code import Code
@@ -31,7 +30,7 @@ from ._base_model import (
 from ._binary_models import fit_binary_models
 from ._frozen import is_frozen, read_frozen, score_held_out
 from ._predictions import CoupledPredictions, ModelField
-from ._scorers import BinaryModels, FrozenModels
+from ._scorers import BinaryModels
 
 
 @public
@@ -175,6 +174,7 @@ class CouplingClassifier(MetaEstimatorMixin, CoupledPredictions, BaseEstimator):
         """
         (X,) = indexable(in_memory(X))
         own_probabilities = self.calibration is None
+        scorer: BinaryModels
         if is_frozen(self.estimator):
             if params:
                 raise TypeError(f"A frozen model is not trained: drop {list(params)}.")
@@ -185,14 +185,32 @@ class CouplingClassifier(MetaEstimatorMixin, CoupledPredictions, BaseEstimator):
             data = read_training_set(
                 X, y, sample_weight, groups, self.class_weight, classes=classes
             )
-            model = self._fit_frozen(frozen, code, data)
+            rule = choose_rule(self.rule, code, self.calibration)
+            scorer, out_of_fold = frozen, score_held_out(frozen, code, data)
         else:
             check_base_estimator(self.estimator, own_probabilities=own_probabilities)
-            data = read_training_set(X, y, sample_weight, groups, self.class_weight)
-            model = self._fit_models(data, params)
+            data = self._read(X, y, sample_weight, groups, self.class_weight)
+            code = data.code(self.code, self.random_state)
+            rule = choose_rule(self.rule, code, self.calibration)
+            scorer, out_of_fold = self._fit_models(code, data, params)
+
+        # The base models train outside this choice, so that ours can make their own.
+        cost = calibration_cost(code, rule, self.calibration, len(out_of_fold.y))
+        with using(choose_backend(cost)):
+            calibration, _ = fit_calibration(
+                out_of_fold,
+                code,
+                rule,
+                self.calibration,
+                n_rows=len(data.rows),
+                n_jobs=self.n_jobs,
+            )
+        model = FittedModel(
+            code=code, scorer=scorer, rule=rule, calibration=calibration
+        )
         self._store(model, data.classes, X)
         self.class_weight_ = data.class_weight
-        self.temperature_ = temperature_of(model["calibration"])
+        self.temperature_ = temperature_of(calibration)
         return self
 
     def get_metadata_routing(self) -> MetadataRequest:
@@ -207,27 +225,10 @@ class CouplingClassifier(MetaEstimatorMixin, CoupledPredictions, BaseEstimator):
             return own
         return with_requests_of(self.estimator, own)
 
-    def _fit_frozen(
-        self, frozen: FrozenModels, code: Code, data: TrainingSet
-    ) -> FittedModel:
-        rule = choose_rule(self.rule, code, self.calibration)
-        if self.calibration is None and data.weight is not None:
-            raise ValueError(
-                "A frozen model is not trained, and with calibration=None nothing is "
-                "calibrated, so the weights would have no effect. Leave them out."
-            )
-        out_of_fold = score_held_out(frozen, code, data)
-        return self._calibrated(frozen, code, rule, data, out_of_fold)
-
-    def _fit_models(self, data: TrainingSet, params: dict[str, Data]) -> FittedModel:
-        own_probabilities = self.calibration is None
-        if get_tags(self.estimator).input_tags.pairwise:
-            check_square(
-                check_array(data.X, accept_sparse=True, ensure_all_finite=False)
-            )
-        code = data.code(self.code, self.random_state)
-        rule = choose_rule(self.rule, code, self.calibration)
-        folds = []
+    def _fit_models(
+        self, code: Code, data: TrainingSet, params: dict[str, Data]
+    ) -> tuple[BinaryModels, OutOfFold]:
+        own_probabilities, folds = self.calibration is None, []
         if not own_probabilities:
             folds = data.folds(self.cv, self.random_state, code.n_classifiers)
         models, out_of_fold = fit_binary_models(
@@ -235,35 +236,14 @@ class CouplingClassifier(MetaEstimatorMixin, CoupledPredictions, BaseEstimator):
             code,
             data,
             folds,
-            params=params,
-            n_jobs=self.n_jobs,
-            random_state=self.random_state,
+            params,
+            self.n_jobs,
+            self.random_state,
             verbose=self.verbose,
         )
         check_scores(models["estimators"][0], own_probabilities=own_probabilities)
         models["own_probabilities"] = own_probabilities
-        return self._calibrated(models, code, rule, data, out_of_fold)
-
-    def _calibrated(
-        self,
-        scorer: BinaryModels,
-        code: Code,
-        rule: RuleLike,
-        data: TrainingSet,
-        out_of_fold: OutOfFold,
-    ) -> FittedModel:
-        # The base models train outside this choice, so that ours can make their own.
-        cost = calibration_cost(code, rule, self.calibration, len(out_of_fold.y))
-        with using(choose_backend(cost)):
-            calibration, _ = fit_calibration(
-                out_of_fold,
-                code,
-                rule,
-                self.calibration,
-                n_rows=len(data.rows),
-                n_jobs=self.n_jobs,
-            )
-        return FittedModel(code=code, scorer=scorer, rule=rule, calibration=calibration)
+        return models, out_of_fold
 
     def __sklearn_tags__(self) -> Tags:
         tags = with_input_tags_of(self.estimator, super().__sklearn_tags__())

@@ -16,9 +16,8 @@ from .._base.arguments import check_choice
 from .._base.arrays import Floats
 from .._base.containers import Data, in_memory
 from .._base.stored import public
-from .._calibration.fitted_model import log_probability
 from .._calibration.folds import Seed, Splits
-from .._calibration.training_set import ClassWeight, TrainingSet, read_training_set
+from .._calibration.training_set import ClassWeight, TrainingSet
 from .._declared.stated import RuleLike
 from .._svm.fitting import SVC_PARAMETERS
 from .._svm.kernels import KernelLike, check_rows, resolve_gamma
@@ -61,7 +60,6 @@ class DropIn(Predictions):
     predict_log_proba = available_if(_offers_probability)(CoupledSVC.predict_log_proba)
     predict_binary = available_if(_offers_probability)(CoupledSVC.predict_binary)
     couple = available_if(_offers_probability)(CoupledSVC.couple)
-    _log_probability = staticmethod(log_probability)
     # Scripts read this, as scikit-learn shows what "scale" came to nowhere else.
     _gamma = ModelField("scorer", "gamma")
 
@@ -92,7 +90,7 @@ class DropIn(Predictions):
         """
         self._check_settings()
         X = in_memory(X)
-        data, class_weight = self._read(X, y, sample_weight, groups)
+        data, class_weight = self._read_as_svc(X, y, sample_weight, groups)
         parameters = {name: getattr(self, name) for name in self._machine_parameters}
         has_gamma = self.kernel in ("rbf", "poly", "sigmoid")
         if has_gamma and parameters["gamma"] == "scale" and (data.y < 0).any():
@@ -175,14 +173,14 @@ class DropIn(Predictions):
             if not (isinstance(value, bool | np.bool_) or is_default):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
 
-    def _read(
+    def _read_as_svc(
         self, X: Data, y: Data, sample_weight: Data | None, groups: Data | None
     ) -> tuple[TrainingSet, Floats]:
         """Return the training set, and ``class_weight_``, by scikit-learn's rules."""
         rows = check_rows(X, self.kernel, self)
         if sample_weight is not None:  # LIBSVM drops a row of negative weight
             sample_weight = np.maximum(np.asarray(sample_weight, dtype=float), 0)
-        data = read_training_set(rows, y, sample_weight, groups)
+        data = self._read(rows, y, sample_weight, groups, None)
         if self.class_weight is None:
             return data, data.class_weight
         factors = compute_class_weight(
@@ -191,9 +189,7 @@ class DropIn(Predictions):
         # A class weight multiplies C, so without one it has no effect.
         if "C" in self._machine_parameters:
             by_class = dict(zip(data.classes.tolist(), factors.tolist(), strict=True))
-            data = read_training_set(
-                rows, data.targets, sample_weight, groups, by_class
-            )
+            data = self._read(rows, data.targets, sample_weight, groups, by_class)
         return data, factors
 
     def _one_vs_rest(self, scores: Floats) -> Floats:

@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
@@ -28,12 +27,6 @@ from .._codes.names import label_array
 from ..exceptions import IdentificationWarning
 from ._base_model import check_scores, last_step
 from ._scorers import FrozenModels, score_with
-
-
-class _FrozenParts(NamedTuple):
-    code: Code
-    estimators: list[BaseEstimator]
-    sign: int
 
 
 def is_frozen(estimator: BaseEstimator) -> bool:
@@ -75,6 +68,11 @@ def read_frozen(
 
 def score_held_out(frozen: FrozenModels, code: Code, data: TrainingSet) -> OutOfFold:
     """Score the calibration's rows. ``data`` has the model's classes."""
+    if frozen["own_probabilities"] and data.weight is not None:
+        raise ValueError(
+            "A frozen model is not trained, and with calibration=None nothing is "
+            "calibrated, so the weights would have no effect. Leave them out."
+        )
     labels = label_array(code.labels)
     in_code = np.isin(data.classes, labels)
     # The model's labels stay, whether or not these rows hold them.
@@ -134,7 +132,7 @@ def _require_fitted(model: BaseEstimator, advice: str) -> None:
         raise NotFittedError(f"{name} is not fitted. {advice}") from error
 
 
-def _parts(model: BaseEstimator) -> _FrozenParts:
+def _parts(model: BaseEstimator) -> tuple[Code, list[BaseEstimator], int]:
     """Return the model's code, its binary models, and the side that is their 1."""
     name, classes = type(model).__name__, getattr(model, "classes_", None)
     if classes is None:
@@ -148,17 +146,17 @@ def _parts(model: BaseEstimator) -> _FrozenParts:
             "one another and so cannot be coupled. Fit it on one class a row."
         )
     if isinstance(model, OutputCodeClassifier):
-        return _output_code_parts(model)
+        return *_output_code(model), 1
     if isinstance(model, OneVsRestClassifier) and len(classes) > 2:
-        return _FrozenParts(Code.one_vs_rest(classes), list(model.estimators_), 1)
+        return Code.one_vs_rest(classes), list(model.estimators_), 1
     if isinstance(model, OneVsOneClassifier | OneVsRestClassifier):
-        return _FrozenParts(Code.one_vs_one(classes), list(model.estimators_), -1)
+        return Code.one_vs_one(classes), list(model.estimators_), -1
     if len(classes) == 2:
-        return _FrozenParts(Code.one_vs_one(classes), [model], -1)
+        return Code.one_vs_one(classes), [model], -1
     if hasattr(model, "pairwise_decision_function"):
-        return _FrozenParts(model.code_, [], 1)
+        return model.code_, [], 1
     if isinstance(model, SVC | NuSVC):
-        return _FrozenParts(Code.one_vs_one(classes), [], 1)
+        return Code.one_vs_one(classes), [], 1
     raise ValueError(
         f"The frozen {name} has {len(classes)} classes and shows no binary models to "
         "couple. Freeze an SVC, NuSVC, OneVsOneClassifier, OneVsRestClassifier, "
@@ -167,7 +165,7 @@ def _parts(model: BaseEstimator) -> _FrozenParts:
     )
 
 
-def _output_code_parts(model: OutputCodeClassifier) -> _FrozenParts:
+def _output_code(model: OutputCodeClassifier) -> tuple[Code, list[BaseEstimator]]:
     matrix = np.where(model.code_book_.T > 0, 1, -1)
     # A column with all the classes on one side trained no model.
     kept = np.flatnonzero(np.ptp(matrix, axis=1))
@@ -182,7 +180,7 @@ def _output_code_parts(model: OutputCodeClassifier) -> _FrozenParts:
             raise ValueError(problem)
         warn(problem, IdentificationWarning)
     estimators = [model.estimators_[column] for column in kept]
-    return _FrozenParts(Code(matrix[kept], model.classes_), estimators, 1)
+    return Code(matrix[kept], model.classes_), estimators
 
 
 def _check_code(asked: Code | str, code: Code, model: BaseEstimator) -> None:

@@ -13,12 +13,10 @@ from .._base.stored import public
 from .._calibration.calibration import choose_rule, probability_floor
 from .._calibration.fitted_model import Calibration, FittedModel
 from .._calibration.folds import Fold, Seed
-from .._calibration.penalty_path import PenaltyPath, no_path
+from .._calibration.penalty_path import PENALTY_FOLDS, PenaltyPath, no_path
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
-    check_square,
-    read_training_set,
 )
 from .._codes.code import Code
 from .._declared.stated import RuleLike
@@ -43,7 +41,6 @@ from ..exceptions import ConvergenceWarning
 from ._predictions import CoupledPredictions, ModelField, fitted_model
 from ._scorers import LogisticModels, check_numeric_rows
 
-_PENALTY_FOLDS = 5
 # How often a typical fit couples the rows, by ``joint`` and by whether it searches.
 _PASSES = {(False, False): 1, (False, True): 10, (True, False): 50, (True, True): 300}
 
@@ -203,7 +200,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         X = in_memory(X)
         checked = check_numeric_rows(X, self)
         search = isinstance(self.penalty, str)
-        data = read_training_set(
+        data = self._read(
             checked, y, sample_weight, groups if search else None, self.class_weight
         )
         code = data.code(self.code, self.random_state)
@@ -271,7 +268,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
         if not isinstance(self.penalty, str):
             return float(self.penalty), no_path()
         position = np.cumsum(data.y >= 0) - 1  # the trainer has no weightless rows
-        folds = data.folds(_PENALTY_FOLDS, self.random_state, len(data.labels))
+        folds = data.folds(PENALTY_FOLDS, self.random_state, len(data.labels))
         return choose_joint_penalty(
             trainer,
             [Fold(position[train], position[test]) for train, test in folds],
@@ -289,8 +286,6 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
     def _kernel_for(self, data: TrainingSet) -> KernelBasis:
         support = choose_landmarks(data.y, self.n_components, self.random_state)
         precomputed = self.kernel == "precomputed"
-        if precomputed:
-            check_square(data.X)
         return KernelBasis(
             kernel=self.kernel,
             gamma=0.0 if precomputed else resolve_gamma(self.gamma, data.X[data.rows]),

@@ -1,6 +1,6 @@
-"""The prediction methods of every classifier, read from its fitted model.
+"""What every classifier shares: the two ends of its fit, and its prediction methods.
 
-They score a block of rows at a time, and finish with each block before the next.
+These score a block of rows at a time, and finish with each block before the next.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from joblib import effective_n_jobs
 from scipy.special import expit
 from sklearn import config_context, get_config
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_array, indexable
+from sklearn.utils import check_array, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base.arrays import Floats
@@ -42,6 +42,7 @@ from .._calibration.fitted_model import (
     solve,
     to_logits,
 )
+from .._calibration.training_set import ClassWeight, TrainingSet, read_training_set
 from .._codes.names import as_labels, label_array, label_coord
 from .._coupling.solving import plan_for
 from .._engine.solver import Solution
@@ -105,10 +106,10 @@ def fitted_model(classifier: Predictions) -> FittedModel:
 
 
 class Predictions(ClassifierMixin):
-    """scikit-learn's prediction methods, from a subclass's ``_log_probability``.
+    """scikit-learn's prediction methods, from the fitted model.
 
-    ``fit`` ends in :meth:`_store`. The code's labels are the classes that have some
-    weight.
+    ``fit`` begins with :meth:`_read` and ends in :meth:`_store`. The code's labels are
+    the classes that have some weight.
     """
 
     classes_: np.ndarray
@@ -199,7 +200,26 @@ class Predictions(ClassifierMixin):
         self, model: FittedModel, scores: Floats
     ) -> tuple[Floats, int]:
         """Return log p (n, labels of the code), and how many solves stopped short."""
-        raise NotImplementedError
+        return log_probability(model, scores)
+
+    def _read(
+        self,
+        rows: Data,
+        y: Data,
+        sample_weight: Data | None,
+        groups: Data | None,
+        class_weight: ClassWeight,
+    ) -> TrainingSet:
+        """Check the arguments of ``fit``, and that a precomputed kernel is square."""
+        data = read_training_set(rows, y, sample_weight, groups, class_weight)
+        if get_tags(self).input_tags.pairwise:
+            shape = check_array(rows, accept_sparse=True, ensure_all_finite=False).shape
+            if shape[0] != shape[1]:
+                raise ValueError(
+                    "A precomputed kernel must be a square matrix of the training "
+                    f"rows; got shape {shape}."
+                )
+        return data
 
     def _store(self, model: FittedModel, classes: np.ndarray, X: Data) -> None:
         """Keep a model, and the training columns if there are any: text has none."""
@@ -297,7 +317,6 @@ class CoupledPredictions(Predictions):
     """Predictions that are coupled, and the methods that show the coupling."""
 
     rule_ = ModelField("rule")
-    _log_probability = staticmethod(log_probability)
 
     def predict_binary(self, X: Data) -> xr.DataArray:
         """Return each binary classifier's probability of its +1 side.

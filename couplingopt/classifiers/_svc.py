@@ -15,8 +15,6 @@ from .._calibration.folds import Seed, Splits
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
-    check_square,
-    read_training_set,
 )
 from .._codes.code import Code
 from .._coupling.solving import coupling_cost
@@ -162,7 +160,7 @@ class CoupledSVC(CoupledPredictions, BaseEstimator):
         """
         X = in_memory(X)
         rows = check_rows(X, self.kernel, self)
-        data = read_training_set(rows, y, sample_weight, groups, self.class_weight)
+        data = self._read(rows, y, sample_weight, groups, self.class_weight)
         parameters = {name: getattr(self, name) for name in SVC_PARAMETERS}
         self._store(fit_svm_model(self, data, parameters), data.classes, X)
         set_svm_attributes(self, data)
@@ -199,8 +197,6 @@ def fit_svm_model(
     A ``drop_in`` gets the optimum that scikit-learn finds, and its calibration counts
     every row once.
     """
-    if svm.kernel == "precomputed":
-        check_square(data.X)
     code = Code.one_vs_one(data.labels)
     folds, cost = [], 0.0
     if calibrate:

@@ -28,15 +28,13 @@ from .._calibration.out_of_fold import OutOfFold
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
-    check_square,
-    read_training_set,
 )
 from .._codes.code import Code
 from .._declared.stated import RuleLike
 from .._jit.backend import choose_backend, using
 from .._svm.fitting import fit_grid, training_cost
 from .._svm.kernels import KernelLike, check_rows
-from .._svm.scoring import KERNELS_WITH_GAMMA, Machine, join, with_vectors
+from .._svm.scoring import KERNELS_WITH_GAMMA, Machine, ensemble_of, with_vectors
 from ._predictions import CoupledPredictions
 from ._svc import with_kernel_tags
 
@@ -183,9 +181,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
             multiples = [1.0]
         X = in_memory(X)
         rows = check_rows(X, kernels[0], self)
-        data = read_training_set(rows, y, sample_weight, groups, self.class_weight)
-        if kernels == ["precomputed"]:
-            check_square(rows)
+        data = self._read(rows, y, sample_weight, groups, self.class_weight)
         code = Code.one_vs_one(data.labels)
         rule = choose_rule("auto", code, "auto")
         folds = data.folds(self.cv, self.random_state, code.n_classifiers)
@@ -211,7 +207,7 @@ class CoupledSVCCV(CoupledPredictions, BaseEstimator):
         machine = with_vectors(settings[best].machine, data.X)
         model = FittedModel(
             code=code,
-            scorer=join([member.machine for member in members], data.X, data.y),
+            scorer=ensemble_of([member.machine for member in members], data.X, data.y),
             rule=rule,
             calibration=stack_calibrations(
                 [member.calibration for member in members], weights[weights > 0]

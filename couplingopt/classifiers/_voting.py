@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.svm import SVC
-from sklearn.utils import Tags, check_array, get_tags, indexable
+from sklearn.utils import Tags, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base.arguments import check_choice, check_non_negative
@@ -16,12 +16,10 @@ from .._base.stored import public
 from .._calibration.fitted_model import FittedModel
 from .._calibration.folds import Fold, Seed, Splits, make_folds
 from .._calibration.out_of_fold import OutOfFold
-from .._calibration.penalty_path import no_path
+from .._calibration.penalty_path import PENALTY_FOLDS, no_path
 from .._calibration.training_set import (
     ClassWeight,
     TrainingSet,
-    check_square,
-    read_training_set,
 )
 from .._codes.code import Code
 from .._jit.backend import choose_backend, using
@@ -44,7 +42,6 @@ from ._drop_in import SVC as DropInSVC
 from ._predictions import Predictions
 from ._scorers import BinaryModels, score_with
 
-_PENALTY_FOLDS = 5
 _TOL, _FINEST_TOL = 1e-8, 1e-12
 
 
@@ -159,14 +156,22 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, Predictions, BaseEstimator):
         self._check_settings()
         estimator = self._base_estimator()
         X = in_memory(X)
-        (rows,) = indexable(X)
-        if _trains_all_pairs(estimator, params):
-            rows = check_rows(X, estimator.kernel, self)
-        data = read_training_set(rows, y, sample_weight, groups, self.class_weight)
-        if get_tags(estimator).input_tags.pairwise:
-            check_square(check_array(X, accept_sparse=True, ensure_all_finite=False))
+        all_pairs = _trains_all_pairs(estimator, params)
+        rows = check_rows(X, estimator.kernel, self) if all_pairs else indexable(X)[0]
+        data = self._read(rows, y, sample_weight, groups, self.class_weight)
         code = Code.one_vs_one(data.labels)
-        scorer, out_of_fold = self._fit_scorer(estimator, data, code, params)
+        folds = data.folds(self.cv, self.random_state, code.n_classifiers)
+        scorer: Machine | BinaryModels
+        if all_pairs:
+            parameters = {name: getattr(estimator, name) for name in SVC_PARAMETERS}
+            with using(choose_backend(training_cost(rows, 1 + len(folds)))):
+                scorer, out_of_fold = fit_pairwise_svm(
+                    parameters, data, folds, n_jobs=self.n_jobs
+                )
+        else:
+            scorer, out_of_fold = fit_binary_models(
+                estimator, code, data, folds, params, self.n_jobs, self.random_state
+            )
         penalty_folds = self._penalty_folds(data, out_of_fold)
         scored = _with_every_label(out_of_fold, data, scorer)
 
@@ -217,33 +222,6 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, Predictions, BaseEstimator):
         if not (isinstance(self.penalty, str) and self.penalty == "auto"):
             check_non_negative('penalty, unless "auto",', self.penalty)
 
-    def _fit_scorer(
-        self,
-        estimator: BaseEstimator,
-        data: TrainingSet,
-        code: Code,
-        params: dict[str, Data],
-    ) -> tuple[Machine | BinaryModels, OutOfFold]:
-        folds = data.folds(self.cv, self.random_state, code.n_classifiers)
-        if _trains_all_pairs(estimator, params):
-            parameters = estimator.get_params()
-            with using(choose_backend(training_cost(data.X, 1 + len(folds)))):
-                return fit_pairwise_svm(
-                    {name: parameters[name] for name in SVC_PARAMETERS},
-                    data,
-                    folds,
-                    n_jobs=self.n_jobs,
-                )
-        return fit_binary_models(
-            estimator,
-            code,
-            data,
-            folds,
-            params=params,
-            n_jobs=self.n_jobs,
-            random_state=self.random_state,
-        )
-
     def _penalty_folds(self, data: TrainingSet, out_of_fold: OutOfFold) -> list[Fold]:
         """Split the held-out scores, keeping a row's repeats and a group together."""
         units = (
@@ -253,7 +231,7 @@ class VotingFeaturesClassifier(MetaEstimatorMixin, Predictions, BaseEstimator):
         if len(set(units)) < 2 or len(np.unique(out_of_fold.y)) < 2:
             return []
         return make_folds(
-            _PENALTY_FOLDS,
+            PENALTY_FOLDS,
             None,
             out_of_fold.y,
             units,

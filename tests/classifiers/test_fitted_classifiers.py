@@ -13,7 +13,9 @@ import pytest
 from classifier_cases import CENTRES, LEARNERS, blobs, clusters
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils.validation import check_is_fitted
 
 import couplingopt as co
 
@@ -121,6 +123,34 @@ def test_a_classifier_shows_no_step_that_it_lacks(model, lacked):
     model = clone(model).fit(X, y)
     assert model.code_.labels == (0, 1, 2)
     assert [name for name in lacked if hasattr(model, name)] == []
+
+
+def test_a_refit_and_a_clone_keep_nothing_of_the_earlier_fit():
+    model = co.SVC(probability=True).fit(X, y)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(clone(model))
+    assert {"code_", "rule_", "sigmoid_slope_"} <= set(dir(model))
+    check_is_fitted(model.set_params(probability=False).fit(X[y > 0], y[y > 0]))
+    assert model.code_.labels == (1, 2)
+    assert not {"rule_", "sigmoid_slope_", "temperature_"} & set(dir(model))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        co.SVC(kernel="precomputed"),
+        co.NuSVC(kernel="precomputed"),
+        co.CoupledSVC(kernel="precomputed"),
+        co.CoupledSVCCV(kernel="precomputed"),
+        co.JointCouplingClassifier(kernel="precomputed"),
+        co.CouplingClassifier(co.SVC(kernel="precomputed")),
+        co.VotingFeaturesClassifier(co.SVC(kernel="precomputed")),
+    ],
+    ids=lambda m: type(m).__name__,
+)
+def test_a_precomputed_training_kernel_must_be_square(model):
+    with pytest.raises(ValueError, match=r"square matrix .* shape \(60, 10\)"):
+        clone(model).fit(X @ X[:10].T, y)
 
 
 ONE_ROW = """
