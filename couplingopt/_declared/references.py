@@ -1,8 +1,8 @@
 """The reference solvers on a smooth loss under constraints, by quadratic programs.
 
 SciPy runs SLSQP on the stated loss. cvxpy takes a convex problem whole, in the engine.
-For any other, each step gives it a convex quadratic model of the loss, with the
-constraints as they are.
+For any other, each step gives it a convex quadratic model of the loss, from Newton's
+own derivatives, with the constraints as they are.
 """
 
 from collections.abc import Callable

@@ -39,8 +39,8 @@ class ScaledRows(NamedTuple):
 class Plan(NamedTuple):
     """How to solve batches of one code. It can be pickled.
 
-    :func:`make_plan` checks the parts against each other. Only :meth:`solve` uses the
-    solver and its settings, so ``Plan(rule, structure)`` serves all the rest.
+    :func:`make_plan` checks the parts against each other. Only solving needs the solver
+    and its settings, so ``Plan(rule, structure)`` serves for costs and derivatives.
     """
 
     rule: Rule
