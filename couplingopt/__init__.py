@@ -39,9 +39,18 @@ _HOMES = {
 # A pickle that holds a function or a class itself, as a FunctionTransformer does, names
 # the module that defined it. Those that are gone lead here, where every name is found.
 _FORMER_HOMES = (
-    *("_learning", "_learning.voting", "_rules", "_rules.alpha", "_rules.convex"),
-    *("models", "models._bradley_terry", "models._bradley_terry_results"),
-    *("models._voting_logit", "models._voting_logit_results", "models._voting_margins"),
+    "_coupling.problem",
+    "_learning",
+    "_learning.voting",
+    "_rules",
+    "_rules.alpha",
+    "_rules.convex",
+    "models",
+    "models._bradley_terry",
+    "models._bradley_terry_results",
+    "models._voting_logit",
+    "models._voting_logit_results",
+    "models._voting_margins",
 )
 _sys.modules |= {f"{__name__}.{home}": _sys.modules[__name__] for home in _FORMER_HOMES}
 
