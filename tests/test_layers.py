@@ -50,8 +50,7 @@ def imports():
 
 
 def test_every_module_has_a_layer():
-    entries = {path.stem for path in PACKAGE.iterdir()} - {"__pycache__", "py"}
-    assert entries <= set(LEVEL)
+    assert {parts[0] for parts in TREES} == set(LEVEL)
     loose = [path.name for path in PACKAGE.glob("_[!_]*.py")]
     assert not loose
 
