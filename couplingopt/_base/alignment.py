@@ -12,7 +12,6 @@ import pandas as pd
 
 from .arrays import Indices
 from .containers import Data, in_memory, row_index, take
-from .coordinates import as_text, levels, storable
 from .messages import listing, repeated, warn
 
 
@@ -172,6 +171,16 @@ def align_entries(data: Data, labels: pd.Index, what: str, whose: str) -> Data:
     return data if rows is None else data.iloc[rows]
 
 
+def warn_if_indexes_differ(first: Data, second: Data, names: str, cure: str) -> None:
+    """Warn of two columns that go by position, although their labels disagree."""
+    ours, theirs = row_index(first), row_index(second)
+    if ours is not None and theirs is not None and not ours.equals(theirs):
+        warn(
+            f"{names} have different indexes. They are paired by position, which may "
+            f"be wrong. {cure}, or pass plain arrays."
+        )
+
+
 def _group_by_index(columns: dict[str, Data]) -> list[tuple[pd.Index, list[str]]]:
     """Return each distinct index, with the names of the columns that have it."""
     groups: list[tuple[pd.Index, list[str]]] = []
@@ -192,6 +201,8 @@ def _dtypes(index: pd.Index) -> list[str]:
 
 
 def _comparable(index: pd.Index) -> pd.Index:
+    from .coordinates import as_text, levels, storable  # classifiers need no xarray
+
     stored = (storable("row", level).to_numpy() for level in levels(index))
     plain = [as_text(level) if level.dtype.kind in "Oc" else level for level in stored]
     return pd.MultiIndex.from_arrays(plain) if plain[1:] else pd.Index(plain[0])

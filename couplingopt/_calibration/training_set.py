@@ -12,6 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from .._base.alignment import warn_if_indexes_differ
 from .._base.arrays import Floats, Indices, Mask
 from .._base.containers import Data, in_memory
 from .._base.messages import listing
@@ -121,6 +122,8 @@ def read_training_set(
     check_array(targets, ensure_2d=False, dtype=None, input_name="y")
     check_classification_targets(targets)
     check_consistent_length(X, targets)
+    # As in scikit-learn, no index reorders the rows.
+    warn_if_indexes_differ(y, groups, "y and groups", "Put them in one order")
     found, positions = np.unique(targets, return_inverse=True)
     if classes is None:
         classes = found

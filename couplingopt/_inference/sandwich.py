@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._base.alignment import RowOrder
+from .._base.alignment import RowOrder, warn_if_indexes_differ
 from .._base.arguments import check_choice, row_error
 from .._base.arrays import Floats, Indices
 from .._base.containers import Data, as_column, row_index, to_pandas
@@ -170,7 +170,8 @@ def _count_clusters(way: Indices, repeats: Floats) -> int:
 def _read_groups(groups: Data, n_rows: int, order: RowOrder, strict: bool) -> Indices:
     is_pair = isinstance(groups, list | tuple) and len(groups) == 2 != n_rows
     if is_pair and order.labels is None:
-        _warn_of_two_orders(*map(row_index, groups))
+        cure = "Give the model's data their index, to match them to"
+        warn_if_indexes_differ(groups[0], groups[1], "The two columns of groups", cure)
     ways = []
     for part in groups if is_pair else [groups]:
         if isinstance(part, Mapping):
@@ -191,15 +192,6 @@ def _read_groups(groups: Data, n_rows: int, order: RowOrder, strict: bool) -> In
             row, "groups is missing. Give the row a cluster, of its own if need be."
         )
     return codes
-
-
-def _warn_of_two_orders(first: pd.Index | None, second: pd.Index | None) -> None:
-    if first is not None and second is not None and not first.equals(second):
-        warn(
-            "The two columns of groups have different indexes, and the model's rows "
-            "have none to match them to. They are paired by position, which may be "
-            "wrong. Give the model's data their index, or pass plain arrays."
-        )
 
 
 def _columns(table: Data) -> list[pd.Series | np.ndarray]:

@@ -5,6 +5,7 @@ import pickle
 import pickletools
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,17 @@ def test_two_classes_keep_the_conventions(make):
     assert model.couple(at).probability.shape == (2, 2)
     p = model.predict_proba(at)
     assert_allclose(model.decision_function(at), np.log(p[:, 1] / p[:, 0]))
+
+
+def test_groups_in_another_order_than_y_go_by_position_with_a_warning(make):
+    X, y = clusters([20, 20, 20])
+    y, groups = pd.Series(y), pd.Series(np.arange(60) // 2 % 10)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        expected = make().fit(X, y, groups=groups).predict_proba(X)
+    with pytest.warns(UserWarning, match="y and groups have different indexes"):
+        model = make().fit(X, y, groups=groups.set_axis(y.index[::-1]))
+    assert_array_equal(model.predict_proba(X), expected)
 
 
 def test_two_text_classes_keep_the_conventions(learner):
