@@ -4,7 +4,7 @@ import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that importing the package pulls in no solver.
 _HOMES = {
