@@ -139,9 +139,9 @@ def plot_reliability(
     return ax
 
 
-def _on_rows_of(probability: Data, y: Data) -> Data:
-    """Return ``y`` in the order of the probabilities' index, if both have one."""
-    columns, _ = align_columns({"probability": probability, "y": y}, strict=False)
+def _on_rows_of(table: Data, y: Data, name: str = "probability") -> Data:
+    """Return ``y`` in the order of a table's index, if both have one."""
+    columns, _ = align_columns({name: table, "y": y}, strict=False)
     return columns["y"]
 
 
@@ -236,7 +236,7 @@ def plot_decision_regions(
     >>> X, y = [[0, 0], [1, 0], [0, 1]], ["a", "b", "c"]
     >>> ax = co.plotting.plot_decision_regions(LogisticRegression().fit(X, y), X, y)
     """
-    X = as_column(X)
+    X, y = as_column(X), _on_rows_of(X, y, "X")
     points = np.asarray(X, dtype=float)
     if points.ndim != 2 or points.shape[1] != 2:
         raise ValueError(

@@ -63,6 +63,14 @@ def test_each_region_has_its_label_s_colour(model):
         plotting.plot_decision_regions(model, np.eye(3))
 
 
+def test_a_point_takes_the_colour_of_the_label_with_its_index():
+    X = pd.DataFrame({"east": [0, 9, 0], "north": [0, 0, 9]})
+    y = pd.Series(["a", "b", "c"])
+    ax = plotting.plot_decision_regions(LogisticRegression().fit(X, y), X, y[::-1])
+    colours = ax.collections[-1].get_facecolors()[:, :3]
+    np.testing.assert_allclose(colours, [to_rgb(f"C{k}") for k in range(3)])
+
+
 def test_convergence_shows_the_gap_of_the_chosen_sample():
     problem = co.CouplingProblem([[0.3, 0.3, 0.4], [0.9, 0.6, 0.1]], "ovr")
     result = problem.solve("em", history=True)
