@@ -20,6 +20,12 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
         raise _refusal(name, f"one of {listed}", value)
 
 
+def check_flag(name: str, value: Any) -> None:
+    """Refuse a value that only looks true or false, as the text "no" does."""
+    if value not in (True, False):
+        raise _refusal(name, "True or False", value)
+
+
 def check_non_negative(name: str, value: Any) -> float:
     """Return a finite number that is zero or more, and refuse anything else."""
     if (

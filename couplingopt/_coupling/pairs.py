@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._base.arguments import check_flag
 from .._base.arrays import Floats, Indices, Mask
 from .._base.containers import Data, plain_names, row_index, to_pandas
 from .._base.coordinates import copy_coords
@@ -52,8 +53,7 @@ def pairs_from_matrix(
     >>> pairs.to_series().to_dict()
     {'pear/apple': 0.9, 'pear/fig': 0.4, 'apple/fig': 0.7}
     """
-    if average not in (True, False):
-        raise ValueError(f"average must be True or False, not {average!r}.")
+    check_flag("average", average)
     if isinstance(frame := to_pandas(square), pd.DataFrame):
         square = _from_frame(frame, row_index(square))
     own_labels = None

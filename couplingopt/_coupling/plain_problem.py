@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import OVERSHOOT
+from .._base.arguments import OVERSHOOT, check_flag
 from .._base.arrays import Floats, Indices, Mask, Numbers, row_of_ones
 from .._base.messages import option
 from .._base.runner import for_each_block
@@ -274,8 +274,7 @@ class Problem:
 
 def check_options(rule: Rule, logits: object, weighted: bool) -> None:
     """Refuse weights for a rule that has no use for them, and a doubtful ``logits``."""
-    if logits not in (True, False):
-        raise ValueError(f"logits must be True or False, not {logits!r}.")
+    check_flag("logits", logits)
     if weighted and not rule.takes_weights:
         raise ValueError(
             f"{option('rule', rule.name)} takes no weights. Leave them out, or use a "

@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.arguments import check_flag
 from .._base.arrays import Floats, Indices, Mask
 from .._base.messages import listing, option, repeated
 from .._base.precision import SMALLEST_NORMAL
@@ -83,10 +84,7 @@ class AlphaDivergence:
                 f"{option('alpha', bare=True)} must be from -1 to 1, "
                 f"not {self.alpha!r}."
             )
-        if self.mass_weighted not in (True, False):
-            raise ValueError(
-                f"mass_weighted must be True or False, not {self.mass_weighted!r}."
-            )
+        check_flag("mass_weighted", self.mass_weighted)
         object.__setattr__(self, "alpha", float(self.alpha))
         object.__setattr__(self, "pseudocount", _checked_pseudocount(self.pseudocount))
         object.__setattr__(self, "mass_weighted", bool(self.mass_weighted))

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from .._base.arguments import check_choice, check_count, check_non_negative
+from .._base.arguments import check_choice, check_count, check_flag, check_non_negative
 from .._base.containers import Data, in_memory
 from .._base.messages import warn
 from .._base.stored import public
@@ -310,8 +310,7 @@ class JointCouplingClassifier(CoupledPredictions, BaseEstimator):
             check_non_negative(name, getattr(self, name))
         for name in ("degree", "n_components", "max_iter"):
             check_count(name, getattr(self, name))
-        if not isinstance(self.joint, bool | np.bool_):
-            raise ValueError(f"joint must be True or False, not {self.joint!r}.")
+        check_flag("joint", self.joint)
 
     def _warn_unconverged(self, fit: LinearFit, has_kinks: bool) -> None:
         advice = "Raise max_iter, tol or the penalty."
