@@ -43,8 +43,8 @@ from .._jit.elementary import exp, log
 from .._jit.lanes import (
     WIDTH,
     LaneArray,
+    LaneMask,
     Lanes,
-    Mask,
     any_lane,
     empty,
     fill,
@@ -361,7 +361,7 @@ def _evaluate_rows(rows: _RowState, theta: LaneArray) -> None:
 
 
 @inlined
-def _force(rows: _RowState, row: int, penalty: Lanes) -> tuple[Mask, Lanes]:
+def _force(rows: _RowState, row: int, penalty: Lanes) -> tuple[LaneMask, Lanes]:
     """Return whether the penalty acts on a row, and its derivative in c."""
     force = rows.multiplier[row] + penalty * rows.c[row]
     active = force > (-np.inf if rows.limits.is_equality[row] else 0.0)
@@ -402,7 +402,7 @@ def _add_to_network(
 @helper
 def _dual_gap(
     rows: _RowState, penalty: Lanes, step: LaneArray, reach: Lanes, noise: Lanes
-) -> tuple[Lanes, Mask, Lanes]:
+) -> tuple[Lanes, LaneMask, Lanes]:
     """Return the rows' part of the gap, if only convex ones take part, and the breach.
 
     The step moves a row's shares too, which its multiplier must be able to pay for.

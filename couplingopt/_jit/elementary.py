@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from llvmlite import ir
 from numba import types
 
+from .._base.precision import LEAST_EXPONENT
 from .compilation import inlined, intrinsic
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def _split_float(typing: Context, x: types.Type) -> Intrinsic:
 @inlined
 def _split_exp(x: Number) -> tuple[Number, Number]:
     """Return 2ⁿ and ``expm1(x − n·log 2)``, for the nearest integer n."""
-    x = min(max(x, -708.0), 709.0)
+    x = min(max(x, LEAST_EXPONENT), 709.0)
     shifted = x * _LOG2_E + _ROUNDER
     n = shifted - _ROUNDER
     f = (x - n * _LOG_2_HIGH) - n * _LOG_2_LOW

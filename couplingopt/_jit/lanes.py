@@ -39,7 +39,7 @@ WIDTH = 8
 
 # The names used in annotations; numba infers the real types.
 Lanes = Any
-Mask = Any
+LaneMask = Any
 LaneArray = Any
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -63,7 +63,7 @@ class _ArrayType(types.Type):
 
 
 _lanes = _LanesType("couplingopt.Lanes")
-_mask = _MaskType("couplingopt.Mask")
+_mask = _MaskType("couplingopt.LaneMask")
 _array = _ArrayType("couplingopt.LaneArray")
 
 register_model(_LanesType)(lambda dmm, t: models.PrimitiveModel(dmm, t, _DOUBLES))

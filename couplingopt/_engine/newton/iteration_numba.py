@@ -15,7 +15,7 @@ from ..._base.precision import (
 )
 from ..._jit.compilation import helper, inlined
 from ..._jit.elementary import exp, expm1, log
-from ..._jit.lanes import LaneArray, Lanes, Mask, empty, full, read_column, where
+from ..._jit.lanes import LaneArray, LaneMask, Lanes, empty, full, read_column, where
 from .constants import CONVERGED, GAP, LOSS, N_ITER
 
 
@@ -117,7 +117,7 @@ def keep_best(
     rounding = ROUNDING * (scale + abs(loss))
     # A proven iterate gives way to an unproven one only for a real gain.
     margin = where(report[CONVERGED] > 0.0, -rounding, rounding)
-    keep: Mask = running & (converged | (loss <= report[LOSS] + margin))
+    keep: LaneMask = running & (converged | (loss <= report[LOSS] + margin))
     for label in range(n_labels):
         best[label] = where(keep, p[label], best[label])
     loss = max(loss, 0.0)

@@ -7,8 +7,8 @@ from ..._jit.compilation import helper, kernel
 from ..._jit.elementary import log
 from ..._jit.lanes import (
     WIDTH,
+    LaneMask,
     Lanes,
-    Mask,
     any_lane,
     empty,
     full,
@@ -57,7 +57,12 @@ def _bracketed_step(x: Lanes, move: Lanes, bracket: tuple) -> tuple[Lanes, tuple
 
 @helper
 def _logit_at(
-    s: float, pseudocount: float, row: tuple, multiplier: Lanes, x: Lanes, running: Mask
+    s: float,
+    pseudocount: float,
+    row: tuple,
+    multiplier: Lanes,
+    x: Lanes,
+    running: LaneMask,
 ) -> Lanes:
     """Return the logit at which a label's gain is the multiplier, starting from x."""
     plus, minus, weight = row
