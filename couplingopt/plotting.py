@@ -123,7 +123,8 @@ def plot_reliability(
         ax.axline((1, 1), slope=1, color="0.6", ls="--", lw=1, zorder=0, gid=_DIAGONAL)
     lowest, highest = min(*ax.dataLim.min, 0.9), 1.0
     if label is not None:  # a rare label's curve stays near zero
-        lowest, highest = 0.0, max(np.max(line.get_xydata()) for line in curves) or 1.0
+        points = np.vstack([line.get_xydata() for line in curves])
+        lowest, highest = 0.0, points.max() or 1.0
     margin = 0.05 * (highest - lowest)
     limits = (lowest - margin, highest + margin)
     ax.set(xlim=limits, ylim=limits, aspect="equal")

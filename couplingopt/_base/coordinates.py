@@ -33,15 +33,16 @@ def storable(dim: Hashable, labels: pd.Index | NDArray[np.generic]) -> xr.Variab
     elif kind in (*_NUMBERS, "timedelta"):
         index = index.infer_objects()
     if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
-        return xr.Variable(dim, index.tz_convert(None).to_numpy(), {"time_zone": "UTC"})
+        times = index.tz_convert(None).to_numpy()
+        return xr.Variable([dim], times, {"time_zone": "UTC"})
     values = index.to_numpy()
     if values.dtype.kind in "biufmM" or isinstance(index, xr.CFTimeIndex):
-        return xr.Variable(dim, values)
+        return xr.Variable([dim], values)
     if pd.api.types.infer_dtype(values, skipna=False) in ("string", "bytes"):
-        return xr.Variable(dim, values)
+        return xr.Variable([dim], values)
     text = as_text(values)
     if any(isinstance(label, pd.Interval | pd.Period | tuple) for label in values):
-        return xr.Variable(dim, text)
+        return xr.Variable([dim], text)
     return written_as_text(dim, values)
 
 
@@ -49,7 +50,7 @@ def written_as_text(dim: Hashable, values: NDArray[np.generic]) -> xr.Variable:
     """Return a coordinate that keeps its objects, and that a file holds as text."""
     width = max(map(len, as_text(values)), default=0)
     # The margin is for longer labels that a concatenation may add.
-    return xr.Variable(dim, values, encoding={"dtype": np.dtype(f"U{width + 32}")})
+    return xr.Variable([dim], values, encoding={"dtype": np.dtype(f"U{width + 32}")})
 
 
 def as_text(labels: Iterable[object]) -> NDArray[np.object_]:

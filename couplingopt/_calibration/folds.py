@@ -91,7 +91,7 @@ def within_memory(folds: list[Fold], y: Indices, n_classifiers: int) -> list[Fol
             [
                 first + np.arange(quota) * count // quota
                 for first, count in zip(counts.cumsum() - counts, counts, strict=True)
-                if (quota := max(count * limit // len(rows), min(count, 1)))
+                if (quota := max(int(count) * limit // len(rows), int(count > 0)))
             ]
         )
         stride = -(-len(chosen) * n_classifiers // _MAX_SCORES_OF_ONE_ROW_EACH)
@@ -123,7 +123,7 @@ def _units(
     # Groups that share a copied row become one, unless that leaves too few for folds.
     links = sparse.csr_array((np.ones(len(rows)), (original, group)))
     joined = connected_components(links.T @ links, directed=False)[1][group]
-    largest = max(np.bincount(group).max(), len(rows) / 3)
+    largest = max(int(np.bincount(group).max()), len(rows) / 3)
     return joined if np.bincount(joined).max() <= largest else group
 
 
@@ -141,7 +141,7 @@ def _deal(
     # Rows often come sorted, so always shuffle; but repeatably, unless asked.
     random = check_random_state(0 if random_state is None else random_state)
     order = np.lexsort((random.permutation(len(sizes)), -sizes, stratum))
-    n_folds = min(n_folds, len(sizes), max(np.bincount(stratum).max(), 2))
+    n_folds = min(n_folds, len(sizes), max(int(np.bincount(stratum).max()), 2))
     fold = (np.argsort(order) % n_folds)[units]
     return [Fold(rows[fold != k], rows[fold == k]) for k in range(n_folds)]
 

@@ -82,7 +82,7 @@ def fit_sigmoids(out_of_fold: OutOfFold, code: Code) -> Sigmoids:
 
     # Weights between labels move the intercepts; they say nothing of a typical score.
     within_label = (row_weight * label_rows[y] / label_mass[y])[row]
-    score, unit, degenerate = _standardise(score, within_label, label_rows.sum())
+    score, unit, degenerate = _standardise(score, within_label, int(label_rows.sum()))
     margin, smoothing = sign * score, (1 / (n_rows + 2)).ravel()[side]
 
     log_odds = np.log(n_labels[:, 0] / n_labels[:, 1])

@@ -63,7 +63,7 @@ def run(arguments: Namespace) -> int:
             say(step)
 
     # One back end for all, so that the warm-up compiles just what the methods use.
-    work = cost("comparison", len(data.y_train), data.y_train.max() + 1)
+    work = cost("comparison", len(data.y_train), int(data.y_train.max()) + 1)
     with using(choose_backend(work)):
         announce("Loading the solvers, which the first run may also compile")
         _warm_up(data, arguments)
@@ -180,7 +180,7 @@ def _folds(data: Holdout, seed: int) -> list[tuple[Indices, Indices]]:
 
 def _warm_up(data: Holdout, arguments: Namespace) -> None:
     """Run each method on a few made-up rows, so that no time includes compilation."""
-    y = np.arange(40) % min(data.y_train.max() + 1, 4)
+    y = np.arange(40) % min(int(data.y_train.max()) + 1, 4)
     X = np.random.default_rng(0).normal(y[:, None], size=(len(y), 2))
     few = Holdout(X, y, None, X, y)
     with warnings.catch_warnings():

@@ -173,7 +173,8 @@ def _frame(
     ):
         if skipped.any():
             first = where(int(skipped.argmax()))
-            log.warning(f"{note.format(counted(skipped.sum(), 'row'))}, first {first}.")
+            rows = counted(int(skipped.sum()), "row")
+            log.warning(f"{note.format(rows)}, first {first}.")
     games = pd.DataFrame({**sides.columns(), **columns}, copy=False)
     if (left_out := unplayed | alone).any():
         return games[~left_out].reset_index(drop=True)

@@ -145,8 +145,8 @@ def _solve(job: Job, fits: _Fits) -> None:
         for_each_block(run, threads, 1, threads)
 
     if whole.any():
-        solve = partial(_solve_whole, fits, sizes[whole].max())
-        spread(solve, pairs[whole], min(n_threads, whole.sum()))
+        solve = partial(_solve_whole, fits, int(sizes[whole].max()))
+        spread(solve, pairs[whole], min(n_threads, int(whole.sum())))
     if not whole.all():
         # Too few pairs to go round: the threads share each pair's kernel rows instead.
         outer = n_threads if (~whole).sum() >= 2 * n_threads else 1
