@@ -237,7 +237,8 @@ def _voting_classifier_model(state: State) -> State:
 
 def _games_in_one_order(state: State) -> State:
     # Version 2 refused columns whose indexes came in different orders.
-    return state | {"_rows": state["_rows"] | {"rivals": None}}
+    rows = state["_rows"] | {"rivals": None, "places": None}
+    return state | {"_rows": rows, "_unit": "game", "_player_exog": None}
 
 
 def _votes_in_one_order(state: State) -> State:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypedDict
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from .._base.arrays import Floats, Indices
 from .._base.messages import listing
@@ -17,7 +17,7 @@ from .._inference.sandwich import (
 )
 from .input import Scoresheet, holds_game, membership
 from .likelihood import Evaluation, hessian, information
-from .linear import GroundedSystem, identity_blocks
+from .linear import identity_blocks
 
 # Up to here a dense factorisation is much the quickest, and takes under 600 MB.
 DENSE_PLAYERS = 6000
@@ -25,7 +25,10 @@ _DENSE_MEAT = 2000
 
 
 class StandardErrors(TypedDict):
-    """Standard errors of the log-strengths, the strengths and the effects."""
+    """Standard errors of the log-strengths, the strengths and the effects.
+
+    The effects are followed by the coefficients of any traits.
+    """
 
     params: Floats
     strength: Floats
@@ -53,14 +56,10 @@ class Covariance:
         self._strength, self._origin = np.exp(point.log_strength), origin
         self._games = games = point.games
         # A sandwich does not assume the model, so it needs the observed curvature.
-        self._system = GroundedSystem(
-            information(point) if units is None else hessian(point),
-            games.n_players,
-            shift=0.0,
-            dense_limit=DENSE_PLAYERS,
-        )
+        curvature = information(point) if units is None else hessian(point)
+        self._system = games.system(curvature, 0.0, DENSE_PLAYERS)
         self._meat = None if units is None else _meat(point, units)
-        self._is_unknown = ~self._system.is_informed[:-1]
+        self._is_unknown = ~self._system.is_informed
 
     def standard_errors(self) -> StandardErrors:
         """Return the errors, without a matrix of players by players."""
@@ -80,13 +79,15 @@ class Covariance:
             centred = variance - 2 * shared + weights @ shared
             return _root(np.where(weights == 1, 0.0, centred), variance)
 
-        mixing = np.pad(games.mixing, ((0, 0), (n_players, 0)))
+        traits = games.traits
+        mixing = linalg.block_diag(traits.mixing @ traits.coordinates, games.mixing)
+        mixing = np.roll(mixing, -len(traits.names), axis=0)
         effects = np.einsum("ij,ji->i", mixing, self._grounded(mixing.T))
         effects[(mixing != 0) @ self._is_unknown] = np.nan
         return {
             "params": relative_to(self._origin),
             "strength": self._strength * relative_to(self._strength),
-            "effects": _root(effects, effects) / games.scales,
+            "effects": _root(effects, effects) / np.r_[games.scales, traits.scales],
         }
 
     def of(self, contrasts: Floats) -> Floats:

@@ -3,10 +3,15 @@
 Before a fit, the graph of wins settles it for the strengths of singles, and a flat
 direction of the information shows what the fixtures leave open. A linear program finds
 covariates that separate the games. With teams, the rest shows only after the fit.
+
+With the players' traits in place of free strengths, the graph says nothing, and their
+coefficients are judged as other covariates' are. Masks list them after the effects.
 """
 
+from itertools import compress, permutations
+
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.linalg import LinAlgError
 from scipy.sparse import csgraph
 
@@ -15,14 +20,13 @@ from .._base.messages import listing, option, worded
 from .games import Games, row_weights
 from .likelihood import (
     NO_INFLUENCE,
+    RESULT_SLOPES,
     Evaluation,
-    FixtureInformation,
     Likelihood,
-    WinDrawLoss,
     assemble,
-    outcome_curvature,
+    result_curvature,
 )
-from .linear import Matrix, flat_direction
+from .linear import Information
 
 # A random move has size 1, so any smaller part of it is noise.
 _FLAT = 1e-5
@@ -47,18 +51,11 @@ def diagnose(likelihood: Likelihood) -> str | None:
     games, is_penalised = likelihood.games, bool(likelihood.pseudocount)
     _check_home_results(games)
     _check_repeats(games)
-    graph = _win_graph(games)
-    one_sided = _one_sided(games, graph)
-    problem = one_sided and _strangers(games, graph)
-    problem = problem or _inseparable(games)
-    if not is_penalised:
-        problem = problem or one_sided
-    if not problem and games.has_home and not games.has_teams:
-        problem = _singles_home(games, is_penalised)
-    if games.exog_names and (is_penalised or not problem):
-        problem = " ".join(filter(None, [problem, _ridge(likelihood, problem)]))
+    problem = None if games.traits.names else _graph_problem(games, is_penalised)
+    if (games.exog_names or games.traits.names) and (is_penalised or not problem):
+        problem = " ".join(filter(None, [problem, _ridge(games, problem)]))
     elif games.has_teams and not problem:
-        problem = _ridge(likelihood, None)
+        problem = _ridge(games, None)
     if problem and not is_penalised:
         raise ValueError(f"{problem} {_pseudocount_cure()}")
     return f"{problem} Only the pseudocount decides between them." if problem else None
@@ -82,11 +79,12 @@ def check_separation(games: Games, strengths_move: bool) -> None:
             continue
         names, cure = _listed_effects(games, blamed), _simplification(games, blamed)
         if with_strengths:
-            cause, cure = "with the strengths", f"{cure}. {_pseudocount_cure()}"
+            cause = f"{'through' if games.traits.names else 'with'} the strengths"
+            cure += f". {_pseudocount_cure()}"
         else:
             cause = "whatever the strengths"
             cure += ", or add games; a pseudocount acts only on the strengths."
-        if games.draws is not None and not any(map(np.any, games.outright_wins())):
+        if games.draws is not None and not np.any(games.results()[:2]):
             raise ValueError(
                 f"There is no finite estimate for {names}: every game was a draw. "
                 + cure
@@ -112,11 +110,17 @@ def check_maximum(point: Evaluation, on_boundary: Mask) -> str | None:
     is_kept, has_home = point.games.above_boundary(on_boundary), point.games.has_home
     games = point.games.take(is_kept)
     point = Likelihood(games, 0.0).at(point.params)
-    information = _unit_information(point, _possible_results(point))
+    if games.traits.names:  # what rounding leaves of a vanished player would mislead
+        fall = np.where(point.influence < NO_INFLUENCE, -1e4, 0.0)
+        point = point.moved(slice(len(fall)), fall)
+    is_possible = (np.array(games.results()) > 0) | (point.chances >= NO_INFLUENCE)
+    information = _unit_information(point, is_possible)
     is_flat = _flat_move(games, information, on_boundary) != 0
     players, effects = np.split(is_flat, [games.n_players])
-    # These fell to zero too, yet must stay infinitely above someone they beat.
-    players |= (information.diagonal()[: len(players)] < NO_INFLUENCE**2) & ~on_boundary
+    if not games.traits.names:
+        # These fell to zero too, yet must stay infinitely above someone they beat.
+        is_faded = information.diagonal()[: len(players)] < NO_INFLUENCE**2
+        players |= is_faded & ~on_boundary
     if effects[1:].any():
         raise ValueError(
             "There is no finite estimate, or no single one, for "
@@ -159,16 +163,16 @@ def check_rival_maxima(best: Evaluation, equally_good: list[Evaluation]) -> str 
     return f"{problem} This is one of them; a larger pseudocount may leave only one."
 
 
-def undetermined(likelihood: Likelihood) -> Floats:
+def undetermined(games: Games) -> Floats:
     """Return a random move of the parameters that no result of these fixtures shows.
 
-    It is zero if there is none. Divide its effects by ``scales`` to report them.
+    It is zero if there is none. The effects and any traits' coefficients follow the
+    players; divide them by their ``scales`` to report them.
     """
-    games = likelihood.games
     # A ridge through a random point comes from the fixtures, not the results.
     anywhere = np.random.default_rng(0).uniform(-1, 1, games.n_params)
-    every = np.ones(len(games.a))
-    information = _unit_information(likelihood.at(anywhere), WinDrawLoss(*[every] * 3))
+    every = np.ones_like(games.results())
+    information = _unit_information(Likelihood(games, 0.0).at(anywhere), every)
     return _flat_move(games, information, np.zeros(games.n_players, bool))
 
 
@@ -184,6 +188,19 @@ def _check_home_results(games: Games) -> None:
 
 def _check_repeats(games: Games) -> None:
     """Refuse a covariate that is zero, or a sum of other covariates and ``home``."""
+    traits = games.traits
+    for at in np.flatnonzero(~traits.columns.any(axis=0)):
+        others = np.abs(traits.mixing[:at, at]) > _FLAT
+        cause = "is the same for all who played, and only differences count"
+        if others.any():
+            cause = (
+                f"is confounded with {listing(compress(traits.names, others))}: among "
+                "those who played, it follows from them and a constant"
+            )
+        raise ValueError(
+            f"The player covariate {traits.names[at]!r} {cause}. So it has no "
+            "estimate; leave it out."
+        )
     for at in np.flatnonzero(~games.exog.any(axis=0)):
         name, others = games.exog_names[at], np.abs(games.mixing[:, at + 1]) > _FLAT
         others[at + 1] = False
@@ -198,6 +215,18 @@ def _check_repeats(games: Games) -> None:
             "because one column follows from the rest. Leave one out; a pseudocount "
             "acts only on the strengths."
         )
+
+
+def _graph_problem(games: Games, is_penalised: bool) -> str | None:
+    """Say what keeps free strengths from an estimate, judging by who beat whom."""
+    graph = _win_graph(games)
+    one_sided = _one_sided(games, graph)
+    problem = (one_sided and _strangers(games, graph)) or _inseparable(games)
+    if not is_penalised:
+        problem = problem or one_sided
+    if not problem and games.has_home and not games.has_teams:
+        problem = _singles_home(games, is_penalised)
+    return problem
 
 
 def _win_graph(games: Games) -> sparse.csr_array:
@@ -324,10 +353,15 @@ def _has_negative_cycle(
     return True
 
 
-def _ridge(likelihood: Likelihood, known: str | None) -> str | None:
+def _ridge(games: Games, known: str | None) -> str | None:
     """Name what the fixtures leave open; after a ``known`` problem, only covariates."""
-    games = likelihood.games
-    players, effects = np.split(undetermined(likelihood) != 0, [games.n_players])
+    players, effects = np.split(undetermined(games) != 0, [games.n_players])
+    if games.traits.names and effects.any():
+        return (
+            f"The games cannot measure {_listed_effects(games, effects)}: different "
+            "values give the same chances, as when a covariate is equal for all who "
+            f"meet, or is confounded with another. {_simplification(games, effects)}."
+        )
     if effects[1:].any():
         return (
             f"The strengths are confounded with {_listed_effects(games, effects)}: "
@@ -346,37 +380,25 @@ def _ridge(likelihood: Likelihood, known: str | None) -> str | None:
     )
 
 
-def _possible_results(point: Evaluation) -> WinDrawLoss:
-    """Give 1 to each result that was seen or still has a chance, and 0 to the rest."""
-    games, nothing = point.games, np.zeros_like(point.logit)
-    won, lost = games.outright_wins()
-    counts = won, nothing if games.draws is None else games.draws, lost
-    chances = point.outcomes or (point.chance_a, nothing, point.chance_b)
-    pairs = zip(counts, chances, strict=True)
-    return WinDrawLoss(
-        *(((n > 0) | (p >= NO_INFLUENCE)).astype(float) for n, p in pairs)
-    )
-
-
-def _unit_information(point: Evaluation, possible: WinDrawLoss) -> Matrix:
+def _unit_information(point: Evaluation, is_possible: np.ndarray) -> Information:
     """Return the information if every pair of possible results counted the same."""
     weight = row_weights(point.games.exog) ** 2
-    if point.outcomes is None:
-        return assemble(point, FixtureInformation(weight * possible.a * possible.b))
-    return assemble(point, outcome_curvature(possible, weight))
+    return Information(assemble(point, result_curvature(1.0 * is_possible, weight)))
 
 
-def _flat_move(games: Games, information: Matrix, ignored: Mask) -> Floats:
+def _flat_move(games: Games, information: Information, ignored: Mask) -> Floats:
     """Return a move that costs nothing, against the majority of the players."""
     try:
-        move = flat_direction(information, games.n_players, 1e-12)
+        move = games.flat_direction(information, 1e-12)
     except LinAlgError:  # rounding has outweighed the shift
-        move = flat_direction(information, games.n_players, 1e-7)
+        move = games.flat_direction(information, 1e-7)
     players, effects = np.split(move, [games.n_players])
+    traits = games.traits.mixing @ games.traits.coordinates @ players
     players -= np.quantile(players[~ignored], 0.5, method="lower")
     players[ignored] = 0.0
     move[(np.abs(move) <= _FLAT) | ~games.is_estimated] = 0.0
     effects[:] = games.mixing @ effects
+    move = np.r_[move, traits]
     return np.where(np.abs(move) > _FLAT, move, 0.0)
 
 
@@ -390,9 +412,12 @@ class _SeparationProgram:
         self._batch = 200 + 5 * self._n_variables
         self._is_active = np.zeros(n_conditions, bool)
         self._is_active[:: 1 + n_conditions // self._batch] = True
-        mixing = games.mixing / np.abs(games.mixing).max(axis=1, keepdims=True)
+        n_traits = len(games.traits.names)
+        mixing = linalg.block_diag(games.mixing, games.traits.mixing)
+        mixing /= np.abs(mixing).max(axis=1, keepdims=True)
         self._effects = np.pad(mixing, ((0, 0), (self._n_variables - len(mixing), 0)))
-        self._is_unused = ~games.is_estimated[games.n_players :]
+        is_unused = ~games.is_estimated[games.n_players :]
+        self._is_unused = np.r_[is_unused, np.full(n_traits, not with_strengths)]
 
     def blame(self) -> Mask:
         """Mark effects that separate, leaving out any that merely go along."""
@@ -436,26 +461,25 @@ class _SeparationProgram:
 
 
 def _conditions(games: Games, with_strengths: bool) -> sparse.csr_array:
-    """Return the gradient of each observed result's log odds against each other one."""
-    logit = sparse.csr_array(np.c_[games.at_home, games.exog])
-    if with_strengths:
-        jacobian = Likelihood(games, 0.0).jacobian(np.ones(games.n_players))
-        players = sparse.csr_array(jacobian[:, : games.n_players])
-        logit = sparse.hstack([players, logit], format="csr")
-    won, lost = games.outright_wins()
-    # The counts of a result, and its log odds' slopes in the logit and in log ν.
-    slopes = [(won, 1.0, 0.0), (lost, -1.0, 0.0)]
-    if games.draws is not None:
-        slopes += [(won, 0.5, -1.0), (lost, -0.5, -1.0)]
-        slopes += [(games.draws, -0.5, 1.0), (games.draws, 0.5, 1.0)]
-    blocks = []
-    for counts, in_logit, in_log_nu in slopes:
-        block = in_logit * logit[np.flatnonzero(counts > 0)]
-        if games.draws is not None:
-            tie = sparse.csr_array(np.full((block.shape[0], 1), in_log_nu))
-            block = sparse.hstack([block, tie], format="csr")
-        blocks.append(block)
-    conditions = sparse.vstack(blocks, format="csr")
+    """Return the gradient of each observed result's log odds against each other one.
+
+    Its columns are any free strengths, the effects and any traits.
+    """
+    players = Likelihood(games, 0.0).jacobian(np.ones(len(games.members)))
+    players = sparse.csr_array(players[:, : games.n_players])
+    n_free = games.n_players * (with_strengths and not games.traits.names)
+    results, blocks = games.results(), []
+    for seen, other in permutations(range(len(results)), 2):
+        in_logit, in_log_nu = RESULT_SLOPES[seen] - RESULT_SLOPES[other]
+        (rows,) = np.nonzero(results[seen] > 0)
+        effects = np.c_[
+            in_logit * games.at_home[rows],
+            in_logit * games.exog[rows],
+            np.full((len(rows), len(results) - 2), in_log_nu),
+            in_logit * with_strengths * (players[rows] @ games.traits.columns),
+        ]
+        blocks.append([in_logit * players[rows, :n_free], sparse.csr_array(effects)])
+    conditions = sparse.block_array(blocks, format="csr")
     size = abs(conditions).max(axis=1).toarray().ravel()
     return (
         sparse.diags_array(1 / np.where(size > 0, size, 1), format="csr") @ conditions
@@ -477,19 +501,25 @@ def _listed_groups(games: Games, group_of: Indices, groups: Indices) -> str:
 
 def _listed_effects(games: Games, chosen: Mask) -> str:
     """Name the effects in a mask, covariates first."""
-    names = [n for at, n in enumerate(games.exog_names, 1) if chosen[at]]
-    plural = "s" * (len(names) > 1)
-    parts = [f"the covariate{plural} {listing(names, _MOST_NAMES)}"] if names else []
+    parts, n_effects = [], games.n_params - games.n_players
+    for kind, names in (
+        ("player covariate", [*compress(games.traits.names, chosen[n_effects:])]),
+        ("covariate", [*compress(games.exog_names, chosen[1:])]),
+    ):
+        if names:
+            parts.append(
+                f"the {kind}{'s' * (len(names) > 1)} {listing(names, _MOST_NAMES)}"
+            )
     if chosen[0]:
         parts.append("the home advantage")
-    if games.draws is not None and chosen[-1]:
+    if games.draws is not None and chosen[n_effects - 1]:
         parts.append("Davidson's tie parameter")
     return " and ".join(parts)
 
 
 def _simplification(games: Games, chosen: Mask) -> str:
     """Say how to do without one of the effects in a mask."""
-    if chosen[1 : 1 + len(games.exog_names)].any():
+    if "covariate" in _listed_effects(games, chosen):
         return "Leave out a covariate named here"
     return f"Use {option('ties', 'half')}" if chosen[1:].any() else _without_home()
 

@@ -13,7 +13,6 @@ from .._base.messages import option, worded
 from .._base.status import Status
 from .existence import check_maximum, check_rival_maxima, check_separation, diagnose
 from .likelihood import NO_INFLUENCE, Evaluation, Likelihood, information
-from .linear import flat_direction
 from .solvers import (
     NewtonStep,
     SolverRun,
@@ -75,7 +74,7 @@ def fit_games(
         runs = [pilot]
     else:
         runs = [solve(likelihood, start, tol, max_iter) for start in starts]
-    if games.has_teams:
+    if likelihood.has_boundary:
         runs = [_settle(run) for run in runs]
     lowest = min(run.point.loss for run in runs)
     tied = [run for run in runs if run.point.loss <= lowest * (1 + _TIE)]
@@ -141,8 +140,10 @@ def _starts(likelihood: Likelihood, n_starts: int | None) -> Floats:
     starts = np.random.default_rng(0).normal(0, 2, (n_starts, games.n_players + 1))
     starts[0] = starts[:, -1] = 0.0
     starts = np.c_[starts, np.zeros((n_starts, games.n_params - starts.shape[1]))]
+    if n_traits := len(games.traits.names):
+        starts[:, : games.n_players] = starts[:, :n_traits] @ games.traits.columns.T
     if games.draws is not None:
-        decided = sum(wins.sum() for wins in games.outright_wins())
+        decided = np.sum(games.results()[:2])
         starts[:, -1] = (
             np.log(2 * games.draws.sum()) - np.log(decided) if decided else 0
         )
@@ -170,7 +171,7 @@ def _settle(run: SolverRun) -> SolverRun:
     """Put the strengths that have all but vanished at exactly zero."""
     point, step = run.point, run.step
     fall = step.on_boundary.astype(float)
-    if run.is_final and not point.likelihood.pseudocount:
+    if run.is_final:
         tier = _vanished_tier(point)
         if (tier & ~step.on_boundary).any():
             # Its members beat each other, so their steps never became small.
@@ -202,7 +203,7 @@ def _is_resolved(point: Evaluation) -> bool:
         return True
     games = point.games
     try:
-        lost = flat_direction(information(point), games.n_players, 1e-14)
+        lost = games.flat_direction(information(point), 1e-14)
     except LinAlgError:
         return False
     return bool(np.abs(lost[games.is_estimated]).max() < 1e-3)

@@ -9,6 +9,36 @@ from scipy import linalg
 
 from .._base.arrays import Floats, Indices, Mask
 from .input import Name, Scoresheet, count_games
+from .linear import GroundedSystem, Information, RestrictedSystem
+
+
+class Traits(NamedTuple):
+    """The players' covariates, if any, as the solvers see them.
+
+    The log-strengths are then confined to the span of the ``columns`` and a constant,
+    and ``coordinates`` maps them to their coefficients on the columns. ``mixing`` and
+    ``scales`` are as in `Games`.
+    """
+
+    names: list[Hashable]
+    columns: Floats
+    coordinates: Floats
+    mixing: Floats
+    scales: Floats
+
+    @classmethod
+    def of(cls, names: list[Hashable], values: Floats) -> "Traits":
+        """Prepare a table with a row for each player."""
+        constant = np.ones(len(values), bool)
+        columns, mixing, scales = _change_basis(constant, values)
+        weight = row_weights(columns)
+        inverse = np.linalg.pinv(np.c_[constant, columns] * weight[:, None]) * weight
+        return cls(names, columns, inverse[1:], mixing[1:, 1:], scales[1:])
+
+    @property
+    def reporting(self) -> Floats:
+        """The map from log-strengths to the coefficients of the given covariates."""
+        return self.mixing @ self.coordinates / self.scales[:, None]
 
 
 class Games(NamedTuple):
@@ -39,6 +69,7 @@ class Games(NamedTuple):
     exog_names: list[Hashable]
     mixing: Floats
     scales: Floats
+    traits: Traits
 
     @property
     def n_players(self) -> int:
@@ -62,8 +93,8 @@ class Games(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Whether the only effect is the home advantage."""
-        return self.n_params == self.n_players + 1
+        """Whether the strengths are free, and the only effect is the home advantage."""
+        return self.n_params == self.n_players + 1 and not self.traits.names
 
     @property
     def covariates(self) -> slice:
@@ -79,6 +110,31 @@ class Games(NamedTuple):
     def owner(self) -> Indices:
         """The team of each entry of ``members``."""
         return np.repeat(np.arange(self.n_teams), np.diff(self.starts))
+
+    @property
+    def basis(self) -> Floats:
+        """With traits, the moves of the parameters: by each trait, then each effect."""
+        effects = np.eye(self.n_params - self.n_players)
+        return linalg.block_diag(self.traits.columns, effects)
+
+    def system(
+        self, matrix: Information, shift: float = 1e-15, dense_limit: int = 400
+    ) -> GroundedSystem | RestrictedSystem:
+        """Prepare to solve with a matrix, for the moves that the model allows."""
+        if self.traits.names:
+            return RestrictedSystem(matrix, self.basis, shift)
+        return GroundedSystem(matrix, self.n_players, shift, dense_limit)
+
+    def flat_direction(self, matrix: Information, shift: float) -> Floats:
+        """Return the part of a random move of the parameters that a matrix cannot see.
+
+        It is near zero unless the scaled matrix has an eigenvalue below ``shift``.
+        """
+        system, rng = self.system(matrix, shift), np.random.default_rng(0)
+        direction = system.free_move(rng.uniform(1, 2, self.n_params))
+        for _ in range(4):
+            direction -= system.solve(matrix @ direction)
+        return direction
 
     def reported(self, params: Floats) -> Floats:
         """Convert the solvers' parameters to those of the covariates as given."""
@@ -118,10 +174,11 @@ class Games(NamedTuple):
         """Add up, by team, a value for each side of each fixture."""
         return add_up(self.a, for_a, self.n_teams) + add_up(self.b, for_b, self.n_teams)
 
-    def outright_wins(self) -> tuple[Floats, Floats]:
-        """Return each side's wins, less the draws if those have a parameter."""
-        halves = 0.0 if self.draws is None else self.draws / 2
-        return self.wins_a - halves, self.wins_b - halves
+    def results(self) -> list[Floats]:
+        """Return how often side a won, lost and, if that has a parameter, drew."""
+        if self.draws is None:
+            return [self.wins_a, self.wins_b]
+        return [self.wins_a - self.draws / 2, self.wins_b - self.draws / 2, self.draws]
 
     def victories(self) -> tuple[Indices, Indices, np.ndarray]:
         """Return each result's winner, loser and winner's ground; both win a draw."""
@@ -174,11 +231,9 @@ def merge_rows(rows: Scoresheet) -> Scoresheet:
     }
 
 
-def played_games(rows: Scoresheet, is_davidson: bool) -> Games:
+def played_games(rows: Scoresheet, is_davidson: bool, traits: Traits) -> Games:
     """Return one fixture for each row that holds a game, in the same order."""
     counts = count_games(rows)
-    if not counts.any():
-        raise ValueError("There are no games: give a row with a win or a draw.")
     played = slice(None) if counts.all() else counts > 0
     a, b, ground = rows["a"][played], rows["b"][played], rows["ground"][played]
     won, lost = rows["wins_a"][played], rows["wins_b"][played]
@@ -206,22 +261,24 @@ def played_games(rows: Scoresheet, is_davidson: bool) -> Games:
     if draws is not None:
         mixing, scales = linalg.block_diag(mixing, 1.0), np.r_[scales, 1.0]
     fixtures = a, b, at_home, won, lost, draws
-    return Games(players, starts, members, *fixtures, exog, names, mixing, scales)
+    covariates = exog, names, mixing, scales, traits
+    return Games(players, starts, members, *fixtures, *covariates)
 
 
-def _change_basis(at_home: Mask, exog: Floats) -> tuple[Floats, Floats, Floats]:
+def _change_basis(first: Mask, exog: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the covariates as the solvers see them, their mixing and their scales.
 
     Covariates may be tiny or huge, or nearly repeat each other, as a year does its
     square. The solvers see columns of typical size 1 that are far from parallel, so
-    that their tolerances mean the same for all data.
+    that their tolerances mean the same for all data. The mixing and the scales begin
+    with a column that is given, ``first``: the games at home, or a constant.
     """
-    scales = np.array([1.0, *map(_typical_size, exog.T)])  # the home advantage first
+    scales = np.array([1.0, *map(_typical_size, exog.T)])
     mixing = np.eye(len(scales))
     if not exog.size:
         return exog, mixing, scales
     columns = np.empty((len(exog), len(mixing)), order="F")
-    columns[:, 0], columns[:, 1:] = at_home, exog / scales[1:]
+    columns[:, 0], columns[:, 1:] = first, exog / scales[1:]
     weight = row_weights(columns)
     orthonormal = np.zeros_like(columns)
     to_orthonormal = np.zeros_like(mixing)

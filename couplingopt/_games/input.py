@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set, Sized
 from itertools import chain, count
 from numbers import Real
 from typing import Any, NamedTuple, TypedDict
@@ -27,7 +27,7 @@ from .._base.containers import (
 from .._base.messages import listing, repeated, warn
 
 Name = str | int | float
-_LONE_NAMES = (str, Real)
+LONE_NAMES = (str, Real)
 
 
 class Lineups(TypedDict):
@@ -60,11 +60,16 @@ class Fixtures(Lineups):
 
 
 class Scoresheet(Fixtures):
-    """Fixtures with their results; ``draws`` is None if there were none to read."""
+    """Fixtures with their results; ``draws`` is None if there were none to read.
+
+    Only rankings have ``places``, the number of each row's places that are known. Both
+    sides are then the team of the entrants, best first, and ``wins_a`` is the weight.
+    """
 
     wins_a: Floats
     wins_b: Floats
     draws: Floats | None
+    places: Indices | None
 
 
 class _Covariates(NamedTuple):
@@ -89,9 +94,10 @@ def read_rows(
     n_rows = len(fixtures["a"])
     return {
         **fixtures,
-        "wins_a": _read_counts(wins_a, "wins_a", n_rows),
-        "wins_b": _read_counts(wins_b, "wins_b", n_rows),
-        "draws": None if draws is None else _read_counts(draws, "draws", n_rows),
+        "wins_a": read_counts(wins_a, "wins_a", n_rows),
+        "wins_b": read_counts(wins_b, "wins_b", n_rows),
+        "draws": None if draws is None else read_counts(draws, "draws", n_rows),
+        "places": None,
     }
 
 
@@ -125,6 +131,13 @@ def holds_game(rows: Scoresheet) -> Floats:
 def without_rows(rows: Scoresheet) -> Scoresheet:
     """Return an empty table with the same players, teams and covariates."""
     teams, numbers = np.empty(0, np.intp), np.empty(0)
+    if rows["places"] is not None:
+        rows = {
+            **rows,
+            "starts": np.zeros(1, np.intp),
+            "members": teams,
+            "places": teams,
+        }
     return {
         **rows,
         "a": teams,
@@ -152,7 +165,7 @@ def _has_teams(lineups: Lineups) -> bool:
 def _may_be_one_team(column: Data) -> bool:
     """Say whether a column is a bare tuple of names, which is how a team is written."""
     is_tuple = isinstance(column, tuple) and len(column) > 1
-    return is_tuple and all(isinstance(side, _LONE_NAMES) for side in column)
+    return is_tuple and all(isinstance(side, LONE_NAMES) for side in column)
 
 
 def _read_fixtures(
@@ -200,7 +213,7 @@ def _read_home(home: Data, n_rows: int) -> Floats:
     return ground
 
 
-def _read_counts(values: Data, argument: str, n_rows: int) -> Floats:
+def read_counts(values: Data, argument: str, n_rows: int) -> Floats:
     counts = read_numbers(values, argument, n_rows)
     for row in np.flatnonzero((counts < 0) | np.isinf(counts))[:1]:
         raise row_error(
@@ -286,7 +299,7 @@ def _read_sides(side_a: Data, side_b: Data, others: Sequence[Data]) -> Lineups:
 
     Two lone names meet once for each row of the ``others`` columns.
     """
-    if isinstance(side_a, _LONE_NAMES) and isinstance(side_b, _LONE_NAMES):
+    if isinstance(side_a, LONE_NAMES) and isinstance(side_b, LONE_NAMES):
         columns = (as_column(c) for c in others if not isinstance(c, Iterator))
         listed = filter(pd.api.types.is_list_like, columns)
         side_a = [side_a] * next((len(c) for c in listed if isinstance(c, Sized)), 1)
@@ -305,24 +318,7 @@ def _read_sides(side_a: Data, side_b: Data, others: Sequence[Data]) -> Lineups:
     def member_error(is_bad: Mask, problem: str) -> ValueError:
         return team_error(np.bincount(owner, is_bad) > 0, problem)
 
-    name_of, raw_names = _factorize(*teams)
-    names = []
-    for position, raw in enumerate(raw_names):
-        try:
-            names.append(_clean_name(raw))
-        except ValueError as error:
-            raise member_error(name_of == position, str(error)) from None
-    players = sorted(set(names), key=lambda name: (isinstance(name, str), name))
-    position_of = {name: position for position, name in enumerate(players)}
-    members = np.array([position_of[name] for name in names], np.intp)[name_of]
-    for number in players:
-        if not isinstance(number, str) and str(number) in position_of:
-            raise member_error(
-                members == position_of[str(number)],
-                f"has the text '{number}', but the number {number} is a name too. "
-                "Convert all names to one type.",
-            )
-
+    players, members = number_players(teams, member_error)
     members = members[np.lexsort((members, owner))]
     is_repeat = np.r_[False, (np.diff(members) == 0) & (np.diff(owner) == 0)]
     if is_repeat.any():
@@ -338,11 +334,35 @@ def _read_sides(side_a: Data, side_b: Data, others: Sequence[Data]) -> Lineups:
     return lineups
 
 
+def number_players(
+    teams: Sequence[Sequence], member_error: Callable[[Mask, str], ValueError]
+) -> tuple[list[Name], Indices]:
+    """Return the sorted names, and the position among them of each team's members."""
+    name_of, raw_names = _factorize(*teams)
+    names = []
+    for position, raw in enumerate(raw_names):
+        try:
+            names.append(clean_name(raw))
+        except ValueError as error:
+            raise member_error(name_of == position, str(error)) from None
+    players = sorted(set(names), key=lambda name: (isinstance(name, str), name))
+    position_of = {name: position for position, name in enumerate(players)}
+    members = np.array([position_of[name] for name in names], np.intp)[name_of]
+    for number in players:
+        if not isinstance(number, str) and str(number) in position_of:
+            raise member_error(
+                members == position_of[str(number)],
+                f"has the text '{number}', but the number {number} is a name too. "
+                "Convert all names to one type.",
+            )
+    return players, members
+
+
 def _equal_columns(side_a: Data, side_b: Data) -> tuple[list, list]:
-    a, b = _column(side_a, "side_a"), _column(side_b, "side_b")
-    if isinstance(side_a, _LONE_NAMES):
+    a, b = read_column(side_a, "side_a"), read_column(side_b, "side_b")
+    if isinstance(side_a, LONE_NAMES):
         return a * len(b), b
-    if isinstance(side_b, _LONE_NAMES):
+    if isinstance(side_b, LONE_NAMES):
         return a, b * len(a)
     if len(a) != len(b):
         raise ValueError(
@@ -351,14 +371,17 @@ def _equal_columns(side_a: Data, side_b: Data) -> tuple[list, list]:
     return a, b
 
 
-def _column(values: Data, argument: str) -> list:
-    if isinstance(values, _LONE_NAMES):
+def read_column(
+    values: Data, argument: str, entry: str = "side", example: str = "['a', ('b', 'c')]"
+) -> list:
+    """List the rows of any container; a lone name is one row."""
+    if isinstance(values, LONE_NAMES):
         return [values]
     values = as_column(values)
     if isinstance(values, Set | Mapping | bytes) or not np.iterable(values):
         raise ValueError(
-            f"{argument} must list one side per row, in order, such as "
-            f"['a', ('b', 'c')]; got a {type(values).__name__}."
+            f"{argument} must list one {entry} per row, in order, such as "
+            f"{example}; got a {type(values).__name__}."
         )
     if isinstance(values, np.ndarray):
         return values.tolist()
@@ -391,7 +414,7 @@ def _distinct_teams(columns: tuple[list, list]) -> tuple[Indices, list[tuple]]:
     return recodes[codes], teams
 
 
-def _clean_name(raw: object) -> Name:
+def clean_name(raw: object) -> Name:
     """Return a name as a builtin, so that 7, 7.0 and np.int8(7) are one player."""
     if isinstance(raw, str):
         if not raw.strip():

@@ -1,7 +1,7 @@
 """The negative log-likelihood of games, with its gradient and its information.
 
 `Games` gives the layout of the parameters. Matrices of second derivatives are dense
-only when small. They have a row for every parameter, and one more for the pseudocount.
+only when small.
 
 In Davidson's model of ties, side a wins, draws and loses in the ratio
 e^(z/2) : ν : e^(−z/2), where z is the logit. So a game tells of two quantities, z and
@@ -9,28 +9,22 @@ log ν, through its score (1, ½ or 0) and through whether it was drawn.
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import xlogy
 
-from .._base.arguments import row_error
 from .._base.arrays import Floats, Indices
 from .games import Games, add_up
-from .input import Fixtures, Name, Scoresheet, count_games
-from .linear import Matrix, gram
+from .linear import Information, Matrix, gram
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 # A player with less influence than this is taken to have no strength at all.
 NO_INFLUENCE = 1e-10
-
-
-class WinDrawLoss(NamedTuple):
-    """A number for each of a fixture's three results."""
-
-    a: Floats
-    draw: Floats
-    b: Floats
+# The slopes, in z and in log ν, of the logs of that ratio's terms: win, loss and draw.
+RESULT_SLOPES = np.array([[0.5, 0.0], [-0.5, 0.0], [0.0, 1.0]])
 
 
 class FixtureInformation(NamedTuple):
@@ -51,17 +45,34 @@ class Likelihood:
         self.counts = games.wins_a + games.wins_b
         longest = max(len(games.a), games.n_teams, games.n_players)
         # Up to this many cells, a dense product costs less than a sparse matrix.
-        self.is_small = longest * (games.n_params + 1) <= 20_000
+        self.is_small = longest * games.n_params <= 20_000
+        # Strengths near zero slow conjugate gradients down, so teams factorise longer.
+        self.dense_limit = 1200 if games.has_teams else 400
+        self.has_boundary = games.has_teams and not (pseudocount or games.traits.names)
 
     def at(self, params: Floats) -> "Evaluation":
         """Evaluate at these parameters."""
         return Evaluation(self, params)
 
+    def cvxpy_loss(self, params: "cp.Expression") -> tuple["cp.Expression", list]:
+        """Return minus the log-likelihood of singles, and any constraints it needs."""
+        import cvxpy as cp
+
+        games = self.games
+        logit = self.jacobian(np.ones(games.n_players)) @ params
+        if games.exog_names:
+            logit += games.exog @ params[games.covariates]
+        if games.draws is None:
+            return self.counts @ cp.logistic(logit) - games.wins_a @ logit, []
+        terms = cp.vstack([logit / 2, -logit / 2, params[-1] * np.ones(len(games.a))])
+        seen = cp.sum(cp.multiply(np.array(games.results()), terms))
+        return self.counts @ cp.log_sum_exp(terms, axis=0) - seen, []
+
     def matrix(
         self, values: Floats, rows: Indices, columns: Indices, n_rows: int
     ) -> Matrix:
-        """Assemble a matrix with a column per parameter, and one for the penalty."""
-        shape = n_rows, self.games.n_params + 1
+        """Assemble a matrix with a column for each parameter."""
+        shape = n_rows, self.games.n_params
         if self.is_small:
             cells = add_up(rows * shape[1] + columns, values, n_rows * shape[1])
             return cells.reshape(shape)
@@ -106,7 +117,7 @@ class Likelihood:
         # A counting sort by row, which leaves repeated cells to add up when used.
         by_row = sparse.csc_array(
             (columns, rows, np.arange(len(rows) + 1, dtype=np.int32)),
-            shape=(self.games.n_params + 1, len(rows)),
+            shape=(self.games.n_params, len(rows)),
         ).tocsr()
         source = np.r_[: len(a) + n_players, : len(a) + 2 * n_players + 1]
         return source.take(by_row.indices), by_row.data, by_row.indptr
@@ -122,39 +133,29 @@ class Likelihood:
         order, columns, row_starts = self._singles_layout
         return sparse.csr_array(
             (values.take(order), columns.copy(), row_starts.copy()),
-            shape=(games.n_params + 1,) * 2,
+            shape=(games.n_params,) * 2,
         )
 
 
 class Evaluation:
     """The likelihood at one set of parameters; each part is computed on demand.
 
-    ``chance_a`` and ``chance_b`` count a draw half. Davidson's model also has the
-    chances of its three ``outcomes``.
+    ``logs`` and ``chances`` have a row for each of `Games.results`.
     """
 
     def __init__(self, likelihood: Likelihood, params: Floats) -> None:
         self.likelihood = likelihood
         self.games = games = likelihood.games
         self.params = params
-        team = _team_log_strengths(params, games.starts, games.members)
+        team = team_log_strengths(params, games.starts, games.members)
         self.share = np.exp(params[games.members] - team[likelihood.owner])
         self.logit = self._contrast(team, params)
-        self.outcomes: WinDrawLoss | None = None
-        # Both chances keep their relative accuracy, however lopsided the game.
-        with np.errstate(over="ignore", divide="ignore"):
-            if games.draws is None:
-                odds = np.exp(self.logit)
-                self.chance_a, self.chance_b = _chance(1 / odds), _chance(odds)
-            else:
-                a, draw, b = self.outcomes = outcome_chances(self.logit, params[-1])
-                self.chance_a, self.chance_b = a + draw / 2, b + draw / 2
 
     def moved(self, where: int | slice, change: Floats) -> "Evaluation":
         """Evaluate with a change added to some of the parameters."""
         params = self.params.copy()
         params[where] += change
-        return Evaluation(self.likelihood, params)
+        return self.likelihood.at(params)
 
     def _contrast(self, by_team: Floats, params: Floats) -> Floats:
         games = self.games
@@ -177,19 +178,17 @@ class Evaluation:
         return normalised(self.params[: self.games.n_players])
 
     @cached_property
+    def logs(self) -> Floats:
+        log_nu = None if self.games.draws is None else self.params[-1]
+        return log_chances(self.logit, log_nu)
+
+    @cached_property
+    def chances(self) -> Floats:
+        return np.exp(self.logs)
+
+    @cached_property
     def llf(self) -> float:
-        games, counts = self.games, self.likelihood.counts
-        if games.draws is not None:
-            won, lost = games.outright_wins()
-            return _outcome_llf(
-                WinDrawLoss(won, games.draws, lost), self.logit, self.params[-1]
-            )
-        scratch = np.maximum(self.logit, 0)
-        upsets = games.wins_b @ scratch
-        upsets -= games.wins_a @ np.minimum(self.logit, 0, out=scratch)
-        np.minimum(self.chance_a, self.chance_b, out=scratch)
-        log_favourite = np.log1p(np.negative(scratch, out=scratch), out=scratch)
-        return float(counts @ log_favourite - upsets)
+        return float(sum(map(np.dot, self.games.results(), self.logs)))
 
     @cached_property
     def loss(self) -> float:
@@ -198,24 +197,31 @@ class Evaluation:
     @cached_property
     def curvature(self) -> FixtureInformation:
         """Each fixture's Fisher information."""
-        counts = self.likelihood.counts
-        if self.outcomes is None:
-            return FixtureInformation(counts * self.chance_a * self.chance_b)
-        return outcome_curvature(self.outcomes, counts)
+        return result_curvature(self.chances, self.likelihood.counts)
 
     @cached_property
     def shortfall(self) -> Floats:
         """Side a's expected wins minus its actual wins: the slope in each logit."""
-        return self.games.wins_b * self.chance_a - self.games.wins_a * self.chance_b
+        for_a, for_b = expected_scores(self.chances)
+        return self.games.wins_b * for_a - self.games.wins_a * for_b
 
     @cached_property
     def draw_shortfall(self) -> Floats:
         """The expected draws minus the actual ones: the slope in log ν."""
-        assert self.outcomes is not None
-        assert self.games.draws is not None
-        a, draw, b = self.outcomes
-        won, lost = self.games.outright_wins()
-        return (won + lost) * draw - self.games.draws * (a + b)
+        (a, b, draw), (won, lost, drawn) = self.chances, self.games.results()
+        return (won + lost) * draw - drawn * (a + b)
+
+    def allows(self, direction: Floats) -> bool:
+        """Tell whether no chance is negative, to first order, after this move."""
+        slopes = RESULT_SLOPES[: len(self.chances)]
+        growth = slopes[:, :1] * self.logit_change(direction)
+        growth += slopes[:, 1:] * direction[-1]
+        growth -= (self.chances * growth).sum(axis=0)
+        return not self.chances[growth < -1].any()
+
+    def fisher(self) -> Information:
+        """Return the Fisher information."""
+        return Information(assemble(self, self.curvature))
 
     def by_team(self, by_fixture: Floats) -> Floats:
         """Add up each team's values as side a, less those as side b."""
@@ -252,15 +258,9 @@ class Evaluation:
         wins = self.games.team_totals(self.games.wins_a, self.games.wins_b)
         return self.credit(wins) + self.likelihood.pseudocount
 
-    def expected_wins(self) -> Floats:
-        """Return what `actual_wins` would be at a maximum."""
-        counts = self.likelihood.counts
-        wins = self.games.team_totals(counts * self.chance_a, counts * self.chance_b)
-        return self.credit(wins) + self.prior_wins
-
     @cached_property
     def gradient(self) -> Floats:
-        in_log_nu = 0.0 if self.outcomes is None else self.draw_shortfall.sum()
+        in_log_nu = 0.0 if self.games.draws is None else self.draw_shortfall.sum()
         gradient = self.by_parameter(self.shortfall, in_log_nu)
         gradient[: self.games.n_players] += (
             self.prior_wins - self.likelihood.pseudocount
@@ -270,10 +270,10 @@ class Evaluation:
     @cached_property
     def influence(self) -> Floats:
         """Each player's largest part in a side that won, or in a chance of winning."""
-        games = self.games
+        games, (for_a, for_b) = self.games, expected_scores(self.chances)
         stake = np.zeros(games.n_teams)
-        np.maximum.at(stake, games.a, np.where(games.wins_a > 0, 1, self.chance_a))
-        np.maximum.at(stake, games.b, np.where(games.wins_b > 0, 1, self.chance_b))
+        np.maximum.at(stake, games.a, np.where(games.wins_a > 0, 1, for_a))
+        np.maximum.at(stake, games.b, np.where(games.wins_b > 0, 1, for_b))
         influence = np.zeros(games.n_players)
         np.maximum.at(
             influence, games.members, self.share * stake[self.likelihood.owner]
@@ -285,44 +285,7 @@ class Evaluation:
         return self.likelihood.jacobian(self.share)
 
 
-def fixture_logits(
-    fixtures: Fixtures, params: dict[Name, float], effects: Floats
-) -> Floats:
-    """Return side a's log odds; NaN if both sides have zero strength.
-
-    ``effects`` starts with the home advantage and the covariates' coefficients.
-    """
-    names = fixtures["players"]
-    starts, members = fixtures["starts"], fixtures["members"]
-    a, b, exog = fixtures["a"], fixtures["b"], fixtures["exog"]
-    log_strength = np.array([params.get(name, np.nan) for name in names])
-    with np.errstate(invalid="ignore"):
-        team = _team_log_strengths(log_strength, starts, members)
-        logit = team[a] - team[b]
-    for row in np.flatnonzero(np.isnan(team[a]) | np.isnan(team[b]))[:1]:
-        side = a[row] if np.isnan(team[a[row]]) else b[row]
-        lineup = [names[at] for at in members[starts[side] : starts[side + 1]]]
-        stranger = next(name for name in lineup if name not in params)
-        raise row_error(
-            row,
-            f"{stranger!r} is unknown, being in none of the fitted games. Names look "
-            f"like {next(iter(params))!r}.",
-        )
-    shift = fixtures["ground"] * effects[0] + exog @ effects[1 : 1 + exog.shape[1]]
-    return logit + shift
-
-
-def saturated_llf(rows: Scoresheet, is_davidson: bool) -> float:
-    """Return the log-likelihood if every row's chances were its own shares."""
-    results, draws = [rows["wins_a"], rows["wins_b"]], rows["draws"]
-    if draws is not None:
-        results = [*results, draws] if is_davidson else [w + draws / 2 for w in results]
-    counts = count_games(rows)
-    counts[counts == 0] = 1.0
-    return float(sum(xlogy(result, result / counts).sum() for result in results))
-
-
-def _team_log_strengths(
+def team_log_strengths(
     log_strength: Floats, starts: Indices, members: Indices
 ) -> Floats:
     """Return the log of each team's summed strength."""
@@ -335,76 +298,56 @@ def normalised(log_strength: Floats) -> Floats:
     return shifted - np.log(np.exp(shifted).sum())
 
 
-def _chance(odds_against: Floats) -> Floats:
-    """Overwrite odds with 1/(1 + odds); new arrays of this size cost more than sums."""
-    odds_against += 1
-    return np.divide(1, odds_against, out=odds_against)
+def log_chances(logit: Floats, log_nu: float | None) -> Floats:
+    """Return the logs of the chances that a wins, loses and, given ν, draws.
+
+    Each keeps its relative accuracy, however lopsided the game.
+    """
+    logs = np.multiply.outer([1.0, -1.0], logit)
+    np.minimum(logs, 0, out=logs)
+    logs -= np.log1p(np.exp(logs[0] + logs[1]))
+    if log_nu is None:
+        return logs
+    draw_logit = log_nu + logs.mean(axis=0)
+    return np.r_[logs - np.logaddexp(0, draw_logit), [-np.logaddexp(0, -draw_logit)]]
 
 
-def outcome_chances(logit: Floats, log_nu: float) -> WinDrawLoss:
-    """Return the three chances, each to full relative accuracy."""
-    lead = np.abs(logit)
-    draw_lead = log_nu - lead / 2  # a draw's log odds against the favourite's win
-    favourite = np.exp(-np.maximum(draw_lead, 0))
-    draw, upset = np.exp(np.minimum(draw_lead, 0)), np.exp(-lead)
-    total = favourite * (1 + upset) + draw
-    favourite /= total
-    underdog, leads = upset * favourite, logit > 0
-    return WinDrawLoss(
-        np.where(leads, favourite, underdog),
-        draw / total,
-        np.where(leads, underdog, favourite),
-    )
+def expected_scores(chances: Floats) -> Floats:
+    """Return each side's chance of winning, with a draw counting half."""
+    return chances if len(chances) == 2 else chances[:2] + chances[2] / 2
 
 
-def _outcome_llf(counts: WinDrawLoss, logit: Floats, log_nu: float) -> float:
-    """Return the log-likelihood as a sum of terms of one sign, so that none cancel."""
-    half = logit / 2
-    favourite = np.abs(half)
-    top = np.maximum(favourite, log_nu)
-    rest = np.log1p(np.exp(-np.abs(favourite - log_nu)) + np.exp(-favourite - top))
-    a, draw, b = counts
-    below_top = a @ (top - half) + draw @ (top - log_nu) + b @ (top + half)
-    return -float(below_top + (a + draw + b) @ rest)
-
-
-def outcome_curvature(weights: WinDrawLoss, scale: Floats) -> FixtureInformation:
+def result_curvature(weights: Floats, scale: Floats) -> FixtureInformation:
     """Add up the squared gradients of the log odds between each pair of results.
 
     A pair counts ``scale`` times the product of its weights. With the chances as
     weights and the number of games as the scale, this is the Fisher information.
     """
-    a, draw, b = weights
-    drawn = scale * draw
+    a, b = weights[:2]
+    if len(weights) == 2:
+        return FixtureInformation(scale * a * b)
+    drawn = scale * weights[2]
     tie = drawn * (a + b)
     return FixtureInformation(scale * a * b + tie / 4, drawn * (b - a) / 2, tie)
 
 
-def information(point: Evaluation) -> Matrix:
-    """Return the Fisher information plus the pseudocount's curvature.
-
-    The latter is dense, diag(p) − ppᵀ. It is stored sparsely, as links from every
-    player to one more variable, whose elimination gives it exactly.
-    """
-    games, likelihood = point.games, point.likelihood
-    fisher = assemble(point, point.curvature)
-    if not likelihood.pseudocount:
+def information(point: Evaluation) -> Information:
+    """Return the Fisher information plus the pseudocount's curvature, diag(p) − ppᵀ."""
+    fisher = point.fisher()
+    if not point.likelihood.pseudocount:
         return fisher
-    player = np.arange(games.n_players)
-    links = likelihood.matrix(
-        np.repeat([1.0, -1.0], games.n_players),
-        np.r_[player, player],
-        np.r_[player, np.full(games.n_players, games.n_params)],
-        games.n_players,
-    )
-    return fisher + gram(links, point.prior_wins)
+    prior = np.zeros((1, point.games.n_params))
+    prior[0, : point.games.n_players] = point.prior_wins
+    links = prior / 2, prior / prior.sum()
+    local = fisher.local + diagonal(point, point.prior_wins)
+    return Information(local, (*fisher.bundles, links))
 
 
-def hessian(point: Evaluation) -> Matrix:
+def hessian(point: Evaluation) -> Information:
     """Return the loss's Hessian, which for singles is `information`."""
     if not point.games.has_teams:
         return information(point)
-    return information(point) + within_teams(point, team_curvature(point))
+    return information(point).plus(within_teams(point, team_curvature(point)))
 
 
 def assemble(point: Evaluation, curvature: FixtureInformation) -> Matrix:
@@ -414,7 +357,7 @@ def assemble(point: Evaluation, curvature: FixtureInformation) -> Matrix:
         plain = gram(point.jacobian, curvature.logit)
     else:
         plain = likelihood.singles_information(curvature.logit)
-    if games.is_plain:
+    if games.n_params == games.covariates.start:
         return plain
     # The covariates and ν touch every fixture, so their rows are dense.
     _, mixed, tie = curvature
@@ -427,7 +370,7 @@ def assemble(point: Evaluation, curvature: FixtureInformation) -> Matrix:
     border, first = np.array(dense), games.covariates.start
     border[:, first:] /= 2  # the transpose adds the other half
     rows, columns = np.indices(border.shape).reshape(2, -1)
-    half = likelihood.matrix(border.ravel(), first + rows, columns, games.n_params + 1)
+    half = likelihood.matrix(border.ravel(), first + rows, columns, games.n_params)
     return plain + (half + half.T)
 
 
@@ -454,4 +397,4 @@ def within_teams(point: Evaluation, weights: Floats) -> Matrix:
 def diagonal(point: Evaluation, values: Floats) -> Matrix:
     """Return a diagonal matrix of the same shape as `information`."""
     at = np.arange(len(values))
-    return point.likelihood.matrix(values, at, at, point.games.n_params + 1)
+    return point.likelihood.matrix(values, at, at, point.games.n_params)

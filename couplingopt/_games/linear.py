@@ -1,7 +1,7 @@
 """Systems in an information matrix, in memory proportional to its non-zeros."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
@@ -16,6 +16,76 @@ Matrix: TypeAlias = Floats | sparse.csr_array
 _Operator = Callable[[Floats], Floats]
 
 
+class Information(NamedTuple):
+    """The symmetric matrix ``local`` − Σ (UᵀV + VᵀU), over the ``bundles`` (U, V).
+
+    A row of U, with that of V, links every member of one group with every member of
+    another. So it takes memory for the members, and not for their pairs.
+    """
+
+    local: Matrix
+    bundles: tuple[tuple[Matrix, Matrix], ...] = ()
+
+    def __matmul__(self, columns: Floats) -> Floats:
+        product = self.local @ columns
+        for u, v in self.bundles:
+            product -= u.T @ (v @ columns) + v.T @ (u @ columns)
+        return product
+
+    def plus(self, matrix: Matrix) -> "Information":
+        """Add an ordinary matrix."""
+        return Information(self.local + matrix, self.bundles)
+
+    def diagonal(self) -> Floats:
+        """Return the diagonal."""
+        own = sum((u * v).sum(axis=0) for u, v in self.bundles)
+        return self.local.diagonal() - 2 * own
+
+    def toarray(self) -> Floats:
+        """Return a new dense matrix, with no temporary of its size."""
+        matrix = _dense(self.local)
+        for u, v in self.bundles:
+            for at in range(0, len(matrix), 512):
+                part = _dense(u.T[at : at + 512] @ v)
+                matrix[at : at + 512] -= part
+                matrix[:, at : at + 512] -= part.T
+        return matrix
+
+    def sparse_part(self) -> sparse.csr_array:
+        """Return the matrix without the links between large groups, which mix well."""
+        matrix = sparse.csr_array(self.local)
+        for u, v in (map(sparse.csr_array, bundle) for bundle in self.bundles):
+            is_small = np.minimum(np.diff(u.indptr), np.diff(v.indptr)) <= 16
+            half = u[is_small].T @ v[is_small]
+            matrix = matrix - half - half.T
+        return matrix
+
+
+class RestrictedSystem:
+    """A symmetric matrix, on the moves that the columns of ``basis`` span.
+
+    It has the methods of `GroundedSystem`, and raises as that does.
+    """
+
+    def __init__(self, matrix: Information, basis: Floats, shift: float) -> None:
+        # Not the reduced matrix's own diagonal, which may be nothing but rounding.
+        size = np.abs(matrix.diagonal()) @ basis**2
+        self._basis = basis
+        self.is_informed = np.count_nonzero(basis[:, size == 0], axis=1) == 0
+        basis = basis[:, size > 0] / np.sqrt(size[size > 0])
+        reduced = basis.T @ (matrix @ basis) + shift * np.eye(basis.shape[1])
+        self._root = np.linalg.solve(np.linalg.cholesky(reduced), basis.T)
+
+    def solve(self, right: Floats) -> Floats:
+        return self._root.T @ (self._root @ right)
+
+    def inverse_diagonal(self) -> Floats:
+        return np.einsum("ij,ij->j", self._root, self._root)
+
+    def free_move(self, sizes: Floats) -> Floats:
+        return self._basis @ sizes[: self._basis.shape[1]]
+
+
 class GroundedSystem:
     """A symmetric matrix with one player held at zero, which fixes the free scale.
 
@@ -27,28 +97,21 @@ class GroundedSystem:
     """
 
     def __init__(
-        self,
-        matrix: Matrix,
-        n_players: int,
-        *,
-        shift: float = 1e-15,
-        dense_limit: int = 400,
+        self, matrix: Information, n_players: int, shift: float, dense_limit: int
     ) -> None:
         diagonal = matrix.diagonal()
         if not (diagonal >= 0).all():
             raise linalg.LinAlgError
         self._matrix = matrix
-        self.ground = int(np.argmax(diagonal[:n_players]))
+        self._ground = int(np.argmax(diagonal[:n_players]))
         self.is_informed = diagonal > 0
         self._scale = 1 / np.sqrt(np.where(self.is_informed, diagonal, np.inf))
-        self._scale[self.ground] = 0.0
+        self._scale[self._ground] = 0.0
         self._padding = shift + (self._scale == 0)  # completes a unit diagonal
         self._cholesky = None
         self._precondition: _Operator | None = None
         if len(diagonal) <= dense_limit:
-            scaled = (
-                matrix.copy() if isinstance(matrix, np.ndarray) else matrix.toarray()
-            )
+            scaled = matrix.toarray()
             scaled *= self._scale
             scaled *= self._scale[:, None]
             np.fill_diagonal(scaled, 1 + shift)
@@ -59,17 +122,16 @@ class GroundedSystem:
             )
 
     def solve(self, right: Floats) -> Floats:
-        """Solve for a vector or for columns; rows left off the end count as zero."""
-        scale = self._scale[: len(right), None]
-        columns = np.zeros((len(self._scale), right.size // len(right)))
-        columns[: len(right)] = scale * right.reshape(len(right), -1)
+        """Solve for a vector or for columns."""
+        scale = self._scale[:, None]
+        columns = scale * right.reshape(len(right), -1)
         if self._cholesky is not None:
             solution = linalg.cho_solve(
                 (self._cholesky, False), columns, check_finite=False
             )
         else:
             solution = self._iterate(columns)
-        return (scale * solution[: len(right)]).reshape(right.shape)
+        return (scale * solution).reshape(right.shape)
 
     def inverse_diagonal(self) -> Floats:
         """Return the diagonal of the inverse, without storing the inverse."""
@@ -80,6 +142,10 @@ class GroundedSystem:
         for at, columns in identity_blocks(len(diagonal), len(diagonal), 32):
             diagonal[at] = self.solve(columns)[at].diagonal()
         return diagonal
+
+    def free_move(self, sizes: Floats) -> Floats:
+        """Return the move of the parameters in which the free variables move so far."""
+        return sizes * (np.arange(len(sizes)) != self._ground)
 
     def _multiply(self, columns: Floats) -> Floats:
         scale, padding = self._scale[:, None], self._padding[:, None]
@@ -93,7 +159,8 @@ class GroundedSystem:
             if solution is not None:
                 return solution * size
             scale = sparse.diags_array(self._scale)
-            scaled = scale @ self._matrix @ scale + sparse.diags_array(self._padding)
+            scaled = scale @ self._matrix.sparse_part() @ scale
+            scaled += sparse.diags_array(self._padding)
             self._precondition = _preconditioner(sparse.csr_array(scaled))
         solution = _conjugate_gradients(
             self._multiply, right, self._precondition, n_steps=5000
@@ -120,17 +187,8 @@ def gram(matrix: Matrix, weights: Floats) -> Matrix:
     return matrix.T.tocsr() @ weighted
 
 
-def flat_direction(information: Matrix, n_players: int, shift: float) -> Floats:
-    """Return the part of a random move of the parameters that the matrix cannot see.
-
-    It is near zero unless the scaled matrix has an eigenvalue below ``shift``.
-    """
-    system = GroundedSystem(information, n_players, shift=shift)
-    direction = np.random.default_rng(0).uniform(1, 2, len(system.is_informed))
-    direction[system.ground] = 0.0
-    for _ in range(4):
-        direction -= system.solve(information @ direction)
-    return direction[:-1]
+def _dense(matrix: Matrix) -> Floats:
+    return matrix.copy() if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def _conjugate_gradients(
@@ -163,7 +221,7 @@ def _conjugate_gradients(
 def _preconditioner(matrix: sparse.csr_array) -> _Operator:
     """Factorise the matrix if it is banded, as ladders are, or else its backbone."""
     size = matrix.shape[0]
-    # The effects and the pseudocount touch everyone, and would widen any band.
+    # The effects touch everyone, and would widen any band.
     is_hub = np.diff(matrix.indptr) > 10 * np.sqrt(size)
     (rest,) = np.nonzero(~is_hub)
     if not len(rest):

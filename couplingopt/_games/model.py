@@ -3,12 +3,15 @@
 import copy
 from collections.abc import Hashable, Mapping
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from .._base.alignment import RowOrder
 from .._base.arguments import check_choice, check_non_negative
+from .._base.arrays import Indices
 from .._base.containers import Data
 from .._base.messages import option, warn
 from .._base.status import Status
@@ -17,9 +20,12 @@ from .._inference.sandwich import check_units, read_covariance
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .covariance import thinly_measured
 from .fitting import fit_games
-from .games import Games, merge_rows, played_games
+from .games import Games, Traits, merge_rows, played_games
 from .input import Scoresheet, holds_game, read_rows, without_rows
 from .likelihood import Likelihood
+from .plackett_luce import Entries, RankingLikelihood
+from .player_exog import read_player_exog
+from .rankings import read_choices, read_rankings
 from .results import BradleyTerryResults
 
 
@@ -31,7 +37,8 @@ class BradleyTerry:
     sum of a side's strengths and ``θ`` is the home advantage if a is at home, its
     inverse if b is, and 1 on neutral ground. Covariates multiply ``qa`` by
     ``exp(exog @ β)``. In Davidson's model of ties, side a wins, draws and loses in
-    the ratio ``θ·qa : ν·√(θ·qa·qb) : qb``.
+    the ratio ``θ·qa : ν·√(θ·qa·qb) : qb``. `from_rankings` and `from_choices` read
+    contests of more than two.
 
     Parameters
     ----------
@@ -54,6 +61,10 @@ class BradleyTerry:
     pseudocount : float, default 0
         Adds ``pseudocount * sum(log(strength))`` to the log-likelihood, with
         strengths that sum to one. Any positive value keeps them all above zero.
+    player_exog : DataFrame or Series, optional
+        The players' own covariates, indexed by player, with no constant. The
+        log-strengths are then ``player_exog @ γ`` and not free. Anyone with a row can
+        be predicted, even without games.
 
     Raises
     ------
@@ -99,22 +110,103 @@ class BradleyTerry:
         exog: Data = None,
         ties: str = "half",
         pseudocount: float = 0.0,
+        player_exog: Data = None,
     ) -> None:
-        self._pseudocount: float = check_non_negative("pseudocount", pseudocount)
         check_choice("ties", ties, ("half", "davidson"))
-        self._ties = ties
-        self._rows = read_rows(side_a, side_b, wins_a, wins_b, draws, home, exog)
-        # Otherwise the rows are merged fixtures or, with covariates, are gone.
-        self._has_input = True
-        self._was_given_home: bool = home is not None
-        self._games  # noqa: B018 (refuses a table without games)
+        rows = read_rows(side_a, side_b, wins_a, wins_b, draws, home, exog)
+        self._hold(rows, "game", pseudocount, player_exog, ties)
+        self._was_given_home = home is not None
+
+    @classmethod
+    def from_rankings(
+        cls,
+        rankings: Data,
+        *,
+        top: Data = None,
+        weights: Data = None,
+        pseudocount: float = 0.0,
+        player_exog: Data = None,
+    ) -> Self:
+        """Make the Plackett-Luce model of rankings, such as the results of races.
+
+        The winner is drawn from the entrants in proportion to strength, then the
+        second from the rest, and so on.
+
+        Parameters
+        ----------
+        rankings : sequence of sequences, array or DataFrame
+            Each row lists its entrants' names, best first, with no ties. Whoever is
+            not listed took no part. Missing cells may pad the end of a short row.
+        top : int or array_like, optional
+            Only so many places are known, in all rows or in each. The entrants after
+            them lost to those, and their own order means nothing.
+        weights : array_like, optional
+            How often each ranking occurred. Robust errors take a row as one unit.
+        pseudocount, player_exog
+            As for the class.
+
+        Returns
+        -------
+        BradleyTerry
+
+        Examples
+        --------
+        >>> import couplingopt as co
+        >>> races = [["wren", "lark", "kite"], ["kite", "wren"], ["lark", "wren"]]
+        >>> model = co.BradleyTerry.from_rankings(races, weights=[3, 1, 1])
+        >>> model.fit().leaderboard().index.tolist()
+        ['wren', 'lark', 'kite']
+        """
+        rows = read_rankings(rankings, top, weights)
+        return cls.__new__(cls)._hold(rows, "ranking", pseudocount, player_exog)
+
+    @classmethod
+    def from_choices(
+        cls,
+        chosen: Data,
+        offered: Data,
+        *,
+        weights: Data = None,
+        pseudocount: float = 0.0,
+        player_exog: Data = None,
+    ) -> Self:
+        """Make Luce's model of choices, each in proportion to strength within its set.
+
+        Parameters
+        ----------
+        chosen : sequence
+            One name for each row.
+        offered : sequence of collections, array or DataFrame
+            The names that each row chose from, including the one chosen. One flat list
+            of names serves every row.
+        weights, pseudocount, player_exog
+            As for `from_rankings`.
+
+        Returns
+        -------
+        BradleyTerry
+
+        Examples
+        --------
+        >>> import couplingopt as co
+        >>> menu = ["fig", "pear", "plum"]
+        >>> model = co.BradleyTerry.from_choices(menu, menu, weights=[5, 3, 2])
+        >>> model.fit().strength.round(3).to_dict()
+        {'fig': 0.5, 'pear': 0.3, 'plum': 0.2}
+        """
+        rows = read_choices(chosen, offered, weights)
+        return cls.__new__(cls)._hold(rows, "choice", pseudocount, player_exog)
 
     def __repr__(self) -> str:
-        n_fixtures = len(self._games.a) if len(self._rows["a"]) else 0
-        return f"<BradleyTerry: {len(self.players)} players, {n_fixtures} fixtures>"
+        rows, size = self._rows, len(self._rows["a"])
+        counted = f"{size} {self._unit}s"
+        if rows["places"] is None:
+            counted = f"{size and len(self._games.a)} fixtures"
+        return f"<BradleyTerry: {len(self.players)} players, {counted}>"
 
     def __getstate__(self) -> State:
-        return {name: value for name, value in vars(self).items() if name != "_games"}
+        derived = "_games", "_traits", "_entries"
+        return {name: part for name, part in vars(self).items() if name not in derived}
 
     @property
     def players(self) -> pd.Index:
@@ -125,6 +217,16 @@ class BradleyTerry:
     def exog_names(self) -> list[Hashable]:
         """The covariates' names; an array's columns are x1, x2 and so on."""
         return list(self._rows["exog_names"])
+
+    @property
+    def endog_names(self) -> str:
+        """What was observed, which heads a column of statsmodels' ``summary_col``."""
+        return f"{self._unit}s"
+
+    @property
+    def data(self) -> SimpleNamespace:
+        """The players as ``param_names``, where statsmodels' tools look for them."""
+        return SimpleNamespace(param_names=[*map(str, self._rows["players"])])
 
     @property
     def ties(self) -> str:
@@ -196,7 +298,7 @@ class BradleyTerry:
         ConvergenceWarning
             If the solver stops short of ``tol``.
         """
-        likelihood = Likelihood(self._games, self.pseudocount)
+        likelihood = self._likelihood(self._games, self.pseudocount)
         is_robust = str(cov_type).lower() != "nonrobust"
         rows = self._input(f"cov_type={cov_type!r}") if is_robust else self._rows
         n_rows, order = len(rows["a"]), RowOrder(rows["index"], rows["rivals"])
@@ -244,10 +346,67 @@ class BradleyTerry:
             )
         return results
 
+    def _hold(
+        self,
+        rows: Scoresheet,
+        unit: str,
+        pseudocount: float,
+        player_exog: Data,
+        ties: str = "half",
+    ) -> Self:
+        self._pseudocount: float = check_non_negative("pseudocount", pseudocount)
+        self._rows, self._unit, self._ties = rows, unit, ties
+        # Otherwise the rows are merged fixtures or, if they cannot merge, are gone.
+        self._has_input = True
+        self._was_given_home = False
+        if not holds_game(rows).any():
+            wanted = "a win or a draw" if unit == "game" else "two names and a weight"
+            raise ValueError(f"There are no {unit}s: give a row with {wanted}.")
+        self._player_exog = (
+            None
+            if player_exog is None
+            else read_player_exog(player_exog, rows["players"])
+        )
+        self._games  # noqa: B018 (refuses counts that would overflow)
+        return self
+
+    @property
+    def _merges(self) -> bool:
+        """Whether the fixtures' totals are all that a fit needs."""
+        return self._rows["places"] is None and not self.exog_names
+
+    @cached_property
+    def _traits(self) -> Traits:
+        size, given = len(self._rows["players"]), self._player_exog
+        if given is None:
+            return Traits.of([], np.empty((size, 0)))
+        return Traits.of(given["names"], given["values"][:size])
+
+    @cached_property
+    def _entries(self) -> Entries:
+        return Entries(self._input("A new fit"))
+
     @cached_property
     def _games(self) -> Games:
-        rows = self._input("A new fit") if self.exog_names else merge_rows(self._rows)
-        return played_games(rows, self.ties == "davidson")
+        rows = merge_rows(self._rows) if self._merges else self._input("A new fit")
+        if rows["places"] is not None:
+            rows = self._entries.skeleton(rows)
+        return played_games(rows, self.ties == "davidson", self._traits)
+
+    def _likelihood(self, games: Games, pseudocount: float) -> Likelihood:
+        if self._rows["places"] is None:
+            return Likelihood(games, pseudocount)
+        return RankingLikelihood(games, pseudocount, self._entries)
+
+    def _fixtures_by_row(self) -> tuple[Games, Indices]:
+        """Return fixtures that keep the rows apart, and the row of each."""
+        rows = self._input("A sandwich")
+        if rows["places"] is not None:
+            return self._games, self._entries.row[self._entries.loser]
+        games = self._games
+        if self._merges:
+            games = played_games(rows, self.ties == "davidson", self._traits)
+        return games, np.flatnonzero(holds_game(rows))
 
     def _input(self, purpose: str) -> Scoresheet:
         if not self._has_input:
@@ -259,10 +418,10 @@ class BradleyTerry:
         return self._rows
 
     def _without_data(self) -> Self:
-        """Return a copy with only the fixtures' totals, or with covariates none."""
+        """Return a copy with only the fixtures' totals, if they are enough."""
         if not self._has_input:
             return self
         model, rows = copy.copy(self), self._rows
-        model._rows = without_rows(rows) if self.exog_names else merge_rows(rows)
+        model._rows = merge_rows(rows) if self._merges else without_rows(rows)
         model._has_input = False
         return model

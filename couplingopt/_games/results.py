@@ -1,6 +1,8 @@
 """What a Bradley-Terry fit returns."""
 
 import copy
+import math
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from os import PathLike
 from typing import IO, TYPE_CHECKING, Any, Self
@@ -8,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import expit
+from scipy import sparse
 
 from .._base.arguments import check_choice
 from .._base.arrays import Floats, Mask
@@ -34,18 +36,13 @@ from ..exceptions import IdentificationWarning
 from .covariance import DENSE_PLAYERS, Covariance, StandardErrors
 from .existence import undetermined
 from .fitting import GamesFit
-from .games import played_games
-from .input import Fixtures, holds_game, read_new_fixtures
-from .likelihood import (
-    Likelihood,
-    fixture_logits,
-    normalised,
-    outcome_chances,
-    saturated_llf,
-)
+from .input import Fixtures, count_games, holds_game, read_new_fixtures
+from .likelihood import expected_scores, normalised
+from .prediction import Predictor, RowFit
 from .ranks import ranks_from_covariance, ranks_from_errors
 
 if TYPE_CHECKING:
+    from statsmodels.genmod.generalized_linear_model import PredictionResultsMean
     from statsmodels.iolib.summary import Summary
     from statsmodels.iolib.table import SimpleTable
 
@@ -71,7 +68,7 @@ class BradleyTerryResults(Results):
     llf : float
         The log-likelihood, without binomial constants or the pseudocount's term.
     nobs : float
-        The number of games, which is what `bic` counts.
+        The number of games, rankings or choices, which is what `bic` counts.
     use_t : bool
         Whether intervals and tests use Student's t, not the normal distribution.
     status : Status
@@ -90,8 +87,9 @@ class BradleyTerryResults(Results):
     `t_test` and `wald_test` take the names of players and covariates, ``home`` and
     ``tie_parameter``. A player whose name is a number, or one of those other names, is
     written ``player[7]``. A matrix has a column for each of `params`, optionally
-    followed by whichever the model has of `home_advantage`, `exog_params` and
-    `tie_parameter`. So an identity matrix tests that all players are equal.
+    followed by whichever the model has of `home_advantage`, `exog_params`,
+    `tie_parameter` and `player_exog_params`. So an identity matrix tests that all
+    players are equal.
 
     Examples
     --------
@@ -115,7 +113,7 @@ class BradleyTerryResults(Results):
         games = model._games
         self.reference = None if reference is None else games.players[reference]
         self.llf = fit.llf
-        self.nobs = float(games.wins_a.sum() + games.wins_b.sum())
+        self.nobs = float(count_games(model._rows).sum())
         self.status = fit.status
         self.gap = fit.gap
         self.n_iter = fit.n_iter
@@ -143,7 +141,7 @@ class BradleyTerryResults(Results):
         return {name: value for name, value in vars(self).items() if name != "_factors"}
 
     @property
-    def converged(self) -> bool:
+    def converged(self) -> bool:  # type: ignore[override]
         """Whether the solver met its tolerance."""
         return self.status != Status.MAX_ITER
 
@@ -187,12 +185,25 @@ class BradleyTerryResults(Results):
     @property
     def exog_params(self) -> pd.Series:
         """What one unit of each covariate adds to side a's log-odds."""
-        return self._by_covariate("exog_params", self._effects)
+        return _by_name("exog_params", self.model.exog_names, self._effects[1:])
 
     @property
     def exog_bse(self) -> pd.Series:
         """Standard errors of `exog_params`."""
-        return self._by_covariate("exog_bse", self._errors["effects"])
+        return _by_name("exog_bse", self.model.exog_names, self._errors["effects"][1:])
+
+    @property
+    def player_exog_params(self) -> pd.Series:
+        """What one unit of each of the players' covariates adds to a log-strength."""
+        traits = self.model._traits
+        values = traits.reporting @ self._estimate[: len(self._origin)]
+        return _by_name("player_exog_params", traits.names, values)
+
+    @property
+    def player_exog_bse(self) -> pd.Series:
+        """Standard errors of `player_exog_params`."""
+        errors = self._errors["effects"][len(self._effects) :]
+        return _by_name("player_exog_bse", self.model._traits.names, errors)
 
     @property
     def tie_parameter(self) -> float:
@@ -206,30 +217,53 @@ class BradleyTerryResults(Results):
         """The standard error of `tie_parameter`; NaN unless that is positive."""
         if not self._has_ties:
             return np.nan
-        return self.tie_parameter * float(self._errors["effects"][-1])
+        return self.tie_parameter * float(
+            self._errors["effects"][len(self._effects) - 1]
+        )
 
     @property
     def df_model(self) -> int:
-        """The number of parameters: the players less one, home, covariates and ν."""
+        """The parameters: players less one or their covariates, home, exog and ν."""
+        n_strengths = len(self.model._traits.names) or len(self._origin) - 1
         n_effects = self._has_home + len(self.model.exog_names)
-        return len(self._origin) - 1 + n_effects + (self.model.ties == "davidson")
+        return n_strengths + n_effects + (self.model.ties == "davidson")
 
     @cached_property
     def df_resid(self) -> int:
-        """The rows with a game, twice if ν is positive, less the free parameters."""
-        return int(self._played("df_resid").sum()) * (1 + self._has_ties) - self._n_free
+        """The rows with a game, less the free parameters.
+
+        A row counts twice if ν is positive, and a ranking once for each known place.
+        """
+        played, places = self._played("df_resid"), self.model._rows["places"]
+        per_row = 1 + self._has_ties if places is None else places
+        return int((played * per_row).sum()) - self._n_free
 
     @cached_property
     def deviance(self) -> float:
         """Twice the log-likelihood's shortfall from a perfect fit to each input row."""
-        saturated = saturated_llf(self.model._input("deviance"), self._has_ties)
-        return max(2 * (saturated - self.llf), 0.0)
+        rows = self.model._input("deviance")
+        return float(self._predictor(exact=True).row_fit(rows).deviance.sum())
 
     @property
     def fittedvalues(self) -> pd.Series:
-        """`predict` for each input row, with the input's index if it had one."""
-        rows = self.model._input("fittedvalues")
-        return pd.Series(self._expected_score(rows), rows["index"], name="fittedvalues")
+        """`predict` for each input row, with the input's index if it had one.
+
+        For a ranking or a choice, it is the probability of what was seen.
+        """
+        return self._by_row("fittedvalues", lambda fit: fit.fitted)
+
+    @property
+    def resid_pearson(self) -> pd.Series:
+        """The root of each input row's χ², negative if side a did worse than expected.
+
+        A ranking adds up its choices, and its residual is never negative.
+        """
+        return self._by_row("resid_pearson", lambda fit: fit.sign * fit.chi_square**0.5)
+
+    @property
+    def resid_deviance(self) -> pd.Series:
+        """The root of each row's part of `deviance`, signed as `resid_pearson` is."""
+        return self._by_row("resid_deviance", lambda fit: fit.sign * fit.deviance**0.5)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of `params`, with NaN for players on the boundary."""
@@ -293,7 +327,54 @@ class BradleyTerryResults(Results):
             One probability per fixture, in the order of the first argument that has
             an index. It is NaN if both sides have zero strength.
         """
-        return self._expected_score(self._read(side_a, side_b, home, exog))
+        logs = self._predictor().logs(self._read(side_a, side_b, home, exog))
+        return expected_scores(np.exp(logs))[0]
+
+    def get_prediction(
+        self,
+        side_a: Data = None,
+        side_b: Data = None,
+        home: Data = None,
+        exog: Data = None,
+    ) -> "PredictionResultsMean":
+        """Return `predict` with standard errors and intervals, as a GLM does.
+
+        Parameters
+        ----------
+        side_a, side_b, home, exog
+            As for `predict`. The default is the fitted games.
+
+        Returns
+        -------
+        statsmodels.genmod.generalized_linear_model.PredictionResultsMean
+            It has ``predicted_mean``, ``se_mean``, ``conf_int`` and ``summary_frame``.
+            The intervals come from the log-odds, so they stay within 0 and 1.
+
+        Examples
+        --------
+        >>> import couplingopt as co
+        >>> results = co.BradleyTerry("wren", "lark", 30, 10).fit()
+        >>> results.get_prediction("wren", "lark").conf_int().round(3)
+        array([[0.595, 0.86 ]])
+        """
+        is_default = all(part is None for part in (side_a, side_b, home, exog))
+        if is_default and self.model._unit == "game":
+            fixtures = self.model._input("get_prediction without sides")
+        else:
+            fixtures = self._read(side_a, side_b, home, exog)
+        with np.errstate(invalid="ignore"):
+            logit, by_player, by_effect = self._predictor().score_logit(fixtures)
+        if (given := self.model._player_exog) is not None:
+            by_effect = np.c_[by_effect, by_player @ given["values"]]
+            by_player = sparse.csr_array((len(logit), len(self._origin)))
+        slopes = sparse.hstack([by_player, np.nan_to_num(by_effect)], format="csr")
+        used = np.unique(slopes.indices)
+        selection = sparse.eye_array(slopes.shape[1], format="csr")[used].toarray()
+        covariance, variance = self._covariance_of(selection), np.empty(len(logit))
+        for at in range(0, len(logit), 1000):
+            block = slopes[at : at + 1000][:, used]
+            variance[at : at + 1000] = (block * (block @ covariance)).sum(axis=1)
+        return self._prediction(logit, variance, fixtures["index"])
 
     def predict_outcomes(
         self, side_a: Data, side_b: Data, home: Data = None, exog: Data = None
@@ -324,15 +405,17 @@ class BradleyTerryResults(Results):
                 "with ties='davidson', or use `predict`."
             )
         fixtures = self._read(side_a, side_b, home, exog)
-        log_nu = self._effects[-1] if self._has_ties else -np.inf
-        chances = outcome_chances(self._logits(fixtures), log_nu)
-        return pd.DataFrame(chances._asdict(), fixtures["index"])
+        logs = self._predictor().logs(fixtures)
+        chances = dict(zip(["a", "b", "draw"], np.exp(logs), strict=False))
+        frame = pd.DataFrame(chances, fixtures["index"])
+        return frame.reindex(columns=["a", "draw", "b"], fill_value=0.0)
 
     def to_xarray(self) -> xr.Dataset:
         """Return the estimates, their errors and the convergence data as a Dataset.
 
-        Its dimensions are ``player`` and, with covariates, ``exog``. It can be saved
-        with ``to_netcdf``; for that, a mixture of text and numeric names becomes text.
+        Its dimensions are ``player`` and, with covariates, ``exog`` or ``player_exog``.
+        It can be saved with ``to_netcdf``; for that, a mixture of text and numeric
+        names becomes text.
         """
         by_player = ["params", "bse", "strength", "strength_se", "on_boundary"]
         dims = dict.fromkeys(by_player, "player")
@@ -347,9 +430,10 @@ class BradleyTerryResults(Results):
             "ties": self.model.ties,
             "cov_type": self.cov_type,
         }
-        if self.model.exog_names:
-            dims |= {"exog_params": "exog", "exog_bse": "exog"}
-            coords["exog"] = _storable(self.exog_params.index)
+        for dim in "exog", "player_exog":
+            if len(names := getattr(self, f"{dim}_params").index):
+                dims |= {f"{dim}_params": dim, f"{dim}_bse": dim}
+                coords[dim] = _storable(names)
         if self.reference is not None:
             attrs["reference"] = coords["player"][self._origin.argmax()].item()
         return xr.Dataset(
@@ -415,8 +499,8 @@ class BradleyTerryResults(Results):
     @property
     def _n_free(self) -> int:
         """The parameters that neither the origin nor a boundary fixes."""
-        n_effects = len(self._effects) - (not self._has_home)
-        return int(np.count_nonzero(~self._on_boundary)) - 1 + n_effects
+        is_nu_zero = self.model.ties == "davidson" and not self._has_ties
+        return self.df_model - int(np.count_nonzero(self._on_boundary)) - is_nu_zero
 
     def _played(self, purpose: str) -> Floats:
         return holds_game(self.model._input(purpose))
@@ -425,10 +509,11 @@ class BradleyTerryResults(Results):
         values = np.where(self._on_boundary, at_zero, values)
         return pd.Series(values, self.model.players, name=name)
 
-    def _by_covariate(self, name: str, effects: Floats) -> pd.Series:
-        names = self.model.exog_names
-        index = pd.Index(names, name="exog", tupleize_cols=False)
-        return pd.Series(effects[1 : 1 + len(names)], index, name=name, copy=True)
+    def _by_row(self, name: str, part: Callable[[RowFit], Floats]) -> pd.Series:
+        rows = self.model._input(name)
+        return pd.Series(
+            part(self._predictor().row_fit(rows)), rows["index"], name=name
+        )
 
     def _ratings(self, scale: str, alpha: float) -> pd.DataFrame:
         """Return the leaderboard's ratings and intervals, in the players' order."""
@@ -448,15 +533,18 @@ class BradleyTerryResults(Results):
             )
         return fixtures
 
-    def _logits(self, fixtures: Fixtures) -> Floats:
-        params = dict(zip(self.model._rows["players"], self.params, strict=True))
-        return fixture_logits(fixtures, params, self._effects)
-
-    def _expected_score(self, fixtures: Fixtures) -> Floats:
-        if not self._has_ties:
-            return expit(self._logits(fixtures))
-        chances = outcome_chances(self._logits(fixtures), self._effects[-1])
-        return chances.a + chances.draw / 2
+    def _predictor(self, *, exact: bool = False) -> Predictor:
+        """With ``exact``, strengths of zero keep their ratios, as they do in `llf`."""
+        players, params = self.model._rows["players"], self.params.to_numpy()
+        if (given := self.model._player_exog) is not None:
+            players, values = given["players"], given["values"]
+            params = (
+                values - np.median(values, axis=0)
+            ) @ self.player_exog_params.to_numpy()
+        elif exact:
+            params = self._estimate[: len(players)]
+        log_nu = self._effects[-1] if self._has_ties else None
+        return Predictor(players, params, self._effects, log_nu)
 
     # The covariance
 
@@ -470,7 +558,7 @@ class BradleyTerryResults(Results):
         return {
             "params": unknown,
             "strength": unknown,
-            "effects": self._effects * np.nan,
+            "effects": np.r_[self._effects, self.player_exog_params] * np.nan,
         }
 
     def _covariance(self) -> Covariance:
@@ -482,17 +570,15 @@ class BradleyTerryResults(Results):
     @cached_property
     def _factors(self) -> Covariance:
         model, games, units = self.model, self.model._games, None
-        is_robust = self.cov_type != "nonrobust"
-        if is_robust and not games.exog_names:  # covariates keep the rows apart anyway
-            games = played_games(model._input("A sandwich"), self._has_ties)
+        if is_robust := self.cov_type != "nonrobust":
+            games, rows = model._fixtures_by_row()
         is_kept = games.above_boundary(self._on_boundary)
-        likelihood = Likelihood(games.take(is_kept), model.pseudocount)
         if is_robust:
-            played = self._played("A sandwich")
-            rows = np.flatnonzero(played)[is_kept]
+            played, rows = self._played("A sandwich"), rows[is_kept]
             units = independent_units(self._options, played, self._n_free)
-            if len(rows) < len(played):
+            if not np.array_equal(rows, np.arange(len(played))):
                 units = [unit._replace(totals=unit.totals[:, rows]) for unit in units]
+        likelihood = model._likelihood(games.take(is_kept), model.pseudocount)
         point = likelihood.at(games.unreported(self._estimate))
         return Covariance(point, self._origin, units)
 
@@ -505,6 +591,9 @@ class BradleyTerryResults(Results):
             raise ValueError(_SINGULAR) from None
 
     def _covariance_of(self, contrasts: Floats) -> Floats:
+        """Take contrasts of the players, all the effects and any traits."""
+        contrasts, by_trait = np.split(contrasts, [len(self._estimate)], axis=1)
+        contrasts[:, : len(self._origin)] += by_trait @ self.model._traits.reporting
         if (kept := self._kept_covariance) is not None:
             used = contrasts.any(axis=0)
             return contrasts[:, used] @ kept[used][:, used] @ contrasts[:, used].T
@@ -516,11 +605,11 @@ class BradleyTerryResults(Results):
     def _keep_inference(self) -> None:
         if not self.model._has_input:
             return
-        for cached in "_errors", "_df", "_undetermined", "deviance":
+        for cached in "_errors", "_df", "_undetermined", "deviance", "_signature":
             getattr(self, cached)
         if np.isnan(self._errors["params"]).all():
             self._kept_covariance = np.full((len(self._estimate),) * 2, np.nan)
-        elif self.model.exog_names or self.cov_type != "nonrobust":
+        elif not self.model._merges or self.cov_type != "nonrobust":
             self._kept_covariance = self._matrix(len(self._estimate))
         vars(self).pop("_factors", None)
 
@@ -534,12 +623,34 @@ class BradleyTerryResults(Results):
     def _undetermined(self) -> Floats:
         """A move of the parameters that only the pseudocount resists; often zero."""
         if not (self.model.pseudocount and self._doubts):
-            return np.zeros_like(self._estimate)
+            return np.zeros(len(self._estimate) + len(self.player_exog_params))
         games = self.model._games
-        move = undetermined(Likelihood(games, 0.0))
-        players, effects = np.split(move, [games.n_players])
+        players, effects = np.split(undetermined(games), [games.n_players])
         players -= self._origin @ players
-        return np.r_[np.where(abs(players) > 1e-7, players, 0), effects / games.scales]
+        effects /= np.r_[games.scales, games.traits.scales]
+        return np.r_[np.where(abs(players) > 1e-7, players, 0), effects]
+
+    @cached_property
+    def _signature(self) -> float:
+        """The log-likelihood at random strengths, which tells data sets apart."""
+        games = self.model._games
+        params, rng = np.zeros(games.n_params), np.random.default_rng(0)
+        params[: games.n_players] = rng.normal(size=games.n_players)
+        return self.model._likelihood(games, 0.0).at(params).llf
+
+    def _incomparable(self, restricted: Self) -> str | None:
+        ours, theirs = self.model, restricted.model
+        if ours.pseudocount or theirs.pseudocount:
+            return "a pseudocount keeps a fit from the maximum. Fit both without one"
+        if ours.ties != theirs.ties:
+            return (
+                "half ties and Davidson's model give likelihoods to different events. "
+                "Fit both with the same `ties`"
+            )
+        is_same = math.isclose(self._signature, restricted._signature, rel_tol=1e-11)
+        if not (is_same and ours.players.equals(theirs.players)):
+            return f"they are of different data. Fit both to the same {ours._unit}s"
+        return None
 
     def _hypothesis(self, r_matrix: Restrictions) -> Hypothesis:
         names, n_players = self._names(), len(self._origin)
@@ -551,15 +662,25 @@ class BradleyTerryResults(Results):
                 f"{listing(self.model.players[is_zero])} is zero, with no logarithm "
                 "and no standard error. Set a pseudocount."
             )
-        return hypothesis
+        if (given := self.model._player_exog) is None:
+            return hypothesis
+        # The players' parameters only repeat the coefficients, so test those.
+        values, matrix = given["values"][:n_players], hypothesis.matrix.copy()
+        centred = values - self._origin @ values
+        by_trait = matrix[:, :n_players] @ centred
+        by_trait[abs(by_trait) < 1e-12 * abs(matrix[:, :n_players]) @ abs(values)] = 0.0
+        matrix[:, -values.shape[1] :] += by_trait
+        matrix[:, :n_players] = 0.0
+        return Hypothesis(matrix, hypothesis.values)
 
     def _estimates(self, needs_df: bool) -> Estimates:
         """Return the parameters in use, with ν in place of its log."""
-        in_use = (np.arange(len(self._estimate)) != len(self._origin)) | self._has_home
-        params = np.r_[self.params.where(~self._on_boundary, 0), self._effects]
-        slope = np.ones(len(params))
+        players = self.params.where(~self._on_boundary, 0)
+        params = np.r_[players, self._effects, self.player_exog_params]
+        in_use = (np.arange(len(params)) != len(players)) | self._has_home
+        slope, last = np.ones(len(params)), len(self._estimate) - 1
         if self._has_ties:
-            params[-1] = slope[-1] = self.tie_parameter
+            params[last] = slope[last] = self.tie_parameter
 
         def covariance(matrix: Floats) -> Floats:
             contrasts = np.zeros((len(matrix), len(in_use)))
@@ -571,7 +692,7 @@ class BradleyTerryResults(Results):
             covariance,
             # The first release's results have no rows to count.
             self._df if needs_df else np.nan,
-            fixed=np.pad(self._origin, (0, len(self._effects)))[in_use, None],
+            fixed=np.pad(self._origin, (0, len(params) - len(players)))[in_use, None],
             undetermined=self._undetermined[in_use, None],
             refusal="The hypothesis cannot be estimated from these games: only the "
             "pseudocount decides it. Test a contrast that the games determine.",
@@ -583,6 +704,7 @@ class BradleyTerryResults(Results):
         after = {"tie_parameter": "tie_parameter"} if self._has_ties else {}
         covariates = equation_names(self.model.exog_names, "exog", taken=before | after)
         others = before | covariates | after
+        others |= equation_names(self.model._traits.names, "player_exog", taken=others)
         players = self.model._rows["players"]
         return equation_names(players, "player", taken=others) | others
 
@@ -594,9 +716,13 @@ class BradleyTerryResults(Results):
             home = pd.Series({"home": self.home_advantage})
             tests = self._effect_tests("advantage", home, self.home_advantage_se, alpha)
             summary.tables.append(_simple_table(tests, [".4f"] * 6))
-        if self.model.exog_names:
-            tests = self._effect_tests("coef", self.exog_params, self.exog_bse, alpha)
-            summary.tables.append(_simple_table(tests, ["#.4g"] * 4 + [".4f"] * 2))
+        for heading, params, errors in (
+            ("coef", self.exog_params, self.exog_bse),
+            ("player coef", self.player_exog_params, self.player_exog_bse),
+        ):
+            if len(params):
+                tests = self._effect_tests(heading, params, errors, alpha)
+                summary.tables.append(_simple_table(tests, ["#.4g"] * 4 + [".4f"] * 2))
         if self._has_ties:
             # The interval is that of log ν, so that it stays above zero.
             nu, error = self.tie_parameter, self.tie_parameter_se
@@ -612,9 +738,10 @@ class BradleyTerryResults(Results):
         from statsmodels.iolib.table import SimpleTable
         from statsmodels.iolib.tableformatting import fmt_2cols
 
+        unit = self.model.endog_names.title()
         facts = [
             ["Players:", str(len(self._origin)), "Log-likelihood:", f"{self.llf:.3f}"],
-            ["Games:", f"{self.nobs:.10g}", "AIC:", f"{self.aic:.3f}"],
+            [f"{unit}:", f"{self.nobs:.10g}", "AIC:", f"{self.aic:.3f}"],
             ["Pseudocount:", f"{self.model.pseudocount:g}", "BIC:", f"{self.bic:.3f}"],
             ["Solver:", self.solver, "Status:", self.status.name],
             ["Ties:", self.model.ties, "Covariance:", self.cov_type],
@@ -622,7 +749,7 @@ class BradleyTerryResults(Results):
         layout = {"data_fmts": ["%s"], "data_aligns": "lr", "colwidths": 19}
         return SimpleTable(
             [[a, b, f"     {c}", d] for a, b, c, d in facts],
-            title="Bradley-Terry Results",
+            title=f"{'Bradley-Terry' if unit == 'Games' else 'Plackett-Luce'} Results",
             txt_fmt=fmt_2cols | layout,
         )
 
@@ -656,6 +783,11 @@ class BradleyTerryResults(Results):
         notes = ["The finite log-strengths sum to zero."]
         if self.reference is not None:
             notes = [f"Log-strengths are relative to {self.reference}."]
+        if self.model._player_exog is not None:
+            notes.append(
+                "They follow from the players' covariates, and the errors assume that "
+                "those explain all differences in strength."
+            )
         if self.status == Status.LOCAL:
             notes.append(
                 f"This is a local optimum, the best from {self.n_starts} starts: with "
@@ -685,6 +817,12 @@ def _simple_table(frame: pd.DataFrame, formats: list[str]) -> "SimpleTable":
 
     rows = [[*map(format, row, formats)] for row in frame.to_numpy()]
     return SimpleTable(rows, [*frame], [*map(str, frame.index)], txt_fmt=fmt_params)
+
+
+def _by_name(name: str, labels: list[Hashable], values: Floats) -> pd.Series:
+    """Label the first few values by covariate."""
+    index = pd.Index(labels, name=name.rpartition("_")[0], tupleize_cols=False)
+    return pd.Series(values[: len(labels)], index, name=name, copy=True)
 
 
 def _storable(labels: pd.Index) -> np.ndarray:

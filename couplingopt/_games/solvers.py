@@ -8,21 +8,24 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import LinAlgError
 
 from .._base.arrays import Floats, Mask
 from .._base.conic import conic_settings, try_solve
 from .._base.precision import ROUNDING
+from .games import Games
 from .likelihood import (
     NO_INFLUENCE,
     Evaluation,
     Likelihood,
     diagonal,
+    expected_scores,
     information,
     team_curvature,
     within_teams,
 )
-from .linear import GroundedSystem, Matrix, gram
+from .linear import Information, Matrix, RestrictedSystem
 
 _LOSS_NOISE = 1e-14
 
@@ -51,8 +54,8 @@ def solve_newton(
     likelihood: Likelihood, start: Floats, tol: float, max_iter: int
 ) -> SolverRun:
     """Descend until the step is within ``tol``, or rounding hides all progress."""
-    point = likelihood.at(start)
-    if not (likelihood.games.has_teams or likelihood.is_small):
+    point, games = likelihood.at(start), likelihood.games
+    if not (games.has_teams or games.traits.names or likelihood.is_small):
         point = _warm_up(point)
     n_idle = 0
     for n_iter in range(max_iter):
@@ -75,10 +78,12 @@ def _newton_step(point: Evaluation) -> NewtonStep:
     direction, is_sound = _direction(point)
     distance = np.abs(direction)
     on_boundary = np.zeros(games.n_players, bool)
-    if games.has_teams and not point.likelihood.pseudocount:
+    if point.likelihood.has_boundary:
         # At zero the condition is one-sided: more strength must not fit better.
         on_boundary = point.influence < NO_INFLUENCE
         distance[: games.n_players][on_boundary] = -_relative_slope(point)[on_boundary]
+    if games.traits.names:  # an outlying trait gives a huge log-strength
+        distance /= 1 + 1e-3 * np.abs(point.params)
     error = distance.max() if is_sound else np.inf
     if games.exog_names:  # in an outlying row, a tiny step still moves the logit
         change = np.abs(games.exog @ direction[games.covariates])
@@ -100,22 +105,20 @@ def _warm_up(start: Evaluation) -> Evaluation:
 
 def _direction(point: Evaluation) -> tuple[Floats, bool]:
     """Return a descent direction, and whether its length can be trusted."""
-    gradient, n_players = point.gradient, point.games.n_players
-    # Strengths near zero slow conjugate gradients down, so teams factorise for longer.
-    dense_limit = 1200 if point.games.has_teams else 400
+    gradient, games = point.gradient, point.games
     for matrix in _curvatures(point):
         try:
-            system = GroundedSystem(matrix, n_players, dense_limit=dense_limit)
+            system = games.system(matrix, dense_limit=point.likelihood.dense_limit)
             direction = system.solve(-gradient)
         except LinAlgError:
             continue
         if np.isfinite(direction).all():
-            return direction, not gradient[~system.is_informed[:-1]].any()
-    damped = matrix + diagonal(point, abs(gradient))
-    return GroundedSystem(damped, n_players, shift=1e-6).solve(-gradient), False
+            return direction, not gradient[~system.is_informed].any()
+    damped = matrix.plus(diagonal(point, abs(gradient)))
+    return games.system(damped, shift=1e-6).solve(-gradient), False
 
 
-def _curvatures(point: Evaluation) -> Iterator[Matrix]:
+def _curvatures(point: Evaluation) -> Iterator[Information]:
     """Yield the Hessian then, in case it is indefinite, ever safer stand-ins."""
     games, fisher = point.games, information(point)
     if not games.has_teams:
@@ -126,13 +129,12 @@ def _curvatures(point: Evaluation) -> Iterator[Matrix]:
     # scaling in Coleman and Li's interior method.
     wins = games.team_totals(games.wins_a, games.wins_b)[point.likelihood.owner]
     slope = point.share * wins * _relative_slope(point)[games.members]
-    hessian = fisher + within_teams(point, team_curvature(point) + abs(slope) - slope)
-    yield hessian
+    if games.traits.names:  # then a player's own slope does not vanish
+        slope[:] = 0.0
     # Fisher scoring alone would take hundreds of steps to leave a saddle.
-    scoring = fisher + within_teams(point, abs(slope))
-    for weight in 0.02, 0.1, 0.4:
-        yield (1 - weight) * hessian + weight * scoring
-    yield scoring
+    observed = team_curvature(point) - slope
+    for weight in 1.0, 0.98, 0.9, 0.6, 0.0:
+        yield fisher.plus(within_teams(point, abs(slope) + weight * observed))
 
 
 def _relative_slope(point: Evaluation) -> Floats:
@@ -149,7 +151,7 @@ def _line_search(point: Evaluation, direction: Floats) -> Evaluation | None:
         moves, starts = direction[point.games.members], point.games.starts[:-1]
         spread = np.maximum.reduceat(moves, starts) - np.minimum.reduceat(moves, starts)
         reach = max(reach, spread.max() / 4)
-    if point.outcomes is not None:
+    if point.games.draws is not None:
         reach = max(reach, abs(direction[-1]) / 3)
     length = 1 / max(reach, 1.0)
     slope = point.gradient @ direction
@@ -168,35 +170,14 @@ def duality_gap(point: Evaluation, step: NewtonStep) -> float:
     stay in [0, 1]. The duality gap is then their divergence from the present ones,
     which is at most their chi-square distance: the squared Newton decrement.
     """
-    if point.games.has_teams or np.isinf(step.error):
-        return np.nan
     direction = step.direction
-    change = point.logit_change(direction)
-    # Each result's chance grows by its log odds' change against the others, on average.
-    if point.outcomes is None:
-        chances = [point.chance_a, point.chance_b]
-        growths = [change * point.chance_b, -change * point.chance_a]
-    else:
-        a, draw, b = chances = [*point.outcomes]
-        over_draw, under_draw = change / 2 - direction[-1], change / 2 + direction[-1]
-        growths = [
-            b * change + draw * over_draw,
-            b * under_draw - a * over_draw,
-            -a * change - draw * under_draw,
-        ]
-    gap = 0.0
-    for chance, growth in zip(chances, growths, strict=True):
-        if chance[growth < -1].any():
-            return np.nan
-        gap += float(point.likelihood.counts @ (chance * growth**2))
-    if pseudocount := point.likelihood.pseudocount:
-        strength = np.exp(point.log_strength)
-        moves = direction[: len(strength)]
-        growth = moves - strength @ moves
-        if growth.min() < -1:
-            return np.nan
-        gap += pseudocount * len(strength) * float(strength @ growth**2)
-    return float(gap + ROUNDING * point.loss)
+    if point.games.has_teams or np.isinf(step.error) or not point.allows(direction):
+        return np.nan
+    moves = direction[: point.games.n_players]
+    growth = moves - np.exp(point.log_strength) @ moves
+    if point.likelihood.pseudocount and growth.min() < -1:
+        return np.nan
+    return float(abs(point.gradient @ direction) + ROUNDING * point.loss)
 
 
 def solve_mm(
@@ -222,28 +203,26 @@ def solve_mm(
 def _mm_update(point: Evaluation) -> Evaluation:
     """Multiply the strengths, then θ, then ν, by actual over expected counts."""
     games, counts = point.games, point.likelihood.counts
-    tiny = np.finfo(float).tiny  # leaves a strength alone once it has vanished
-    growth = np.log(point.actual_wins() + tiny) - np.log(point.expected_wins() + tiny)
-    point = point.moved(slice(games.n_players), growth)
+    if not games.traits.names:
+        excess = np.maximum(_relative_slope(point), ROUNDING - 1)
+        point = point.moved(slice(games.n_players), -np.log1p(excess))
     if games.has_home:
         actual = games.wins_a[games.at_home].sum()
-        expected = (counts * point.chance_a)[games.at_home].sum()
+        expected = (counts * expected_scores(point.chances)[0])[games.at_home].sum()
         point = point.moved(games.n_players, np.log(actual / expected))
-    if games.draws is not None and point.outcomes is not None:
-        growth = np.log(games.draws.sum() / (counts @ point.outcomes.draw))
-        point = point.moved(-1, growth)
-    return _update_covariates(point) if games.exog_names else point
+    if games.draws is not None:
+        point = point.moved(-1, np.log(games.draws.sum() / (counts @ point.chances[2])))
+    return (
+        _update_covariates(point) if games.exog_names or games.traits.names else point
+    )
 
 
 def _update_covariates(point: Evaluation) -> Evaluation:
-    """Take a Newton step in the coefficients alone, which have no closed form."""
-    games, direction = point.games, np.zeros_like(point.params)
-    hessian = gram(games.exog, point.curvature.logit)
-    scale = 1 / np.sqrt(np.maximum(np.diag(hessian), 1e-300))
-    inverse = np.linalg.pinv(scale * hessian * scale[:, None], hermitian=True)
-    slope = point.gradient[games.covariates]
-    direction[games.covariates] = -scale * (inverse @ (scale * slope))
-    return _line_search(point, direction) or point
+    """Take a Newton step in θ and the coefficients, which have no closed form."""
+    games = point.games
+    basis = games.basis[:, : len(games.traits.names) + 1 + len(games.exog_names)]
+    system = RestrictedSystem(information(point), basis, 1e-12)
+    return _line_search(point, system.solve(-point.gradient)) or point
 
 
 def solve_cvxpy(
@@ -253,22 +232,15 @@ def solve_cvxpy(
     import cvxpy as cp
 
     games, origin = likelihood.games, likelihood.at(start)
-    params = cp.Variable(games.n_params)
+    moves = _moves(games)
+    params = moves @ cp.Variable(moves.shape[1])
     log_strength = params[: games.n_players]
-    logit = origin.jacobian[:, :-1] @ params
-    if games.exog_names:
-        logit += games.exog @ params[games.covariates]
-    if games.draws is None:
-        loss = likelihood.counts @ cp.logistic(logit) - games.wins_a @ logit
-    else:
-        log_nu = params[-1]
-        terms = cp.vstack([logit / 2, log_nu * np.ones(len(games.a)), -logit / 2])
-        loss = likelihood.counts @ cp.log_sum_exp(terms, axis=0)
-        loss -= (games.wins_a - games.wins_b) @ logit / 2 + games.draws.sum() * log_nu
+    loss, constraints = likelihood.cvxpy_loss(params)
     if likelihood.pseudocount:
         log_total = games.n_players * cp.log_sum_exp(log_strength)
         loss += likelihood.pseudocount * (log_total - cp.sum(log_strength))
-    constraints = [cp.sum(log_strength) == 0]
+    if not games.traits.names:
+        constraints.append(cp.sum(log_strength) == 0)
     if not games.has_home:
         constraints.append(params[games.n_players] == 0)
     problem = cp.Problem(cp.Minimize(loss / likelihood.counts.mean()), constraints)
@@ -289,29 +261,29 @@ def solve_scipy(
     """Minimise by L-BFGS, which sees only the loss and its gradient."""
     from scipy.optimize import minimize
 
-    unit = likelihood.counts.mean()
-
-    def objective(params: Floats) -> tuple[float, Floats]:
-        point = likelihood.at(params)
-        return point.loss / unit, point.gradient / unit
-
+    unit, moves = likelihood.counts.mean(), _moves(likelihood.games)
     point, n_iter = likelihood.at(start), 0
+
+    def objective(lengths: Floats) -> tuple[float, Floats]:
+        moved = point.moved(slice(None), moves @ lengths)
+        return moved.loss / unit, moved.gradient @ moves / unit
+
     for _ in range(5):
         options = {"maxiter": max_iter - n_iter, "maxcor": 30, "ftol": 0, "gtol": 0}
-        found = minimize(
-            objective, point.params, jac=True, method="L-BFGS-B", options=options
-        )
+        here = np.zeros(moves.shape[1])
+        found = minimize(objective, here, jac=True, method="L-BFGS-B", options=options)
         n_iter += found.nit
-        point = _hasten_falls(likelihood.at(found.x))
+        point = point.moved(slice(None), moves @ found.x)
+        if likelihood.has_boundary:
+            # Finish the fall of strengths that have become too small to move the loss.
+            fall = np.where(point.influence < 1e-6, -30.0, 0.0)
+            point = point.moved(slice(len(fall)), fall)
         step = _newton_step(point)
         if step.error <= tol or n_iter >= max_iter:
             break
     return SolverRun(point, step, n_iter, step.error <= tol)
 
 
-def _hasten_falls(point: Evaluation) -> Evaluation:
-    """Finish the fall of strengths that have become too small to move the loss."""
-    if not point.games.has_teams or point.likelihood.pseudocount:
-        return point
-    fall = np.where(point.influence < 1e-6, -30.0, 0.0)
-    return point.moved(slice(len(fall)), fall)
+def _moves(games: Games) -> Matrix:
+    """Return the map from a general solver's variables to the parameters."""
+    return games.basis if games.traits.names else sparse.eye_array(games.n_params)

@@ -4,7 +4,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._base.arrays import Floats
+from .._base.messages import warn
 from .contrasts import Estimates, Hypothesis, Restrictions, read_hypothesis
 from .sandwich import CovarianceOptions
 
 if TYPE_CHECKING:
+    from statsmodels.genmod.generalized_linear_model import PredictionResultsMean
     from statsmodels.iolib.summary import Summary
     from statsmodels.stats.contrast import ContrastResults
 
@@ -34,6 +36,7 @@ class Results(ABC):
     llf: float
     nobs: float
     use_t: bool
+    converged: bool
     _options: CovarianceOptions
 
     @property
@@ -148,6 +151,66 @@ class Results(ABC):
         hypothesis = self._hypothesis(r_matrix)
         return self._estimates(use_f).wald_test(hypothesis, use_f, scalar)
 
+    def f_test(
+        self, r_matrix: Restrictions, *args: Any, **kwargs: Any
+    ) -> "ContrastResults":
+        """Return `wald_test` with the F distribution; the arguments are as there."""
+        return self.wald_test(r_matrix, *args, use_f=True, **kwargs)
+
+    def compare_lr_test(self, restricted: Self) -> tuple[float, float, int]:
+        """Test a smaller model against this one, by the ratio of their likelihoods.
+
+        Parameters
+        ----------
+        restricted : results of the same class
+            A fit to the same data, of a special case of this model.
+
+        Returns
+        -------
+        lr_stat, p_value : float
+            Twice the gain in log-likelihood, and its χ² p-value.
+        df_diff : int
+            How many more parameters this model has.
+
+        Raises
+        ------
+        ValueError
+            If the likelihoods cannot be compared: the data or the treatment of ties
+            differ, a fit is penalised or did not converge, or ``restricted`` has no
+            fewer parameters or fits better.
+
+        Warns
+        -----
+        UserWarning
+            If a fit has robust errors, which this test cannot use.
+        """
+        if not isinstance(restricted, type(self)):
+            raise ValueError(
+                f"restricted must be a {type(self).__name__}, as `fit` returns; got a "
+                f"{type(restricted).__name__}."
+            )
+        problem = self._incomparable(restricted)
+        if not (problem or (self.converged and restricted.converged)):
+            problem = "a fit did not reach a maximum. See its warning"
+        if problem:
+            raise ValueError(f"These likelihoods cannot be compared: {problem}.")
+        df = round(self._n_params - restricted._n_params)
+        statistic = 2 * (self.llf - restricted.llf)
+        if df <= 0 or statistic < 1e-9 * self.llf:
+            raise ValueError(
+                "restricted is not a special case of this model: it has "
+                f"{restricted._n_params:g} parameters against {self._n_params:g}, and "
+                f"a log-likelihood of {restricted.llf:.6g} against {self.llf:.6g}. "
+                "Call larger.compare_lr_test(smaller), or compare their aic."
+            )
+        if {self.cov_type, restricted.cov_type} != {"nonrobust"}:
+            warn(
+                "The likelihood ratio test assumes independent rows and a correct "
+                "model, whatever the cov_type. wald_test uses the robust errors."
+            )
+        statistic = max(statistic, 0.0)
+        return statistic, float(special.chdtrc(df, statistic)), df
+
     def summary(self, alpha: float = 0.05, title: str | None = None) -> "Summary":
         """Return the fit and its estimates as printable tables.
 
@@ -196,6 +259,10 @@ class Results(ABC):
         """Return the parameters that a hypothesis is about, with their covariance."""
 
     @abstractmethod
+    def _incomparable(self, restricted: Self) -> str | None:
+        """Say why two log-likelihoods are not maxima for the same data, if so."""
+
+    @abstractmethod
     def _add_tables(self, summary: "Summary", alpha: float) -> None:
         """Add the facts of the fit, then the estimates."""
 
@@ -214,6 +281,26 @@ class Results(ABC):
     def _t_df(self) -> float | None:
         """The degrees of freedom of intervals; None for the normal distribution."""
         return self._df if self.use_t else None
+
+    def _prediction(
+        self, logit: Floats, variance: Floats, index: pd.Index | None
+    ) -> "PredictionResultsMean":
+        """Return probabilities, with errors and intervals by way of their logits."""
+        from statsmodels.genmod.families.links import Logit
+        from statsmodels.genmod.generalized_linear_model import PredictionResultsMean
+        from statsmodels.regression.linear_model import PredictionResults
+
+        variance = np.where(np.isfinite(logit) & (variance >= 0), variance, np.nan)
+        law = {"df": self._t_df, "dist": "t" if self.use_t else "norm"}
+        chance = special.expit(logit)
+        return PredictionResultsMean(
+            chance,
+            variance * (chance * special.expit(-logit)) ** 2,
+            row_labels=index,
+            linpred=PredictionResults(logit, variance, 0.0, row_labels=index, **law),
+            link=Logit(),
+            **law,
+        )
 
     def _like_params(self, name: str, values: pd.Series) -> pd.Series:
         """Name a Series only if `params` has a name, as statsmodels' do not."""

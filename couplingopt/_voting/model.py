@@ -26,7 +26,7 @@ from .._base.messages import listing, warn
 from .._base.stored import public
 from .._codes.code import FIXED_KINDS, Code, code_for_labels
 from .._codes.names import label_array, label_coord
-from .._coupling.labelled import as_numbers, read_scores
+from .._coupling.labelled import Axes, as_numbers, read_scores
 from .._inference.sandwich import check_units, read_covariance
 from ..exceptions import ConvergenceWarning, IdentificationWarning
 from .design import SEPARATION, STRUCTURES, VotingDesign
@@ -351,13 +351,7 @@ class VotingFeatureLogit(LikelihoodModel):
         if decision_values is None:
             return self._probability(params)
         decision_values = _as_table(decision_values, self.code)
-        scores, axes, match = read_scores(decision_values, self.code)
-        values = match.in_code_order(scores)
-        if self._needs_names and not match.by_name:
-            raise ValueError(
-                "The training columns were not laid out as the code is, so unnamed "
-                "columns could follow either. Name them, as in training."
-            )
+        values, axes = self._read_scores(decision_values)
         matrix = self._design.map.matrix(values)
         probability = np.exp(self._log_probability(params, matrix))
         probability = probability.reshape(*values.shape[:-1], self.code.n_labels)
@@ -417,6 +411,16 @@ class VotingFeatureLogit(LikelihoodModel):
     @property
     def _row_order(self) -> RowOrder:
         return RowOrder(self._row_index, self._row_rivals)
+
+    def _read_scores(self, decision_values: Data) -> tuple[Floats, Axes]:
+        table = _as_table(decision_values, self.code)
+        scores, axes, match = read_scores(table, self.code)
+        if self._needs_names and not match.by_name:
+            raise ValueError(
+                "The training columns were not laid out as the code is, so unnamed "
+                "columns could follow either. Name them, as in training."
+            )
+        return match.in_code_order(scores), axes
 
     def _loss(self) -> SoftmaxLoss:
         features = self._training_features()

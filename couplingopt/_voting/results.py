@@ -1,14 +1,15 @@
 """What a fitted voting-feature model reports."""
 
 from functools import cached_property
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import linalg, special, stats
 from statsmodels.base.model import LikelihoodModel, LikelihoodModelResults
+from statsmodels.genmod.generalized_linear_model import PredictionResultsMean
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.summary2 import Summary as Summary2
 from statsmodels.iolib.summary2 import summary_params
@@ -16,14 +17,14 @@ from statsmodels.stats.contrast import ContrastResults
 
 from .._base.alignment import align_entries
 from .._base.arrays import Floats, Mask
-from .._base.containers import Data
+from .._base.containers import Data, row_index
 from .._base.coordinates import copy_coords
 from .._base.messages import warn
 from .._base.status import Status, status_attrs
 from .._base.stored import FORMAT_VERSION, public
 from .._codes.names import label_coord
 from .._coupling.results import free_coords
-from .._inference.contrasts import Estimates, Hypothesis, Restrictions
+from .._inference.contrasts import Estimates, Hypothesis, Restrictions, is_estimable
 from .._inference.results import Results
 from .._inference.sandwich import CovarianceOptions, inference_df
 from ..exceptions import IdentificationWarning
@@ -171,6 +172,21 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
         return np.eye(self.model.code.n_labels)[self.model.endog] - probability
 
     @property
+    def resid_pearson(self) -> Floats:
+        """`resid_response` over its standard deviation, √(p·(1 − p)); (n, K)."""
+        log_p = self.model._log_probability(self.params)
+        with np.errstate(divide="ignore", over="ignore"):
+            root_odds = np.sqrt(np.expm1(-log_p))  # against the label
+            is_label = np.arange(log_p.shape[1]) == self.model.endog[:, None]
+            return np.where(is_label, root_odds, -1 / root_odds)
+
+    @property
+    def resid_deviance(self) -> Floats:
+        """√(−2 log p) of each row's label, (n,). Among K labels it has no sign."""
+        log_p = self.model._log_probability(self.params)
+        return np.sqrt(-2 * log_p[np.arange(len(log_p)), self.model.endog])
+
+    @property
     def resid_misclassified(self) -> Floats:
         """1 for each row whose most probable label is wrong, and else 0."""
         return (self.fittedvalues.argmax(axis=1) != self.model.endog).astype(float)
@@ -196,6 +212,42 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
             Labelled if the input's rows were.
         """
         return self.model.predict(self.params.to_numpy(), decision_values)
+
+    def get_prediction(self, decision_values: Data = None) -> PredictionResultsMean:
+        """Return :meth:`predict` with standard errors and intervals, as a GLM does.
+
+        Parameters
+        ----------
+        decision_values : array_like of shape (..., M), DataFrame or DataArray, optional
+            As for :meth:`predict`.
+
+        Returns
+        -------
+        statsmodels.genmod.generalized_linear_model.PredictionResultsMean
+            Its entries are those of ``predict().ravel()``, and ``summary_frame`` labels
+            them by row and label. The error is NaN where the data leave a chance open.
+        """
+        model, index = self.model, row_index(decision_values)
+        if decision_values is None:
+            features, index = model._training_features(), model._row_index
+        else:
+            features = model._design.map.matrix(model._read_scores(decision_values)[0])
+        log_p = model._log_probability(self.params, features)
+        logit, variance, rows = np.empty_like(log_p), np.empty_like(log_p), len(log_p)
+        for label in range(model.code.n_labels):
+            others = np.where(np.arange(log_p.shape[1]) == label, -np.inf, log_p)
+            logit[:, label] = log_p[:, label] - special.logsumexp(others, axis=1)
+            # The logit's gradient is the loss's, if the other labels shared all chance.
+            loss = model._design.loss(features, np.full(rows, label), np.ones(rows))
+            slopes = loss.row_gradients(special.softmax(others, axis=1))
+            spread = np.einsum("np,np->n", slopes @ self.cov_params_default, slopes)
+            is_known = is_estimable(slopes, self._inference["undetermined"])
+            variance[:, label] = np.where(is_known, spread, np.nan)
+        samples = range(rows) if index is None or len(index) != rows else list(index)
+        cells = pd.MultiIndex.from_product(
+            [samples, model.code.labels], names=["sample", "label"]
+        )
+        return self._prediction(logit.ravel(), variance.ravel(), cells)
 
     def to_xarray(self) -> xr.Dataset:
         """Return the training rows' probabilities, the estimate and how the fit ended.
@@ -444,6 +496,28 @@ class VotingFeatureLogitResults(Results, LikelihoodModelResults):
             self._inference["fixed"],
             self._inference["undetermined"],
         )
+
+    def _incomparable(self, restricted: Self) -> str | None:
+        ours, theirs = self.model, restricted.model
+        if ours.penalty or theirs.penalty:
+            return "a penalty keeps a fit from the maximum. Fit both with penalty=0"
+        scores = restricted.fittedvalues
+        design = np.insert(ours._training_features(), 0, 1.0, axis=1)
+        labels = [np.array(m.code.labels, object)[m.endog] for m in (ours, theirs)]
+        if not (
+            np.array_equal(*labels)
+            and np.array_equal(ours._repeats(), theirs._repeats())
+        ):
+            return "they are of different data. Fit both to the same rows, in one order"
+        scores -= scores.mean(axis=1, keepdims=True)
+        design /= np.abs(design).max(axis=0, initial=1e-300)
+        misfit = scores - design @ linalg.lstsq(design, scores)[0]
+        if np.abs(misfit).max() > 1e-6 * np.abs(scores).max():
+            return (
+                "the features of restricted do not follow from this model's, so it is "
+                "no special case. Fit both to the same scores, or compare their aic"
+            )
+        return None
 
     def _read_cov(self, cov_p: Data) -> Floats:
         if isinstance(cov_p, pd.DataFrame):

@@ -144,14 +144,10 @@ def test_derivatives_match_finite_differences(sides, extended):
     point, ahead, behind = (
         likelihood.at(params + h * direction) for h in (0, 1e-5, -1e-5)
     )
-    bordered = hessian(point) @ np.eye(len(params) + 1)
-    border = bordered[-1, :-1]
-    reduced = bordered[:-1, :-1] - np.outer(border, border) / bordered[-1, -1]
+    curvature = hessian(point) @ direction
 
     assert_allclose(point.gradient @ direction, (ahead.loss - behind.loss) / 2e-5)
-    assert_allclose(
-        reduced @ direction, (ahead.gradient - behind.gradient) / 2e-5, atol=1e-6
-    )
+    assert_allclose(curvature, (ahead.gradient - behind.gradient) / 2e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("pseudocount", [0, 2])
