@@ -1,4 +1,4 @@
-"""Long tables against a loop over choix, and the cost of a candidate set per sample.
+"""Long tables against a loop over choix, and the costs of a bias and of candidates.
 
 python benchmarks/comparisons.py [--queries 10000] [--all-queries]
 """
@@ -85,6 +85,46 @@ def long_tables(n_queries, peer_queries):
     print_table(rows)
 
 
+def biased_table(n_queries, size, hard, bias=1.5):
+    """Every pair once, in a random order, judged by 10 votes or by a hard verdict."""
+    rng, (low, high) = np.random.default_rng(0), np.triu_indices(size, 1)
+    swapped = rng.random((n_queries, len(low))) < 0.5
+    offset = size * np.arange(n_queries)[:, None]
+    a, b = (
+        (offset + ends).ravel()
+        for ends in np.where(swapped, [[high], [low]], [[low], [high]])
+    )
+    merit, votes = rng.normal(size=n_queries * size), 1 if hard else 10
+    r = rng.binomial(votes, expit(merit[a] - merit[b] + bias)) / votes
+    names = pd.Series([f"doc{j}" for j in range(len(merit))]).array
+    return pd.DataFrame(
+        {"query": a // size, "a": names.take(a), "b": names.take(b), "r": r}
+    )
+
+
+def position_bias(n_queries):
+    rows = []
+    for size, hard in (5, False), (20, False), (10, True), (20, True):
+        plain = partial(couple, biased_table(n_queries, size, hard))
+        result = plain(position_bias=True)
+        assert result.converged.all()
+        times = best_times(
+            biased=partial(plain, position_bias=True),
+            plain=plain,
+            clock=time.process_time,
+        )
+        rows.append(
+            {
+                f"Candidates in each of {n_queries:,} queries": size,
+                "A row holds": "one verdict" if hard else "a share of 10 votes",
+                "Estimate of 1.5": result.position_bias.item(),
+                "Seconds": times["biased"],
+                "Time / plain call": times["biased"] / times["plain"],
+            }
+        )
+    print_table(rows)
+
+
 def candidates():
     rng, rows = np.random.default_rng(0), []
     for name, code, rule, kept, n in [
@@ -126,4 +166,5 @@ if __name__ == "__main__":
     long_tables(
         options.queries, options.queries if options.all_queries else PEER_QUERIES
     )
+    position_bias(options.queries)
     candidates()

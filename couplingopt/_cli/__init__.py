@@ -6,7 +6,7 @@ from importlib import import_module
 
 from .._base.messages import command_options
 from .._io.messages import held_notes, say
-from .arguments import build_parser
+from .arguments import build_parser, file_first
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     That is 2 for bad input and, as in a shell, 128 plus the number of a signal.
     """
     parser = build_parser()
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_args(file_first(sys.argv[1:] if argv is None else argv))
     if arguments.command is None:
         parser.print_help(sys.stderr)
         return 2

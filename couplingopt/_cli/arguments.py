@@ -5,7 +5,7 @@ import csv
 import inspect
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from .. import __version__
@@ -60,6 +60,16 @@ def build_parser() -> argparse.ArgumentParser:
         )
         _file_flags(command)
     return parser
+
+
+def file_first(argv: Sequence[str]) -> list[str]:
+    """Put a file before ``--position-bias``, which would take it for its number."""
+    words = list(argv)
+    if "--position-bias" in words[:-1]:
+        at = words.index("--position-bias")
+        if not re.fullmatch(r"-.+|[+.,\deE]+", words[at + 1]):
+            words[at : at + 2] = words[at + 1], words[at]
+    return words
 
 
 def keywords(
@@ -147,6 +157,15 @@ def _couple_flags(command: argparse.ArgumentParser) -> None:
     add("--side-b", metavar="COLUMN", help="the second label")
     add("--probability", metavar="COLUMN", help="that the first beats the second")
     add("--by", **_columns("the query or sample that a row belongs to"))
+    add(
+        "--position-bias",
+        nargs="?",
+        type=float,
+        const=True,
+        default=False,
+        metavar="LOG-ODDS",
+        help="estimate the judge's liking for the first label, or fix it at a number",
+    )
 
 
 def _rank_flags(command: argparse.ArgumentParser) -> None:

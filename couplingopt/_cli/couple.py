@@ -84,6 +84,12 @@ def _is_long(table: Table, arguments: Namespace) -> bool:
     """Say whether the flags, or else the columns, show a row for each comparison."""
     named = arguments.side_a or arguments.side_b or arguments.probability
     if not (named or arguments.by or (arguments.code is None and is_long(table))):
+        if arguments.position_bias is not False:
+            raise ValueError(
+                "--position-bias needs a row for each comparison, to know which label "
+                "came first. Name its columns with --side-a, --side-b and "
+                "--probability."
+            )
         return False
     for flag in ("code", "code_rows", "labels", "index", "average"):
         if getattr(arguments, flag):
@@ -110,19 +116,25 @@ def _couple_long(
     )
     options = (arguments.solver, arguments.tol, arguments.max_iter, arguments.jobs)
     padded = is_netcdf(arguments.output)
-    result = solve_comparisons(table, rule, *options, padded)
+    result = solve_comparisons(table, rule, arguments.position_bias, *options, padded)
     titles = {name: title for name, title in by.items() if name in result.coords}
     if not set(titles.values()) & {*result.variables, *result.dims}:
         result = result.rename(titles)
     converged = _report(result, "sample", f"from {counted(len(rows), 'comparison')}")
+    shown = ["label", "probability", "log_probability"]
+    if arguments.position_bias is not False:
+        shown.append("position_bias")
+        log.info(
+            f"The position bias is {result['position_bias'].item():.6g}, in log-odds "
+            "for the first label."
+        )
 
     parts = []
     if not padded:  # a row for each label of each query, best first
         query = np.repeat(np.arange(len(table.sizes)), table.sizes)
-        labelled = result[["label", "probability", "log_probability"]]
         parts = [
             rows[list(by)].drop_duplicates().rename(columns=by).iloc[query],
-            labelled.reset_coords(drop=True).to_pandas(),
+            result[shown].reset_coords(drop=True).to_pandas(),
             _diagnostics(result, arguments).iloc[query],
         ]
     write_result(arguments.output, parts, result)

@@ -47,7 +47,7 @@ def cvxpy_problem(problem: Problem, shape: tuple[int, ...]) -> cp.Problem:
     losses, constraints, is_zero = [], [], np.ones(variable.size, dtype=bool)
 
     def select(cells: Indices) -> cp.Expression:
-        own = variable
+        own: cp.Expression = variable
         if not np.array_equal(cells.ravel(), np.arange(variable.size)):
             own = cp.vec(variable, order="C")[cells.ravel()]
         return own if own.shape == cells.shape else cp.reshape(own, cells.shape, "C")

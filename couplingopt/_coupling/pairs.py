@@ -36,9 +36,9 @@ def pairs_from_matrix(
         By default the table's own labels, or 0 to K − 1. Its own labels in another
         order reorder it.
     average : bool, default False
-        Take the mean of [i, j] and 1 − [j, i], which may then disagree. That cancels
-        a judge's liking for whichever comes first. In a table of nothing but 0 and 1,
-        a triangle of zeros then counts as verdicts; only NaN is empty.
+        Take the mean of [i, j] and 1 − [j, i], which may then disagree. A judge's
+        liking for whichever comes first then shrinks a lead, but cannot reverse it. In
+        a table of 0 and 1 alone, a triangle of zeros is verdicts; only NaN is empty.
 
     Returns
     -------
