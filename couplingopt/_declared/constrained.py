@@ -48,7 +48,11 @@ class Reduction(NamedTuple):
         if whole.structure is self.structure:
             return whole
         values, weights = (a.take(self.rows, 1) for a in (whole.values, whole.weights))
-        return Batch(self.structure, values, whole.logits, weights, whole.is_unweighted)
+        start = (
+            None if whole.log_start is None else whole.log_start.take(self.labels, 1)
+        )
+        numbers = values, whole.logits, weights, whole.is_unweighted
+        return Batch(self.structure, *numbers, start)
 
 
 class Constrained(Objective):
@@ -249,14 +253,7 @@ class Constrained(Objective):
             return solver._replace(solve=_sequentially)
         return solver
 
-    def solve(
-        self,
-        solver: Solver,
-        batch: Batch,
-        log_start: Floats | None,
-        settings: Settings,
-        search: bool,
-    ) -> Solution:
+    def solve(self, solver: Solver, batch: Batch, settings: Settings) -> Solution:
         """Solve the reduced problem, and put back the labels that are zero."""
         n, reduction = len(batch), self.reduced(batch.structure)
         rule, small, labels = reduction.rule, reduction.batch(batch), reduction.labels
@@ -266,9 +263,10 @@ class Constrained(Objective):
                 np.ones((n, 1)), loss, gap, np.zeros(n, np.int32), status
             )
         else:
-            start = None if log_start is None else log_start.take(labels, axis=1)
-            search = search and not self.is_convex(batch.structure)
-            solution = rule._solve_reduced(solver, small, start, settings, search)
+            search = settings.search and not self.is_convex(batch.structure)
+            solution = rule._solve_reduced(
+                solver, small, settings._replace(search=search)
+            )
         if not self.forces_zeros:
             return solution
         p = np.zeros((n, batch.structure.n_labels))
@@ -283,48 +281,39 @@ class Constrained(Objective):
         return solution
 
     def _solve_reduced(
-        self,
-        solver: Solver,
-        batch: Batch,
-        log_start: Floats | None,
-        settings: Settings,
-        search: bool,
+        self, solver: Solver, batch: Batch, settings: Settings
     ) -> Solution:
         """Keep the free rule's answer where it is allowed, and solve the rest."""
         is_default = solver.name == self.default_solver(batch.structure)
         # A reference solve must owe nothing to the kernels.
         if not (is_default and self.method(batch.structure)):
-            return self._solve_bound(solver, batch, log_start, settings, search)
-        exact = settings if solver.name == "newton" else NEWTON.settings()
-        solution = self.free.solve(NEWTON, batch, log_start, exact, search)
+            return self._solve_bound(solver, batch, settings)
+        exact = settings
+        if solver.name != "newton":
+            exact = NEWTON.settings()._replace(search=settings.search)
+        solution = self.free.solve(NEWTON, batch, exact)
         rest = np.flatnonzero(~self.constraints.are_met(solution.probability))
         if rest.size:
-            start = solution.log_shares if log_start is None else log_start
+            start = solution.log_shares if batch.log_start is None else batch.log_start
             if start is None:
                 start = np.log(solution.probability.clip(1e-300))
-            task = batch.take(rest), start[rest], settings
-            solution.put(rest, self._solve_bound(solver, *task, search))
+            bound = batch.starting_at(start).take(rest)
+            solution.put(rest, self._solve_bound(solver, bound, settings))
         return solution
 
     def _solve_bound(
-        self,
-        solver: Solver,
-        batch: Batch,
-        log_start: Floats | None,
-        settings: Settings,
-        search: bool,
+        self, solver: Solver, batch: Batch, settings: Settings
     ) -> Solution:
         """Solve samples that the constraints may bind, searching where it must."""
         inside = solver._replace(solve=partial(_solve_inside, solver))
-        if not search:
-            return inside.solve(self, batch, log_start, settings)
+        if not settings.search:
+            return inside.solve(self, batch, settings)
         if not (solver.name == "newton" and self.free.is_convex(batch.structure)):
-            return inside.search(self, batch, log_start, settings)
+            return inside.search(self, batch, settings)
         # Where only convex rows bind, one solve proves its answer.
-        solution = inside.solve(self, batch, log_start, settings)
+        solution = inside.solve(self, batch, settings)
         if (rest := np.flatnonzero(np.isnan(solution.gap) | ~solution.converged)).size:
-            start = None if log_start is None else log_start[rest]
-            solution.put(rest, inside.search(self, batch.take(rest), start, settings))
+            solution.put(rest, inside.search(self, batch.take(rest), settings))
         return solution
 
     def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
@@ -358,14 +347,12 @@ def constraints_of(rule: Rule) -> Constraints | None:
     return rule.constraints if isinstance(rule, Constrained) else None
 
 
-def _by_scipy(
-    rule: Constrained, sample: Batch, log_start: Floats, settings: Settings
-) -> Solution:
+def _by_scipy(rule: Constrained, sample: Batch, settings: Settings) -> Solution:
     """Run SLSQP on a smooth loss, and the ellipsoid method where that falls short."""
     free, constraints = rule.free, rule.constraints
     if isinstance(free, OwnLoss):
-        return free.solve_by_cuts(sample, log_start, settings, constraints)
-    solution = SlsqpProgram(rule, constraints, sample).solve(log_start, settings)
+        return free.solve_by_cuts(sample, settings, constraints)
+    solution = SlsqpProgram(rule, constraints, sample).solve(settings)
     if solution.gap[0] <= settings.tol or not rule.is_convex_in_p(sample.structure):
         return solution
 
@@ -383,22 +370,16 @@ def _by_scipy(
     )
 
 
-def _sequentially(
-    rule: Constrained, batch: Batch, log_start: Floats | None, settings: Settings
-) -> Solution:
+def _sequentially(rule: Constrained, batch: Batch, settings: Settings) -> Solution:
     assert isinstance(rule.free, Divergence)  # every other loss is convex in p
-    return solve_sequentially(rule.free, rule.constraints, batch, log_start, settings)
+    return solve_sequentially(rule.free, rule.constraints, batch, settings)
 
 
 def _solve_inside(
-    solver: Solver,
-    rule: Constrained,
-    batch: Batch,
-    log_start: Floats | None,
-    settings: Settings,
+    solver: Solver, rule: Constrained, batch: Batch, settings: Settings
 ) -> Solution:
     """Solve, and bring a solve that stopped outside the constraints inside."""
-    solution = solver.solve(rule, batch, log_start, settings)
+    solution = solver.solve(rule, batch, settings)
     is_convex = rule.is_convex(batch.structure)
     if not (is_convex or solver.name == "newton"):
         solution.gap[:] = np.nan

@@ -135,11 +135,7 @@ class OwnLoss(Objective):
         return [] if self.has_full_prior else structure.confounded
 
     def solve_by_cuts(
-        self,
-        sample: Batch,
-        log_start: Floats,
-        settings: Settings,
-        constraints: Constraints | None = None,
+        self, sample: Batch, settings: Settings, constraints: Constraints | None = None
     ) -> Solution:
         """Solve one sample by the ellipsoid method, which needs no start."""
         loss, constraints = SampleLoss(self, sample), constraints or _simplex(sample)

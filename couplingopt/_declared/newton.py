@@ -74,9 +74,7 @@ class ConstrainedSimplexNewton(NewtonMethod):
         return polytope.toward(softmax(log_start, axis=1), START_DEPTH)
 
     @np.errstate(all="ignore")
-    def solve_numpy(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
         """Solve every sample. The gap is NaN if the loss is not convex."""
         structure, tol = batch.structure, settings.tol
         polytope = self.constraints.linear
@@ -84,7 +82,7 @@ class ConstrainedSimplexNewton(NewtonMethod):
         data = read(batch, free.prior)
         progress = Progress(len(batch), structure.n_labels)
         is_ratio, count = free.form == RATIO, structure.n_labels + loose.sum()
-        point = free.evaluate(data, self._feasible_start(len(batch), log_start))
+        point = free.evaluate(data, self._feasible_start(len(batch), batch.log_start))
         # A strong barrier would merge the basins that the starts are meant to find.
         tau = data.scale[:, None] * ((1e-3 if is_ratio else 0.1) / count)
         values, sizes = polytope.values(point.p)
@@ -191,14 +189,12 @@ class ConstrainedSimplexNewton(NewtonMethod):
             tau, np.maximum(product, 1e-3 * barrier), slack, multiplier
         )
 
-    def solve_numba(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
         from .newton_numba import solve_constrained_simplex as kernel
 
         polytope = self.constraints.linear
         rows = SparseRows.of(polytope.rows, polytope.interior.is_tight)
-        start = frozen(self._feasible_start(len(batch), log_start))
+        start = frozen(self._feasible_start(len(batch), batch.log_start))
         problem = *kernel_inputs(batch), self.free.for_kernels(), rows, start
         arguments = *problem, settings.tol, settings.max_iter
         return solve_by_kernel(kernel, batch, arguments, can_stop=True)
@@ -286,9 +282,7 @@ class ConstrainedPairwiseNewton(ConstrainedSimplexNewton):
         return np.zeros(p.shape, dtype=bool)
 
     @np.errstate(all="ignore")
-    def solve_numpy(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
         """Solve every sample. The gap is NaN where nothing is proven.
 
         For KL, Newton's step and its multipliers are a dual point, as without
@@ -297,8 +291,7 @@ class ConstrainedPairwiseNewton(ConstrainedSimplexNewton):
         structure, tol, problem = batch.structure, settings.tol, self.pairwise
         data, rows = read(batch, problem.prior), _LogRatios(self.constraints.linear)
         progress = Progress(len(batch), structure.n_labels)
-        shape = len(batch), structure.n_labels
-        theta = np.zeros(shape) if log_start is None else log_start
+        theta = batch.log_guess
         point = problem.evaluate(data, theta - theta.max(axis=1, keepdims=True))
         multiplier = np.zeros((len(batch), len(rows.is_equality)))
         dual = _Multipliers(multiplier, FIRST_PENALTY * data.scale[:, None])
@@ -351,15 +344,12 @@ class ConstrainedPairwiseNewton(ConstrainedSimplexNewton):
             )
         return progress.best_in_logs()
 
-    def solve_numba(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
         from .newton_numba import solve_constrained_pairs as kernel
 
         polytope = self.constraints.linear
         rows = SparseRows.of(polytope.rows, polytope.is_equality)
-        shape = len(batch), polytope.n_labels
-        start = frozen(np.zeros(shape) if log_start is None else log_start)
+        start = frozen(batch.log_guess)
         problem = *kernel_inputs(batch), self.pairwise.for_kernels(), rows, start
         arguments = *problem, settings.tol, settings.max_iter
         return solve_by_kernel(kernel, batch, arguments, in_logs=True, can_stop=True)

@@ -54,9 +54,11 @@ class SlsqpProgram:
             self.tight = self.tight[order[: (np.abs(factor.diagonal()) > 1e-11).sum()]]
         self._seen: list[Floats] = []
 
-    def solve(self, log_start: Floats, settings: Settings) -> Solution:
+    def solve(self, settings: Settings) -> Solution:
         """Descend, and start afresh from there until the answer is proven."""
-        p = self.constraints.toward(softmax(log_start)[None], 0.999)[0].clip(1e-12)
+        p = self.constraints.toward(softmax(self.sample.log_guess), 0.999)[0].clip(
+            1e-12
+        )
         x, n_iter = np.log(p) if self.in_logs else p, 0
         # At a kink SLSQP zigzags, and more steps gain less than the tangents do.
         most = 10 + 2 * len(p) if self.curved else 200
@@ -211,15 +213,10 @@ class _QuadraticModel:
 
 
 def solve_sequentially(
-    rule: Divergence,
-    constraints: Constraints,
-    batch: Batch,
-    log_start: Floats | None,
-    settings: Settings,
+    rule: Divergence, constraints: Constraints, batch: Batch, settings: Settings
 ) -> Solution:
     """Descend from each start. The gap is what the last model promised to gain."""
-    model, shape = _QuadraticModel(constraints), (len(batch), batch.structure.n_labels)
-    guess = softmax(np.zeros(shape) if log_start is None else log_start, axis=1)
+    model, guess = _QuadraticModel(constraints), softmax(batch.log_guess, axis=1)
     inside = constraints.toward(guess, START_DEPTH).clip(1e-12)
     return Solution.join(
         [

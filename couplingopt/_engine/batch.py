@@ -1,7 +1,7 @@
 """Some samples of one problem, checked and ready to solve."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ class Batch:
     logits: bool
     weights: Floats
     is_unweighted: bool = False  # known to have weights of 1, without a look at them
+    log_start: Floats | None = None  # (n, K) values of log p to solve from
 
     def __len__(self) -> int:
         return len(self.values)
@@ -30,8 +31,19 @@ class Batch:
     def take(self, rows: Selection) -> "Batch":
         """Select samples by an index array, a mask or a slice."""
         weights = self.weights if len(self.weights) == 1 else self.weights[rows]
-        values = self.values[rows]
-        return Batch(self.structure, values, self.logits, weights, self.is_unweighted)
+        start = None if self.log_start is None else self.log_start[rows]
+        numbers = self.values[rows], self.logits, weights, self.is_unweighted
+        return Batch(self.structure, *numbers, start)
+
+    def starting_at(self, log_start: Floats | None) -> "Batch":
+        """Return the same samples with another start, or with none."""
+        return replace(self, log_start=log_start)
+
+    @property
+    def log_guess(self) -> Floats:
+        """The start, or else the uniform p, for a solver that knows no better one."""
+        shape = len(self), self.structure.n_labels
+        return np.zeros(shape) if self.log_start is None else self.log_start
 
     def samples(self) -> Iterator["Batch"]:
         """Yield each sample as a batch of one."""

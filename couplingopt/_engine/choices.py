@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from .._base.arrays import Floats
 from .._base.messages import listing, option, worded
 from .._base.status import Status
 from .._codes.structure import Structure
@@ -36,9 +35,7 @@ RULES: dict[str, Rule] = {
 _MOST_HESSIAN_LABELS = 2000
 
 
-def _solve_formula(
-    rule: Formula, batch: Batch, log_start: Floats | None, settings: Settings
-) -> Solution:
+def _solve_formula(rule: Formula, batch: Batch, settings: Settings) -> Solution:
     shares, n = np.ascontiguousarray(rule.shares(batch)), len(batch)
     loss, gap = np.full((2, n), np.nan)
     status = np.full(n, Status.CLOSED_FORM, dtype=np.int8)
@@ -48,22 +45,17 @@ def _solve_formula(
     return Solution(shares / shares.sum(axis=1, keepdims=True), *figures)
 
 
-def _solve_by_newton(
-    rule: Objective, batch: Batch, log_start: Floats | None, settings: Settings
-) -> Solution:
+def _solve_by_newton(rule: Objective, batch: Batch, settings: Settings) -> Solution:
     """Run the rule's own method for the code."""
     method = rule.method(batch.structure)
     assert method is not None  # or the solver was refused
-    solution = method.solve(batch, log_start, settings)
+    solution = method.solve(batch, settings)
     if settings.history:
         # Solving again with each limit keeps the methods lean.
         history = np.full((len(batch), int(solution.n_iter.max()) + 1, 2), np.nan)
         for limit in range(history.shape[1]):
             rows = solution.n_iter >= limit
-            start = None if log_start is None else log_start[rows]
-            so_far = method.solve(
-                batch.take(rows), start, Settings(settings.tol, limit)
-            )
+            so_far = method.solve(batch.take(rows), Settings(settings.tol, limit))
             history[rows, limit] = np.column_stack([so_far.loss, so_far.gap])
         solution.history = history
     return solution

@@ -461,7 +461,8 @@ def log_starts(batch: Batch, prior: Floats) -> Floats:
     structure, n = batch.structure, len(batch)
     argument = AlphaDivergence(-1, tuple(prior), not structure.is_pairwise)
     convex = Divergence(argument, range(len(prior)))
-    guess = convex.method(structure).solve(batch, None, Settings(1e-8, 100)).probability
+    method, rough = convex.method(structure), Settings(1e-8, 100)
+    guess = method.solve(batch.starting_at(None), rough).probability
     centre = np.log(guess.clip(1e-300 if structure.is_pairwise else 1e-4))
     starts = np.repeat(centre[:, None], count_starts(structure.n_labels), axis=1)
     starts[:, 1] = 0

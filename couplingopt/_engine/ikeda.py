@@ -69,12 +69,11 @@ def iterate(
     step: Callable[[Divergence, Batch, Floats], Floats],
     rule: Divergence,
     batch: Batch,
-    log_start: Floats | None,
     settings: Settings,
 ) -> Solution:
     """Apply ``step`` until every sample has converged or used up its iterations."""
     n, size = len(batch), batch.structure.n_labels
-    p = softmax(np.zeros((n, size)) if log_start is None else log_start, axis=1)
+    p = softmax(batch.log_guess, axis=1)
     solution, running, history = Solution.unsolved(n, size), np.arange(n), []
     for iteration in range(settings.max_iter + 1):
         p = np.maximum(p, _SMALLEST_PROBABILITY)

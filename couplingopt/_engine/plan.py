@@ -5,6 +5,7 @@ the range where the solvers' arithmetic is safe.
 """
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -83,13 +84,12 @@ class Plan(NamedTuple):
         A problem that is not convex is solved from several starts, unless ``start`` is
         given. With ``also_search``, that one joins the others.
         """
-        log_start = None if start is None else _log_start(start, len(batch))
-        search, solved = start is None or also_search, []
+        settings, solved = self.settings, []
+        if start is not None:
+            batch = batch.starting_at(_log_start(start, len(batch)))
+            settings = settings._replace(search=also_search)
         for part in self._parts(batch):
-            own_start = None if log_start is None else log_start[part.rows]
-            own = part.rule.solve(
-                self.solver, part.batch, own_start, self.settings, search
-            )
+            own = part.rule.solve(self.solver, part.batch, settings)
             self._restate(own, part)
             if part.batch is batch:
                 return own
@@ -269,7 +269,7 @@ def _split(
             # A classifier that answered must not come to abstain by underflow.
             scaled = np.ldexp(some.weights, -exponent).clip(SMALLEST_NORMAL)
             weights = np.where(some.weights > 0, scaled, 0)
-            some = Batch(some.structure, some.values, some.logits, weights)
+            some = replace(some, weights=weights, is_unweighted=False)
         parts.append(
             ScaledRows(rows, rule.divided(exponent, own), some, exponent + own)
         )

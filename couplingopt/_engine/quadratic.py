@@ -103,9 +103,7 @@ class PairwiseQuadratic(NewtonMethod):
             return None
         return _minimiser(_system(batch.structure, batch.r)[1])
 
-    def solve_numpy(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
         sides, scale = _weighted_sides(batch)
         losses, matrix = _system(batch.structure, sides)
         p = _minimiser(matrix)
@@ -133,9 +131,7 @@ class PairwiseQuadratic(NewtonMethod):
         gradient = batch.weights * won * lost * slope
         return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
 
-    def solve_numba(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
         from .quadratic_numba import solve_pairwise_quadratic
 
         arguments = *_direct_inputs(batch), batch.structure.pairs, settings.tol
@@ -247,9 +243,7 @@ class _WeaklyLinked(NewtonMethod):
         return Adjoint(w * won * lost * slope, np.zeros(p.shape, dtype=bool))
 
     @np.errstate(all="ignore")
-    def solve_numpy(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
         structure, (sides, scale) = batch.structure, _weighted_sides(batch)
         ends, size = structure.pairs, structure.n_labels
         # The residual of a row is the difference of its two ends' factor·p.
@@ -268,9 +262,7 @@ class _WeaklyLinked(NewtonMethod):
         slope = scatter_add(factor * residual, ends.ravel(), size)
         return _certified(p, loss, slope, scale, structure.n_classifiers, settings.tol)
 
-    def solve_numba(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
         from .quadratic_numba import solve_weakly_linked_quadratic
 
         arguments = *kernel_inputs(batch), batch.structure.pairs, settings.tol

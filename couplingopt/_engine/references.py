@@ -46,23 +46,17 @@ def _cvxpy_log_starts(batch: Batch, prior: Floats) -> Floats:
 
 
 def sample_by_sample(
-    solve: Callable[[Any, Batch, Floats, Settings], Solution],
+    solve: Callable[[Any, Batch, Settings], Solution],
     rule: Objective,
     batch: Batch,
-    log_start: Floats | None,
     settings: Settings,
 ) -> Solution:
-    """Solve a batch by a routine that takes one sample, and its (K,) start."""
-    shape = len(batch), batch.structure.n_labels
-    starts = np.zeros(shape) if log_start is None else log_start
-    tasks = zip(batch.samples(), starts, strict=True)
-    return Solution.join([solve(rule, one, start, settings) for one, start in tasks])
+    """Solve a batch by a routine that takes one sample."""
+    return Solution.join([solve(rule, one, settings) for one in batch.samples()])
 
 
 @np.errstate(all="ignore")
-def _solve_by_scipy(
-    rule: Objective, sample: Batch, log_start: Floats, settings: Settings
-) -> Solution:
+def _solve_by_scipy(rule: Objective, sample: Batch, settings: Settings) -> Solution:
     """Solve one sample of a smooth loss without constraints."""
     size, max_iter = sample.structure.n_labels, settings.max_iter
     copies = sample.take(np.zeros(size, dtype=int))
@@ -81,7 +75,7 @@ def _solve_by_scipy(
         values = rule.loss(copies, to_simplex(nudged)) / unit + drift * drift
         return values[0].real, values.imag / IMAGINARY_STEP
 
-    start = log_start - log_start.mean()
+    start = sample.log_guess[0] - sample.log_guess.mean()
     if not in_logs:
         start = np.exp((start - start.max()) / 2).clip(1e-3)
         start /= np.linalg.norm(start)
@@ -96,9 +90,7 @@ def _solve_by_scipy(
     return rule.judge(sample, to_simplex(x).real[None], settings.tol, fit.nit)
 
 
-def _solve_by_cvxpy(
-    rule: Objective, batch: Batch, log_start: Floats | None, settings: Settings
-) -> Solution:
+def _solve_by_cvxpy(rule: Objective, batch: Batch, settings: Settings) -> Solution:
     """Solve a convex problem, which needs no start, sample after sample."""
     in_logs, form, parts = rule.prefers_logs(batch.structure), None, []
     x = cvxpy_variable((1, batch.structure.n_labels), in_logs)
@@ -157,12 +149,12 @@ def _best_answer(
         # A conic solver's tiniest entries are noise, which ruins the gap of a good
         # answer. SciPy's refinement of it gives the bound instead.
         if witness is None:
-            witness = scipy.solve(rule, sample, np.log(p), settings)
+            witness = scipy.solve(rule, sample.starting_at(np.log(p)), settings)
         best = rule.judge(sample, p, tol, n_iter, witness.loss - witness.gap)
         if np.abs(p - witness.probability).max() <= tol / 10:
             break
     if not (rule.is_smooth or np.isfinite(best.loss[0])):
-        scipy.solve(rule, sample, None, settings)  # refuses a loss with no finite value
+        scipy.solve(rule, sample, settings)  # refuses a loss with no finite value
     return best
 
 

@@ -99,19 +99,12 @@ class Rule(ABC):
         """Return the solver, with another routine if this rule needs one."""
         return solver
 
-    def solve(
-        self,
-        solver: Solver,
-        batch: Batch,
-        log_start: Floats | None,
-        settings: Settings,
-        search: bool,
-    ) -> Solution:
-        """Solve a batch; with ``search``, from several starts if it is not convex."""
+    def solve(self, solver: Solver, batch: Batch, settings: Settings) -> Solution:
+        """Solve a batch, searching as the settings allow if it is not convex."""
         if self.is_convex(batch.structure):
-            return solver.solve(self, batch, log_start, settings)
-        solve = solver.search if search else solver.solve
-        solution = solve(self, batch, log_start, settings)
+            return solver.solve(self, batch, settings)
+        solve = solver.search if settings.search else solver.solve
+        solution = solve(self, batch, settings)
         # A KKT residual proves nothing about the loss, so it is not reported as a gap.
         solution.gap[:] = np.nan
         return solution

@@ -109,18 +109,14 @@ class Settings(NamedTuple):
     tol: float
     max_iter: int
     history: bool = False
-
-
-# Takes a rule that it suits, a batch, (n, K) values of log p to start from or None,
-# and the settings.
-Solve = Callable[[Any, Batch, Floats | None, Settings], Solution]
+    search: bool = True  # from several starts, if the problem is not convex
 
 
 class Solver(NamedTuple):
     """A way to compute a rule, with its default limits."""
 
     name: str
-    solve: Solve
+    solve: Callable[[Any, Batch, Settings], Solution]  # given a rule that it suits
     # For a problem that is not convex: (n, starts, K) values of log p, given each
     # label's pseudocount.
     log_starts: Callable[[Batch, Floats], Floats]
@@ -157,16 +153,14 @@ class Solver(NamedTuple):
             bool(history),
         )
 
-    def search(
-        self, rule: Any, batch: Batch, extra: Floats | None, settings: Settings
-    ) -> Solution:
-        """Solve from ``extra`` and the usual starts; keep each sample's best."""
+    def search(self, rule: Any, batch: Batch, settings: Settings) -> Solution:
+        """Solve from the batch's start and the usual ones; keep each sample's best."""
         starts = self.log_starts(batch, rule.prior(batch.structure.n_labels))
-        if extra is not None:
-            starts = np.concatenate([extra[:, None], starts], axis=1)
+        if batch.log_start is not None:
+            starts = np.concatenate([batch.log_start[:, None], starts], axis=1)
         n, n_starts, size = starts.shape
         copies = batch.take(np.repeat(np.arange(n), n_starts))
-        every = self.solve(rule, copies, starts.reshape(-1, size), settings)
+        every = self.solve(rule, copies.starting_at(starts.reshape(-1, size)), settings)
         loss = np.nan_to_num(every.loss.reshape(n, n_starts), nan=np.inf)
         lowest = loss.min(axis=1, keepdims=True)
         # Among losses that only rounding separates, take the first that converged.

@@ -30,24 +30,22 @@ class NewtonMethod(ABC):
     task: ClassVar[str]  # its line in the table of costs
     forms_hessian: ClassVar[bool] = True
 
-    def solve(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve(self, batch: Batch, settings: Settings) -> Solution:
         """Solve a batch on the active back end."""
         if passed := self.too_hard_to_solve(batch):
             # The problem is convex, so neither method needs a start.
-            hard, careful = passed
+            (hard, careful), batch = passed, batch.starting_at(None)
             if hard.all():
-                return careful.solve(batch, None, settings)
-            solution = self.solve(batch.take(~hard), None, settings)
+                return careful.solve(batch, settings)
+            solution = self.solve(batch.take(~hard), settings)
             solution = solution.take(np.cumsum(~hard) - 1)
-            solution.put(hard, careful.solve(batch.take(hard), None, settings))
+            solution.put(hard, careful.solve(batch.take(hard), settings))
             return solution
         is_large = self.forms_hessian and len(batch) > _slice_size(batch)
         in_numpy = self._solve_in_slices if is_large else self.solve_numpy
         return run_on(
-            numpy=partial(in_numpy, batch, log_start, settings),
-            numba=partial(self.solve_numba, batch, log_start, settings),
+            numpy=partial(in_numpy, batch, settings),
+            numba=partial(self.solve_numba, batch, settings),
         )
 
     def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
@@ -80,15 +78,11 @@ class NewtonMethod(ABC):
         return None
 
     @abstractmethod
-    def solve_numpy(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
-        """Solve every sample, from (n, K) values of log p if any."""
+    def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
+        """Solve every sample, from the batch's start if it has one."""
 
     @abstractmethod
-    def solve_numba(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
         """Do the same by a kernel."""
 
     @abstractmethod
@@ -99,16 +93,11 @@ class NewtonMethod(ABC):
         """Do the same by a kernel, where there is one."""
         return self.adjoint_numpy(batch, p, cotangent)
 
-    def _solve_in_slices(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def _solve_in_slices(self, batch: Batch, settings: Settings) -> Solution:
         """Bound the memory of NumPy, which holds every start's Hessian at once."""
-        size, parts = _slice_size(batch), []
-        for first in range(0, len(batch), size):
-            rows = slice(first, first + size)
-            start = None if log_start is None else log_start[rows]
-            parts.append(self.solve_numpy(batch.take(rows), start, settings))
-        return Solution.join(parts)
+        size = _slice_size(batch)
+        parts = (batch.take(slice(i, i + size)) for i in range(0, len(batch), size))
+        return Solution.join([self.solve_numpy(part, settings) for part in parts])
 
 
 def _slice_size(batch: Batch) -> int:

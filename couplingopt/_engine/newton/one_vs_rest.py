@@ -49,9 +49,7 @@ class OneVsRestNewton(NewtonMethod):
         return self.too_hard_to_differentiate(batch)
 
     @np.errstate(all="ignore")
-    def solve_numpy(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
         n, size, lone = len(batch), batch.structure.n_labels, batch.structure.lone_label
         s, prior, progress = self.general.s, self._prior_by_row(), Progress(n, size)
         data = _with_stand_ins(_oriented(batch, prior), prior)
@@ -102,9 +100,7 @@ class OneVsRestNewton(NewtonMethod):
         solution.probability = solution.probability.take(np.argsort(lone), axis=1)
         return solution
 
-    def solve_numba(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
         from .one_vs_rest_numba import solve_one_vs_rest
 
         lone = batch.structure.lone_label, batch.structure.lone_is_positive

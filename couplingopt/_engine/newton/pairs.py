@@ -115,9 +115,7 @@ class PairwiseNewton(NewtonMethod):
         return backtrack(attempt, length, point.loss, step.descent, data.scale)
 
     @np.errstate(all="ignore")
-    def solve_numpy(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
         """Solve every sample.
 
         While no two labels move more than 1 apart, Newton's step gives a dual point,
@@ -126,7 +124,9 @@ class PairwiseNewton(NewtonMethod):
         structure, tol = batch.structure, settings.tol
         data = read(batch, self.prior)
         progress = Progress(len(batch), structure.n_labels)
-        theta = self._mean_log_odds(data) if log_start is None else log_start
+        theta = (
+            self._mean_log_odds(data) if batch.log_start is None else batch.log_start
+        )
         point = self.evaluate(data, np.ascontiguousarray(theta))
         for iteration in range(settings.max_iter + 1):
             step = newton_step(self.conductance(point), self.flow(point))
@@ -153,7 +153,7 @@ class PairwiseNewton(NewtonMethod):
         """Return θ, solving on from p where that has underflowed."""
         theta = np.log(p.clip(SMALLEST_NORMAL))
         if (lost := (theta < _LEAST_HELD).any(axis=1)).any():
-            exact = self.solve(batch.take(lost), theta[lost], _TO_THE_END)
+            exact = self.solve(batch.starting_at(theta).take(lost), _TO_THE_END)
             theta[lost] = exact.log_probability
         return theta
 
@@ -172,12 +172,14 @@ class PairwiseNewton(NewtonMethod):
         """Describe the loss and the code to the kernels."""
         return self.structure.pairs, self.structure.n_labels, self.s, frozen(self.prior)
 
-    def solve_numba(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
         from .pairs_numba import solve_pairwise_divergence as kernel
 
-        problem = *kernel_inputs(batch), self.for_kernels(), kernel_start(log_start)
+        problem = (
+            *kernel_inputs(batch),
+            self.for_kernels(),
+            kernel_start(batch.log_start),
+        )
         arguments = *problem, settings.tol, settings.max_iter
         return solve_by_kernel(kernel, batch, arguments, in_logs=True, can_stop=True)
 

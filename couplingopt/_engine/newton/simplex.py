@@ -148,15 +148,15 @@ class SimplexNewton(NewtonMethod):
         return np.maximum(-slope.min(axis=1), 0.0) + spread
 
     @np.errstate(all="ignore")
-    def solve_numpy(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
         structure, tol = self.structure, settings.tol
         n, size = len(batch), structure.n_labels
         data, progress = read(batch, self.prior), Progress(n, size)
         is_ratio, p = self.form == RATIO, np.full((n, size), 1.0 / size)
-        if log_start is not None:
-            p = (1.0 - 1e-4) * softmax(np.ascontiguousarray(log_start)) + 1e-4 / size
+        if batch.log_start is not None:
+            p = (1.0 - 1e-4) * softmax(
+                np.ascontiguousarray(batch.log_start)
+            ) + 1e-4 / size
         point = self.evaluate(data, p)
         # A strong barrier would merge the basins that the starts are meant to find.
         tau = data.scale[:, None] * ((1e-3 if is_ratio else 1.0) / size)
@@ -267,12 +267,14 @@ class SimplexNewton(NewtonMethod):
             starts, labels, size, self.form, self.s, frozen(self.prior)
         )
 
-    def solve_numba(
-        self, batch: Batch, log_start: Floats | None, settings: Settings
-    ) -> Solution:
+    def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
         from .simplex_numba import solve_simplex
 
-        problem = *kernel_inputs(batch), self.for_kernels(), kernel_start(log_start)
+        problem = (
+            *kernel_inputs(batch),
+            self.for_kernels(),
+            kernel_start(batch.log_start),
+        )
         arguments = *problem, settings.tol, settings.max_iter
         return solve_by_kernel(solve_simplex, batch, arguments, can_stop=True)
 
