@@ -22,6 +22,7 @@ _ROLES = {
     "loser": "each game's loser",
     "draws": "the number of draws, or what marks a game as one",
     "home": "H, A or N (or +1, -1 or 0) for the first side, or the home side's name",
+    "weight": "how much each row, or each event of a ranking, counts",
 }
 
 
@@ -43,7 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name, summary, add_flags in (
         ("compare", "fit, score and rank the methods on a data set", _compare_flags),
         ("couple", "turn binary predictions into class probabilities", _couple_flags),
-        ("rank", "rate players from the results of games", _rank_flags),
+        ("rank", "rate players from games or rankings", _rank_flags),
     ):
         command = commands.add_parser(
             name, help=summary, description=f"{summary.capitalize()}."
@@ -173,7 +174,7 @@ def _rank_flags(command: argparse.ArgumentParser) -> None:
     add(
         "file",
         help="two sides and a winner, scores or wins; or winner and loser; or a square "
-        "table of wins; - is standard input",
+        "table of wins; or rankings; - is standard input",
     )
     add(
         "--outcomes",
@@ -182,6 +183,11 @@ def _rank_flags(command: argparse.ArgumentParser) -> None:
         default=[],
         metavar="CELL=MEANING,...",
         help="what words or codes for the result mean: a, b, draw or skip",
+    )
+    add(
+        "--soft",
+        action="store_true",
+        help="the result is the first side's share of a win, such as 0.9",
     )
     add(
         "--skip-self-play",
@@ -210,6 +216,18 @@ def _rank_flags(command: argparse.ArgumentParser) -> None:
     columns = command.add_argument_group("columns, by name or by position from 1")
     for role, meaning in _ROLES.items():
         columns.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
+    add = command.add_argument_group(
+        "rankings, with a row for each entrant"
+    ).add_argument
+    add("--event", **_columns("the race or ballot that a row belongs to"))
+    add("--player", metavar="COLUMN", help="the entrant")
+    add("--place", metavar="COLUMN", help="the entrant's place; the lowest is best")
+    add(
+        "--unplaced",
+        choices=["last", "skip"],
+        help="whether an entrant with no place, as for DNF, lost to all who have one "
+        "or took no part; --outcomes DNS=skip makes an exception",
+    )
 
 
 def _inference_flags(command: argparse.ArgumentParser) -> None:

@@ -1,30 +1,41 @@
-"""``couplingopt rank``: Bradley-Terry ratings from a file of games."""
+"""``couplingopt rank``: Bradley-Terry ratings from a file of games or rankings."""
 
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from .._base.containers import Data
+from .._base.messages import option
 from .._games.model import BradleyTerry
 from .._games.results import BradleyTerryResults
 from .._io.cells import clean
 from .._io.games import read_games
 from .._io.messages import counted, listing, log, quote, show_notes
-from .._io.source import source_name
-from .arguments import keywords
+from .._io.rankings import read_rankings
+from .._io.source import FileOptions, source_name
+from .arguments import build_parser, keywords
 from .output import check_files, plot_file, standard_output, write_result
 
 _MOST_PLOTTED = 50
+_RANKED_BY = "event", "player", "place"
+
+# What makes the model, given its pseudocount; any clusters; and how much was read.
+_Input = tuple[Callable[..., BradleyTerry], Data, str]
 
 
 def run(arguments: Namespace) -> int:
     """Rate the players of a file. The status is 1 if the fit did not converge."""
     check_files(arguments)
-    stated = keywords(read_games, arguments)
-    stated["outcomes"] = dict(arguments.outcomes)
-    games = read_games(arguments.file, **stated)
+    arguments.outcomes = dict(arguments.outcomes)
+    read = _read_rankings if _are_rankings(arguments) else _read_games
+    build, groups, extent = read(arguments)
     try:
-        results = _fit(games, arguments)
+        results = _fit(
+            build(pseudocount=arguments.pseudocount), groups, extent, arguments
+        )
     except ValueError as error:
         raise ValueError(f"{source_name(arguments.file)}: {error}") from None
 
@@ -53,24 +64,47 @@ def run(arguments: Namespace) -> int:
     return 0 if results.converged else 1
 
 
-def _fit(games: pd.DataFrame, arguments: Namespace) -> BradleyTerryResults:
+def _are_rankings(arguments: Namespace) -> bool:
+    """Say whether the flags ask for rankings, and refuse those that then do not fit."""
+    if not any(getattr(arguments, flag) for flag in (*_RANKED_BY, "unplaced")):
+        return False
+    if lacking := [option(flag) for flag in _RANKED_BY if not getattr(arguments, flag)]:
+        raise ValueError(
+            f"rankings need --event, --player and --place. Add {' and '.join(lacking)}."
+        )
+    usual = vars(build_parser().parse_args(["rank", "-"]))
+    own = {*keywords(read_rankings, arguments), *keywords(FileOptions, arguments)}
+    for flag in (*keywords(read_games, arguments), "ties"):
+        if flag not in own and getattr(arguments, flag) not in (usual[flag], None):
+            raise ValueError(f"{option(flag)} is for games, and not for rankings.")
+    return True
+
+
+def _read_rankings(arguments: Namespace) -> _Input:
+    options = FileOptions(**keywords(FileOptions, arguments))
+    found = read_rankings(arguments.file, options, **keywords(read_rankings, arguments))
+    groups, extent = found.pop("groups", None), counted(len(found["top"]), "event")
+    return partial(BradleyTerry.from_rankings, **found), groups, extent
+
+
+def _read_games(arguments: Namespace) -> _Input:
+    games = read_games(arguments.file, **keywords(read_games, arguments))
     exog = {name: games.pop(name) for name in dict.fromkeys(arguments.covariates)}
     groups = games.pop(arguments.cluster) if arguments.cluster else None
-    model = BradleyTerry(
-        **games,
-        exog=exog or None,
-        ties=arguments.ties,
-        pseudocount=arguments.pseudocount,
-    )
+    build = partial(BradleyTerry, **games, exog=exog or None, ties=arguments.ties)
+    return build, groups, counted(len(games), "row")
+
+
+def _fit(
+    model: BradleyTerry, groups: Data, extent: str, arguments: Namespace
+) -> BradleyTerryResults:
     players = model.players
     reference = None if arguments.reference is None else clean(arguments.reference)
     if reference is not None and reference not in players:
         raise ValueError(
             f"--reference {quote(reference)} is not among {listing(players)}."
         )
-    log.info(
-        f"Read {counted(len(games), 'row')} with {counted(len(players), 'player')}."
-    )
+    log.info(f"Read {extent} with {counted(len(players), 'player')}.")
     plain = "HC0" if arguments.robust else "nonrobust"
     return model.fit(
         arguments.solver,

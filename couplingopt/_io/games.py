@@ -1,5 +1,6 @@
 """Files of games: a row for each game or fixture, or a square table of wins."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from .._base.arguments import outside_unit_interval
 from .._base.arrays import Floats, Mask
 from .._base.messages import option
 from .cells import MISSING, TextColumn, is_missing, name_key, readings, why_no_number
@@ -26,7 +28,7 @@ from .roles import (
     usual_roles,
     warn_of_unread,
 )
-from .sides import YES_NO, SideColumns, SideSigns, draw_marks, home_sides, winners
+from .sides import YES_NO, SideColumns, draw_marks, home_sides, winners
 from .source import FileOptions, Source
 from .table import Table
 
@@ -48,6 +50,8 @@ def read_games(
     score: str | None = None,
     draws: str | None = None,
     home: str | None = None,
+    weight: str | None = None,
+    soft: bool = False,
     outcomes: Mapping[object, str] | None = None,
     covariates: Sequence[str] = (),
     cluster: str | None = None,
@@ -84,6 +88,10 @@ def read_games(
     home : str, optional
         The column that holds +1, 0 and -1, words such as ``Home`` and ``Away``, or the
         name of the side at home. It may be one of the sides' columns.
+    weight : str, optional
+        The column of how much each row counts. It multiplies the wins and the draws.
+    soft : bool, default False
+        Whether ``winner`` or ``score`` holds side a's share of one win, such as 0.9.
     outcomes : mapping, optional
         What cells of ``winner`` or ``score`` mean: ``"a"``, ``"b"``, ``"draw"`` or
         ``"skip"``. For example ``{0: "a", 1: "b"}``.
@@ -128,22 +136,24 @@ def read_games(
     options = FileOptions(
         sheet, encoding, delimiter, decimal, header, missing, progress
     )
-    names = (side_a, side_b, wins_a, wins_b, winner, loser)
-    stated = zip(ROLES, (*names, score_a, score_b, score, draws, home), strict=True)
+    names = (side_a, side_b, wins_a, wins_b, winner, loser, score_a, score_b, score)
+    stated = zip(ROLES, (*names, draws, home, weight), strict=True)
     named = {role: str(name) for role, name in stated if name is not None}
     kept = [covariates] if isinstance(covariates, str) else list(map(str, covariates))
     cluster = None if cluster is None else str(cluster)
 
     with open_table(path, options, partial(is_games_header, named=named)) as table:
-        if not named and (square := _find_crosstable(table)):
-            if kept or cluster or outcomes:
+        if set(named) <= {"weight"} and (square := _find_crosstable(table)):
+            if kept or cluster or outcomes or named or soft:
                 raise ValueError("a square table has only wins, and no other columns.")
             pair, counts = _read_crosstable(table, *square)
             sides = SideColumns(pair, [], team_separator, table.is_typed)
             sides.check_names(table.missing, exact_names)
             return _frame(sides, counts, pair[0].where, skip_self_play, mirrored)
-        rows = _GameRows(table, named, kept, cluster, team_separator)
-        columns = rows.results(outcomes or {}) | rows.home()
+        rows = _GameRows(
+            table, named, kept, cluster, team_separator, outcomes or {}, soft
+        )
+        columns = rows.weighted(rows.results()) | rows.home()
         for name, values in rows.kept(np.isnan(columns["wins_a"])).items():
             if name in (*SIDES, *columns):
                 raise ValueError(
@@ -199,8 +209,10 @@ class _GameRows:
         covariates: Sequence[str],
         cluster: str | None,
         team_separator: str | None,
+        outcomes: Mapping[object, str],
+        soft: bool,
     ) -> None:
-        self._table = table
+        self._table, self._outcomes = table, outcomes
         self._terms = {name: _terms(table, name) for name in covariates}
         self._cluster = {cluster: table.find(cluster)} if cluster else {}
         terms = [column for own in self._terms.values() for column in own]
@@ -208,8 +220,22 @@ class _GameRows:
         self._pair = ("winner", "loser") if "loser" in roles else SIDES
         self._titles = [table.keys[roles[role]] for role in self._pair]
         roles |= self._neutral_ground()
+        result = [r for r in ("winner", "score") if r in roles and "side_a" in roles]
+        if (outcomes or soft) and not result:
+            flag = option("soft", True) if soft else option("outcomes")
+            raise ValueError(
+                f"{flag} explains a column of results beside two sides. Name that "
+                f"column with {option('winner')}."
+            )
+        if soft and outcomes:
+            raise ValueError(
+                f"with {option('soft', True)} every result is a number from 0 to 1, so "
+                f"leave out {option('outcomes')}."
+            )
+        self._soft = roles[result[0]] if soft else None
 
-        measures = (*WINS, *SCORES, "count", "draws", "neutral")
+        measures = [*WINS, *SCORES, "count", "weight", "draws", "neutral"]
+        measures += result if soft else []
         numeric = {roles[role] for role in measures if role in roles} | {*terms}
         named = {column for role, column in roles.items() if role not in measures}
         worded = {*named, *self._cluster.values()}
@@ -264,14 +290,9 @@ class _GameRows:
     def _refuse(self, wrong: Mask, role: str, cause: str) -> None:
         self._table.refuse(wrong, self._roles[role], cause)
 
-    def results(self, outcomes: Mapping[object, str]) -> dict[str, np.ndarray]:
+    def results(self) -> dict[str, np.ndarray]:
         """Return each row's wins and draws, with NaN wins if it has no result."""
         roles = self._roles
-        if outcomes and not ("side_a" in roles and {"winner", "score"} & {*roles}):
-            raise ValueError(
-                f"{option('outcomes')} explains a column of results beside two sides. "
-                f"Name that column with {option('winner')}."
-            )
         if "wins_a" in roles:
             counts = {r: self._count(r) for r in (*WINS, "draws") if r in roles}
             unplayed = np.isnan(counts["wins_a"]) & np.isnan(counts["wins_b"])
@@ -281,21 +302,28 @@ class _GameRows:
                 self._refuse(np.isnan(counts[role]) & ~unplayed, role, cause)
             return counts
 
-        signs = self._signs(outcomes)
+        share = self._shares()
+        drawn = (share == 0.5) & (self._soft is None)
         if "draws" in roles:
-            signs[self._drawn()] = 0
-        sign_of = {"wins_a": 1, "wins_b": -1, "draws": 0}
-        if "draws" not in roles and signs.all():
-            del sign_of["draws"]
-        counts = {name: (signs == own).astype(float) for name, own in sign_of.items()}
-        counts["wins_a"][np.isnan(signs)] = np.nan
-        if "count" not in roles:
+            drawn |= self._drawn()
+        counts = {"wins_a": share, "wins_b": np.nan_to_num(1 - share)}
+        if "draws" not in roles and not drawn.any():
             return counts
-        times = self._count("count")
-        self._refuse(np.isnan(times), "count", "the count is missing.")
-        title = self._table.title(roles["count"])
-        log.info(f"Column {quote(title)} counts each row's games.")
-        return {name: times * values for name, values in counts.items()}
+        counts = {name: np.where(drawn, 0.0, wins) for name, wins in counts.items()}
+        return counts | {"draws": drawn.astype(float)}
+
+    def weighted(self, counts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Multiply each row's games by its count and by its weight."""
+        roles, factors = self._roles, []
+        if "count" in roles:
+            factors.append(times := self._count("count"))
+            self._refuse(np.isnan(times), "count", "the count is missing.")
+            title = self._table.title(roles["count"])
+            log.info(f"Column {quote(title)} counts each row's games.")
+        if "weight" in roles:
+            factors.append(own := self._values(roles["weight"]))
+            self._table.check_weights(own, roles["weight"], np.isnan(counts["wins_a"]))
+        return {name: math.prod(factors, start=own) for name, own in counts.items()}
 
     def _drawn(self) -> Mask:
         """Return the rows, each one game, that the column of draws marks."""
@@ -309,22 +337,31 @@ class _GameRows:
             log.info(f"In column {title}, {listing(sorted(marks), 3)} marks a draw.")
         return column.among(marks)
 
-    def _signs(self, outcomes: Mapping[object, str]) -> SideSigns:
-        """Return +1 where side a won a row's game, -1 where b did, and 0 for a draw."""
+    def _shares(self) -> Floats:
+        """Return side a's share of each row's game: 1 for a win, and 0.5 for a draw."""
         roles = self._roles
         if "loser" in roles:
-            return np.ones(self._n_rows, np.float32)
+            return np.ones(self._n_rows)
+        if self._soft is not None:
+            share = self._values(self._soft)
+            cause = "a share of a win runs from 0 to 1, or from 0% to 100%."
+            self._table.refuse(outside_unit_interval(share), self._soft, cause)
+            first = quote(self._table.title(roles["side_a"]))
+            log.info(f"Each row is one game, and its result the share won by {first}.")
+            return share.clip(0, 1)
         if "score_a" not in roles:
             column = self._texts[roles["winner" if "winner" in roles else "score"]]
-            missing = self._table.missing
-            return winners(column, self.sides, self._titles, outcomes, missing)
+            words = self._outcomes, self._table.missing
+            return (winners(column, self.sides, self._titles, *words) + 1.0).astype(
+                float
+            ) / 2
         scores = [self._values(roles[role]) for role in SCORES]
         for role, own, other in zip(SCORES, scores, scores[::-1], strict=True):
             self._refuse(np.isinf(own), role, "the score is infinite.")
             self._refuse(np.isnan(own) > np.isnan(other), role, "the score is missing.")
         first, second = (quote(self._table.title(roles[role])) for role in SCORES)
         log.info(f"Each row is one game, won by the higher of {first} and {second}.")
-        return np.sign(scores[0] / 2 - scores[1] / 2).astype(np.float32)
+        return (np.sign(scores[0] / 2 - scores[1] / 2) + 1) / 2
 
     def home(self) -> dict[str, np.ndarray]:
         """Return the sign of the side at home, if the file says."""

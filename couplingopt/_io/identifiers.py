@@ -87,6 +87,13 @@ def without_zero_decimals(
     return np.array([spelling.get(text, text) for text in texts], dtype=object)
 
 
+def read_names(table: Table, column: int) -> NDArray[np.object_]:
+    """Take out a column in which every row needs a name."""
+    texts = table.texts(column)
+    texts.refuse(texts.among(table.no_names()), "the name is missing.")
+    return without_zero_decimals(table, np.array(texts.values, object))[texts.codes]
+
+
 def zero_decimal_spellings(names: Iterable[str], players: set[str]) -> dict[str, str]:
     """Map 12.0 to 12 if that is a player too, or if all players are whole numbers."""
     all_whole = all(_WHOLE.fullmatch(p) or p.lstrip("-").isdecimal() for p in players)

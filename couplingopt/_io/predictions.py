@@ -45,7 +45,7 @@ from .identifiers import (
     find_row_names,
     has_id_name,
     places_of,
-    without_zero_decimals,
+    read_names,
 )
 from .messages import advice, counted, listing, log, quote
 from .roles import SIDES, usual_roles
@@ -555,18 +555,12 @@ def read_long(
         raise ValueError("there are no comparisons below the header.")
     if not logits:
         _check_range(read[:, :1], table, _ClassifierColumns([r], None))
-    names = {}
-    for column in (a, b, *queries):
-        texts = table.texts(column)
-        texts.refuse(texts.among(table.no_names()), "the name is missing.")
-        distinct = without_zero_decimals(table, np.array(texts.values, object))
-        names[column] = distinct[texts.codes]
+    names = {column: read_names(table, column) for column in (a, b, *queries)}
     table.refuse(names[a] == names[b], b, "a label is set against itself.")
     rows = pd.DataFrame({"a": names[a], "b": names[b], "probability": read[:, 0]})
     for column in weight:
-        rows["weight"] = values = read[:, 1]
-        wrong = ~(values >= 0) | np.isinf(values)
-        table.refuse(wrong, column, "a weight must be a finite number, 0 or more.")
+        rows["weight"] = read[:, 1]
+        table.check_weights(read[:, 1], column, False)
     rows = rows.assign(**{f"by{column}": names[column] for column in queries})
 
     table.report_unused([*used, *dropped])

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import product
 
-from .._base.messages import option
+from .._base.messages import option, worded
 from .cells import Row, counts_up, is_missing, is_number, name_key
 from .messages import listing, log, quote
 from .sides import DRAW_WORDS, ENDS, SCORE, draw_marks, orientation
@@ -14,7 +14,7 @@ from .table import Table
 Roles = dict[str, int]
 
 SIDES, WINS, SCORES = ("side_a", "side_b"), ("wins_a", "wins_b"), ("score_a", "score_b")
-ROLES = (*SIDES, *WINS, "winner", "loser", *SCORES, "score", "draws", "home")
+ROLES = (*SIDES, *WINS, "winner", "loser", *SCORES, "score", "draws", "home", "weight")
 # The roles that make a file of games, the first preferred, with those that may join.
 _ROLE_SETS = {
     (*SIDES, *WINS): ("draws",),
@@ -105,7 +105,7 @@ def find_roles(table: Table, named: Mapping[str, str], others: Sequence[int]) ->
     taken = [column for role, column in stated.items() if role != "home"]
     table.refuse_two_roles(taken)
     keys = table.keys
-    asked = set(stated) - {"draws", "home"}
+    asked = set(stated) - {"draws", "home", "weight"}
     for rarer in (False, True):
         usual = usual_roles(keys, rarer) if table.has_header else _unnamed_roles(table)
         roles = {role: j for role, j in usual.items() if j not in taken} | stated
@@ -115,7 +115,8 @@ def find_roles(table: Table, named: Mapping[str, str], others: Sequence[int]) ->
             if asked <= set(needed) <= set(roles):
                 if needed[-1].startswith("score") and "wins" in keys:
                     optional = ()  # beside a score, those are not the row's games
-                used = {r: roles[r] for r in (*needed, *optional, "home") if r in roles}
+                allowed = (*needed, *optional, "home", "weight")
+                used = {role: roles[role] for role in allowed if role in roles}
                 _check_guesses(table, used, stated)
                 return used
     raise ValueError(f"{_lacking(roles, asked)} {table.describe()}")
@@ -135,13 +136,14 @@ def _lacking(roles: Roles, asked: set[str]) -> str:
             f"say which column holds the result: {o['winner']} if it names the winning "
             f"side, {o['score']} if it reads like 2-1, {o['score_a']} and "
             f"{o['score_b']} for goals or points, or {o['wins_a']}, {o['wins_b']} and "
-            f"{o['draws']} for numbers of games."
+            f"{o['draws']} for numbers of games. For the first side's share of a win, "
+            f"such as 0.9, add {option('soft', True)} to {o['score']}."
         )
     return (
         f"say which columns hold the two sides, with {o['side_a']} and {o['side_b']}. "
         f"Only if one always names the winner and one the loser, use {o['winner']} and "
         f"{o['loser']}."
-    )
+    ) + worded(python="", command=" Rankings need --event, --player and --place.")
 
 
 def _check_guesses(table: Table, roles: Roles, stated: Roles) -> None:
@@ -241,8 +243,10 @@ def warn_of_unread(table: Table, roles: Roles, used: set[int], n_rows: int) -> N
             cell in players and cell not in row
             for cell, row in zip(cells, rows, strict=False)
         )
-        if key in _COUNT_LIKE and "wins_a" not in roles and not counts_up(cells):
-            log.warning(f"{ignored}. Only a column named 'count' repeats a game.")
+        counted = "weight" in roles or ("wins_a" in roles and "weight" not in key)
+        if key in _COUNT_LIKE and not counted and not counts_up(cells):
+            flag = option("weight", table.title(column))
+            log.warning(f"{ignored}. If it says how much each row counts, pass {flag}.")
         elif key == "neutral" and "home" in roles:
             log.warning(f"{ignored}. For neutral ground, the home column needs a 0.")
         elif "draws" not in roles and "1" in unwon and cells == unwon:

@@ -237,11 +237,16 @@ def winners(
         signs = np.where(np.isinf(explained), signs, explained)
     if (unknown := np.isinf(signs)).any():
         example = {"first": "a", "second": "b", "level": "draw", "void": "skip"}
-        column.refuse(
-            unknown,
-            "{} is neither side, nor a draw. Correct it, or say what each such word or "
-            f"code means, as in {option('outcomes', example)}.",
+        cure = (
+            "Correct it, or say what each such word or code means, as in "
+            f"{option('outcomes', example)}."
         )
+        if any(0 < n < 1 and n != 0.5 for t in texts for n in readings(t).values()):
+            cure = (
+                "If the numbers are the first side's share of a win, pass "
+                f"{option('soft', True)}."
+            )
+        column.refuse(unknown, "{} is neither side, nor a draw. " + cure)
     for text in (text for text in texts if keys[text] in customary):
         if text not in sides.players and _outcome_key(text) not in stated:
             side = "a" if words[keys[text]] > 0 else "b"

@@ -158,6 +158,11 @@ class Table:
         if wrong.any():
             raise ValueError(f"{self.where(int(wrong.argmax()), column)}: {cause}")
 
+    def check_weights(self, weights: Floats, column: int, unused: Mask | bool) -> None:
+        """Fail on a weight that is negative, or that is missing in a row in use."""
+        wrong = (weights < 0) | np.isinf(weights) | (np.isnan(weights) > unused)
+        self.refuse(wrong, column, "a weight must be a finite number, 0 or more.")
+
     def refuse_two_roles(self, columns: list[int]) -> None:
         """Fail if a column is among these twice."""
         if len(set(columns)) < len(columns):
