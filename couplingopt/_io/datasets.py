@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from .._base.messages import option
 from .arff import read_arff
 from .cells import Row, is_missing, is_number, name_key, readings
 from .formats import find_table, format_of
-from .identifiers import check_near_twins, has_id_name, without_zero_decimals
+from .identifiers import check_column_of_names, has_id_name, without_zero_decimals
 from .messages import counted, listing, log, quote
 from .source import File, FileOptions, Source, open_file
 from .table import Table
@@ -146,10 +146,7 @@ def _labels(
     for label in sorted(set(_NO_LABEL).intersection(labels)):
         log.info(f"{quote(label)} is a label; {option('missing', label)} drops it.")
     if not (exact_names or table.is_declared):
-        check_near_twins(
-            Counter(labels[~absent].tolist()),
-            lambda name: table.where(int((labels == name).argmax()), column),
-        )
+        check_column_of_names(table, column, labels)
     return labels
 
 

@@ -116,6 +116,16 @@ def as_row_names(table: Table, cells: pa.ChunkedArray) -> pd.Index:
     return pd.Index((texts.cast(pa.int64()) if small else texts).to_pandas())
 
 
+def check_column_of_names(
+    table: Table, column: int, names: NDArray[np.object_]
+) -> None:
+    """Look for slips among a column's names, of which "" is none."""
+    check_near_twins(
+        Counter(filter(None, names.tolist())),
+        lambda name: table.where(int((names == name).argmax()), column),
+    )
+
+
 def check_near_twins(counts: Counter[str], locate: Callable[[str], str]) -> None:
     """Refuse a name that looks like a slip for another, and warn of other twins.
 

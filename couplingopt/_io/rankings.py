@@ -1,7 +1,6 @@
 """Files of rankings: a row for each entrant of each event, in any order."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from math import inf, nan
@@ -14,7 +13,7 @@ from .._base.arrays import Floats
 from .._base.messages import option
 from .cells import is_missing, readings
 from .formats import open_table
-from .identifiers import check_near_twins, read_names
+from .identifiers import check_column_of_names, read_names
 from .messages import counted, listing, log, quote
 from .roles import is_games_header
 from .source import FileOptions, Source
@@ -83,11 +82,8 @@ def read_rankings(
                 table.check_weights(usual.to_numpy(), column, False)
             rows[name] = usual
 
-        if not exact_names:
-            check_near_twins(
-                Counter(rows["player"].tolist()),
-                lambda name: table.where(int((names[who] == name).argmax()), who),
-            )
+        for column in [] if exact_names else [who, *keys]:
+            check_column_of_names(table, column, names[column])
         for name in sorted(filter(is_missing, set(names[who]))):
             log.warning(f"{quote(name)} is taken to be a player's name.")
         table.report_unused([who, where, *keys, *weights, *groups])

@@ -127,6 +127,7 @@ def test_events_have_weights_clusters_and_several_columns(run):
         (RACES + "C,z,3-4", FLAGS, "row 10.*'3-4' is not a place"),
         (RACES + ",z,3", FLAGS, "row 10, column 'race': the name is missing"),
         (RACES + "C,Z,3", FLAGS, "row 10.*'Z' occurs once"),
+        (RACES + "c,z,3", FLAGS, "row 10.*'c' occurs once"),
         (RACES + "C,w,3", FLAGS, "'w'.*--pseudocount"),
         (HEADER + "A,x,1\nB,y,1", FLAGS, "no event has a place and a second entrant"),
         (HEADER, FLAGS, "no entrants"),
