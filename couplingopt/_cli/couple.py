@@ -14,9 +14,11 @@ from .._base.arguments import check_choice
 from .._base.messages import option
 from .._base.status import Status
 from .._codes.code import FIXED_KINDS, Code
-from .._coupling.comparisons import read_comparisons, solve_comparisons
+from .._coupling.comparisons import solve_comparisons
 from .._coupling.couple import CouplingProblem
 from .._coupling.labelled import read_scores
+from .._coupling.long_table import read_comparisons
+from .._coupling.plain_problem import SolveOptions
 from .._engine.choices import RULES
 from .._engine.divergence import NAMED_ALPHAS, AlphaDivergence
 from .._io.cells import Row
@@ -114,9 +116,11 @@ def _couple_long(
     table = read_comparisons(
         rows, "a", "b", "probability", list(by), weight, arguments.logits
     )
-    options = (arguments.solver, arguments.tol, arguments.max_iter, arguments.jobs)
+    options = SolveOptions(
+        arguments.solver, arguments.tol, arguments.max_iter, arguments.jobs
+    )
     padded = is_netcdf(arguments.output)
-    result = solve_comparisons(table, rule, arguments.position_bias, *options, padded)
+    result = solve_comparisons(table, rule, arguments.position_bias, options, padded)
     titles = {name: title for name, title in by.items() if name in result.coords}
     if not set(titles.values()) & {*result.variables, *result.dims}:
         result = result.rename(titles)

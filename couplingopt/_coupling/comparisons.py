@@ -25,7 +25,7 @@ from .._engine.solver import Solution
 from .._jit.backend import choose_backend, using
 from .candidates import equal_groups, pieces, places_among_equals, repeated_pairs
 from .long_table import Comparisons, read_comparisons
-from .plain_problem import Problem, check_options
+from .plain_problem import Problem, SolveOptions, check_options
 from .position_bias import (
     BiasedFit,
     guess_bias,
@@ -35,7 +35,6 @@ from .position_bias import (
 )
 from .results import Variables, solution_dataset
 from .solving import (
-    Planner,
     coupling_cost,
     plan_for,
     solve,
@@ -123,35 +122,32 @@ def couple_comparisons(
     ([['elm', 'oak', 'ash']], [[0.5, 0.333, 0.167]])
     """
     rows = read_comparisons(table, a, b, probability, by, weight, logits)
-    return solve_comparisons(rows, rule, position_bias, solver, tol, max_iter, n_jobs)
+    options = SolveOptions(solver, tol, max_iter, n_jobs)
+    return solve_comparisons(rows, rule, position_bias, options)
 
 
 def solve_comparisons(
     rows: Comparisons,
     rule: RuleArgument,
     position_bias: bool | float,
-    solver: str,
-    tol: float | None,
-    max_iter: int | None,
-    n_jobs: int | None,
+    options: SolveOptions,
     padded: bool = True,
 ) -> xr.Dataset:
     """Couple each query. Unless ``padded``, all their labels share one axis."""
-    planner = partial(Problem.plan, solver=solver, tol=tol, max_iter=max_iter)
     typical = repeated_pairs(3, 1)
     stated = _rule_for_any_labels(rule, typical)
     check_options(stated, True, rows.weights is not None)
-    plan = planner(Problem(np.empty((0, 3)), typical, stated))
-    count_threads(n_jobs)
+    plan = Problem(np.empty((0, 3)), typical, stated).plan(options)
+    count_threads(options.n_jobs)
     if padded:
         _check_padding(rows)
     with using(choose_backend(_table_cost(rows, stated))):
         if position_bias is False or position_bias is np.False_:
             warn_if_biased(rows)
-            answer = _solve_queries(rows, rule, planner, n_jobs)
+            answer = _solve_queries(rows, rule, options)
         else:
             bias = read_bias(position_bias)
-            answer = _solve_biased(rows, bias, rule, plan, planner, n_jobs)
+            answer = _solve_biased(rows, bias, rule, plan, options)
     warn_if_unconverged(answer.solution, plan)
     cure = "Add rows that compare them with the others."
     problem = partial(rows.problem, stated)
@@ -201,7 +197,7 @@ def _table_cost(rows: Comparisons, rule: Rule) -> float:
 
 
 def _solve_queries(
-    rows: Comparisons, rule: RuleArgument, planner: Planner, n_jobs: int | None
+    rows: Comparisons, rule: RuleArgument, options: SolveOptions
 ) -> _Answer:
     stated = _rule_for_any_labels(rule, repeated_pairs(3, 1))
     if stated.needs(repeated_pairs(3, 2)._structure):  # each pair once
@@ -217,7 +213,7 @@ def _solve_queries(
         try:
             if not shared:
                 problem = replace(problem, rule=_rule_for_query(rule, code))
-            own, by_prior[queries] = solve(problem, planner, n_jobs=n_jobs, logs=True)
+            own, by_prior[queries] = solve(problem, options, logs=True)
         except Unidentified:
             continue
         except ValueError as error:
@@ -233,8 +229,7 @@ def _solve_biased(
     bias: float | None,
     rule: RuleArgument,
     plan: Plan,
-    planner: Planner,
-    n_jobs: int | None,
+    options: SolveOptions,
 ) -> _Answer:
     """Allow for a position bias, which is to be estimated if it is None."""
     stated = plan.rule
@@ -246,7 +241,7 @@ def _solve_biased(
             )
         # Without noise, this is the answer. With it, it is close.
         guess = guess_bias(rows) if bias is None else bias
-        start = _solve_queries(rows.less(guess), rule, planner, n_jobs)
+        start = _solve_queries(rows.less(guess), rule, options)
         prior = np.full(len(rows.labels), stated.pseudocount)
         if (counts := _prior_by_label(rule)) is not None:
             prior = np.array([counts[name] for name in rows.names])[rows.labels]
@@ -257,11 +252,13 @@ def _solve_biased(
     stopped = False
     if bias is None:
         kl = plan_for(repeated_pairs(3, 1), "kl")
-        fitted = _solve_biased(rows, None, "kl", kl, Problem.plan, n_jobs)
+        fitted = _solve_biased(
+            rows, None, "kl", kl, SolveOptions(n_jobs=options.n_jobs)
+        )
         bias, stopped = fitted.position_bias, Status.MAX_ITER in fitted.solution.status
     assert bias is not None
     warn_if_hard(rows, bias, stated.name)
-    answer = _solve_queries(rows.less(bias), rule, planner, n_jobs)
+    answer = _solve_queries(rows.less(bias), rule, options)
     answer.solution.status[answer.solution.converged & stopped] = Status.MAX_ITER
     return answer._replace(position_bias=bias)
 

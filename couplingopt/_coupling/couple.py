@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -37,12 +36,11 @@ from .labelled import (
     read_scores,
     with_all_coords,
 )
-from .plain_problem import Problem, check_options
+from .plain_problem import Problem, SolveOptions, check_options
 from .records import make_record, read_record, solvers_of
 from .results import by_sample, free_coords, result_dataset, sample_coords, with_shape
 from .sensitivity import UNDERFLOW, adjoint, refined, standard_errors
 from .solving import (
-    Planner,
     coupling_cost,
     solve,
     solve_lazily,
@@ -148,8 +146,7 @@ def couple(
     problem, axes, _ = _read_problem(
         predictions, code, rule, weights, logits, candidates, constraints
     )
-    planner = partial(Problem.plan, solver=solver, tol=tol, max_iter=max_iter)
-    return _solve_labelled(problem, axes, planner, n_jobs)
+    return _solve_labelled(problem, axes, SolveOptions(solver, tol, max_iter, n_jobs))
 
 
 def _read_problem(
@@ -181,15 +178,11 @@ def _is_lazy(problem: Problem) -> bool:
 
 
 def _solve_labelled(
-    problem: Problem,
-    axes: Axes,
-    planner: Planner,
-    n_jobs: int | None,
-    start: Data | None = None,
+    problem: Problem, axes: Axes, options: SolveOptions, start: Data | None = None
 ) -> xr.Dataset:
     """Solve now, or lazily if the input is lazy."""
-    plan = planner(problem)
-    count_threads(n_jobs)  # refused now, even if the work comes later
+    plan = problem.plan(options)
+    count_threads(options.n_jobs)  # refused now, even if the work comes later
     backend = choose_backend(plan.cost(problem.size))
     if start is not None:
         start = read_probability(start, axes, problem.code, "start")
@@ -201,10 +194,10 @@ def _solve_labelled(
                 "A history's length is unknown until the work is done, so it cannot be "
                 "lazy. Select some samples and call .compute() on them first."
             )
-        solution = solve_lazily(problem, planner, start, n_jobs, backend, axes.dims)
+        solution = solve_lazily(problem, options, start, backend, axes.dims)
     else:
         with problem.naming_cells(axes.describe_sample, axes.columns), using(backend):
-            solution, by_prior = solve(problem, planner, start, n_jobs=n_jobs)
+            solution, by_prior = solve(problem, options, start)
         warn_if_unconverged(solution, plan)
         warn_if_left_to_prior(by_prior, problem.sample, axes.describe_sample)
         solution = with_shape(solution, axes.shape)
@@ -325,10 +318,8 @@ class CouplingProblem:
         xarray.Dataset
             As for :func:`couple`.
         """
-        planner = partial(
-            Problem.plan, solver=solver, tol=tol, max_iter=max_iter, history=history
-        )
-        return _solve_labelled(self._problem, self._axes, planner, n_jobs, start)
+        options = SolveOptions(solver, tol, max_iter, n_jobs, history)
+        return _solve_labelled(self._problem, self._axes, options, start)
 
     def to_cvxpy(self, sample: int | tuple[int, ...] | None = 0) -> cvxpy.Problem:
         """State the problem for cvxpy, to solve or to constrain further.

@@ -169,15 +169,8 @@ def _sorting(keys: Indices) -> Selection:
     """Return what sorts non-negative keys, with equal ones in their own order."""
     if not (keys[1:] < keys[:-1]).any():
         return slice(None)
-    shift, largest = len(keys).bit_length(), int(keys.max())
-    if largest < 2**16:  # NumPy sorts these by radix
-        return np.argsort(keys.astype(np.uint16), kind="stable")
-    if largest < 4 * len(keys):  # distinct keys need only be put in their places
-        places = np.full(largest + 1, -1)
-        places[keys] = np.arange(len(keys))
-        if len(order := places[places >= 0]) == len(keys):
-            return order
-    if largest.bit_length() + shift > 62:
+    shift = len(keys).bit_length()
+    if int(keys.max()).bit_length() + shift > 62:
         return np.argsort(keys, kind="stable")
     # NumPy sorts values several times as fast as it finds their stable order.
     return np.sort(keys << shift | np.arange(len(keys))) & (1 << shift) - 1

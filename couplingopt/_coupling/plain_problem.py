@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,19 @@ class CellError(ValueError):
         return self.describe(f"sample {self.sample}", self.column)
 
 
+class SolveOptions(NamedTuple):
+    """How the user wants a problem solved, as given and not yet checked."""
+
+    solver: str = "auto"
+    tol: float | None = None
+    max_iter: int | None = None
+    n_jobs: int | None = None
+    history: bool = False
+
+
+DEFAULTS: SolveOptions = SolveOptions()
+
+
 @dataclass(frozen=True)
 class Problem:
     """Predictions (..., M) on a code, and the rule that couples them.
@@ -73,22 +86,16 @@ class Problem:
             return constraints.linear.support
         return np.arange(self.code.n_labels)
 
-    def plan(
-        self,
-        solver: str = "auto",
-        tol: float | None = None,
-        max_iter: int | None = None,
-        history: bool = False,
-    ) -> Plan:
-        """Check the user's options against the rule and the code."""
+    def plan(self, options: SolveOptions = DEFAULTS) -> Plan:
+        """Check the options against the rule and the code, which decide on "auto"."""
         return make_plan(
             self.rule,
             self.code._structure,
             self.code.labels,
-            solver,
-            tol,
-            max_iter,
-            history,
+            options.solver,
+            options.tol,
+            options.max_iter,
+            options.history,
             must_identify=self.candidates is None,
         )
 

@@ -30,11 +30,7 @@ from .._engine.rule import Objective
 from .._engine.solver import Solution
 from .._jit.backend import Backend, active_backend, using
 from ..exceptions import ConvergenceWarning, IdentificationWarning
-from .plain_problem import Problem
-
-# Problem.plan with the user's options. Each part needs a plan of its own, since "auto"
-# can mean another solver there.
-Planner = Callable[[Problem], Plan]
+from .plain_problem import DEFAULTS, Problem, SolveOptions
 
 
 def plan_for(code: Code, rule: RuleLike) -> Plan:
@@ -63,7 +59,7 @@ def solve_logits(
             f"There are {logits.shape[-1]} columns, not {code.n_classifiers}."
         )
     problem = Problem(logits, code, state_rule(rule, code), True, weights)
-    return run_plan(problem.plan(solver), problem, n_jobs=n_jobs, logs=logs)
+    return _run(problem, SolveOptions(solver, n_jobs=n_jobs), logs=logs)
 
 
 def direct_probability(logits: Floats, code: Code, rule: RuleLike) -> Floats | None:
@@ -85,80 +81,58 @@ def direct_probability(logits: Floats, code: Code, rule: RuleLike) -> Floats | N
     return Plan(state_rule(rule, code), structure).direct_probability(batch)
 
 
-def run_plan(
-    plan: Plan,
+def _run(
     problem: Problem,
+    options: SolveOptions,
     start: Floats | None = None,
-    *,
-    also_search: bool = False,
-    n_jobs: int | None = None,
     logs: bool = False,
 ) -> Solution:
-    """Solve a problem that has no candidates, on the active back end.
-
-    ``start`` broadcasts against the samples; with ``also_search`` it joins the usual
-    starts. With ``logs``, the solution's ``log_shares`` hold log p.
-    """
-    size = plan.batch_size(search=start is None or also_search)
+    """Solve a problem that has no candidates, a batch at a time."""
+    plan = problem.plan(options)
+    size = plan.batch_size(search=start is None)
     if 0 < problem.size <= size and start is None and not logs:
         return plan.solve(problem.batch(slice(0, problem.size)))
-    solution, lock = _allocate(problem, plan, logs), Lock()
+    shape, lock = (problem.size, problem.code.n_labels), Lock()
+    solution = Solution.unsolved(*shape, history=options.history, logs=logs)
 
     def work(rows: slice, batch: Batch) -> None:
-        own_start = None if start is None else problem.read(start, rows)
-        own = plan.solve(batch, own_start, also_search=also_search)
+        own = plan.solve(batch, None if start is None else problem.read(start, rows))
         if logs:
             own.log_shares = own.log_probability
         with lock:
             solution.put(rows, own)
 
-    n_threads = 1 if plan.solver.is_reference else count_threads(n_jobs)
+    n_threads = 1 if plan.solver.is_reference else count_threads(options.n_jobs)
     problem.for_each_batch(work, size, n_threads)
     return solution
 
 
-def _allocate(problem: Problem, plan: Plan, logs: bool = False) -> Solution:
-    n, size = problem.size, problem.code.n_labels
-    return Solution(
-        np.empty((n, size)),
-        np.empty(n),
-        np.empty(n),
-        np.empty(n, dtype=np.int32),
-        np.empty(n, dtype=np.int8),
-        np.full((n, 1, 2), np.nan) if plan.settings.history else None,
-        np.empty((n, size)) if logs else None,
-    )
-
-
 def solve(
     problem: Problem,
-    planner: Planner = Problem.plan,
+    options: SolveOptions = DEFAULTS,
     start: Floats | None = None,
-    *,
-    n_jobs: int | None = None,
     logs: bool = False,
 ) -> tuple[Solution, Mask]:
     """Solve every sample, and tell in which only the pseudocount decides some label.
 
-    The arguments are those of :func:`run_plan`; ``logs`` excludes candidates.
+    ``start`` broadcasts against the samples. With ``logs``, which excludes candidates,
+    the solution's ``log_shares`` hold log p.
     """
-    plan, size = planner(problem), problem.code.n_labels
     if problem.candidates is None:
-        solution = run_plan(plan, problem, start, n_jobs=n_jobs, logs=logs)
+        solution = _run(problem, options, start, logs)
         return solution, _left_to_prior(problem, solution)
     assert not logs
+    size, by_prior = problem.code.n_labels, np.zeros(problem.size, dtype=bool)
     if start is not None:
         start = np.broadcast_to(start, (*problem.shape, size)).reshape(-1, size)
-    solution, by_prior = _allocate(problem, plan), np.zeros(problem.size, dtype=bool)
+    solution = Solution.unsolved(problem.size, size, history=options.history)
     for place, part in problem.parts():
         own_start = None if start is None else place.by_label(start)
         try:
             if part.code.n_labels == 1:
                 own = _certain(part)
             else:
-                own, by_prior[place.rows] = solve(
-                    part, planner, own_start, n_jobs=n_jobs
-                )
+                own, by_prior[place.rows] = solve(part, options, own_start)
         except Unidentified:
             own = Solution.unsolved(part.size, part.code.n_labels)
         p = np.zeros((part.size, size))
@@ -179,9 +153,8 @@ def _certain(problem: Problem) -> Solution:
 
 def solve_lazily(
     problem: Problem,
-    planner: Planner,
+    options: SolveOptions,
     start: Floats | None,
-    n_jobs: int | None,
     backend: Backend,
     dims: tuple[Hashable, ...],
 ) -> Solution:
@@ -199,9 +172,31 @@ def solve_lazily(
         return da.broadcast_to(da.asarray(array), shape).rechunk((*sample_chunks, -1))
 
     pose = partial(Problem, code=problem.code, rule=problem.rule, logits=problem.logits)
+
+    def solve_chunk(
+        *arrays: Any, block_info: Mapping[int, Mapping[str, Any]]
+    ) -> Floats:
+        chunk = pose(arrays[0], weights=arrays[1], candidates=arrays[2])
+
+        def name_sample(row: int) -> str:
+            corner = [low for low, _ in block_info[0]["array-location"][:-1]]
+            position = np.add(np.unravel_index(row, chunk.shape), corner)
+            place = ", ".join(f"{d} {i}" for d, i in zip(dims, position, strict=True))
+            return f"position {place}"
+
+        with chunk.naming_cells(name_sample), using(backend):
+            own, by_prior = solve(chunk, options, start=arrays[3])
+        warn_if_left_to_prior(by_prior, chunk.sample, name_sample)
+        figures = own.probability, own.loss, own.gap, own.n_iter, own.status
+        return (
+            np.column_stack(figures)
+            .astype(float, copy=False)
+            .reshape(*chunk.shape, size + 4)
+        )
+
     # One array holds p and the four figures, so that each chunk is solved once.
     packed = da.map_blocks(
-        partial(_solve_chunk, pose, planner, n_jobs, backend, dims),
+        solve_chunk,
         predictions,
         alongside(problem.weights),
         alongside(problem.candidates),
@@ -213,34 +208,6 @@ def solve_lazily(
     return Solution(
         packed[..., :size], loss, gap, n_iter.astype(np.int32), status.astype(np.int8)
     )
-
-
-def _solve_chunk(
-    pose: Callable[..., Problem],
-    planner: Planner,
-    n_jobs: int | None,
-    backend: Backend,
-    dims: tuple[Hashable, ...],
-    predictions: Floats,
-    weights: Floats | None,
-    candidates: Floats | None,
-    start: Floats | None,
-    block_info: Mapping[int, Mapping[str, Any]],
-) -> Floats:
-    problem = pose(predictions, weights=weights, candidates=candidates)
-
-    def name_sample(row: int) -> str:
-        corner = [low for low, _ in block_info[0]["array-location"][:-1]]
-        position = np.add(np.unravel_index(row, problem.shape), corner)
-        place = ", ".join(f"{d} {i}" for d, i in zip(dims, position, strict=True))
-        return f"position {place}"
-
-    with problem.naming_cells(name_sample), using(backend):
-        solution, by_prior = solve(problem, planner, start, n_jobs=n_jobs)
-    warn_if_left_to_prior(by_prior, problem.sample, name_sample)
-    figures = solution.loss, solution.gap, solution.n_iter, solution.status
-    packed = np.column_stack([solution.probability, *figures])
-    return packed.reshape(*problem.shape, packed.shape[-1])
 
 
 def warn_if_unconverged(solution: Solution, plan: Plan) -> None:

@@ -21,7 +21,7 @@ from .._engine.batch import Batch
 from .._engine.choices import Unidentified, able_solvers
 from .._engine.plan import Plan, identified, is_unresolved, normalised
 from .._engine.rule import Formula, Objective
-from .plain_problem import Problem
+from .plain_problem import Problem, SolveOptions
 
 # A probability this near to 0 counts as 0.
 NEGLIGIBLE = 1e-6
@@ -59,7 +59,7 @@ def reference_solver(problem: Problem, solver: str, used: Collection[str]) -> st
     rule, structure = problem.rule, problem.code._structure
     if solver == "auto" and isinstance(rule, Formula):
         return "definition"
-    if solver != "auto" and problem.plan(solver).solver.name not in used:
+    if solver != "auto" and problem.plan(SolveOptions(solver)).solver.name not in used:
         return solver
     able = set(able_solvers(rule, structure)) - set(
         used or [rule.default_solver(structure)]
@@ -122,7 +122,7 @@ def _solve_again(
         return p, np.isfinite(p).all(axis=1), np.abs(claimed - p).max(axis=1) <= atol
     p, (solved, agreed) = claimed * np.nan, np.zeros((2, part.size), dtype=bool)
     try:
-        plan = part.plan(solver)
+        plan = part.plan(SolveOptions(solver))
     except Unidentified:
         return p, solved, agreed
 
