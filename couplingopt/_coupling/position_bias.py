@@ -30,6 +30,7 @@ _LOT_CELLS = 2**16  # about how many numbers an array may hold, to stay in the c
 # Moves in log-odds: h waits for queries that are further off than the first, and a
 # step as short as the second leaves a gap far below rounding error.
 _NEAR, _SETTLED = 0.9, 1e-5
+_WORST_CONDITION = 1e7  # at which a step still has seven digits
 
 
 def read_bias(given: object) -> float | None:
@@ -232,10 +233,8 @@ class BiasedFit:
         # A nudge pins the level of each group of labels that no row links.
         if (apart := self._open[lot.slots[:, 0]]).any():
             links[apart, :, 0] += 1e-200 * lot.total(lot.w)[apart, None] + 1e-300
-        for rise in (0, 1):
-            flow = lot.table(curvatures, -1) if rise else flow
-            table = step_differences(links.copy(), flow)
-            step, moved = table[:, :, 0].copy(), table.take(lot.cell) + rise
+        for rise, step in enumerate(_steps(links, flow, lot.table(curvatures, -1))):
+            moved = step.take(lot.a) - step.take(lot.b) + rise
             slope, curvature = map(lot.total, (slopes * moved, curvatures * moved**2))
             reach, risk = lot.largest(abs(moved)), lot.largest(inward * moved)
             if has_prior:
@@ -266,6 +265,29 @@ class BiasedFit:
                     "Give the judge's probabilities or log-odds instead, add more "
                     f"pairs in both orders, {cure}"
                 )
+
+
+def _steps(links: Floats, *flows: Floats) -> Iterator[Floats]:
+    """Solve Laplacian · step = −gradient for each table of flows, with label 0 still.
+
+    LAPACK is several times as fast as `step_differences`, but loses weak links. A
+    column of ones shows where, since the inverse has no negative entry.
+    """
+    ones = np.ones(links.shape[1])
+    degree, laplacian = links @ ones, -links[:, 1:, 1:]
+    largest = degree.max(axis=1, keepdims=True) + 1e-290
+    diagonal = np.arange(len(ones) - 1)
+    laplacian[:, diagonal, diagonal] += (
+        degree[:, 1:] + 1e-14 * largest
+    )  # never singular
+    steps = np.stack([*(-(flow @ ones) for flow in flows), largest * ones], axis=2)
+    steps[:, 0], steps[:, 1:] = 0, np.linalg.solve(laplacian, steps[:, 1:])
+    weak = ~(abs(steps[:, :, -1]).max(axis=1) < _WORST_CONDITION)
+    for column, flow in enumerate(flows):
+        step = steps[:, :, column].copy()
+        if weak.any():
+            step[weak] = step_differences(links[weak], flow[weak])[:, :, 0]
+        yield step
 
 
 def _length(risk: Floats) -> Floats:

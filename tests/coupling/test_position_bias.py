@@ -155,7 +155,7 @@ def test_rows_that_abstain_and_queries_that_fall_apart():
     assert_allclose(result.probability[1, :2], expit([0.5, -0.5]))
 
 
-@pytest.mark.parametrize("scale", [1e-150, 1e150])
+@pytest.mark.parametrize("scale", [1e-300, 1e150])
 def test_the_scale_of_the_weights_is_immaterial(scale):
     table = judged(4)
     scaled = couple(table.assign(w=scale * table.w), position_bias=True)
