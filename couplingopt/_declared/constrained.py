@@ -6,6 +6,7 @@ is NaN unless it is proven, which can differ from sample to sample.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,22 +18,26 @@ from .._codes.structure import Structure
 from .._engine.batch import Batch
 from .._engine.choices import NEWTON, Unidentified
 from .._engine.divergence import Divergence
+from .._engine.newton.constants import LinearRows
+from .._engine.newton.method import NewtonMethod
 from .._engine.quadratic import Quadratic
 from .._engine.references import sample_by_sample
 from .._engine.rule import CvxpyForm, Objective, Rule
 from .._engine.solver import Adjoint, Settings, Solution, Solver, status_of
+from .adjoint import held_gradient
 from .bounds import log_multipliers, tangent_gap
 from .constraints import Constraints
 from .convex import OwnLoss
 from .ellipsoid import Oracle, minimise_by_cuts
 from .expressions import FEASIBILITY
-from .newton import ConstrainedPairwiseNewton, ConstrainedSimplexNewton
 from .references import SlsqpProgram, solve_sequentially
 
 if TYPE_CHECKING:
     import cvxpy
 
 _SLIGHT_BREACH = 1e-5
+# The barrier leaves a label that belongs at zero below this.
+_ZERO = 1e-11
 
 
 class Reduction(NamedTuple):
@@ -216,20 +221,19 @@ class Constrained(Objective):
             return True
         return bool(curved and np.isnan(curved.tangents(p)).any())
 
-    def method(self, structure: Structure) -> ConstrainedSimplexNewton | None:
+    def method(self, structure: Structure) -> NewtonMethod | None:
         """Return the method for the reduced problem, under the linear constraints."""
         rule, small, _, _ = self.reduced(structure)
-        free, constraints = rule.free, rule.constraints
-        if type(free) is Quadratic:
-            return ConstrainedSimplexNewton(free.on_simplex(small), constraints)
-        if type(free) is not Divergence:  # a subclass may have another loss
-            return None
-        if self.depends_on_pair_odds(structure):
-            return ConstrainedPairwiseNewton(
-                free.on_simplex(small), constraints, free.on_pairs(small)
-            )
-        if _has_both_sides(small.matrix).all():  # which the kernels need
-            return ConstrainedSimplexNewton(free.on_simplex(small), constraints)
+        free, linear = rule.free, rule.constraints.linear
+        if type(free) is Divergence and self.depends_on_pair_odds(structure):
+            limits = LinearRows(linear.rows, linear.is_equality, linear.start)
+            return replace(free.on_pairs(small), limits=limits, task="constrained")
+        # A subclass may have another loss, and a divergence's kernels need both sides.
+        if type(free) is Quadratic or (
+            type(free) is Divergence and _has_both_sides(small.matrix).all()
+        ):
+            limits = LinearRows(linear.rows, linear.interior.is_tight, linear.start)
+            return replace(free.on_simplex(small), limits=limits, task="constrained")
         return None
 
     def default_solver(self, structure: Structure) -> str:
@@ -325,20 +329,32 @@ class Constrained(Objective):
                 "samples where it is slack."
             )
         gradient, at_zero = np.zeros(batch.values.shape), p == 0
-        reduction, method = self.reduced(batch.structure), self.method(batch.structure)
-        assert method is not None  # or the rule was refused
-        small, labels = reduction.batch(batch), reduction.labels
-        p, cotangent = p.take(labels, axis=1), cotangent.take(labels, axis=1)
-        solved, held = np.isfinite(p).all(axis=1), method.is_held(p)
+        reduction = self.reduced(batch.structure)
+        rule, small, labels = reduction.rule, reduction.batch(batch), reduction.labels
+        solved = np.isfinite(p).all(axis=1)
         gradient[~solved] = np.nan
-        for adjoint, chosen in (
-            (method.adjoint, held),
-            (reduction.rule.free.adjoint, ~held),
-        ):
-            if len(labels) > 1 and (rows := np.flatnonzero(solved & chosen)).size:
-                part = adjoint(small.take(rows), p[rows], cotangent[rows])
-                gradient[np.ix_(rows, reduction.rows)] = part.gradient
-                at_zero[np.ix_(rows, labels)] = part.at_zero
+        if len(labels) > 1 and (rows := np.flatnonzero(solved)).size:
+            cells = np.ix_(rows, labels)
+            part = rule._adjoint_reduced(small.take(rows), p[cells], cotangent[cells])
+            gradient[np.ix_(rows, reduction.rows)], at_zero[cells] = part
+        return Adjoint(gradient, at_zero)
+
+    def _adjoint_reduced(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
+        free, limits = self.free, self.constraints.linear.rows
+        assert isinstance(free, Divergence | Quadratic)  # or the rule was refused
+        gradient, active = np.empty(batch.values.shape), self.constraints.active(p)
+        at_zero = (p < _ZERO) & (self.prior(p.shape[1]) == 0)
+        at_zero &= not self.depends_on_pair_odds(batch.structure)
+        is_held = (active | (~at_zero @ (limits.T != 0) == 0)).any(axis=1)
+        if (rows := np.flatnonzero(is_held)).size:
+            task = batch.take(rows), p[rows], cotangent[rows]
+            held = active[rows, :, None] * limits, at_zero[rows]
+            gradient[rows] = held_gradient(
+                free.on_simplex(batch.structure), *task, *held
+            )
+        if (rows := np.flatnonzero(~is_held)).size:
+            task = batch.take(rows), p[rows], cotangent[rows]
+            gradient[rows], at_zero[rows] = free.adjoint(*task)
         return Adjoint(gradient, at_zero)
 
 
@@ -381,7 +397,8 @@ def _solve_inside(
     """Solve, and bring a solve that stopped outside the constraints inside."""
     solution = solver.solve(rule, batch, settings)
     is_convex = rule.is_convex(batch.structure)
-    if not (is_convex or solver.name == "newton"):
+    # Only the method on pairs can tell which of its gaps are proven all the same.
+    if not (is_convex or (solver.name == "newton" and solution.log_shares is not None)):
         solution.gap[:] = np.nan
     short = np.flatnonzero(~solution.converged)
     breach = rule.constraints.breach(solution.probability[short])

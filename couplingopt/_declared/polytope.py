@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
+from scipy.special import softmax
 
 from .._base.arrays import Floats, Indices, Mask
 
@@ -24,6 +25,7 @@ _LEAST_CEILING = 1e-140
 # The user's own arithmetic can leave a row's constant this far out. Loosened by one of
 # the widths, such rows leave a sliver that HiGHS can see, and no other row is as near.
 _MISSTATED, _SLIVER_WIDTHS = 1e-12, (1e-8, 1e-6, 1e-10)
+START_DEPTH = 0.9  # a start lies at most this share of the way to the boundary
 UNDECIDED = (
     "The constraints are too badly scaled to tell whether any probabilities satisfy "
     "them. Loosen the most extreme bound or ratio."
@@ -89,15 +91,10 @@ class Polytope:
         """The rows, with each equality in both directions."""
         return np.vstack([self.rows, -self.rows[self.is_equality]])
 
-    @cached_property
-    def sole_label(self) -> Mask:
-        """Whether each row has just one positive entry, and one negative: (2, R)."""
-        return np.stack([(sign * self.rows > 0).sum(axis=1) == 1 for sign in (1, -1)])
-
     @property
     def is_convex_in_logs(self) -> bool:
         """Whether each row bounds one label from below by a sum of others."""
-        positive, negative = self.sole_label
+        positive, negative = ((sign * self.rows > 0).sum(1) == 1 for sign in (1, -1))
         return bool((negative & (positive | ~self.is_equality)).all())
 
     @cached_property
@@ -125,6 +122,12 @@ class Polytope:
         rates = [-move / centre, np.vecdot(move[:, None, :], loose) / slack]
         fastest = np.hstack(rates).max(axis=1, keepdims=True)
         return centre + move * (share / np.maximum(fastest, share))
+
+    def start(self, log_start: Floats | None) -> Floats:
+        """Return (n or 1, K) points strictly inside, toward any given log p."""
+        if log_start is None:
+            return self.interior.centre[None]
+        return self.toward(softmax(log_start, axis=1), START_DEPTH)
 
     def reconciled(self) -> "Polytope":
         """Make rows meet that cross by rounding, and so leave nothing or force zeros.

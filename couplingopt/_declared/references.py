@@ -21,8 +21,7 @@ from .._engine.rule import Objective
 from .._engine.solver import Settings, Solution, status_of
 from .constraints import Constraints
 from .expressions import FEASIBILITY
-from .newton_constants import START_DEPTH
-from .polytope import Polytope, log_ratios
+from .polytope import START_DEPTH, Polytope, log_ratios
 
 _MOST_RESTARTS = 8
 _LEAST_PROBABILITY = 1e-14

@@ -113,7 +113,6 @@ class PairwiseQuadratic(NewtonMethod):
         loss, slope = 0.5 * np.vecdot(flat, flat), np.vecdot(losses, residual)
         return _certified(p, loss, slope, scale, sides.shape[2], settings.tol)
 
-    @np.errstate(all="ignore")
     def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         """Differentiate the very solve that gives p, so that both are as accurate."""
         matrix = _system(batch.structure, _weighted_sides(batch)[0])[1]
@@ -132,23 +131,16 @@ class PairwiseQuadratic(NewtonMethod):
         return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
 
     def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
-        from .quadratic_numba import solve_pairwise_quadratic
+        from .quadratic_numba import solve_pairwise_quadratic as kernel
 
-        arguments = *_direct_inputs(batch), batch.structure.pairs, settings.tol
-        return solve_by_kernel(solve_pairwise_quadratic, batch, arguments)
+        return solve_by_kernel(kernel, batch, settings, batch.structure.pairs)
 
     def adjoint_numba(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         from .quadratic_numba import pairwise_quadratic_adjoint as kernel
 
         gradient, pairs = np.empty(batch.values.shape), batch.structure.pairs
-        kernel(*_direct_inputs(batch), pairs, frozen(cotangent), gradient)
+        kernel(kernel_inputs(batch), pairs, frozen(cotangent), gradient)
         return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
-
-
-def _direct_inputs(batch: Batch) -> tuple[Floats, bool, Floats]:
-    """Leave out weights of 1, which spares the kernels their roots."""
-    values, logits, weights = kernel_inputs(batch)
-    return values, logits, weights[:0] if batch.is_unweighted else weights
 
 
 @per_structure
@@ -219,7 +211,6 @@ class _WeaklyLinked(NewtonMethod):
 
     task = "pairwise_quadratic"
 
-    @np.errstate(all="ignore")
     def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         """Solve for u = dp/p on a network, which keeps the weak links too.
 
@@ -242,7 +233,6 @@ class _WeaklyLinked(NewtonMethod):
         slope += (p_i + p_j) * (a * apart[:, i, j] + residual * u[:, j])
         return Adjoint(w * won * lost * slope, np.zeros(p.shape, dtype=bool))
 
-    @np.errstate(all="ignore")
     def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
         structure, (sides, scale) = batch.structure, _weighted_sides(batch)
         ends, size = structure.pairs, structure.n_labels
@@ -263,10 +253,9 @@ class _WeaklyLinked(NewtonMethod):
         return _certified(p, loss, slope, scale, structure.n_classifiers, settings.tol)
 
     def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
-        from .quadratic_numba import solve_weakly_linked_quadratic
+        from .quadratic_numba import solve_weakly_linked_quadratic as kernel
 
-        arguments = *kernel_inputs(batch), batch.structure.pairs, settings.tol
-        return solve_by_kernel(solve_weakly_linked_quadratic, batch, arguments)
+        return solve_by_kernel(kernel, batch, settings, batch.structure.pairs)
 
 
 class _Squares:

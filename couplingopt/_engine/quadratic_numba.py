@@ -32,16 +32,14 @@ from .newton.linalg_numba import (
 
 
 @helper
-def _read_pairs(
-    values: np.ndarray, logits: bool, weights: np.ndarray, first: int, rows: tuple
-) -> Lanes:
+def _read_pairs(inputs: tuple, first: int, rows: tuple) -> Lanes:
     """Fill ``rows`` with √w·r and √w·(1 − r), and return the sum of the weights."""
-    plus, minus = rows
+    (values, logits, weights, is_unweighted), (plus, minus) = inputs, rows
     n_rows = values.shape[1]
     # On its own, this loop lets one exponential start before the last has ended.
     for row in range(n_rows):
         plus[row], minus[row] = read_prediction(values, logits, first, row)
-    if len(weights) == 0:
+    if is_unweighted:
         return full(n_rows)
     scale = full(0.0)
     for row in range(n_rows):
@@ -116,22 +114,17 @@ def _finish(
 
 @kernel
 def solve_pairwise_quadratic(
-    values: np.ndarray,
-    logits: bool,
-    weights: np.ndarray,
-    pairs: np.ndarray,
-    tol: float,
-    probability: np.ndarray,
-    report: np.ndarray,
+    inputs: tuple, until: tuple, answer: tuple, pairs: np.ndarray
 ) -> None:
-    """Solve samples with every pair; ``weights`` without rows means all ones."""
-    n_rows, n_labels = values.shape[1], probability.shape[1]
+    """Solve samples with every pair, by Cholesky's factor."""
+    (tol, _, _), (probability, _, report) = until, answer
+    (n, n_labels), n_rows = probability.shape, pairs.shape[1]
     rows = empty(n_rows), empty(n_rows)
     matrix, p, figures = allocate_matrix(n_labels), empty(n_labels), empty(REPORT_SIZE)
     work = n_labels, p, empty(n_labels), figures
 
-    for first in range(0, len(values), WIDTH):
-        scale = _read_pairs(values, logits, weights, first, rows)
+    for first in range(0, n, WIDTH):
+        scale = _read_pairs(inputs, first, rows)
         _solve_directly(pairs, rows, scale, n_labels, matrix, p)
         _finish(pairs, rows, scale, tol, work)
         write_rows(p, probability, first)
@@ -153,23 +146,18 @@ def _merge(network: tuple, i: int, j: int, on_i: Lanes, on_j: Lanes) -> None:
 
 @kernel
 def solve_weakly_linked_quadratic(
-    values: np.ndarray,
-    logits: bool,
-    weights: np.ndarray,
-    pairs: np.ndarray,
-    tol: float,
-    probability: np.ndarray,
-    report: np.ndarray,
+    inputs: tuple, until: tuple, answer: tuple, pairs: np.ndarray
 ) -> None:
     """Solve samples with missing or feeble pairs, keeping Q a sum of squares."""
-    n_rows, n_labels = values.shape[1], probability.shape[1]
+    (tol, _, _), (probability, _, report) = until, answer
+    (n, n_labels), n_rows = probability.shape, pairs.shape[1]
     rows = plus, minus = empty(n_rows), empty(n_rows)
     higher, lower = allocate_matrix(n_labels), allocate_matrix(n_labels)
     leak, p, figures = empty(n_labels), empty(n_labels), empty(REPORT_SIZE)
     network, work = (higher, lower, leak), (n_labels, p, empty(n_labels), figures)
 
-    for first in range(0, len(values), WIDTH):
-        scale = _read_pairs(values, logits, weights, first, rows)
+    for first in range(0, n, WIDTH):
+        scale = _read_pairs(inputs, first, rows)
         unit = 1.0 / sqrt(scale)
         clear_matrix(higher, n_labels)
         clear_matrix(lower, n_labels)
@@ -233,27 +221,23 @@ def _to_logits(pairs: np.ndarray, rows: tuple, solved: tuple, v: LaneArray) -> N
 
 @kernel
 def pairwise_quadratic_adjoint(
-    values: np.ndarray,
-    logits: bool,
-    weights: np.ndarray,
-    pairs: np.ndarray,
-    cotangent: np.ndarray,
-    gradient: np.ndarray,
+    inputs: tuple, pairs: np.ndarray, cotangent: np.ndarray, gradient: np.ndarray
 ) -> None:
     """Carry a gradient in log p back to the logits, for samples with every pair."""
-    n_rows, n_labels = values.shape[1], cotangent.shape[1]
+    _, _, weights, is_unweighted = inputs
+    (n, n_labels), n_rows = cotangent.shape, pairs.shape[1]
     rows = plus, _ = empty(n_rows), empty(n_rows)
     matrix, p, v = allocate_matrix(n_labels), empty(n_labels), empty(n_labels)
 
-    for first in range(0, len(values), WIDTH):
-        scale = _read_pairs(values, logits, weights, first, rows)
+    for first in range(0, n, WIDTH):
+        scale = _read_pairs(inputs, first, rows)
         _solve_directly(pairs, rows, scale, n_labels, matrix, p)
         _normalise(p, n_labels)
         for label in range(n_labels):
             v[label] = read_column(cotangent, first, label)
         _to_logits(pairs, rows, (n_labels, matrix, p), v)
         # Three factors of √w went in, where the gradient has two.
-        for row in range(n_rows if len(weights) else 0):
+        for row in range(0 if is_unweighted else n_rows):
             plus[row] /= sqrt(read_column(weights, first, row))
         write_rows(plus, gradient, first)
 
@@ -278,7 +262,7 @@ def pairwise_quadratic_likelihood(
     own, no_weights = empty(1), np.empty((0, n_rows))
 
     for first in range(0, len(logits), WIDTH):
-        scale = _read_pairs(logits, True, no_weights, first, rows)
+        scale = _read_pairs((logits, True, no_weights, True), first, rows)
         _solve_directly(pairs, rows, scale, n_labels, matrix, p)
         _normalise(p, n_labels)
         y, share = read_column(targets, first, 0), read_column(targets, first, 1)

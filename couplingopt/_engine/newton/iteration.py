@@ -6,7 +6,6 @@ BLAS only ever sees one sample's matrices.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -104,19 +103,20 @@ def backtrack(
     descent: Floats,
     scale: Floats,
 ) -> _Arrays:
-    """Halve each sample's step until its merit falls enough, and return that point.
+    """Halve each sample's ``length`` until its merit falls enough; return that point.
 
     ``attempt(rows, length)`` gives those samples' merit and point after the step.
     """
     allowed, rows = merit + ROUNDING * (scale + merit), np.arange(len(merit))
     reached, point = attempt(slice(None), length)
     for _ in range(MOST_HALVINGS - 1):
-        promised = SUFFICIENT_DECREASE * length * descent[rows]
+        promised = SUFFICIENT_DECREASE * length[rows] * descent[rows]
         too_far = ~(reached <= allowed[rows] - promised)
         if not too_far.any():
             break
-        rows, length = rows[too_far], 0.5 * length[too_far]
-        reached, nearer = attempt(rows, length)
+        rows = rows[too_far]
+        length[rows] *= 0.5
+        reached, nearer = attempt(rows, length[rows])
         for whole, part in zip(point, nearer, strict=True):
             whole[rows] = part
     return point
@@ -159,25 +159,14 @@ class Progress:
         best.status[rows] = status_of(converged[keep])
         best.n_iter[self._running] = iteration
 
-    def overwrite(
-        self,
-        iteration: int,
-        point: Floats,
-        loss: Floats,
-        gap: Floats,
-        converged: Mask,
-        scale: Floats,
-    ) -> None:
-        """Keep the iterates of a method whose loss may rise. A NaN gap stays NaN."""
+    def discard(self) -> None:
+        """Let the next iterates replace the running samples' best, however good."""
         self.best.loss[self._running] = np.inf
-        self.record(iteration, point, loss, gap, converged, scale)
-        self.best.gap[self._running[np.isnan(gap)]] = np.nan
+
+    def leave_unproven(self, which: Mask) -> None:
+        """Give these of the running samples no gap."""
+        self.best.gap[self._running[which]] = np.nan
 
     def retain(self, going: Mask) -> None:
         """Stop the other running samples."""
         self._running = self._running[going]
-
-    def best_in_logs(self) -> Solution:
-        """Return the best iterates of a method whose points are log p."""
-        shares = self.best.probability
-        return replace(self.best, probability=softmax(shares), log_shares=shares)

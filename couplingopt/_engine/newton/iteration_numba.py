@@ -1,8 +1,10 @@
 """The kernels' parts of an iteration: the data, the divergence, the best iterate.
 
-Every kernel takes ``values`` (n, M), ``logits`` and ``weights`` (n or 1, M), all
-free of NaN, and fills ``probability`` (n, K) and ``report`` (n, 4), whose columns are
-the loss, the gap, the iterations and whether the sample converged.
+Every kernel takes ``inputs``: the values (n, M), whether they are logits, the weights
+(n or 1, M), and whether those are all 1. None is NaN. One that solves then takes
+``until``: ``tol``, ``max_iter`` and a flag that tells it to stop. It fills ``answer``:
+p (n, K), the log shares if it works in logs, and a report (n, 4), whose columns are the
+loss, the gap, the iterations and whether the sample converged.
 """
 
 import numpy as np
@@ -15,7 +17,7 @@ from ..._base.precision import (
 )
 from ..._jit.compilation import helper, inlined
 from ..._jit.elementary import exp, expm1, log
-from ..._jit.lanes import LaneArray, LaneMask, Lanes, empty, full, read_column, where
+from ..._jit.lanes import LaneArray, LaneMask, Lanes, full, read_column, where
 from .constants import CONVERGED, GAP, LOSS, N_ITER
 
 
@@ -41,16 +43,9 @@ def read_prediction(
 
 
 @helper
-def allocate_rows(n_rows: int) -> tuple[LaneArray, LaneArray, LaneArray]:
-    """Make room for each classifier's r, 1 − r and weight."""
-    return empty(n_rows), empty(n_rows), empty(n_rows)
-
-
-@helper
-def read_rows(
-    values: np.ndarray, logits: bool, weights: np.ndarray, first: int, rows: tuple
-) -> Lanes:
-    """Read a block of samples into ``rows``, and return the sum of the weights."""
+def read_rows(inputs: tuple, first: int, rows: tuple) -> Lanes:
+    """Fill ``rows`` with a block's r, 1 − r and weights; return the weights' sum."""
+    values, logits, weights, _ = inputs
     plus, minus, weight = rows
     total = full(0.0)
     for row in range(values.shape[1]):
@@ -102,11 +97,7 @@ def gap_target(tol: float, scale: Lanes, n_rows: int, loss: Lanes) -> Lanes:
 
 @helper
 def keep_best(
-    iterate: tuple,
-    state: tuple,
-    n_labels: int,
-    best: LaneArray,
-    report: LaneArray,
+    iterate: tuple, state: tuple, n_labels: int, best: LaneArray, report: LaneArray
 ) -> None:
     """Record an iterate in the lanes still running, unless an earlier one was better.
 

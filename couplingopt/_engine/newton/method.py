@@ -27,9 +27,10 @@ class NewtonMethod(ABC):
     pass, as the kernels do: a sample's status tells of them.
     """
 
-    task: ClassVar[str]  # its line in the table of costs
+    task: str  # its line in the table of costs
     forms_hessian: ClassVar[bool] = True
 
+    @np.errstate(all="ignore")
     def solve(self, batch: Batch, settings: Settings) -> Solution:
         """Solve a batch on the active back end."""
         if passed := self.too_hard_to_solve(batch):
@@ -48,6 +49,7 @@ class NewtonMethod(ABC):
             numba=partial(self.solve_numba, batch, settings),
         )
 
+    @np.errstate(all="ignore")
     def adjoint(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         """Carry a gradient in log p back to the logits, at the optimum p."""
         passed = self.too_hard_to_differentiate(batch)
@@ -105,39 +107,33 @@ def _slice_size(batch: Batch) -> int:
     return max(_MOST_ENTRIES // entries, 1)
 
 
-def kernel_inputs(batch: Batch) -> tuple[Floats, bool, Floats]:
-    """Return the first three arguments of every kernel."""
-    return frozen(batch.values), batch.logits, frozen(batch.weights)
-
-
-def kernel_start(log_start: Floats | None) -> Floats:
-    """Return a start as the kernels take it: without rows, if there is none."""
-    return frozen(np.empty((0, 0)) if log_start is None else log_start)
+def kernel_inputs(batch: Batch) -> tuple[Floats, bool, Floats, bool]:
+    """Return the first argument of every kernel."""
+    weights = frozen(batch.weights)
+    return frozen(batch.values), batch.logits, weights, batch.is_unweighted
 
 
 def solve_by_kernel(
     kernel: Callable[..., None],
     batch: Batch,
-    arguments: tuple[object, ...],
-    *,
+    settings: Settings,
+    *problem: object,
     in_logs: bool = False,
     can_stop: bool = False,
 ) -> Solution:
-    """Call a kernel with these arguments, and room for its answer.
-
-    That is p; the log shares, if ``in_logs``; and the report. With ``can_stop``, the
-    flag that tells the kernel to stop comes last.
-    """
+    """Call a kernel as :mod:`.iteration_numba` describes, with ``problem`` last."""
     shape = len(batch), batch.structure.n_labels
     probability, report = np.empty(shape), np.empty((len(batch), REPORT_SIZE))
     log_shares = np.empty(shape) if in_logs else None
-    outputs = (probability, log_shares, report) if in_logs else (probability, report)
-    if not can_stop:
-        kernel(*arguments, *outputs)
-    elif batch.structure.n_labels < _SLOW_LABELS:
-        kernel(*arguments, *outputs, np.zeros(1, dtype=bool))
+
+    def run(stop: Mask) -> None:
+        until = settings.tol, settings.max_iter, stop
+        kernel(kernel_inputs(batch), until, (probability, log_shares, report), *problem)
+
+    if can_stop and batch.structure.n_labels >= _SLOW_LABELS:
+        interruptibly(run)
     else:
-        interruptibly(lambda stop: kernel(*arguments, *outputs, stop))
+        run(np.zeros(1, dtype=bool))
     loss, gap, n_iter, converged = report.T.copy()
     figures = loss, gap, n_iter.astype(np.int32), status_of(converged > 0)
     return Solution(probability, *figures, log_shares=log_shares)

@@ -17,7 +17,7 @@ from ..solver import Adjoint, Settings, Solution
 from .constants import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS
 from .iteration import Observations, Progress, divergence, read, sigmoids, take
 from .linalg import damped
-from .method import NewtonMethod, kernel_inputs, solve_by_kernel
+from .method import NewtonMethod, solve_by_kernel
 from .simplex import SimplexNewton
 
 
@@ -48,7 +48,6 @@ class OneVsRestNewton(NewtonMethod):
             return None
         return self.too_hard_to_differentiate(batch)
 
-    @np.errstate(all="ignore")
     def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
         n, size, lone = len(batch), batch.structure.n_labels, batch.structure.lone_label
         s, prior, progress = self.general.s, self._prior_by_row(), Progress(n, size)
@@ -105,10 +104,8 @@ class OneVsRestNewton(NewtonMethod):
 
         lone = batch.structure.lone_label, batch.structure.lone_is_positive
         problem = *lone, self.general.s, frozen(self._prior_by_row())
-        arguments = *kernel_inputs(batch), problem, settings.tol, settings.max_iter
-        return solve_by_kernel(solve_one_vs_rest, batch, arguments)
+        return solve_by_kernel(solve_one_vs_rest, batch, settings, problem)
 
-    @np.errstate(all="ignore")
     def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         """Differentiate "every label's gain is λ, and Σp = 1", in O(K).
 

@@ -18,7 +18,6 @@ from ..._jit.lanes import (
 )
 from .constants import LARGEST_LABEL_LOGIT, MOST_INNER_STEPS, REPORT_SIZE
 from .iteration_numba import (
-    allocate_rows,
     divergence,
     gap_target,
     keep_best,
@@ -117,26 +116,18 @@ def _orient(rows: tuple, lone_is_positive: np.ndarray, stand_in: Lanes) -> None:
 
 @kernel
 def solve_one_vs_rest(
-    values: np.ndarray,
-    logits: bool,
-    weights: np.ndarray,
-    problem: tuple,
-    tol: float,
-    max_iter: int,
-    probability: np.ndarray,
-    report: np.ndarray,
+    inputs: tuple, until: tuple, answer: tuple, problem: tuple
 ) -> None:
     """Solve every sample; ``problem`` is (lone label, its side is +1, s, its μ)."""
     lone_label, lone_is_positive, s, prior = problem
-    prior_total = total_of(prior)
-    size = values.shape[1]
-    rows = allocate_rows(size)
-    plus, minus, weight = rows
+    (tol, max_iter, _), (probability, _, report) = until, answer
+    (n, size), prior_total = probability.shape, total_of(prior)
+    rows = plus, minus, weight = empty(size), empty(size), empty(size)
     x, share, complement, p = empty(size), empty(size), empty(size), empty(size)
     best, figures = empty(size), empty(REPORT_SIZE)
 
-    for first in range(0, len(values), WIDTH):
-        scale = read_rows(values, logits, weights, first, rows) + prior_total
+    for first in range(0, n, WIDTH):
+        scale = read_rows(inputs, first, rows) + prior_total
         low, high, uniform = full(np.inf), full(-np.inf), full(1.0 / size)
         _orient(rows, lone_is_positive, scale * (0.0 if prior_total else 1.0 / size))
         for a in range(size):

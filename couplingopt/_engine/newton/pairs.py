@@ -1,16 +1,22 @@
 """α-divergences on pairs: Newton's method in θ = log p, and its adjoint."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._base.arrays import Floats, Indices, Selection, frozen
+from ..._base.arrays import Floats, Indices, Mask, Selection, frozen
 from ..._base.precision import ROUNDING, SMALLEST_NORMAL, gap_target
 from ..._codes.structure import Structure
 from ..batch import Batch
 from ..solver import Adjoint, Settings, Solution
-from .constants import LARGEST_DIFFERENCE, WIDEST_NONCONVEX_STEP
+from .constants import (
+    BREACH,
+    LARGEST_DIFFERENCE,
+    WIDEST_CONSTRAINED_STEP,
+    WIDEST_NONCONVEX_STEP,
+    LinearRows,
+)
 from .iteration import (
     Observations,
     Progress,
@@ -30,7 +36,8 @@ from .linalg import (
     scatter_add,
     step_differences,
 )
-from .method import NewtonMethod, kernel_inputs, kernel_start, solve_by_kernel
+from .method import NewtonMethod, kernel_inputs, solve_by_kernel
+from .multipliers import Multipliers
 
 # Below this log, p has too few digits to give θ back.
 _LEAST_HELD = -700.0
@@ -53,8 +60,8 @@ class PairwiseNewton(NewtonMethod):
     structure: Structure
     s: float
     prior: Floats
-
-    task = "pairwise_divergence"
+    limits: LinearRows | None = None  # for solving only
+    task: str = "pairwise_divergence"
 
     def _differences(self, theta: Floats) -> Floats:
         first, second = self.structure.pairs
@@ -101,20 +108,35 @@ class PairwiseNewton(NewtonMethod):
         degree = scatter_add(data.w, first, size) + scatter_add(data.w, second, size)
         return total * ((1.0 - 1.0 / size) / (degree + self.prior))
 
+    @property
+    def _widest_step(self) -> float:
+        if self.limits:
+            return WIDEST_CONSTRAINED_STEP
+        return np.inf if self.s == 1.0 else WIDEST_NONCONVEX_STEP
+
     def _line_search(
-        self, data: Observations, point: PairPoint, step: LaplacianStep
-    ) -> PairPoint:
+        self,
+        data: Observations,
+        point: PairPoint,
+        step: LaplacianStep,
+        dual: Multipliers | None,
+    ) -> tuple[PairPoint, Floats]:
+        """Return the next point, and the share of the step that leads there."""
+
         def attempt(rows: Selection, length: Floats) -> tuple[Floats, PairPoint]:
             theta = point.theta[rows] + length[:, None] * step.step[rows]
+            if dual:
+                theta -= theta.max(axis=1, keepdims=True)
             reached = self.evaluate(take(data, rows), theta)
-            return reached.loss, reached
+            return reached.loss + (dual.merit(rows, theta) if dual else 0.0), reached
 
-        length = np.ones(len(point.loss))
-        if self.s != 1.0:
-            length = np.fmin(length, WIDEST_NONCONVEX_STEP / np.ptp(step.step, axis=1))
-        return backtrack(attempt, length, point.loss, step.descent, data.scale)
+        length = np.fmin(1.0, self._widest_step / np.ptp(step.step, axis=1))
+        merit, size = point.loss, data.scale
+        if dual:
+            merit = merit + dual.merit(slice(None), point.theta)
+            size = size * (1.0 + np.ptp(point.theta, axis=1))
+        return backtrack(attempt, length, merit, step.descent, size), length
 
-    @np.errstate(all="ignore")
     def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
         """Solve every sample.
 
@@ -124,30 +146,49 @@ class PairwiseNewton(NewtonMethod):
         structure, tol = batch.structure, settings.tol
         data = read(batch, self.prior)
         progress = Progress(len(batch), structure.n_labels)
-        theta = (
-            self._mean_log_odds(data) if batch.log_start is None else batch.log_start
-        )
+        dual = self.limits and Multipliers(self.limits, data.scale)
+        if dual:
+            theta = batch.log_guess - batch.log_guess.max(axis=1, keepdims=True)
+        else:
+            given = batch.log_start
+            theta = self._mean_log_odds(data) if given is None else given
         point = self.evaluate(data, np.ascontiguousarray(theta))
         for iteration in range(settings.max_iter + 1):
-            step = newton_step(self.conductance(point), self.flow(point))
-            loss, scale = point.loss, data.scale
+            network = self.conductance(point), self.flow(point)
+            if dual:
+                dual.add_to_network(point.theta, *network)
+            step, loss, scale = newton_step(*network), point.loss, data.scale
             reach = np.maximum(np.ptp(step.step, axis=1), step.longest)
             gap = np.where(reach <= 1.0, step.descent, np.inf)
-            if self.s == 1.0:
+            is_met: Mask | bool = True
+            if dual:
+                by_rows, convex, breach = dual.dual_gap(step.step, reach, scale)
+                gap = np.where(reach <= 1.0, np.abs(gap) + by_rows, np.inf)
+                is_met = breach <= BREACH * (1.0 + np.ptp(point.theta, axis=1))
+                progress.discard()  # the loss rises on the way in
+            elif self.s == 1.0:
                 gap = np.minimum(gap, loss)
             target = gap_target(tol, scale, structure.n_classifiers, loss)
-            converged = gap + ROUNDING * (scale + loss) <= target
+            converged = is_met & (gap + ROUNDING * (scale + loss) <= target)
             progress.record(iteration, point.theta, loss, gap, converged, scale)
+            if dual:
+                progress.leave_unproven(~convex | np.isnan(gap) | (self.s != 1.0))
             # A small gap says little about log p, so carry on until that has settled.
-            going = ~(converged & (reach <= max(tol, 1e-10))) & ~np.isnan(loss)
+            settled = reach <= max(tol, 1e-10)
+            going = ~(converged & settled) & ~np.isnan(loss + step.descent)
             if iteration == settings.max_iter or not going.any():
                 break
             if not going.all():
                 progress.retain(going)
                 data, point = take(data, going), take(point, going)
                 step = take(step, going)
-            point = self._line_search(data, point, step)
-        return progress.best_in_logs()
+                if dual:
+                    dual.retain(going)
+            point, length = self._line_search(data, point, step, dual)
+            if dual:
+                dual.advance(iteration, reach[going], length, data.scale)
+        shares = progress.best.probability
+        return replace(progress.best, probability=softmax(shares), log_shares=shares)
 
     def _log_optimum(self, batch: Batch, p: Floats) -> Floats:
         """Return θ, solving on from p where that has underflowed."""
@@ -157,7 +198,6 @@ class PairwiseNewton(NewtonMethod):
             theta[lost] = exact.log_probability
         return theta
 
-    @np.errstate(all="ignore")
     def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         data, theta = read(batch, self.prior), self._log_optimum(batch, p)
         conductance = self.conductance(self.evaluate(data, theta))
@@ -175,20 +215,20 @@ class PairwiseNewton(NewtonMethod):
     def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
         from .pairs_numba import solve_pairwise_divergence as kernel
 
-        problem = (
-            *kernel_inputs(batch),
-            self.for_kernels(),
-            kernel_start(batch.log_start),
+        limits = self.limits and self.limits.for_kernels()
+        has_start = limits or batch.log_start is not None
+        start = frozen(batch.log_guess if has_start else np.empty((0, 0)))
+        problem = self.for_kernels(), start, self._widest_step, limits
+        return solve_by_kernel(
+            kernel, batch, settings, *problem, in_logs=True, can_stop=True
         )
-        arguments = *problem, settings.tol, settings.max_iter
-        return solve_by_kernel(kernel, batch, arguments, in_logs=True, can_stop=True)
 
     def adjoint_numba(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         from .pairs_numba import pairwise_divergence_adjoint as kernel
 
         gradient, problem = np.empty(batch.values.shape), self.for_kernels()
         theta = frozen(self._log_optimum(batch, p))
-        kernel(*kernel_inputs(batch), problem, theta, frozen(cotangent), gradient)
+        kernel(kernel_inputs(batch), problem, theta, frozen(cotangent), gradient)
         return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
 
 

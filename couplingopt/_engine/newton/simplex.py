@@ -2,7 +2,8 @@
 
 The barrier −τ·Σ log p is a pseudocount, so τ simply stops falling at the real one.
 The RATIO form has valleys that are straight in p, along sums, and others that are
-straight in log p, along ratios. So its steps take turns in the two.
+straight in log p, along ratios. So its steps take turns in the two, unless constraints
+keep them straight in p.
 
 A row depends on p through the sums over its sides alone, so its Hessian has three
 distinct entries: one within each side, and one across.
@@ -21,6 +22,7 @@ from ..._codes.structure import Structure
 from ..batch import Batch
 from ..solver import Adjoint, Settings, Solution
 from .constants import (
+    BREACH,
     FULL,
     LONGEST_LOG_STEP,
     MASS_WEIGHTED,
@@ -28,6 +30,7 @@ from .constants import (
     RATIO,
     SMALLEST_PROBABILITY,
     TURN,
+    LinearRows,
     SimplexProblem,
 )
 from .iteration import (
@@ -41,7 +44,8 @@ from .iteration import (
     take,
 )
 from .linalg import per_structure, solve_symmetric
-from .method import NewtonMethod, kernel_inputs, kernel_start, solve_by_kernel
+from .method import NewtonMethod, kernel_inputs, solve_by_kernel
+from .slacks import Slacks
 
 # A multiplier of p ≥ 0 past this share of the weights is no rounding error.
 _BINDING = 1e-9
@@ -77,8 +81,8 @@ class SimplexNewton(NewtonMethod):
     form: int
     s: float
     prior: Floats
-
-    task = "simplex"
+    limits: LinearRows | None = None  # for solving only
+    task: str = "simplex"
 
     @property
     def _is_bounded(self) -> bool:
@@ -137,9 +141,9 @@ class SimplexNewton(NewtonMethod):
         own += diagonal
         return matrix
 
-    def gap(self, point: SimplexPoint, scale: Floats) -> Floats:
+    def _gap(self, point: SimplexPoint, gradient: Floats, scale: Floats) -> Floats:
         """Return the gap, or the KKT residual where there is no gap."""
-        slope = centred(point) + (self.prior.sum() - self.prior / point.p)
+        slope = centred(point.p, gradient) + (self.prior.sum() - self.prior / point.p)
         if self.form != RATIO:
             return np.maximum(-slope.min(axis=1), 0.0)
         # Among rare labels a slope is large by nature; judge it by their mass.
@@ -147,42 +151,64 @@ class SimplexNewton(NewtonMethod):
         slope *= scale[:, None] / (point.size + scale[:, None])
         return np.maximum(-slope.min(axis=1), 0.0) + spread
 
-    @np.errstate(all="ignore")
-    def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
-        structure, tol = self.structure, settings.tol
-        n, size = len(batch), structure.n_labels
-        data, progress = read(batch, self.prior), Progress(n, size)
-        is_ratio, p = self.form == RATIO, np.full((n, size), 1.0 / size)
-        if batch.log_start is not None:
-            p = (1.0 - 1e-4) * softmax(
-                np.ascontiguousarray(batch.log_start)
-            ) + 1e-4 / size
-        point = self.evaluate(data, p)
+    def _start(self, batch: Batch) -> Floats:
+        """Return points (n or 1, K) that are strictly inside."""
+        size = self.structure.n_labels
+        if self.limits:
+            return self.limits.inside(batch.log_start)
+        if batch.log_start is None:
+            return np.full((1, size), 1.0 / size)
+        p = softmax(np.ascontiguousarray(batch.log_start))
+        return (1.0 - 1e-4) * p + 1e-4 / size
+
+    def _barriers(self) -> tuple[int, float, float]:
+        """Return their count, and the first and least τ as shares of the scale."""
+        count, limits = self.structure.n_labels, self.limits
+        count += int((~limits.is_equality).sum()) if limits else 0
         # A strong barrier would merge the basins that the starts are meant to find.
-        tau = data.scale[:, None] * ((1e-3 if is_ratio else 1.0) / size)
+        if self.form == RATIO:
+            return count, 1e-3 / count, (1e-16 if limits else 1e-15) / count
+        return count, (0.1 if limits else 1.0) / count, 1e-24 / count
+
+    def solve_numpy(self, batch: Batch, settings: Settings) -> Solution:
+        structure, tol, is_ratio = self.structure, settings.tol, self.form == RATIO
+        shape = len(batch), structure.n_labels
+        data, progress = read(batch, self.prior), Progress(*shape)
+        point = self.evaluate(data, np.full(shape, self._start(batch)))
+        count, first_tau, least_tau = self._barriers()
+        tau = data.scale[:, None] * first_tau
+        product = np.maximum(tau, self.prior)
+        slacks = self.limits and Slacks(self.limits, point.p, tau)
 
         for iteration in range(settings.max_iter + 1):
             scale, value = data.scale, penalised(point, self.prior)
-            gap = self.gap(point, scale)
-            target = gap_target(tol, scale, structure.n_classifiers, value)
+            judged, (unused, size, breach, largest) = point.gradient, np.zeros((4, 1))
+            if slacks:
+                judged, unused, size, breach, largest = slacks.add_multipliers(
+                    point.p, point.gradient
+                )
+            gap = self._gap(point, judged, scale) + unused
+            target = gap_target(tol, scale, structure.n_classifiers, value + size)
             bound = gap if is_ratio else np.minimum(gap, value)
             converged = bound + ROUNDING * (scale + value) <= target
+            converged &= breach <= BREACH
             progress.record(iteration, point.p, value, gap, converged, scale)
 
-            in_logs = is_ratio and iteration // TURN % 2 == 1
+            takes_turns = is_ratio and not slacks
+            in_logs = takes_turns and iteration // TURN % 2 == 1
             scale, gap = scale[:, None], gap[:, None]
-            shrink = np.minimum(np.sqrt(gap / scale), 0.1)
-            least = scale * ((1e-15 if is_ratio else 1e-24) / size)
-            tau = np.maximum(np.fmin(tau, shrink * gap / size), least)
-            if iteration == 0:
+            shrink, least = np.minimum(np.sqrt(gap / scale), 0.1), scale * least_tau
+            tau = np.maximum(np.fmin(tau, shrink * gap / count), least)
+            if iteration == 0 and not slacks:
                 product = np.maximum(
-                    np.maximum(tau, self.prior), np.minimum(gap, scale) / size
+                    np.maximum(tau, self.prior), np.minimum(gap, scale) / count
                 )
-            elif in_logs or (is_ratio and iteration % TURN == 0):
+            elif in_logs or (takes_turns and iteration % TURN == 0):
                 product = np.maximum(tau, self.prior)
-            # Where a label only just reaches zero, its error is the barrier's root.
-            low_enough = 2.0 * np.maximum(least, self.prior) + scale * tol**1.5
-            settled = (product <= low_enough).all(axis=1)
+            # Where a bound only just binds, the error in p is the barrier's root.
+            slight = scale * tol**1.5
+            settled = (product <= 2.0 * np.maximum(least, self.prior) + slight).all(1)
+            settled &= largest <= (2.0 * least + slight)[:, 0]
             going = ~(converged & settled) & ~np.isnan(value)
             if iteration == settings.max_iter or not going.any():
                 break
@@ -191,30 +217,46 @@ class SimplexNewton(NewtonMethod):
                 progress.retain(going)
                 data, point = take(data, going), take(point, going)
                 path = take(path, going)
-            point, product = self._step(data, point, path, in_logs)
+                if slacks:
+                    slacks.retain(going)
+            point, product = self._step(data, point, path, slacks, in_logs)
             tau = path.tau
         return progress.best
 
     def _step(
-        self, data: Observations, point: SimplexPoint, path: _CentralPath, in_logs: bool
+        self,
+        data: Observations,
+        point: SimplexPoint,
+        path: _CentralPath,
+        slacks: Slacks | None,
+        in_logs: bool,
     ) -> tuple[SimplexPoint, Floats]:
         """Return the next point, and the next products of p and its multipliers."""
-        p, product, barrier = point.p, path.product, np.maximum(path.tau, self.prior)
+        p, (tau, product, shrink) = point.p, path
+        barrier = np.maximum(tau, self.prior)
         total = barrier.sum(axis=1, keepdims=True)
         if in_logs:
             # The Hessian in log p. The barrier's share stops a label that has sunk too
             # far from asking for a huge step, and vanishes on the path.
             slope = p * (point.gradient + total)
             product = slope + np.minimum(np.maximum(barrier - slope, 0.0), barrier)
-        downhill = barrier - p * (centred(point) + total)
-        step = solve_on_simplex(self.hessian(point, product, data.scale), p, downhill)
+        matrix = self.hessian(point, product, data.scale)
+        downhill = barrier - p * (centred(p, point.gradient) + total)
+        right = downhill + slacks.eliminate(p, tau, matrix) if slacks else downhill
+        step = solve_on_simplex(matrix, p, right)
         dual_step = barrier / product - 1.0 - step
+        descent = (step * downhill).sum(axis=1)
 
-        room: Floats | float = 1.0 - np.minimum(np.maximum(path.shrink, 1e-6), 0.01)
+        room: Floats | float = 1.0 - np.minimum(np.maximum(shrink, 1e-6), 0.01)
         if self.form == RATIO:
             room = LONGEST_LOG_STEP if in_logs else 0.9
         length = longest_step(np.abs(step) if in_logs else -step, room)
         dual_length = longest_step(-dual_step, room)
+        if slacks:
+            by_rows, slack_step, multiplier_step = slacks.recover(step, tau)
+            descent += by_rows
+            length = np.minimum(length, longest_step(-slack_step, room))
+            dual_length = np.minimum(dual_length, longest_step(-multiplier_step, room))
 
         def attempt(rows: Selection, length: Floats) -> tuple[Floats, SimplexPoint]:
             move = length[:, None] * step[rows]
@@ -222,18 +264,20 @@ class SimplexNewton(NewtonMethod):
             moved = np.maximum(moved, SMALLEST_PROBABILITY)
             moved /= moved.sum(axis=1, keepdims=True)
             reached = self.evaluate(take(data, rows), moved)
-            return penalised(reached, barrier[rows]), reached
+            by_rows = slacks.merit(rows, length, tau) if slacks else 0.0
+            return penalised(reached, barrier[rows]) + by_rows, reached
 
-        merit, descent = penalised(point, barrier), (step * downhill).sum(axis=1)
+        merit = penalised(point, barrier)
         point = backtrack(attempt, length[:, 0], merit, descent, data.scale)
+        if slacks:
+            slacks.advance(length, dual_length, tau)
         growth = (1.0 + dual_length * dual_step) * point.p / p
         return point, np.maximum(product * growth, 1e-3 * barrier)
 
-    @np.errstate(all="ignore")
     def adjoint_numpy(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         data, p = read(batch, self.prior), np.maximum(p, SMALLEST_PROBABILITY)
         point = self.evaluate(data, p)
-        multiplier = np.maximum(centred(point) + self.prior.sum(), 0.0)
+        multiplier = np.maximum(centred(p, point.gradient) + self.prior.sum(), 0.0)
         multiplier *= self._is_bounded & (self.prior == 0)
         matrix = self.hessian(point, self.prior + p * multiplier, data.scale)
         step = solve_on_simplex(matrix, p, cotangent)
@@ -270,26 +314,24 @@ class SimplexNewton(NewtonMethod):
     def solve_numba(self, batch: Batch, settings: Settings) -> Solution:
         from .simplex_numba import solve_simplex
 
-        problem = (
-            *kernel_inputs(batch),
-            self.for_kernels(),
-            kernel_start(batch.log_start),
+        problem = self.for_kernels(), self._barriers(), frozen(self._start(batch))
+        limits = self.limits and self.limits.for_kernels()
+        return solve_by_kernel(
+            solve_simplex, batch, settings, *problem, limits, can_stop=True
         )
-        arguments = *problem, settings.tol, settings.max_iter
-        return solve_by_kernel(solve_simplex, batch, arguments, can_stop=True)
 
     def adjoint_numba(self, batch: Batch, p: Floats, cotangent: Floats) -> Adjoint:
         from .simplex_numba import simplex_adjoint
 
         gradient, multiplier = np.empty(batch.values.shape), np.empty(p.shape)
-        problem = *kernel_inputs(batch), self.for_kernels(), self._is_bounded
+        problem = kernel_inputs(batch), self.for_kernels(), self._is_bounded
         simplex_adjoint(*problem, frozen(p), frozen(cotangent), gradient, multiplier)
         return Adjoint(gradient, multiplier > np.maximum(_BINDING, p))
 
 
-def centred(point: SimplexPoint) -> Floats:
+def centred(p: Floats, gradient: Floats) -> Floats:
     """Return the gradient within the simplex."""
-    return point.gradient - (point.p * point.gradient).sum(axis=1, keepdims=True)
+    return gradient - (p * gradient).sum(axis=1, keepdims=True)
 
 
 def penalised(point: SimplexPoint, counts: Floats) -> Floats:
@@ -299,7 +341,7 @@ def penalised(point: SimplexPoint, counts: Floats) -> Floats:
 
 def longest_step(rate: Floats, room: Floats | float) -> Floats:
     """Return the (n, 1) length, at most 1, at which the fastest rate fills the room."""
-    return room / np.maximum(np.fmax.reduce(rate, axis=1, keepdims=True), room)
+    return room / np.maximum(np.fmax.reduce(rate, 1, keepdims=True, initial=0.0), room)
 
 
 def solve_on_simplex(matrix: Floats, p: Floats, right: Floats) -> Floats:

@@ -20,7 +20,9 @@ from ..._jit.lanes import (
     where,
     write_rows,
 )
+from . import slacks_numba as slacks
 from .constants import (
+    BREACH,
     FULL,
     LONGEST_LOG_STEP,
     MASS_WEIGHTED,
@@ -34,13 +36,11 @@ from .constants import (
     SimplexProblem,
 )
 from .iteration_numba import (
-    allocate_rows,
     divergence,
     gap_target,
     keep_best,
     logit_slope,
     read_rows,
-    softmax,
     start_report,
     total_of,
 )
@@ -197,15 +197,24 @@ def solve_on_simplex(
 
 
 @helper
-def measure(
-    problem: SimplexProblem, p: LaneArray, terms: SimplexTerms, scale: Lanes
-) -> tuple[Lanes, Lanes]:
-    """Return p·gradient, and the gap, or the KKT residual where there is no gap."""
-    _, _, n_labels, form, _, prior = problem
-    gradient, size, prior_total = terms.gradient, terms.size, total_of(prior)
+def _mean(p: LaneArray, gradient: LaneArray, n_labels: int) -> Lanes:
     mean = full(0.0)
     for label in range(n_labels):
         mean += p[label] * gradient[label]
+    return mean
+
+
+@helper
+def _gap(
+    problem: SimplexProblem,
+    p: LaneArray,
+    gradient: LaneArray,
+    size: LaneArray,
+    scale: Lanes,
+) -> Lanes:
+    """Return the gap, or the KKT residual where there is no gap."""
+    _, _, n_labels, form, _, prior = problem
+    mean, prior_total = _mean(p, gradient, n_labels), total_of(prior)
     worst, spread = full(0.0), full(0.0)
     for label in range(n_labels):
         slope = gradient[label] - mean + (prior_total - prior[label] / p[label])
@@ -214,7 +223,7 @@ def measure(
             spread += p[label] * max(slope, 0.0)
             slope *= scale / (size[label] + scale)
         worst = max(-slope, worst)
-    return mean, worst + spread
+    return worst + spread
 
 
 @helper
@@ -228,69 +237,72 @@ def penalised(fit: Lanes, terms: SimplexTerms, prior: np.ndarray, tau: Lanes) ->
 
 @kernel
 def solve_simplex(
-    values: np.ndarray,
-    logits: bool,
-    weights: np.ndarray,
+    inputs: tuple,
+    until: tuple,
+    answer: tuple,
     problem: SimplexProblem,
-    log_start: np.ndarray,
-    tol: float,
-    max_iter: int,
-    probability: np.ndarray,
-    report: np.ndarray,
-    stop: np.ndarray,
+    barriers: tuple,
+    start: np.ndarray,
+    limits: tuple | None,
 ) -> None:
-    """Solve every sample."""
+    """Solve every sample. Without ``limits``, numba compiles none of their code."""
     _, _, n_labels, form, _, prior = problem
-    n_rows = values.shape[1]
-    rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
+    (tol, max_iter, stop), (probability, _, report) = until, answer
+    n_rows, (count, first_tau, least_tau) = inputs[0].shape[1], barriers
+    rows = empty(n_rows), empty(n_rows), empty(n_rows)
+    terms = allocate_terms(n_rows, n_labels)
+    takes_turns = form == RATIO and limits is None
     gradient, matrix = terms.gradient, allocate_matrix(n_labels)
     p, trial, step = empty(n_labels), empty(n_labels), empty(n_labels)
     # p times the multiplier of p ≥ 0; on the central path it is the label's barrier.
     product, barrier, spare = empty(n_labels), empty(n_labels), empty(n_labels)
     best, figures = empty(n_labels), empty(REPORT_SIZE)
 
-    for first in range(0, len(values), WIDTH):
-        scale = read_rows(values, logits, weights, first, rows) + total_of(prior)
-        fill(p, n_labels, 1.0 / n_labels)
-        if len(log_start):
-            for label in range(n_labels):
-                step[label] = read_column(log_start, first, label)
-            softmax(step, n_labels, p)
-            for label in range(n_labels):
-                p[label] = (1.0 - 1e-4) * p[label] + 1e-4 / n_labels
+    for first in range(0, len(probability), WIDTH):
+        scale = read_rows(inputs, first, rows) + total_of(prior)
+        tau, least, running = scale * first_tau, scale * least_tau, scale > 0.0
+        for label in range(n_labels):
+            p[label] = read_column(start, first, label)
+            product[label] = max(tau, prior[label])
+        if limits is not None:
+            dual = slacks.start(limits, p, tau)
         start_report(n_labels, best, figures)
         fit = evaluate(problem, rows, p, terms)
-        running = scale > 0.0
-        # A strong barrier would merge the basins that the starts are meant to find.
-        tau = scale * ((1e-3 if form == RATIO else 1.0) / n_labels)
-        least = scale * ((1e-15 if form == RATIO else 1e-24) / n_labels)
 
         for iteration in range(max_iter + 1):
             if stop[0]:
                 return
             loss = penalised(fit, terms, prior, full(0.0))
-            mean, gap = measure(problem, p, terms, scale)
-            target = gap_target(tol, scale, n_rows, loss)
+            for label in range(n_labels):
+                spare[label] = gradient[label]
+            unused = size = breach = largest = drift = full(0.0)
+            if limits is not None:
+                unused, size, breach, largest = slacks.add_multipliers(
+                    dual, p, gradient, spare
+                )
+            gap = _gap(problem, p, spare, terms.size, scale) + unused
+            target = gap_target(tol, scale, n_rows, loss + size)
             bound = gap if form == RATIO else min(gap, loss)
             converged = bound + ROUNDING * (scale + loss) <= target
+            converged = converged & (breach <= BREACH)
             iterate = p, loss, gap, iteration
             keep_best(iterate, (running, converged, scale), n_labels, best, figures)
 
-            in_logs = form == RATIO and iteration // TURN % 2 == 1
+            in_logs = takes_turns and iteration // TURN % 2 == 1
             shrink = min(sqrt(gap / scale), 0.1)
-            tau = max(min(tau, shrink * gap / n_labels), least)
-            total_barrier, excess = full(0.0), full(-np.inf)
+            tau = max(min(tau, shrink * gap / count), least)
+            total_barrier, excess = full(0.0), largest - 2.0 * least
             for label in range(n_labels):
                 barrier[label] = max(tau, prior[label])
                 total_barrier += barrier[label]
-                if iteration == 0:
+                if iteration == 0 and limits is None:
                     product[label] = max(barrier[label], min(gap, scale) / n_labels)
-                elif in_logs or (form == RATIO and iteration % TURN == 0):
+                elif in_logs or (takes_turns and iteration % TURN == 0):
                     product[label] = barrier[label]
                 excess = max(product[label] - 2.0 * max(least, prior[label]), excess)
-            # Where a label only just reaches zero, its error is the barrier's root.
+            # Where a bound only just binds, the error in p is the barrier's root.
             settled = excess <= scale * tol * np.sqrt(tol)
-            running = running & ~(converged & settled)
+            running = running & ~(converged & settled) & (loss == loss)
             if iteration == max_iter or not any_lane(running):
                 break
 
@@ -302,13 +314,20 @@ def solve_simplex(
                     max(barrier[label] - slope, 0.0), barrier[label]
                 )
             assemble(problem, terms, (p, product, scale), matrix)
-            factorise(matrix, n_labels)
+            mean = _mean(p, gradient, n_labels)
             for label in range(n_labels):
                 centred = gradient[label] - mean + total_barrier
                 step[label] = trial[label] = barrier[label] - p[label] * centred
+            if limits is not None:
+                slacks.eliminate(dual, p, tau, matrix, step)
+            factorise(matrix, n_labels)
             solve_on_simplex(matrix, n_labels, p, step, spare)
 
             descent, steepest, steepest_dual = full(0.0), full(0.0), full(0.0)
+            if limits is not None:
+                drift, descent, steepest, steepest_dual = slacks.recover(
+                    dual, p, step, tau
+                )
             for label in range(n_labels):
                 descent += step[label] * trial[label]
                 steepest = max(steepest, abs(step[label]) if in_logs else -step[label])
@@ -317,11 +336,11 @@ def solve_simplex(
             room = 1.0 - min(max(shrink, 1e-6), 0.01)
             if form == RATIO:
                 room = full(LONGEST_LOG_STEP if in_logs else 0.9)
-            length = min(room / steepest, 1.0)
-            dual_length = min(room / steepest_dual, 1.0)
+            length = room / max(room, steepest)
+            dual_length = room / max(room, steepest_dual)
 
             merit = penalised(fit, terms, prior, tau)
-            for _ in range(MOST_HALVINGS):
+            for halvings in range(MOST_HALVINGS):
                 total = full(0.0)
                 for label in range(n_labels):
                     move = length * step[label]
@@ -331,14 +350,18 @@ def solve_simplex(
                 for label in range(n_labels):
                     trial[label] = where(running, trial[label] / total, p[label])
                 fit = evaluate(problem, rows, trial, terms)
+                reached = penalised(fit, terms, prior, tau)
+                if limits is not None:
+                    reached += length * drift - tau * slacks.log_growth(dual, length)
                 allowed = merit + ROUNDING * (scale + merit)
                 too_far = running & ~(
-                    penalised(fit, terms, prior, tau)
-                    <= allowed - SUFFICIENT_DECREASE * length * descent
+                    reached <= allowed - SUFFICIENT_DECREASE * length * descent
                 )
-                if not any_lane(too_far):
+                if halvings == MOST_HALVINGS - 1 or not any_lane(too_far):
                     break
                 length = where(too_far, 0.5 * length, length)
+            if limits is not None:
+                slacks.advance(dual, length, dual_length, tau)
             for label in range(n_labels):
                 growth = (1.0 + dual_length * spare[label]) * trial[label] / p[label]
                 product[label] = max(product[label] * growth, 1e-3 * barrier[label])
@@ -349,9 +372,7 @@ def solve_simplex(
 
 @kernel
 def simplex_adjoint(
-    values: np.ndarray,
-    logits: bool,
-    weights: np.ndarray,
+    inputs: tuple,
     problem: SimplexProblem,
     bounded: bool,
     probability: np.ndarray,
@@ -365,22 +386,21 @@ def simplex_adjoint(
     receives the multipliers of those bounds, as shares of the weights' sum.
     """
     _, _, n_labels, form, s, prior = problem
-    n_rows = values.shape[1]
-    rows, terms = allocate_rows(n_rows), allocate_terms(n_rows, n_labels)
-    plus, minus, weight = rows
-    prior_total = total_of(prior)
+    n, n_rows = gradient.shape
+    rows = plus, minus, weight = empty(n_rows), empty(n_rows), empty(n_rows)
+    terms, prior_total = allocate_terms(n_rows, n_labels), total_of(prior)
     matrix, result = allocate_matrix(n_labels), empty(n_rows)
     p, adjoint = empty(n_labels), empty(n_labels)
     diagonal, spare = empty(n_labels), empty(n_labels)
     q, response = empty(2 * n_rows), empty(2 * n_rows)
 
-    for first in range(0, len(values), WIDTH):
-        scale = read_rows(values, logits, weights, first, rows) + prior_total
+    for first in range(0, n, WIDTH):
+        scale = read_rows(inputs, first, rows) + prior_total
         for label in range(n_labels):
             p[label] = max(read_column(probability, first, label), SMALLEST_PROBABILITY)
             adjoint[label] = read_column(cotangent, first, label)
         evaluate(problem, rows, p, terms)
-        mean, _ = measure(problem, p, terms, scale)
+        mean = _mean(p, terms.gradient, n_labels)
         for label in range(n_labels):
             multiplier = full(0.0)
             if bounded and prior[label] == 0.0:
