@@ -194,8 +194,10 @@ def _meat(point: Evaluation, units: list[MeatTerm]) -> Callable[[Floats], Floats
 def _scores(point: Evaluation) -> sparse.csr_array:
     """Return each fixture's part of the gradient."""
     games = point.games
-    plain = sparse.csr_array(point.jacobian[:, : games.covariates.start])
-    dense = point.shortfall[:, None] * games.exog
+    plain = sparse.csr_array(
+        point.likelihood.jacobian(point.share)[:, : games.n_players]
+    )
+    dense = point.shortfall[:, None] * games.design
     if games.draws is not None:
         dense = np.c_[dense, point.draw_shortfall]
     plain = sparse.diags_array(point.shortfall, format="csr") @ plain

@@ -473,8 +473,7 @@ def _conditions(games: Games, with_strengths: bool) -> sparse.csr_array:
         in_logit, in_log_nu = RESULT_SLOPES[seen] - RESULT_SLOPES[other]
         (rows,) = np.nonzero(results[seen] > 0)
         effects = np.c_[
-            in_logit * games.at_home[rows],
-            in_logit * games.exog[rows],
+            in_logit * games.design[rows],
             np.full((len(rows), len(results) - 2), in_log_nu),
             in_logit * with_strengths * (players[rows] @ games.traits.columns),
         ]

@@ -102,6 +102,11 @@ class Games(NamedTuple):
         return slice(self.n_players + 1, self.n_players + 1 + len(self.exog_names))
 
     @property
+    def design(self) -> Floats:
+        """The logits' derivatives in the home advantage and the coefficients."""
+        return np.array([self.at_home, *self.exog.T], float).T
+
+    @property
     def is_estimated(self) -> Mask:
         """Which parameters the model uses."""
         return (np.arange(self.n_params) != self.n_players) | self.has_home

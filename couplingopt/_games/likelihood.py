@@ -16,7 +16,7 @@ from scipy import sparse
 
 from .._base.arrays import Floats, Indices
 from .games import Games, add_up
-from .linear import Information, Matrix, gram
+from .linear import Information, Links, Matrix, gram
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -60,8 +60,7 @@ class Likelihood:
 
         games = self.games
         logit = self.jacobian(np.ones(games.n_players)) @ params
-        if games.exog_names:
-            logit += games.exog @ params[games.covariates]
+        logit += games.design @ params[games.n_players : games.covariates.stop]
         if games.draws is None:
             return self.counts @ cp.logistic(logit) - games.wins_a @ logit, []
         terms = cp.vstack([logit / 2, -logit / 2, params[-1] * np.ones(len(games.a))])
@@ -81,60 +80,34 @@ class Likelihood:
         return sparse.csr_array((values, where), shape=shape)
 
     @cached_property
-    def _jacobian_layout(self) -> tuple[Indices, Floats, Indices, Indices]:
-        """Each appearance's entry of ``members`` and sign, and the cells that are set.
+    def links(self) -> Links:
+        """The pairs of players who meet, in singles."""
+        return Links(self.games.a, self.games.b, self.games.n_params)
 
-        The rows and columns list the appearances, then the games at home.
-        """
+    def diagonal(self, values: Floats) -> Matrix:
+        """Return a diagonal matrix over the parameters, with zeros after the values."""
+        at = np.arange(len(values))
+        return self.matrix(values, at, at, self.games.n_params)
+
+    @cached_property
+    def _appearances(self) -> tuple[Indices, Floats, Indices]:
+        """Each appearance of a player: its entry of ``members``, sign and fixture."""
         games = self.games
         teams = np.r_[games.a, games.b]
         sizes = np.diff(games.starts)[teams]
         side = np.repeat(np.arange(len(teams)), sizes)
         offsets = games.starts[teams] - (np.cumsum(sizes) - sizes)
         is_b, fixture = np.divmod(side, len(games.a))
-        entry = offsets[side] + np.arange(len(side))
-        (hosted,) = np.nonzero(games.at_home)
-        columns = np.r_[games.members[entry], np.full(len(hosted), games.n_players)]
-        return entry, 1.0 - 2.0 * is_b, np.r_[fixture, hosted], columns
+        return offsets[side] + np.arange(len(side)), 1.0 - 2.0 * is_b, fixture
 
     def jacobian(self, share: Floats) -> Matrix:
-        """Return the logits' derivatives in the strengths and the home advantage.
+        """Return the logits' derivatives in the strengths, and zero for the effects.
 
         ``share`` is each member's part of their team's strength.
         """
-        entry, sign, rows, columns = self._jacobian_layout
-        values = np.ones(len(rows))
-        values[: len(entry)] = sign * share[entry]
-        return self.matrix(values, rows, columns, len(self.games.a))
-
-    @cached_property
-    def _singles_layout(self) -> tuple[Indices, Indices, Indices]:
-        """Where the values that `singles_information` lists go in a CSR matrix."""
-        a, b, n_players = self.games.a, self.games.b, self.games.n_players
-        player, home = np.arange(n_players), np.full(n_players, n_players)
-        rows = np.concatenate([b, home, a, player, player, home[:1]], dtype=np.int32)
-        columns = np.concatenate([a, player, b, home, player, home[:1]], dtype=np.int32)
-        # A counting sort by row, which leaves repeated cells to add up when used.
-        by_row = sparse.csc_array(
-            (columns, rows, np.arange(len(rows) + 1, dtype=np.int32)),
-            shape=(self.games.n_params, len(rows)),
-        ).tocsr()
-        source = np.r_[: len(a) + n_players, : len(a) + 2 * n_players + 1]
-        return source.take(by_row.indices), by_row.data, by_row.indptr
-
-    def singles_information(self, variance: Floats) -> Matrix:
-        """Return `gram` of the Jacobian, several times faster than by multiplying."""
-        games = self.games
-        hosted = variance[games.at_home]
-        with_home = add_up(games.a[games.at_home], hosted, games.n_players)
-        with_home = with_home - add_up(games.b[games.at_home], hosted, games.n_players)
-        own = games.team_totals(variance, variance)
-        values = np.r_[-variance, with_home, own, hosted.sum()]
-        order, columns, row_starts = self._singles_layout
-        return sparse.csr_array(
-            (values.take(order), columns.copy(), row_starts.copy()),
-            shape=(games.n_params,) * 2,
-        )
+        (entry, sign, fixture), games = self._appearances, self.games
+        values = sign * share[entry]
+        return self.matrix(values, fixture, games.members[entry], len(games.a))
 
 
 class Evaluation:
@@ -184,7 +157,14 @@ class Evaluation:
 
     @cached_property
     def chances(self) -> Floats:
-        return np.exp(self.logs)
+        if self.games.draws is not None:
+            return np.exp(self.logs)
+        # In place, since new arrays of this size cost more than the arithmetic.
+        against = np.multiply.outer([-1.0, 1.0], self.logit)
+        with np.errstate(over="ignore"):
+            np.exp(against, out=against)
+        against += 1
+        return np.reciprocal(against, out=against)
 
     @cached_property
     def llf(self) -> float:
@@ -218,6 +198,11 @@ class Evaluation:
         growth += slopes[:, 1:] * direction[-1]
         growth -= (self.chances * growth).sum(axis=0)
         return not self.chances[growth < -1].any()
+
+    def own_curvature(self) -> Floats:
+        """Return about the loss's second derivative in each log-strength of singles."""
+        variance = self.curvature.logit
+        return self.games.team_totals(variance, variance) + self.prior_wins
 
     def fisher(self) -> Information:
         """Return the Fisher information."""
@@ -280,10 +265,6 @@ class Evaluation:
         )
         return influence
 
-    @cached_property
-    def jacobian(self) -> Matrix:
-        return self.likelihood.jacobian(self.share)
-
 
 def team_log_strengths(
     log_strength: Floats, starts: Indices, members: Indices
@@ -305,7 +286,8 @@ def log_chances(logit: Floats, log_nu: float | None) -> Floats:
     """
     logs = np.multiply.outer([1.0, -1.0], logit)
     np.minimum(logs, 0, out=logs)
-    logs -= np.log1p(np.exp(logs[0] + logs[1]))
+    upset = logs[0] + logs[1]
+    logs -= np.log1p(np.exp(upset, out=upset), out=upset)
     if log_nu is None:
         return logs
     draw_logit = log_nu + logs.mean(axis=0)
@@ -339,7 +321,7 @@ def information(point: Evaluation) -> Information:
     prior = np.zeros((1, point.games.n_params))
     prior[0, : point.games.n_players] = point.prior_wins
     links = prior / 2, prior / prior.sum()
-    local = fisher.local + diagonal(point, point.prior_wins)
+    local = fisher.local + point.likelihood.diagonal(point.prior_wins)
     return Information(local, (*fisher.bundles, links))
 
 
@@ -353,21 +335,21 @@ def hessian(point: Evaluation) -> Information:
 def assemble(point: Evaluation, curvature: FixtureInformation) -> Matrix:
     """Turn information about each fixture into information about the parameters."""
     games, likelihood = point.games, point.likelihood
-    if games.has_teams or likelihood.is_small:
-        plain = gram(point.jacobian, curvature.logit)
+    if games.has_teams:
+        plain = gram(likelihood.jacobian(point.share), curvature.logit)
     else:
-        plain = likelihood.singles_information(curvature.logit)
-    if games.n_params == games.covariates.start:
+        plain = likelihood.links.laplacian(curvature.logit)
+    if not games.is_estimated[games.n_players :].any():
         return plain
-    # The covariates and ν touch every fixture, so their rows are dense.
+    # The effects touch every fixture, so their rows are dense.
     _, mixed, tie = curvature
     dense = [
         point.by_parameter(curvature.logit * x, 0.0 if mixed is None else mixed @ x)
-        for x in games.exog.T
+        for x in games.design.T
     ]
     if mixed is not None and tie is not None:
         dense.append(point.by_parameter(mixed, tie.sum()))
-    border, first = np.array(dense), games.covariates.start
+    border, first = np.array(dense), games.n_players
     border[:, first:] /= 2  # the transpose adds the other half
     rows, columns = np.indices(border.shape).reshape(2, -1)
     half = likelihood.matrix(border.ravel(), first + rows, columns, games.n_params)
@@ -391,10 +373,4 @@ def within_teams(point: Evaluation, weights: Floats) -> Matrix:
 
     total = add_up(owner, weights)[owner]
     half = by_team(point.share).T @ by_team(point.share * total / 2 - weights)
-    return diagonal(point, add_up(games.members, weights)) + half + half.T
-
-
-def diagonal(point: Evaluation, values: Floats) -> Matrix:
-    """Return a diagonal matrix of the same shape as `information`."""
-    at = np.arange(len(values))
-    return point.likelihood.matrix(values, at, at, point.games.n_params)
+    return point.likelihood.diagonal(add_up(games.members, weights)) + half + half.T

@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import splu
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Indices
 
 # Small problems use dense matrices, and all others sparse ones.
 Matrix: TypeAlias = Floats | sparse.csr_array
@@ -29,7 +29,7 @@ class Information(NamedTuple):
     def __matmul__(self, columns: Floats) -> Floats:
         product = self.local @ columns
         for u, v in self.bundles:
-            product -= u.T @ (v @ columns) + v.T @ (u @ columns)
+            product -= u.T.dot(v @ columns) + v.T.dot(u @ columns)
         return product
 
     def plus(self, matrix: Matrix) -> "Information":
@@ -59,6 +59,41 @@ class Information(NamedTuple):
             half = u[is_small].T @ v[is_small]
             matrix = matrix - half - half.T
         return matrix
+
+
+class Links:
+    """Pairs of variables, laid out once for the matrices of many weightings."""
+
+    def __init__(self, a: Indices, b: Indices, size: int) -> None:
+        self._size, self._is_dense = size, size * size <= max(len(a), 20_000)
+        if self._is_dense:
+            self._cells = a * size + b
+            return
+        own = np.arange(size)
+        rows = np.concatenate([a, b, own], dtype=np.int32)
+        columns = np.concatenate([b, a, own], dtype=np.int32)
+        # A counting sort by row, which leaves repeated cells to add up when used.
+        by_column = columns, rows, np.arange(len(rows) + 1, dtype=np.int32)
+        self._by_row = sparse.csc_array(by_column, shape=(size, len(rows))).tocsr()
+        self._source = np.r_[: len(a), : len(a), np.full(size, -1)][
+            self._by_row.indices
+        ]
+
+    def laplacian(self, weights: Floats) -> Matrix:
+        """Return the matrix of Σ weight · (a's move − b's move)²."""
+        size = self._size
+        if self._is_dense:
+            half = np.bincount(self._cells, weights, size * size).reshape(size, size)
+            matrix = np.add(half, half.T, dtype=float)
+            matrix *= -1
+            np.fill_diagonal(matrix, -matrix.sum(axis=1))
+            return matrix
+        starts = self._by_row.indptr.copy()
+        values = np.r_[-weights, 0.0].take(self._source)
+        values[starts[1:] - 1] = -np.add.reduceat(values, starts[:-1])  # the diagonal
+        return sparse.csr_array(
+            (values, self._by_row.data.copy(), starts), (size, size)
+        )
 
 
 class RestrictedSystem:

@@ -23,7 +23,7 @@ from .fitting import fit_games
 from .games import Games, Traits, merge_rows, played_games
 from .input import Scoresheet, holds_game, read_rows, without_rows
 from .likelihood import Likelihood
-from .plackett_luce import Entries, RankingLikelihood
+from .plackett_luce import Block, RankingLikelihood, blocks_of, joined, skeleton
 from .player_exog import read_player_exog
 from .rankings import read_choices, read_rankings
 from .results import BradleyTerryResults
@@ -205,7 +205,7 @@ class BradleyTerry:
         return f"<BradleyTerry: {len(self.players)} players, {counted}>"
 
     def __getstate__(self) -> State:
-        derived = "_games", "_traits", "_entries"
+        derived = "_games", "_traits", "_blocks"
         return {name: part for name, part in vars(self).items() if name not in derived}
 
     @property
@@ -383,26 +383,28 @@ class BradleyTerry:
         return Traits.of(given["names"], given["values"][:size])
 
     @cached_property
-    def _entries(self) -> Entries:
-        return Entries(self._input("A new fit"))
+    def _blocks(self) -> list[Block]:
+        return blocks_of(self._rows, self._rows["wins_a"] > 0)
 
     @cached_property
     def _games(self) -> Games:
         rows = merge_rows(self._rows) if self._merges else self._input("A new fit")
         if rows["places"] is not None:
-            rows = self._entries.skeleton(rows)
+            rows = skeleton(rows, self._blocks)
         return played_games(rows, self.ties == "davidson", self._traits)
 
     def _likelihood(self, games: Games, pseudocount: float) -> Likelihood:
         if self._rows["places"] is None:
             return Likelihood(games, pseudocount)
-        return RankingLikelihood(games, pseudocount, self._entries)
+        return RankingLikelihood(games, pseudocount, self._blocks)
 
     def _fixtures_by_row(self) -> tuple[Games, Indices]:
         """Return fixtures that keep the rows apart, and the row of each."""
         rows = self._input("A sandwich")
         if rows["places"] is not None:
-            return self._games, self._entries.row[self._entries.loser]
+            return self._games, joined(
+                np.tile(b.rows, len(b.above)) for b in self._blocks
+            )
         games = self._games
         if self._merges:
             games = played_games(rows, self.ties == "davidson", self._traits)

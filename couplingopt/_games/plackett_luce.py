@@ -9,109 +9,186 @@ Let S(k) be the strength that is left at choice k. The information links the ent
 i above j by p(i)·p(j)·Σ S(k)⁻², over the choices that i took part in.
 """
 
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 
-from .._base.arrays import Floats, Indices
-from .games import Games
+from .._base.arrays import Floats, Indices, Mask
+from .games import Games, add_up
 from .input import Scoresheet
-from .likelihood import Evaluation, Likelihood, diagonal
-from .linear import Information, Matrix
+from .likelihood import Evaluation, Likelihood
+from .linear import Information, Links
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
+# Up to this many entrants, a ranking's pairs are listed one by one.
+_SHORT = 16
 
-class Entries:
-    """The entrants of all rankings, in one list; positions refer to that list.
 
-    Attributes
-    ----------
-    player, row, weight : ndarray
-        For each entry.
-    first, n_places, rank : ndarray
-        For each entry: where its ranking starts, how many places of that are known,
-        and its own place from 0. All who are unplaced share the rank ``n_places``.
-    chosen : ndarray
-        The positions of the known places.
-    winner, loser : ndarray
-        The positions in each game of the skeleton, which leaves out weightless rows.
+class Block(NamedTuple):
+    """Rankings of one length and one number of known places, with a column for each.
+
+    ``entry`` gives the positions in the scoresheet's ``members``.
     """
 
-    def __init__(self, rows: Scoresheet) -> None:
-        assert rows["places"] is not None
-        starts, self._sizes = rows["starts"][:-1], np.diff(rows["starts"])
-        self.player, self.row = rows["members"], np.repeat(rows["a"], self._sizes)
-        self.weight, self.first = rows["wins_a"][self.row], starts[self.row]
-        self.n_places = rows["places"][self.row]
-        place = np.arange(len(self.row)) - self.first
-        self.rank = np.minimum(place, self.n_places)
-        (self.chosen,) = np.nonzero(place < self.n_places)
-        (self.loser,) = np.nonzero((place > 0) & (self.weight > 0))
-        self.winner = (self.first + self.rank - 1)[self.loser]
-        self._by_size = [
-            starts[self._sizes == size, None] + np.arange(size)
-            for size in np.unique(self._sizes)
-        ]
+    n_places: int
+    rows: Indices
+    weight: Floats
+    entry: Indices
+    player: Indices
 
-    def skeleton(self, rows: Scoresheet) -> Scoresheet:
-        """Return the games, among which each place shares one win."""
-        n_players, nothing = len(rows["players"]), np.zeros(len(self.loser))
-        return {
-            **rows,
-            "starts": np.arange(n_players + 1),
-            "members": np.arange(n_players),
-            "a": self.player[self.winner],
-            "b": self.player[self.loser],
-            "ground": nothing,
-            "exog": np.empty((len(nothing), 0)),
-            "wins_a": self.weight[self.winner] / np.bincount(self.winner)[self.winner],
-            "wins_b": nothing,
-        }
+    @property
+    def above(self) -> Indices:
+        """The last choice that each entrant but the very last took part in."""
+        return np.minimum(np.arange(len(self.player) - 1), self.n_places - 1)
 
-    def accumulate(self, logs: Floats, step: int = 1) -> Floats:
-        """Return the logs of running sums down each ranking, or with −1 up it."""
-        sums = np.empty_like(logs)
-        for block in self._by_size:
-            at = block[:, ::step]
-            sums[at] = np.logaddexp.accumulate(logs[at], axis=1)
-        return sums
+    def splits(self) -> Iterator[tuple[Indices, Indices, Indices, Indices]]:
+        """Yield places above splits and their splits, then the same for those below.
+
+        Halving the places again and again parts any two of them just once, so n
+        entrants need n·log n numbers. A split is the first place below it. Last come
+        the unplaced, on both sides.
+        """
+        rank = np.minimum(np.arange(len(self.player)), self.n_places)
+        for level in range(self.n_places.bit_length()):
+            half = rank >> level
+            split = (half | 1) << level
+            above, below = (
+                np.flatnonzero((split <= self.n_places) & (half % 2 == bit))
+                for bit in (0, 1)
+            )
+            yield above, split[above], below, split[below]
+        if len(unplaced := np.flatnonzero(rank == self.n_places)) > 1:
+            yield unplaced, rank[unplaced], unplaced, rank[unplaced]
+
+
+def blocks_of(rows: Scoresheet, is_kept: Mask) -> list[Block]:
+    """Sort some of the rankings by their shape."""
+    (kept,), starts = np.nonzero(is_kept), rows["starts"]
+    shapes = pd.DataFrame({"size": np.diff(starts), "places": rows["places"]})[is_kept]
+    blocks = []
+    for (size, n_places), at in shapes.groupby(["size", "places"]).indices.items():
+        # Small blocks stay in the processor's cache.
+        for own in np.array_split(kept[at], min(1 + len(at) * size // 16_000, len(at))):
+            entry = starts[own] + np.arange(size)[:, None]
+            weight, player = rows["wins_a"][own], rows["members"][entry]
+            blocks.append(Block(int(n_places), own, weight, entry, player))
+    return blocks
+
+
+def skeleton(rows: Scoresheet, blocks: list[Block]) -> Scoresheet:
+    """Return the games, among which each place shares one win."""
+    a = joined(block.player[block.above] for block in blocks)
+    n_players, nothing = len(rows["players"]), np.zeros(len(a))
+    shares = (b.weight / np.bincount(b.above)[b.above, None] for b in blocks)
+    return {
+        **rows,
+        "starts": np.arange(n_players + 1),
+        "members": np.arange(n_players),
+        "a": a,
+        "b": joined(block.player[1:] for block in blocks),
+        "ground": nothing,
+        "exog": np.empty((len(a), 0)),
+        "wins_a": joined(shares),
+        "wins_b": nothing,
+    }
+
+
+def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """Lay the blocks' values end to end."""
+    return np.concatenate([np.empty(0, np.intp), *parts], axis=None)
+
+
+class _Arithmetic(NamedTuple):
+    """Operations on positive numbers, which are held as they are or as their logs."""
+
+    times: np.ufunc
+    inverse: np.ufunc
+    value: Callable[[Floats], Floats]
+    log1p: Callable[[Floats], Floats]
+    running_sums: Callable[[Floats], Floats]
+
+
+def _running_sums(terms: Floats) -> Floats:
+    """Sum down the columns; NumPy's own way is slow for many short ones."""
+    return np.tri(len(terms)) @ terms if len(terms) <= _SHORT else terms.cumsum(axis=0)
+
+
+_PLAIN = _Arithmetic(np.multiply, np.reciprocal, np.asarray, np.log1p, _running_sums)
+_IN_LOGS = _Arithmetic(
+    np.add, np.negative, np.exp, partial(np.logaddexp, 0), np.logaddexp.accumulate
+)
+
+
+class Choices:
+    """A block's choices: each entrant's ``own`` strength, and S, which is ``left``."""
+
+    def __init__(self, block: Block, strength: Floats, arithmetic: _Arithmetic) -> None:
+        self.block, self._do, self._k = block, arithmetic, block.n_places
+        self.own = strength.take(block.player)
+        self.left = arithmetic.running_sums(self.own[::-1])[::-1]
+
+    @classmethod
+    def of(cls, blocks: list[Block], log_strength: Floats) -> list["Choices"]:
+        """Evaluate blocks; in logs, which are slow, only if squares may overflow."""
+        if np.ptp(log_strength) > 300:
+            return [cls(block, log_strength, _IN_LOGS) for block in blocks]
+        strength = np.exp(log_strength - log_strength.max())
+        return [cls(block, strength, _PLAIN) for block in blocks]
+
+    def losses(self) -> Floats:
+        """Return minus the log of each ranking's probability."""
+        return self._do.log1p(self._odds()).sum(axis=0)
+
+    def chi_squares(self) -> Floats:
+        """Return each ranking's χ², which adds up the odds against its choices."""
+        return self._do.value(self._odds()).sum(axis=0)
+
+    def flows(self) -> Floats:
+        """Return the wins that the choices so far expected of all beyond each link."""
+        do, k = self._do, self._k
+        exposure = do.running_sums(do.inverse(self.left[:k]))[self.block.above]
+        return self.weighted(np.vstack([self.left[1:k], self.own[k:]]), exposure)
 
     @cached_property
-    def bundles(self) -> list[tuple[float, Indices, Indices]]:
-        """Groups of entries that are linked all to all, with a factor for the links.
+    def pull(self) -> Floats:
+        """Each entrant's link to one of strength 1 below."""
+        do, left = self._do, self.left[: self._k]
+        squares = do.running_sums(do.inverse(do.times(left, left)))
+        return do.times(self.own, squares[np.append(self.block.above, self._k - 1)])
 
-        Halving the ranks again and again parts any two of them just once, so n entrants
-        need n·log n numbers. Each side of the splits is two rows: the entries, and the
-        first entry below their split. The unplaced are also linked among themselves,
-        where each pair comes twice.
-        """
-        above: list[list[Indices]] = []
-        below: list[list[Indices]] = []
-        for level in range(int(self.n_places.max()).bit_length()):
-            half = self.rank >> level
-            split = (half | 1) << level
-            for bit, side in enumerate([above, below]):
-                (at,) = np.nonzero((split <= self.n_places) & (half & 1 == bit))
-                side.append([at, self.first[at] + split[at]])
-        bundles = [(1.0, np.hstack(above), np.hstack(below))]
-        has_several = self._sizes[self.row] > self.n_places + 1
-        if (at := np.flatnonzero(has_several & (self.rank == self.n_places))).size:
-            unplaced = np.array([at, self.first[at] + self.rank[at]])
-            bundles.append((0.5, unplaced, unplaced))
-        return bundles
+    def weighted(self, first: Floats, second: Floats) -> Floats:
+        """Return a product, times each ranking's weight."""
+        product = self._do.value(self._do.times(first, second))
+        return np.multiply(product, self.block.weight, out=product)
+
+    def bundles(self) -> Iterator[tuple[tuple[np.ndarray, ...], ...]]:
+        """Yield the values, bundles and players of links' upper and lower sides."""
+        (k, _, _, entry, player), do = self.block, self._do
+        for i, above, j, below in self.block.splits():
+            # Dividing by the strength below the split keeps both sides in range.
+            upper = self.weighted(self.pull[i], self.left[above])
+            lower = do.value(do.times(self.own[j], do.inverse(self.left[below])))
+            if i[0] == k:  # the unplaced take a free number, and each pair comes twice
+                upper, above, below = upper / 2, above - k, below - k
+            yield (upper, entry[above], player[i]), (lower, entry[below], player[j])
+
+    def _odds(self) -> Floats:
+        do, k = self._do, self._k
+        return do.times(self.left[1 : k + 1], do.inverse(self.own[:k]))
 
 
 class RankingLikelihood(Likelihood):
     """The likelihood of rankings, whose skeleton is ``games``."""
 
-    def __init__(self, games: Games, pseudocount: float, entries: Entries) -> None:
+    def __init__(self, games: Games, pseudocount: float, blocks: list[Block]) -> None:
         super().__init__(games, pseudocount)
-        self.entries = entries
-        if len(entries.row) > 50 * (entries.row[-1] + 1) and not self.is_small:
+        self.blocks = blocks
+        if sum(len(b.player) * b.player.size for b in blocks) > 1e5 + 50 * len(games.a):
             self.dense_limit = 0  # a dense matrix would visit every pair of entrants
 
     def at(self, params: Floats) -> "RankingEvaluation":
@@ -120,16 +197,25 @@ class RankingLikelihood(Likelihood):
     def cvxpy_loss(self, params: "cp.Expression") -> tuple["cp.Expression", list]:
         import cvxpy as cp
 
-        # A choice's log S bounds the next one's, with those who take no part in that.
-        entries, chosen = self.entries, self.entries.chosen
-        log_total, (at,) = cp.Variable(len(chosen)), np.nonzero(entries.n_places)
-        last = np.searchsorted(chosen, at, side="right") - 1
-        (goes_on,) = np.nonzero(np.diff(chosen) == 1)
-        parts = cp.hstack([params[entries.player[at]], log_total[goes_on + 1]])
-        choice = np.r_[last, goes_on]
-        total = sparse.csr_array((np.ones(len(choice)), (choice, range(len(choice)))))
-        loss = entries.weight[chosen] @ (log_total - params[entries.player[chosen]])
-        return loss, [total @ cp.exp(parts - log_total[choice]) <= 1]
+        losses, bounds = [], []
+        for k, _, weight, _, player in self.blocks:
+            own, left = params[player], cp.Variable((k, len(weight)))
+            losses.append(cp.sum(left - own[:k], axis=0) @ weight)
+            bounds.append(left[-1] >= cp.log_sum_exp(own[k - 1 :], axis=0))
+            if k > 1:
+                later = left[1:]
+                bounds.append(left[:-1] >= later + cp.logistic(own[: k - 1] - later))
+        return cp.sum(cp.hstack(losses)), bounds
+
+    @cached_property
+    def links(self) -> Links:
+        """The pairs of entrants in the short rankings."""
+        short = [block.player for block in self.blocks if len(block.player) <= _SHORT]
+        upper, lower = (
+            joined(player[np.triu_indices(len(player), 1)[side]] for player in short)
+            for side in (0, 1)
+        )
+        return Links(upper, lower, self.games.n_params)
 
 
 class RankingEvaluation(Evaluation):
@@ -138,54 +224,44 @@ class RankingEvaluation(Evaluation):
     likelihood: RankingLikelihood
 
     @cached_property
-    def _own(self) -> Floats:
-        """Each entry's log-strength."""
-        return self.params[self.likelihood.entries.player]
-
-    @cached_property
-    def _left(self) -> Floats:
-        """The log of each entry's strength with that of all below it."""
-        return self.likelihood.entries.accumulate(self._own, -1)
-
-    @cached_property
-    def surprise(self) -> Floats:
-        """The log odds against each choice."""
-        chosen = self.likelihood.entries.chosen
-        return self._left[chosen + 1] - self._own[chosen]
+    def _choices(self) -> list[Choices]:
+        return Choices.of(self.likelihood.blocks, self.params[: self.games.n_players])
 
     @cached_property
     def llf(self) -> float:
-        entries = self.likelihood.entries
-        return -float(entries.weight[entries.chosen] @ np.logaddexp(0, self.surprise))
+        return -float(sum(part.losses() @ part.block.weight for part in self._choices))
 
     @cached_property
     def shortfall(self) -> Floats:
-        """Minus the wins that the choices so far expected of all beyond each link."""
-        entries = self.likelihood.entries
-        beyond = np.where(entries.rank < entries.n_places, self._left, self._own)
-        exposure = entries.accumulate(-self._left)[entries.winner]
-        return -entries.weight[entries.loser] * np.exp(beyond[entries.loser] + exposure)
+        return -joined(part.flows() for part in self._choices)
 
     def allows(self, direction: Floats) -> bool:
         # No entrant then falls by more than 1 against any mean of the others.
-        entries = self.likelihood.entries
-        moves, (starts,) = direction[entries.player], np.nonzero(entries.rank == 0)
-        return (np.maximum.reduceat(moves, starts)[entries.row] - moves).max() <= 1
+        blocks = self.likelihood.blocks
+        return all(np.ptp(direction[b.player], axis=0).max() <= 1 for b in blocks)
+
+    def own_curvature(self) -> Floats:
+        n_players = self.games.n_players
+        squares = joined(part.weighted(part.pull, part.own) for part in self._choices)
+        players = joined(block.player for block in self.likelihood.blocks)
+        expected = self.actual_wins() + self.gradient[:n_players]
+        return expected - add_up(players, squares, n_players)
 
     def fisher(self) -> Information:
-        entries, own, left = self.likelihood.entries, self._own, self._left
-        last = entries.first + np.minimum(entries.rank, entries.n_places - 1)
-        pull = own + entries.accumulate(-2 * left)[last]
-
-        def side(values: Floats, at: Indices, bundle: Indices) -> Matrix:
-            return self.likelihood.matrix(values, bundle, entries.player[at], len(own))
-
-        bundles, degree = [], np.zeros(self.games.n_params)
-        for factor, (above, upper), (below, lower) in entries.bundles:
-            # Dividing by the strength below the split keeps both factors in range.
-            weight = factor * entries.weight[above]
-            u = side(weight * np.exp(pull[above] + left[upper]), above, upper)
-            v = side(np.exp(own[below] - left[lower]), below, lower)
-            degree += u.T @ v.sum(axis=1) + v.T @ u.sum(axis=1)
-            bundles.append((u, v))
-        return Information(diagonal(self, degree), tuple(bundles))
+        likelihood, links, bundles = self.likelihood, [], []
+        for part in self._choices:
+            if (size := len(part.own)) <= _SHORT:
+                for at in range(size - 1):
+                    links.append(part.weighted(part.pull[at], part.own[at + 1 :]))
+            else:
+                bundles += part.bundles()
+        local = likelihood.links.laplacian(joined(links))
+        if not bundles:
+            return Information(local)
+        n_bundles = max(block.entry[-1, -1] for block in likelihood.blocks) + 1
+        u, v = (
+            likelihood.matrix(*map(joined, zip(*side, strict=True)), n_bundles)
+            for side in zip(*bundles, strict=True)
+        )
+        degree = v.sum(axis=1) @ u + u.sum(axis=1) @ v
+        return Information(local + likelihood.diagonal(degree), ((u, v),))

@@ -8,10 +8,9 @@ from scipy.special import xlogy
 
 from .._base.arguments import row_error
 from .._base.arrays import Floats, Indices
-from .games import add_up
 from .input import Fixtures, Name, Scoresheet, count_games, holds_game
 from .likelihood import expected_scores, log_chances, team_log_strengths
-from .plackett_luce import Entries
+from .plackett_luce import Choices, blocks_of
 
 
 class RowFit(NamedTuple):
@@ -82,13 +81,14 @@ class Predictor(NamedTuple):
 
     def _ranking_fit(self, rows: Scoresheet) -> RowFit:
         """Add up each ranking's choices, whose results are all wins."""
-        entries, weight = Entries(rows), rows["wins_a"]
-        own, chosen = self.log_strength[entries.player], entries.chosen
-        against = entries.accumulate(own, -1)[chosen + 1] - own[chosen]
-        loss, odds = (
-            add_up(entries.row[chosen], by_choice, len(weight))
-            for by_choice in (np.logaddexp(0, against), np.exp(against))
-        )
+        weight = rows["wins_a"]
+        loss, odds = np.zeros((2, len(weight)))
+        blocks = blocks_of(rows, np.ones(len(weight), bool))
+        for part in Choices.of(blocks, self.log_strength):
+            loss[part.block.rows], odds[part.block.rows] = (
+                part.losses(),
+                part.chi_squares(),
+            )
         return RowFit(np.exp(-loss), 2 * weight * loss, weight * odds, holds_game(rows))
 
     def _teams(self, fixtures: Fixtures) -> tuple[Indices, Floats]:

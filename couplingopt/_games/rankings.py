@@ -49,18 +49,19 @@ def read_choices(chosen: Data, offered: Data, weights: Data) -> Scoresheet:
     entrants = _entrants(rows, "offered")
     for at, (winner, row) in enumerate(zip(winners, entrants, strict=True)):
         try:
-            row.insert(0, row.pop(row.index(winner)))
+            place = row.index(winner)
         except (ValueError, TypeError):  # pandas' NA cannot be compared
             raise row_error(
                 at,
                 f"{winner!r} was chosen, but is not among those offered. Each row "
                 "needs one name as chosen, and offered must include it.",
             ) from None
+        entrants[at] = [row[place], *row[:place], *row[place + 1 :]]
     return _scoresheet(entrants, "offered", columns | {"top": 1}, order)
 
 
 def _entrants(rows: list, subject: str) -> list[list]:
-    """Copy each row, without the missing cells that pad a short one."""
+    """Return each row as a list, without the missing cells that pad a short one."""
     entrants = []
     for at, row in enumerate(rows):
         if type(row) is not list and (
@@ -69,13 +70,19 @@ def _entrants(rows: list, subject: str) -> list[list]:
             raise row_error(
                 at, f"{subject} is {row!r}. Give lists of names, such as {_EXAMPLE}."
             )
-        names = list(row)
-        while names and (pd.isna(names[-1]) is True or names[-1] is np.ma.masked):
-            names.pop()
-        if not names:
+        names = row if type(row) is list else list(row)
+        end = len(names)
+        while end and _is_missing(names[end - 1]):
+            end -= 1
+        if not end:
             raise row_error(at, f"{subject} is empty. Fill it in or drop the row.")
-        entrants.append(names)
+        entrants.append(names if end == len(names) else names[:end])
     return entrants
+
+
+def _is_missing(cell: object) -> bool:
+    is_name = type(cell) in (str, int)  # pandas takes far longer to tell
+    return not is_name and (cell is np.ma.masked or pd.isna(cell) is True)
 
 
 def _scoresheet(

@@ -19,7 +19,6 @@ from .likelihood import (
     NO_INFLUENCE,
     Evaluation,
     Likelihood,
-    diagonal,
     expected_scores,
     information,
     team_curvature,
@@ -95,9 +94,7 @@ def _warm_up(start: Evaluation) -> Evaluation:
     """Try steps that move each player alone, which are cheap and suit mixed leagues."""
     point, n_players = start, start.games.n_players
     for _ in range(5):
-        variance = point.curvature.logit
-        curvature = point.games.team_totals(variance, variance)
-        slope = point.gradient[:n_players]
+        slope, curvature = point.gradient[:n_players], point.own_curvature()
         bound = np.abs(slope) / 2 + np.finfo(float).tiny  # no step is longer than 2
         point = point.moved(slice(n_players), -slope / np.maximum(curvature, bound))
     return point if point.loss < start.loss else start
@@ -114,7 +111,7 @@ def _direction(point: Evaluation) -> tuple[Floats, bool]:
             continue
         if np.isfinite(direction).all():
             return direction, not gradient[~system.is_informed].any()
-    damped = matrix.plus(diagonal(point, abs(gradient)))
+    damped = matrix.plus(point.likelihood.diagonal(abs(gradient)))
     return games.system(damped, shift=1e-6).solve(-gradient), False
 
 
