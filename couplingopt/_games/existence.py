@@ -382,7 +382,12 @@ def _ridge(games: Games, known: str | None) -> str | None:
 
 def _unit_information(point: Evaluation, is_possible: np.ndarray) -> Information:
     """Return the information if every pair of possible results counted the same."""
-    weight = row_weights(point.games.exog) ** 2
+    games = point.games
+    by_player = row_weights(games.traits.columns)
+    by_team = np.minimum.reduceat(by_player[games.members], games.starts[:-1])
+    weight = (
+        np.min([row_weights(games.exog), by_team[games.a], by_team[games.b]], 0) ** 2
+    )
     return Information(assemble(point, result_curvature(1.0 * is_possible, weight)))
 
 

@@ -59,8 +59,9 @@ def read_player_exog(data: Data, players: list[Name]) -> PlayerExog:
 
 
 def _as_frame(data: Data) -> pd.DataFrame:
-    if isinstance(data, Mapping) and all(isinstance(c, Mapping) for c in data.values()):
-        data = pd.DataFrame(data)
+    if isinstance(data, Mapping) and not any(map(np.ndim, data.values())):
+        is_nested = any(isinstance(column, Mapping) for column in data.values())
+        data = pd.DataFrame(data) if is_nested else pd.Series(data)
     if isinstance(data, xr.Dataset):
         data = data.to_pandas()[list(data)]
     if row_index(data) is not None:

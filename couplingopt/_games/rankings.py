@@ -1,5 +1,6 @@
 """Reading rankings, and choices, which are rankings with only a first place."""
 
+import re
 from collections.abc import Mapping, Set
 
 import numpy as np
@@ -9,6 +10,7 @@ from .._base.alignment import RowOrder, align_columns
 from .._base.arguments import read_numbers, row_error
 from .._base.arrays import Mask
 from .._base.containers import Data, as_column
+from .._base.messages import listing, warn
 from .input import LONE_NAMES, Scoresheet, number_players, read_column, read_counts
 
 _EXAMPLE = "[['a', 'b', 'c'], ['c', 'a']]"
@@ -18,7 +20,14 @@ def read_rankings(rankings: Data, top: Data, weights: Data) -> Scoresheet:
     """Check lists of entrants, best first."""
     columns = {"rankings": rankings, "top": top, "weights": weights}
     columns, order = align_columns(columns, leading=["rankings"])
-    rows = read_column(columns["rankings"], "rankings", "ranking", _EXAMPLE)
+    table = as_column(columns["rankings"])
+    if isinstance(table, pd.DataFrame) and _may_hold_places(table):
+        warn(
+            "Each row of rankings is read as names, best first. If its numbers are "
+            f"the places of {listing(table.columns, 3)}, pass [row.dropna()"
+            ".sort_values().index for _, row in rankings.iterrows()] instead."
+        )
+    rows = read_column(table, "rankings", "ranking", _EXAMPLE)
     for at, row in enumerate(rows):
         if type(row) is not list and isinstance(row, Set):
             raise row_error(at, "the ranking is a set, which has no order. Use a list.")
@@ -58,6 +67,13 @@ def read_choices(chosen: Data, offered: Data, weights: Data) -> Scoresheet:
             ) from None
         entrants[at] = [row[place], *row[:place], *row[place + 1 :]]
     return _scoresheet(entrants, "offered", columns | {"top": 1}, order)
+
+
+def _may_hold_places(table: pd.DataFrame) -> bool:
+    """Tell whether a table seems to have a column for each player, not each place."""
+    names_places = re.search(r"\d|first|winner|best", " ".join(map(str, table)), re.I)
+    is_place = table.isin(range(table.shape[1] + 1)) | table.isna()
+    return not names_places and is_place.all(axis=None)
 
 
 def _entrants(rows: list, subject: str) -> list[list]:

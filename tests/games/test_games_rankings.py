@@ -214,6 +214,15 @@ def test_bad_choices_are_refused(chosen, offered, message):
         from_choices(chosen, offered)
 
 
+def test_a_table_of_places_by_player_is_not_misread_in_silence():
+    table = pd.DataFrame({"tea": [1, 2, 3], "milk": [2, 1, 1], "rum": [3, 3, 2]})
+    with pytest.warns(UserWarning, match="the places of 'tea'") as caught:
+        from_rankings(table)
+    cure = str(caught[0].message).partition("pass ")[2].removesuffix(" instead.")
+    board = from_rankings(eval(cure, {"rankings": table})).fit().leaderboard()
+    assert board.index.tolist() == ["milk", "tea", "rum"]
+
+
 def test_the_diagnosis_reads_only_the_known_places():
     rankings = [[*"abcd"], [*"badc"], [*"cbad"]]
     assert from_rankings(rankings).fit().converged
