@@ -139,6 +139,8 @@ class Games(NamedTuple):
         direction = system.free_move(rng.uniform(1, 2, self.n_params))
         for _ in range(4):
             direction -= system.solve(matrix @ direction)
+            if np.abs(direction).max() < 1e-6:
+                break
         return direction
 
     def reported(self, params: Floats) -> Floats:

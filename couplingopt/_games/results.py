@@ -25,12 +25,7 @@ from .._inference.contrasts import (
     equation_names,
     read_hypothesis,
 )
-from .._inference.results import (
-    Results,
-    critical_value,
-    limit_headings,
-    two_sided_pvalue,
-)
+from .._inference.results import Results
 from .._inference.sandwich import CovarianceOptions, independent_units, inference_df
 from ..exceptions import IdentificationWarning
 from .covariance import DENSE_PLAYERS, Covariance, StandardErrors
@@ -44,7 +39,6 @@ from .ranks import ranks_from_covariance, ranks_from_errors
 if TYPE_CHECKING:
     from statsmodels.genmod.generalized_linear_model import PredictionResultsMean
     from statsmodels.iolib.summary import Summary
-    from statsmodels.iolib.table import SimpleTable
 
 _SINGULAR = (
     "There are no standard errors: the information matrix is singular to working "
@@ -711,73 +705,9 @@ class BradleyTerryResults(Results):
     # The summary
 
     def _add_tables(self, summary: "Summary", alpha: float) -> None:
-        summary.tables += [self._facts_table(), self._players_table(alpha)]
-        if self._has_home:
-            home = pd.Series({"home": self.home_advantage})
-            tests = self._effect_tests("advantage", home, self.home_advantage_se, alpha)
-            summary.tables.append(_simple_table(tests, [".4f"] * 6))
-        for heading, params, errors in (
-            ("coef", self.exog_params, self.exog_bse),
-            ("player coef", self.player_exog_params, self.player_exog_bse),
-        ):
-            if len(params):
-                tests = self._effect_tests(heading, params, errors, alpha)
-                summary.tables.append(_simple_table(tests, ["#.4g"] * 4 + [".4f"] * 2))
-        if self._has_ties:
-            # The interval is that of log ν, so that it stays above zero.
-            nu, error = self.tie_parameter, self.tie_parameter_se
-            with np.errstate(over="ignore"):
-                factor = np.exp(critical_value(alpha, self._t_df) * error / nu)
-            headings = ["Davidson's nu", "std err", *limit_headings(alpha)]
-            ties = pd.DataFrame(
-                [[nu, error, nu / factor, nu * factor]], ["ties"], headings
-            )
-            summary.tables.append(_simple_table(ties, [".4f"] * 4))
+        from .summary import summary_tables  # which loads statsmodels
 
-    def _facts_table(self) -> "SimpleTable":
-        from statsmodels.iolib.table import SimpleTable
-        from statsmodels.iolib.tableformatting import fmt_2cols
-
-        unit = self.model.endog_names.title()
-        facts = [
-            ["Players:", str(len(self._origin)), "Log-likelihood:", f"{self.llf:.3f}"],
-            [f"{unit}:", f"{self.nobs:.10g}", "AIC:", f"{self.aic:.3f}"],
-            ["Pseudocount:", f"{self.model.pseudocount:g}", "BIC:", f"{self.bic:.3f}"],
-            ["Solver:", self.solver, "Status:", self.status.name],
-            ["Ties:", self.model.ties, "Covariance:", self.cov_type],
-        ]
-        layout = {"data_fmts": ["%s"], "data_aligns": "lr", "colwidths": 19}
-        return SimpleTable(
-            [[a, b, f"     {c}", d] for a, b, c, d in facts],
-            title=f"{'Bradley-Terry' if unit == 'Games' else 'Plackett-Luce'} Results",
-            txt_fmt=fmt_2cols | layout,
-        )
-
-    def _players_table(self, alpha: float) -> "SimpleTable":
-        """Return the ratings and strengths, strongest player first."""
-        columns = [self.params, self.bse, self.conf_int(alpha)]
-        values = np.column_stack([*columns, self.strength, self.strength_se])
-        limits = limit_headings(alpha)
-        headings = ["log-strength", "std err", *limits, "strength", "std err"]
-        players = pd.DataFrame(values, self.model.players, headings)
-        order = np.argsort(-values[:, 0], kind="stable")
-        return _simple_table(players.iloc[order], [".4f"] * 4 + ["#.4g"] * 2)
-
-    def _effect_tests(
-        self, heading: str, effect: pd.Series, error: pd.Series | float, alpha: float
-    ) -> pd.DataFrame:
-        margin, z = critical_value(alpha, self._t_df) * error, effect / error
-        (lower, upper), letter = limit_headings(alpha), "t" if self.use_t else "z"
-        return pd.DataFrame(
-            {
-                heading: effect,
-                "std err": error,
-                lower: effect - margin,
-                upper: effect + margin,
-                letter: z,
-                f"P>|{letter}|": two_sided_pvalue(z, self._t_df),
-            }
-        )
+        summary.tables += summary_tables(self, alpha, self._t_df)
 
     def _notes(self) -> list[str]:
         notes = ["The finite log-strengths sum to zero."]
@@ -808,15 +738,6 @@ class BradleyTerryResults(Results):
         if self.model.pseudocount:
             notes.append("The standard errors include the pseudocount's information.")
         return notes + self._doubts
-
-
-def _simple_table(frame: pd.DataFrame, formats: list[str]) -> "SimpleTable":
-    """Lay out estimates as statsmodels does, with a format for each column."""
-    from statsmodels.iolib.table import SimpleTable
-    from statsmodels.iolib.tableformatting import fmt_params
-
-    rows = [[*map(format, row, formats)] for row in frame.to_numpy()]
-    return SimpleTable(rows, [*frame], [*map(str, frame.index)], txt_fmt=fmt_params)
 
 
 def _by_name(name: str, labels: list[Hashable], values: Floats) -> pd.Series:

@@ -166,7 +166,13 @@ class SoftmaxLoss:
     def hessian(self, probability: Floats) -> Floats:
         """Return the (P, P) Hessian: the covariance of the design under p."""
         size = self.n_params
-        _check_size(size)
+        if size > MAX_HESSIAN_SIZE:
+            raise ValueError(
+                f"Standard errors and unpenalised fits need the Hessian, which is "
+                f"limited to {MAX_HESSIAN_SIZE:,} parameters; this model has {size:,}. "
+                f'Use a smaller structure ("local" or "shared"). A penalised fit and '
+                f"its predictions have no such limit."
+            )
         hessian = np.zeros((size, size), order="F")
         n_rows = max(1, _BLOCK_VALUES // size)
         for start in range(0, len(probability), n_rows):
@@ -197,24 +203,6 @@ class SoftmaxLoss:
         hessian = replace(self, weight=usual).hessian(probability)
         return hessian, design.reshape(-1, self.n_params)
 
-    def uniform_hessian(self) -> Floats:
-        """Return the Hessian where all labels are equally likely, at far less cost.
-
-        It has no curvature in just those directions that change no probability.
-        """
-        _check_size(self.n_params)
-        k, height = self.n_labels, 1 + self.features.shape[1]
-        root = (np.sqrt(self.weight) / self.oversize)[:, None]
-        design = np.hstack([root, root * self.features])
-        moments = design.T @ design
-        total = sparse.kron(np.ones((1, k)), sparse.eye_array(height))
-        total = total @ self.tying.matrix / k
-        hessian = total.T @ (total.T @ -moments).T
-        for label, used in enumerate(own.params for own in self.tying.by_label):
-            own = self.tying.matrix[label * height : (label + 1) * height][:, used]
-            hessian[np.ix_(used, used)] += own.T @ (own.T @ moments).T / k
-        return hessian
-
     def row_gradients(self, probability: Floats) -> Floats:
         """Return the gradient of each row's own unweighted loss, (n, P)."""
         gradients = np.zeros((self.n_params, len(self.target)))
@@ -233,16 +221,6 @@ class SoftmaxLoss:
         by_score *= self.weight[:, None]
         stacked = np.column_stack([by_score.sum(axis=0), by_score.T @ self.features])
         return self.tying.transpose @ stacked.ravel()
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_HESSIAN_SIZE:
-        raise ValueError(
-            f"Standard errors and unpenalised fits need the Hessian, which is "
-            f"limited to {MAX_HESSIAN_SIZE:,} parameters; this model has {size:,}. "
-            f'Use a smaller structure ("local" or "shared"). A penalised fit and '
-            f"its predictions have no such limit."
-        )
 
 
 def mirror_upper(matrix: Floats) -> Floats:

@@ -149,7 +149,9 @@ def _with_counts(inverse: Floats, rank: int, penalty: float, k: int) -> InverseH
 
 def flat_directions(loss: SoftmaxLoss) -> Floats:
     """Return a basis, (P, k), of the moves that change no row's probabilities."""
-    hessian = loss.uniform_hessian()
+    # Where all labels are equally likely, only those moves have no curvature.
+    uniform = np.full((len(loss.target), loss.n_labels), 1 / loss.n_labels)
+    hessian = replace(loss, weight=loss.weight / loss.oversize**2).hessian(uniform)
     hessian /= loss.scales
     hessian /= loss.scales[:, None]
     # A pivoted Cholesky factor shows the rank at a tenth of the eigenvectors' cost.
