@@ -18,6 +18,7 @@ from .._inference.sandwich import (
 from .input import Scoresheet, holds_game, membership
 from .likelihood import Evaluation, hessian, information
 from .linear import identity_blocks
+from .player_exog import PlayerExog
 
 # Up to here a dense factorisation is much the quickest, and takes under 600 MB.
 DENSE_PLAYERS = 6000
@@ -131,13 +132,18 @@ class Covariance:
         return solved if self._meat is None else self._system.solve(self._meat(solved))
 
 
-def thinly_measured(rows: Scoresheet, options: CovarianceOptions) -> str | None:
+def thinly_measured(
+    rows: Scoresheet, traits: PlayerExog | None, options: CovarianceOptions
+) -> str | None:
     """Return a warning that names whatever appears in only a few units.
 
     Its own scores sum to zero, however many units the others have: a player with one
     row would seem to be known almost exactly.
     """
-    teams, fewest = membership(rows), 10
+    teams, names, fewest = membership(rows), list[object](rows["players"]), 10
+    if traits is not None:  # a trait is measured by those who differ from most
+        values, names = traits["values"][: len(names)], [*traits["names"]]
+        teams = teams @ sparse.csr_array(values != np.median(values, axis=0))
     effects = np.c_[rows["ground"] != 0, rows["exog"] != 0]
     appears = [teams[rows["a"]] + teams[rows["b"]], sparse.csr_array(effects)]
     played = holds_game(rows)
@@ -147,7 +153,7 @@ def thinly_measured(rows: Scoresheet, options: CovarianceOptions) -> str | None:
         is_thin |= (count > 0) & (count < fewest)
     if not is_thin.any():
         return None
-    names = [*rows["players"], "home", *rows["exog_names"]]
+    names += ["home", *rows["exog_names"]]
     thin = listing(names[at] for at in np.flatnonzero(is_thin))
     return (
         f"Too few {'rows' if options['groups'] is None else 'clusters'} (under "

@@ -331,7 +331,7 @@ class BradleyTerry:
                     "With so few independent units, the standard errors may be too "
                     "small.",
                 ]
-            elif thin := thinly_measured(rows, options):
+            elif thin := thinly_measured(rows, self._player_exog, options):
                 fit.doubts.append(thin)
         for doubt in fit.doubts:
             warn(doubt, IdentificationWarning)

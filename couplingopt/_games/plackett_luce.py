@@ -248,7 +248,8 @@ class RankingEvaluation(Evaluation):
         return expected - add_up(players, squares, n_players)
 
     def fisher(self) -> Information:
-        likelihood, links, bundles = self.likelihood, [], []
+        likelihood, links = self.likelihood, []
+        bundles: list[tuple] = []
         for part in self._choices:
             if (size := len(part.own)) <= _SHORT:
                 for at in range(size - 1):
@@ -260,8 +261,9 @@ class RankingEvaluation(Evaluation):
             return Information(local)
         n_bundles = max(block.entry[-1, -1] for block in likelihood.blocks) + 1
         u, v = (
-            likelihood.matrix(*map(joined, zip(*side, strict=True)), n_bundles)
+            likelihood.matrix(joined(values), joined(rows), joined(players), n_bundles)
             for side in zip(*bundles, strict=True)
+            for values, rows, players in [zip(*side, strict=True)]
         )
         degree = v.sum(axis=1) @ u + u.sum(axis=1) @ v
         return Information(local + likelihood.diagonal(degree), ((u, v),))

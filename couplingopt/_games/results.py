@@ -142,8 +142,8 @@ class BradleyTerryResults(Results):
     @property
     def params(self) -> pd.Series:
         """Log-strengths by player; -inf on the boundary."""
-        raw = self._estimate[: len(self._origin)]
-        return self._by_player("params", raw - self._origin @ raw, -np.inf)
+        own = self._log_strength[: len(self._origin)]
+        return self._by_player("params", own, -np.inf)
 
     @property
     def bse(self) -> pd.Series:
@@ -479,6 +479,16 @@ class BradleyTerryResults(Results):
     # The estimates
 
     @property
+    def _log_strength(self) -> Floats:
+        """Of all who can be predicted; finite, even on the boundary."""
+        size = len(self._origin)
+        if (given := self.model._player_exog) is None:
+            return self._estimate[:size] - self._origin @ self._estimate[:size]
+        # Row by row, so that equal covariates give exactly equal strengths.
+        centred = given["values"] - self._origin @ given["values"][:size]
+        return (centred * self.player_exog_params.to_numpy()).sum(axis=1)
+
+    @property
     def _effects(self) -> Floats:
         return self._estimate[len(self._origin) :]
 
@@ -529,14 +539,10 @@ class BradleyTerryResults(Results):
 
     def _predictor(self, *, exact: bool = False) -> Predictor:
         """With ``exact``, strengths of zero keep their ratios, as they do in `llf`."""
-        players, params = self.model._rows["players"], self.params.to_numpy()
-        if (given := self.model._player_exog) is not None:
-            players, values = given["players"], given["values"]
-            params = (
-                values - np.median(values, axis=0)
-            ) @ self.player_exog_params.to_numpy()
-        elif exact:
-            params = self._estimate[: len(players)]
+        params = self._log_strength
+        if not exact:
+            params[np.flatnonzero(self._on_boundary)] = -np.inf
+        players = (self.model._player_exog or self.model._rows)["players"]
         log_nu = self._effects[-1] if self._has_ties else None
         return Predictor(players, params, self._effects, log_nu)
 

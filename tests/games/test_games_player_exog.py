@@ -126,6 +126,35 @@ def test_the_units_and_origins_of_covariates_do_not_matter():
     assert_allclose(results.get_prediction(10, 11).se, plain.get_prediction(10, 11).se)
 
 
+def test_equal_covariates_give_equal_ratings_and_ranks():
+    twins = pd.DataFrame(Z[np.arange(10) % 4] + 5)
+    results = co.BradleyTerry(**GAMES, player_exog=twins).fit(reference=0)
+    board = results.leaderboard()[["rating", "best_rank", "worst_rank"]]
+    assert (board.groupby(board.index % 4).nunique() == 1).all(axis=None)
+    assert not (results.pvalues[[0, 4, 8]] < 1).any()
+
+
+@pytest.mark.filterwarnings("error")
+def test_robust_errors_need_rows_for_each_covariate_and_not_for_each_player():
+    traits = pd.DataFrame({"reach": np.sin(np.arange(400))})
+    sides = np.arange(400).reshape(2, 200)
+    model = co.BradleyTerry(*sides, WINS + 1, 4 - WINS, player_exog=traits)
+    assert model.fit(cov_type="HC0").converged
+    traits["rare"] = traits.index < 3
+    model = co.BradleyTerry(*sides, WINS + 1, 4 - WINS, player_exog=traits)
+    with pytest.warns(IdentificationWarning, match="involve 'rare', so"):
+        model.fit(cov_type="HC0")
+
+
+def test_an_outlying_player_who_loses_as_expected_changes_nothing():
+    traits = pd.concat([TRAITS, pd.DataFrame([[-1e8, 1e8]], ["x"], TRAITS.columns)])
+    games = [*A, 0], [*B, "x"], [*WINS, 1], [*3 - WINS, 0]
+    results = co.BradleyTerry(*games, player_exog=traits).fit()
+    plain = co.BradleyTerry(**GAMES, player_exog=TRAITS).fit()
+    assert_allclose(results.player_exog_params, plain.player_exog_params, rtol=1e-6)
+    assert_allclose(results.player_exog_bse, plain.player_exog_bse, rtol=1e-6)
+
+
 def test_an_unbeaten_player_and_strangers_are_fine():
     height = pd.Series({"a": 2.0, "b": 1, "c": 3, "x": 5, "y": 1}, name="height")
     model = co.BradleyTerry([*"aax"], [*"bcy"], 1, 0, player_exog=height)
