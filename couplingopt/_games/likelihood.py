@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from .._base.arrays import Floats, Indices
 from .games import Games, add_up
@@ -148,7 +148,7 @@ class Evaluation:
     @cached_property
     def log_strength(self) -> Floats:
         """The logs of strengths that sum to one."""
-        return normalised(self.params[: self.games.n_players])
+        return special.log_softmax(self.params[: self.games.n_players])
 
     @cached_property
     def logs(self) -> Floats:
@@ -271,12 +271,6 @@ def team_log_strengths(
 ) -> Floats:
     """Return the log of each team's summed strength."""
     return np.logaddexp.reduceat(log_strength[members], starts[:-1])
-
-
-def normalised(log_strength: Floats) -> Floats:
-    """Shift log-strengths so that the strengths sum to one."""
-    shifted = log_strength - log_strength.max()
-    return shifted - np.log(np.exp(shifted).sum())
 
 
 def log_chances(logit: Floats, log_nu: float | None) -> Floats:

@@ -23,7 +23,7 @@ from .fitting import fit_games
 from .games import Games, Traits, merge_rows, played_games
 from .input import Scoresheet, holds_game, read_rows, without_rows
 from .likelihood import Likelihood
-from .plackett_luce import Block, RankingLikelihood, blocks_of, joined, skeleton
+from .plackett_luce import RankingBlock, RankingLikelihood, blocks_of, joined, skeleton
 from .player_exog import read_player_exog
 from .rankings import read_choices, read_rankings
 from .results import BradleyTerryResults
@@ -383,7 +383,7 @@ class BradleyTerry:
         return Traits.of(given["names"], given["values"][:size])
 
     @cached_property
-    def _blocks(self) -> list[Block]:
+    def _blocks(self) -> list[RankingBlock]:
         return blocks_of(self._rows, self._rows["wins_a"] > 0)
 
     @cached_property

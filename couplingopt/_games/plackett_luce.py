@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _SHORT = 16
 
 
-class Block(NamedTuple):
+class RankingBlock(NamedTuple):
     """Rankings of one length and one number of known places, with a column for each.
 
     ``entry`` gives the positions in the scoresheet's ``members``.
@@ -66,7 +66,7 @@ class Block(NamedTuple):
             yield unplaced, rank[unplaced], unplaced, rank[unplaced]
 
 
-def blocks_of(rows: Scoresheet, is_kept: Mask) -> list[Block]:
+def blocks_of(rows: Scoresheet, is_kept: Mask) -> list[RankingBlock]:
     """Sort some of the rankings by their shape."""
     (kept,), starts = np.nonzero(is_kept), rows["starts"]
     shapes = pd.DataFrame({"size": np.diff(starts), "places": rows["places"]})[is_kept]
@@ -76,11 +76,11 @@ def blocks_of(rows: Scoresheet, is_kept: Mask) -> list[Block]:
         for own in np.array_split(kept[at], min(1 + len(at) * size // 16_000, len(at))):
             entry = starts[own] + np.arange(size)[:, None]
             weight, player = rows["wins_a"][own], rows["members"][entry]
-            blocks.append(Block(int(n_places), own, weight, entry, player))
+            blocks.append(RankingBlock(int(n_places), own, weight, entry, player))
     return blocks
 
 
-def skeleton(rows: Scoresheet, blocks: list[Block]) -> Scoresheet:
+def skeleton(rows: Scoresheet, blocks: list[RankingBlock]) -> Scoresheet:
     """Return the games, among which each place shares one win."""
     a = joined(block.player[block.above] for block in blocks)
     n_players, nothing = len(rows["players"]), np.zeros(len(a))
@@ -127,13 +127,15 @@ _IN_LOGS = _Arithmetic(
 class Choices:
     """A block's choices: each entrant's ``own`` strength, and S, which is ``left``."""
 
-    def __init__(self, block: Block, strength: Floats, arithmetic: _Arithmetic) -> None:
+    def __init__(
+        self, block: RankingBlock, strength: Floats, arithmetic: _Arithmetic
+    ) -> None:
         self.block, self._do, self._k = block, arithmetic, block.n_places
         self.own = strength.take(block.player)
         self.left = arithmetic.running_sums(self.own[::-1])[::-1]
 
     @classmethod
-    def of(cls, blocks: list[Block], log_strength: Floats) -> list["Choices"]:
+    def of(cls, blocks: list[RankingBlock], log_strength: Floats) -> list["Choices"]:
         """Evaluate blocks; in logs, which are slow, only if squares may overflow."""
         if np.ptp(log_strength) > 300:
             return [cls(block, log_strength, _IN_LOGS) for block in blocks]
@@ -185,7 +187,9 @@ class Choices:
 class RankingLikelihood(Likelihood):
     """The likelihood of rankings, whose skeleton is ``games``."""
 
-    def __init__(self, games: Games, pseudocount: float, blocks: list[Block]) -> None:
+    def __init__(
+        self, games: Games, pseudocount: float, blocks: list[RankingBlock]
+    ) -> None:
         super().__init__(games, pseudocount)
         self.blocks = blocks
         if sum(len(b.player) * b.player.size for b in blocks) > 1e5 + 50 * len(games.a):

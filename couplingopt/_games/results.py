@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import sparse
+from scipy import sparse, special
 
 from .._base.arguments import check_choice
 from .._base.arrays import Floats, Mask
@@ -32,7 +32,7 @@ from .covariance import DENSE_PLAYERS, Covariance, StandardErrors
 from .existence import undetermined
 from .fitting import GamesFit
 from .input import Fixtures, count_games, holds_game, read_new_fixtures
-from .likelihood import expected_scores, normalised
+from .likelihood import expected_scores
 from .prediction import Predictor, RowFit
 from .ranks import ranks_from_covariance, ranks_from_errors
 
@@ -153,7 +153,7 @@ class BradleyTerryResults(Results):
     @property
     def strength(self) -> pd.Series:
         """Strengths that sum to one."""
-        strength = np.exp(normalised(self._estimate[: len(self._origin)]))
+        strength = special.softmax(self._estimate[: len(self._origin)])
         return self._by_player("strength", strength, 0.0)
 
     @property
