@@ -256,7 +256,7 @@ class BradleyTerry:
         ----------
         solver : {"auto", "newton", "mm", "cvxpy", "scipy"}
             ``"auto"`` is sparse Newton. ``"mm"`` is Algorithm 1 of Ikeda's memo.
-            ``"cvxpy"`` (singles only) and ``"scipy"`` are independent checks.
+            ``"cvxpy"`` (not for teams) and ``"scipy"`` are independent checks.
         reference : str or number, optional
             The player whose log-strength is zero. By default they sum to zero.
         cov_type : {"nonrobust", "HC0", "cluster"}, default "nonrobust"

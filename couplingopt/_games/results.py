@@ -362,13 +362,7 @@ class BradleyTerryResults(Results):
             by_effect = np.c_[by_effect, by_player @ given["values"]]
             by_player = sparse.csr_array((len(logit), len(self._origin)))
         slopes = sparse.hstack([by_player, np.nan_to_num(by_effect)], format="csr")
-        used = np.unique(slopes.indices)
-        selection = sparse.eye_array(slopes.shape[1], format="csr")[used].toarray()
-        covariance, variance = self._covariance_of(selection), np.empty(len(logit))
-        for at in range(0, len(logit), 1000):
-            block = slopes[at : at + 1000][:, used]
-            variance[at : at + 1000] = (block * (block @ covariance)).sum(axis=1)
-        return self._prediction(logit, variance, fixtures["index"])
+        return self._prediction(logit, self._variances(slopes), fixtures["index"])
 
     def predict_outcomes(
         self, side_a: Data, side_b: Data, home: Data = None, exog: Data = None
@@ -601,6 +595,19 @@ class BradleyTerryResults(Results):
             return self._covariance().of(contrasts)
         except np.linalg.LinAlgError:
             raise ValueError(_SINGULAR) from None
+
+    def _variances(self, contrasts: sparse.csr_array) -> Floats:
+        """Return the diagonal of `_covariance_of`, for any number of contrasts."""
+        used, (n_rows, size) = np.unique(contrasts.indices), contrasts.shape
+        if len(self._origin) > DENSE_PLAYERS and len(used) > 200 and n_rows > 1:
+            halves = contrasts[: n_rows // 2], contrasts[n_rows // 2 :]
+            return np.concatenate([self._variances(half) for half in halves])
+        selection = sparse.eye_array(size, format="csr")[used].toarray()
+        covariance, variance = self._covariance_of(selection), np.empty(n_rows)
+        for at in range(0, n_rows, 1000):
+            block = contrasts[at : at + 1000][:, used]
+            variance[at : at + 1000] = (block * (block @ covariance)).sum(axis=1)
+        return variance
 
     def _keep_inference(self) -> None:
         if not self.model._has_input:

@@ -76,6 +76,14 @@ def test_a_prediction_for_teams_with_draws_follows_the_delta_method():
     )
 
 
+def test_predictions_in_bounded_memory_equal_the_dense_ones(monkeypatch):
+    a = np.arange(300)
+    results = co.BradleyTerry(a, a + 1, 3, 1, pseudocount=1).fit()
+    expected = results.get_prediction().se
+    monkeypatch.setattr("couplingopt._games.results.DENSE_PLAYERS", 0)
+    assert_allclose(results.get_prediction().se, expected)
+
+
 def test_the_same_games_may_come_in_any_form():
     larger = games(home=HOME, exog=REST)
     expected = larger.compare_lr_test(games())
