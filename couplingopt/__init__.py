@@ -1,8 +1,8 @@
 """Exact, verified multi-class probabilities from binary classifiers."""
 
 import sys as _sys
+import typing as _typing
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 __version__ = "0.3.0"
 
@@ -59,64 +59,41 @@ _FORMER_HOMES = (
 )
 _sys.modules |= {f"{__name__}.{home}": _sys.modules[__name__] for home in _FORMER_HOMES}
 
-__all__ = [
-    "SVC",
-    "AlphaDivergence",
-    "BradleyTerry",
-    "BradleyTerryResults",
-    "Code",
-    "ConvergenceWarning",
-    "ConvexRule",
-    "CoupledSVC",
-    "CoupledSVCCV",
-    "CouplingClassifier",
-    "CouplingLayer",
-    "CouplingProblem",
-    "IdentificationWarning",
-    "JointCouplingClassifier",
-    "NuSVC",
-    "Status",
-    "VotingFeatureLogit",
-    "VotingFeatureLogitResults",
-    "VotingFeaturesClassifier",
-    "couple",
-    "couple_comparisons",
-    "from_sklearn",
-    "pairs_from_matrix",
-    "patch_sklearn",
-    "read_games",
-    "read_predictions",
-    "to_onnx",
-    "unpatch_sklearn",
-    "voting_features",
-]
+_PUBLIC = [name for name in _HOMES if name != "MarginalEffects"]
 
-if _TYPE_CHECKING:
-    from ._base.status import Status
-    from ._codes.code import Code
-    from ._coupling.comparisons import couple_comparisons
-    from ._coupling.couple import CouplingProblem, couple
-    from ._coupling.pairs import pairs_from_matrix
-    from ._declared.convex import ConvexRule
-    from ._engine.divergence import AlphaDivergence
-    from ._games.model import BradleyTerry
-    from ._games.results import BradleyTerryResults
-    from ._io.games import read_games
-    from ._io.predictions import read_predictions
-    from ._joint.layer import CouplingLayer
-    from ._onnx import to_onnx
-    from ._voting.classifier import VotingFeaturesClassifier
-    from ._voting.features import voting_features
-    from ._voting.model import VotingFeatureLogit
-    from ._voting.results import VotingFeatureLogitResults
-    from .classifiers._coupling import CouplingClassifier
-    from .classifiers._drop_in import SVC, NuSVC
-    from .classifiers._from_sklearn import from_sklearn
-    from .classifiers._joint import JointCouplingClassifier
-    from .classifiers._patch import patch_sklearn, unpatch_sklearn
-    from .classifiers._svc import CoupledSVC
-    from .classifiers._svc_cv import CoupledSVCCV
-    from .exceptions import ConvergenceWarning, IdentificationWarning
+# Type checkers take the public names from here.
+if _typing.TYPE_CHECKING:
+    from ._base.status import Status as Status
+    from ._codes.code import Code as Code
+    from ._coupling.comparisons import couple_comparisons as couple_comparisons
+    from ._coupling.couple import CouplingProblem as CouplingProblem
+    from ._coupling.couple import couple as couple
+    from ._coupling.pairs import pairs_from_matrix as pairs_from_matrix
+    from ._declared.convex import ConvexRule as ConvexRule
+    from ._engine.divergence import AlphaDivergence as AlphaDivergence
+    from ._games.model import BradleyTerry as BradleyTerry
+    from ._games.results import BradleyTerryResults as BradleyTerryResults
+    from ._io.games import read_games as read_games
+    from ._io.predictions import read_predictions as read_predictions
+    from ._joint.layer import CouplingLayer as CouplingLayer
+    from ._onnx import to_onnx as to_onnx
+    from ._voting.classifier import VotingFeaturesClassifier as VotingFeaturesClassifier
+    from ._voting.features import voting_features as voting_features
+    from ._voting.model import VotingFeatureLogit as VotingFeatureLogit
+    from ._voting.results import VotingFeatureLogitResults as VotingFeatureLogitResults
+    from .classifiers._coupling import CouplingClassifier as CouplingClassifier
+    from .classifiers._drop_in import SVC as SVC
+    from .classifiers._drop_in import NuSVC as NuSVC
+    from .classifiers._from_sklearn import from_sklearn as from_sklearn
+    from .classifiers._joint import JointCouplingClassifier as JointCouplingClassifier
+    from .classifiers._patch import patch_sklearn as patch_sklearn
+    from .classifiers._patch import unpatch_sklearn as unpatch_sklearn
+    from .classifiers._svc import CoupledSVC as CoupledSVC
+    from .classifiers._svc_cv import CoupledSVCCV as CoupledSVCCV
+    from .exceptions import ConvergenceWarning as ConvergenceWarning
+    from .exceptions import IdentificationWarning as IdentificationWarning
+else:
+    __all__ = _PUBLIC
 
 
 def __getattr__(name: str) -> object:
@@ -148,4 +125,4 @@ def restore_subclass(cls: type) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "exceptions", "plotting"]
+    return [*_PUBLIC, "__version__", "exceptions", "plotting"]

@@ -26,3 +26,10 @@ def frozen(array: ArrayLike) -> Floats:
 def row_of_ones(width: int) -> Floats:
     """Return a read-only (1, width) array of ones, without the cost of making one."""
     return frozen(np.ones((1, width)))
+
+
+def scatter_add(values: Floats, places: Indices, size: int) -> Floats:
+    """Add up each sample's (n, L) values at the (L,) places of an (n, size) array."""
+    n = len(values)
+    flat = places if n == 1 else (size * np.arange(n)[:, None] + places).ravel()
+    return np.bincount(flat, values.ravel(), n * size).reshape(n, size)  # type: ignore[return-value]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._base.arrays import Floats, Indices, Mask
+from .._base.arrays import Floats, Indices, Mask, scatter_add
 
 # A Gram matrix's eigenvalues below this share of the largest are rounding error.
 _RANK_TOLERANCE = 1e-13
@@ -116,14 +116,14 @@ class Structure:
         flat = by_side.reshape(len(by_side), 2 * self.n_classifiers)
         return np.ascontiguousarray((self._sides_by_label @ flat.T).T)
 
+    @cached_property
+    def _places(self) -> Indices:
+        return (self.pairs * self.n_labels + self.pairs[::-1]).ravel()
+
     def pair_table(self, forward: NDArray, backward: NDArray) -> NDArray:
         """Add up pairwise rows' (n, M) values at [i, j] and at [j, i]: (n, K, K)."""
-        first, second = self.pairs
-        table = np.zeros((len(forward), self.n_labels, self.n_labels))
-        sample = np.arange(len(forward))[:, None]
-        np.add.at(table, (sample, first, second), forward)
-        np.add.at(table, (sample, second, first), backward)
-        return table
+        both, size = np.concatenate([forward, backward], axis=1), self.n_labels
+        return scatter_add(both, self._places, size * size).reshape(-1, size, size)
 
     def laplacian(self, conductance: NDArray) -> NDArray:
         """Return Cᵀ·diag(conductance)·C of a pairwise code: (n, K, K)."""

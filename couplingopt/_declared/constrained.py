@@ -143,9 +143,6 @@ class Constrained(Objective):
         rule, small, labels, _ = self.reduced(structure)
         return len(labels) == 1 or rule.free.is_convex_in_p(small)
 
-    def is_convex(self, structure: Structure) -> bool:
-        return self.is_convex_in_p(structure) or self.is_convex_in_logs(structure)
-
     def is_convex_in_logs(self, structure: Structure) -> bool:
         rule, small, _, _ = self.reduced(structure)
         linear, curved = rule.constraints.linear, rule.constraints.curved

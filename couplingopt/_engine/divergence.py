@@ -266,9 +266,6 @@ class Divergence(Objective):
         """Tell whether this is KL on pairs, which is convex in log p."""
         return self.s == 1 and self.depends_on_pair_odds(structure)
 
-    def is_convex(self, structure: Structure) -> bool:
-        return self.is_convex_in_p(structure) or self.is_convex_in_logs(structure)
-
     def _divergence(self, r: Floats, rho: NDArray[np.inexact]) -> NDArray[np.inexact]:
         """Return D_α as (n, 1, M), in a form that divides by at least a half."""
         log_ratio = np.log(r / rho)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Mask
 from .._codes.structure import Structure
 from .batch import Batch
 from .newton.linalg import exchange, step_differences
@@ -71,11 +71,6 @@ class Pkpd(Formula):
     def needs(self, structure: Structure) -> str | None:
         return None if structure.is_one_vs_one else "a one-vs-one code with every pair"
 
-    def identifies(
-        self, structure: Structure, answered: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
-        return np.all(answered, axis=1)
-
     def shares(self, batch: Batch) -> Floats:
         return 1 / (1 + batch.structure.label_sums(batch.r[:, ::-1] / batch.r))
 
@@ -140,9 +135,7 @@ class Vote(Formula):
 
     name = "vote"
 
-    def identifies(
-        self, structure: Structure, answered: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
+    def identifies(self, structure: Structure, answered: Mask) -> Mask:
         if structure.is_pairwise or structure.is_one_vs_rest:
             return structure.identifies(answered)
         return np.array([not _twins(structure.matrix[rows]) for rows in answered])
@@ -184,11 +177,6 @@ class Normalize(Formula):
 
     def needs(self, structure: Structure) -> str | None:
         return None if structure.is_one_vs_rest else "a one-vs-rest code"
-
-    def identifies(
-        self, structure: Structure, answered: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
-        return np.all(answered, axis=1)
 
     def shares(self, batch: Batch) -> Floats:
         structure = batch.structure

@@ -5,24 +5,19 @@ diagonal, and neither has its Cholesky factor; the solve then only adds positive
 numbers, which makes every p positive and keeps the small ones accurate.
 """
 
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dposv
 
-from .._base.arrays import Floats, Indices, Mask, frozen, row_of_ones
+from .._base.arrays import Floats, Indices, Mask, frozen, row_of_ones, scatter_add
 from .._base.precision import EPSILON, ROUNDING, SMALLEST_NORMAL, gap_target
 from .._codes.structure import Structure
 from .batch import Batch
 from .newton.constants import LEAST_LEAK, QUADRATIC
-from .newton.linalg import (
-    exchange,
-    per_structure,
-    scatter_add,
-    solve_symmetric,
-    step_differences,
-)
+from .newton.linalg import exchange, solve_symmetric, step_differences
 from .newton.method import NewtonMethod, kernel_inputs, solve_by_kernel
 from .newton.simplex import SimplexNewton
 from .rule import CvxpyForm, Objective, linear_gap
@@ -139,11 +134,12 @@ class PairwiseQuadratic(NewtonMethod):
         from .quadratic_numba import pairwise_quadratic_adjoint as kernel
 
         gradient, pairs = np.empty(batch.values.shape), batch.structure.pairs
-        kernel(kernel_inputs(batch), pairs, frozen(cotangent), gradient)
+        given = kernel_inputs(batch), pairs, 0.0, frozen(cotangent)
+        kernel(*given, np.empty(p.shape), gradient)
         return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
 
 
-@per_structure
+@lru_cache(maxsize=8)
 def _losing_side(structure: Structure) -> Indices:
     """Where, among r and then 1 − r, the chance that i loses to j lies: (K, K)."""
     first, second = structure.pairs
@@ -304,7 +300,6 @@ class _Squares:
         return p
 
 
-@per_structure
 def _rounds(structure: Structure) -> list[Indices]:
     """Deal the rows into groups within which no pair comes twice."""
     low, high = np.sort(structure.pairs, axis=0)

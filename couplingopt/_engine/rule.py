@@ -58,10 +58,10 @@ class Rule(ABC):
         """Tell whether every local minimum is the global one."""
         return True
 
-    def identifies(
-        self, structure: Structure, answered: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
+    def identifies(self, structure: Structure, answered: Mask) -> Mask:
         """Tell, for each pattern of classifiers that answered, if p is determined."""
+        if not self.takes_weights:  # not even the zero of an abstention
+            return np.all(answered, axis=1)
         return structure.identifies(answered)
 
     def confounded(self, structure: Structure) -> list[list[int]]:
@@ -176,13 +176,16 @@ class Objective(Rule):
             return "newton"
         return "cvxpy" if self.is_declared and self.is_convex(structure) else "scipy"
 
+    def is_convex(self, structure: Structure) -> bool:
+        return self.is_convex_in_p(structure) or self.is_convex_in_logs(structure)
+
     def suits_cvxpy(self, structure: Structure) -> bool:
         """Tell whether that solver can take the problem."""
         return self.is_convex(structure)
 
     def is_convex_in_p(self, structure: Structure) -> bool:
         """Tell whether the loss is convex in p itself, and not just in log p."""
-        return self.is_convex(structure)
+        return True
 
     def needs_both_sides(self, structure: Structure) -> bool:
         """Tell whether a row says nothing of p once one of its sides is zero."""

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, frozen, row_of_ones
 from .._calibration.fitted_model import couple_trained_logits, is_ikedas_one_vs_rest
 from .._calibration.rule_choice import ROUNDING_FLOOR
 from .._codes.code import Code
@@ -81,15 +81,14 @@ class CoupledLoss:
         self, logits: Floats, target: np.ndarray, share: Floats
     ) -> tuple[float, Floats]:
         def compiled() -> tuple[float, Floats]:
-            from .._engine.quadratic_numba import pairwise_quadratic_likelihood
+            from .._engine.quadratic_numba import pairwise_quadratic_adjoint as kernel
 
-            pairs, own = self.code._structure.pairs, np.empty((len(logits), 1))
-            targets = np.column_stack([target, share])
-            pairwise_quadratic_likelihood(
-                logits, pairs, self.code.n_labels, targets, self.floor, own
-            )
-            value = -share @ np.log(np.maximum(own[:, 0], self.floor))
-            return float(value), logits
+            p, cotangent = np.zeros((2, len(logits), self.code.n_labels))
+            cotangent[own := (np.arange(len(target)), target)] = -share
+            inputs = frozen(logits), True, row_of_ones(logits.shape[1]), True
+            pairs = self.code._structure.pairs
+            kernel(inputs, pairs, self.floor, frozen(cotangent), p, logits)
+            return float(-share @ np.log(np.maximum(p[own], self.floor))), logits
 
         return run_on(
             numpy=lambda: self._general_loss(logits, target, share), numba=compiled

@@ -11,45 +11,17 @@ Edge (i, j) with j < i is stored at [:, i, j], and the rest of a table is ignore
 flow adds to the gradient at i, and is taken from the gradient at j.
 """
 
-from collections.abc import Callable
-from functools import wraps
-from typing import NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dpotrs, dtrtrs
 
-from ..._base.arrays import Floats, Indices
-from ..._codes.structure import Structure
-
-_Result = TypeVar("_Result")
+from ..._base.arrays import Floats
 
 # From this many labels on, a LAPACK call per sample beats a NumPy call per label.
 _LAPACK_LABELS = 12
 # Cholesky loses this many times the rounding error, which Newton's next step mends.
 _MOST_CANCELLATION = 1e3
-
-
-def per_structure(
-    function: Callable[[Structure], _Result],
-) -> Callable[[Structure], _Result]:
-    """Remember a function's result for as long as the code lives."""
-    known: WeakKeyDictionary[Structure, _Result] = WeakKeyDictionary()
-
-    @wraps(function)
-    def remembered(structure: Structure) -> _Result:
-        if (result := known.get(structure)) is None:
-            result = known[structure] = function(structure)
-        return result
-
-    return remembered
-
-
-def scatter_add(values: Floats, places: Indices, size: int) -> Floats:
-    """Add up each sample's (n, L) values at the (L,) places of an (n, size) array."""
-    n = len(values)
-    flat = places if n == 1 else (size * np.arange(n)[:, None] + places).ravel()
-    return np.bincount(flat, values.ravel(), n * size).reshape(n, size)  # type: ignore[return-value]
 
 
 def solve_symmetric(matrices: Floats, right: Floats) -> Floats:

@@ -85,12 +85,12 @@ class Multipliers:
     def retain(self, going: Mask) -> None:
         """Drop the other samples."""
         self._multiplier, self._penalty = self._multiplier[going], self._penalty[going]
-        self._estimate = self._estimate[going]
+        self._estimate, self._c = self._estimate[going], self._c[going]
 
-    def merit(self, some: Selection, theta: Floats) -> Floats:
-        """Return what the rows add to some samples' loss at θ."""
+    def merit(self, some: Selection, theta: Floats | None = None) -> Floats:
+        """Return what the rows add to some samples' loss: at θ, or where they are."""
         multiplier, penalty = self._multiplier[some], self._penalty[some]
-        c = self._evaluate(theta)[0]
+        c = self._c[some] if theta is None else self._evaluate(theta)[0]
         c = np.where(self._is_equality, c, np.maximum(c, -multiplier / penalty))
         return np.vecdot(c, multiplier + 0.5 * penalty * c)
 

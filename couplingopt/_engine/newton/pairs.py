@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base.arrays import Floats, Indices, Mask, Selection, frozen
+from ..._base.arrays import Floats, Indices, Mask, Selection, frozen, scatter_add
 from ..._base.precision import ROUNDING, SMALLEST_NORMAL, gap_target
 from ..._codes.structure import Structure
 from ..batch import Batch
@@ -28,14 +28,7 @@ from .iteration import (
     softmax,
     take,
 )
-from .linalg import (
-    LaplacianStep,
-    exchange,
-    newton_step,
-    per_structure,
-    scatter_add,
-    step_differences,
-)
+from .linalg import LaplacianStep, exchange, newton_step, step_differences
 from .method import NewtonMethod, kernel_inputs, solve_by_kernel
 from .multipliers import Multipliers
 
@@ -80,14 +73,9 @@ class PairwiseNewton(NewtonMethod):
             curvature = variance * (up * lost + down * won + (lost - won) * slope)
         return PairPoint(theta, loss, variance * slope, curvature)
 
-    def _table(self, by_row: Floats) -> Floats:
-        size = self.structure.n_labels
-        flat = scatter_add(by_row, _edges(self.structure)[0], size * size)
-        return flat.reshape(-1, size, size)
-
     def conductance(self, point: PairPoint) -> Floats:
         """Lay the Hessian out on the edges."""
-        table = self._table(point.curvature)
+        table = self.structure.pair_table(point.curvature, point.curvature)
         if self.prior.any():
             p = softmax(point.theta)
             table += self.prior.sum() * p[:, :, None] * p[:, None, :]
@@ -95,7 +83,7 @@ class PairwiseNewton(NewtonMethod):
 
     def flow(self, point: PairPoint) -> Floats:
         """Lay the gradient out on the edges."""
-        flow = self._table(point.slope * _edges(self.structure)[1])
+        flow = self.structure.pair_table(point.slope, -point.slope)
         if self.prior.any():
             flow += exchange(softmax(point.theta), self.prior)
         return flow
@@ -133,7 +121,7 @@ class PairwiseNewton(NewtonMethod):
         length = np.fmin(1.0, self._widest_step / np.ptp(step.step, axis=1))
         merit, size = point.loss, data.scale
         if dual:
-            merit = merit + dual.merit(slice(None), point.theta)
+            merit = merit + dual.merit(slice(None))
             size = size * (1.0 + np.ptp(point.theta, axis=1))
         return backtrack(attempt, length, merit, step.descent, size), length
 
@@ -230,11 +218,3 @@ class PairwiseNewton(NewtonMethod):
         theta = frozen(self._log_optimum(batch, p))
         kernel(kernel_inputs(batch), problem, theta, frozen(cotangent), gradient)
         return Adjoint(gradient, np.zeros(p.shape, dtype=bool))
-
-
-@per_structure
-def _edges(structure: Structure) -> tuple[Indices, Floats]:
-    """Return each row's place below a table's diagonal, and its direction there."""
-    first, second = structure.pairs
-    places = np.maximum(first, second) * structure.n_labels + np.minimum(first, second)
-    return places, np.where(first > second, 1.0, -1.0)

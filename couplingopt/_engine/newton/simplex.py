@@ -11,6 +11,7 @@ distinct entries: one within each side, and one across.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ from .iteration import (
     softmax,
     take,
 )
-from .linalg import per_structure, solve_symmetric
+from .linalg import solve_symmetric
 from .method import NewtonMethod, kernel_inputs, solve_by_kernel
 from .slacks import Slacks
 
@@ -374,7 +375,7 @@ def _pairs_of_members(
     )
 
 
-@per_structure
+@lru_cache(maxsize=4)
 def _spreader(structure: Structure) -> Callable[[Floats, Floats], Floats]:
     """Return the function that adds the rows' three entries into (n, K, K) tables."""
     sides, n_rows, size = structure.sides, structure.n_classifiers, structure.n_labels
