@@ -2,10 +2,12 @@
 
 A public call chooses once, from the cost of its whole input, and everything beneath it
 follows. Nothing is timed, so a script gives the same numbers every time it runs.
+Predictions also count what the process has done before, in an order that repeats.
 """
 
+import math
+import multiprocessing
 import os
-import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -17,23 +19,27 @@ from .._base.messages import warn
 
 Backend = Literal["numpy", "numba"]
 
-# Loading numba and a cached kernel takes some ten times as long as this.
-_SMALL_SECONDS = 0.05
+# Seconds of NumPy's. A call takes the kernels above the first, or above the second once
+# they are loaded. Loading numba and a cached kernel takes about the third.
+_SMALL_SECONDS, _TINY_SECONDS, _LOADING_SECONDS = 0.05, 0.001, 0.5
 
 _Result = TypeVar("_Result")
 _active: ContextVar[Backend | None] = ContextVar("backend", default=None)
 _numba_failed, _reporting = threading.Event(), threading.Lock()
+# What recurring calls have cost on NumPy; infinite once a kernel has run.
+_spent = 0.0
 
 
 class KernelUnavailableError(RuntimeError):
     """A kernel could not be compiled."""
 
 
-def choose_backend(cost: float, *, keep_loaded: bool = False) -> Backend:
+def choose_backend(cost: float, *, recurs: bool = False) -> Backend:
     """Return the back end for work of this cost, which :mod:`.costs` gives.
 
-    Within :func:`using`, the outer call's choice stands. With ``keep_loaded``, work of
-    any cost stays on the kernels once this process has paid for loading them.
+    Within :func:`using`, the outer call's choice stands. Work that ``recurs`` moves to
+    the kernels once they are loaded, or once it has cost as much as loading them. So
+    it must be work whose answer the back ends share to rounding, which a fit is not.
     """
     outer = _active.get()
     if outer == "numpy" or os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
@@ -44,13 +50,23 @@ def choose_backend(cost: float, *, keep_loaded: bool = False) -> Backend:
         case "numba":
             return "numba"
         case "auto":
-            is_paid = keep_loaded and f"{__package__}.compilation" in sys.modules
-            return "numba" if cost > (0 if is_paid else _SMALL_SECONDS) else "numpy"
+            if recurs and _TINY_SECONDS < cost <= _SMALL_SECONDS:
+                _spend(cost)
+                return "numba" if _spent > _LOADING_SECONDS else "numpy"
+            return "numba" if cost > _SMALL_SECONDS else "numpy"
         case other:
             raise ValueError(
                 f"COUPLINGOPT_BACKEND is {other!r}. Set it to 'numpy', 'numba' or "
                 "'auto'."
             )
+
+
+def _spend(seconds: float) -> None:
+    global _spent
+    # What a pool's threads and workers have done by now differs from run to run.
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and multiprocessing.parent_process() is None:
+        _spent += seconds
 
 
 @contextmanager
@@ -75,6 +91,7 @@ def run_on(*, numpy: Callable[[], _Result], numba: Callable[[], _Result]) -> _Re
     NumPy does all the work for the rest of the process.
     """
     if active_backend() == "numba" and not _numba_failed.is_set():
+        _spend(math.inf)
         try:
             return numba()
         except Exception as error:

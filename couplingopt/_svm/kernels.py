@@ -29,8 +29,8 @@ MIN_BLOCK_ROWS = 64
 # Sparse rows at least this full are multiplied faster, and in little more memory,
 # as dense ones.
 _DENSE_ENOUGH = 0.1
-# Expanding γ‖v − x‖² into terms larger than this loses more than 1e-9 to rounding.
-_LARGEST_TERM = 1e7
+# Expanding γ‖v − x‖² into terms larger than this loses more than 1e-12 to rounding.
+_LARGEST_TERM = 1e4
 # Up to this many differences cost less than the steps of the expanded form.
 _FEW_DIFFERENCES = 2**15
 # Any smaller, and the products that follow turn subnormal and slow.
@@ -111,10 +111,11 @@ def expand(
         X = call_kernel(function, X, basis["vectors"])
         basis = {**basis, "kernel": "precomputed"}
     n_rows, support = count_rows(X), basis["support"]
+    vectors = basis["vectors"] if n_rows < MIN_BLOCK_ROWS else compact(basis["vectors"])
     evaluate = (
         (lambda block: dense(block[:, support]).T)
         if basis["kernel"] == "precomputed"
-        else (argument_against if raw else kernel_against)(basis["vectors"], basis)
+        else (argument_against if raw else kernel_against)(vectors, basis)
     )
     step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // max(len(support), 1))
     if n_rows <= step:
@@ -156,29 +157,26 @@ def argument_against(
     That is ‖v − x‖² for the Gaussian kernel, Σ|v − x| for the Laplacian and v·x for the
     others. It serves any gamma up to the kernel's own.
     """
-    if type(vectors) is not np.ndarray and is_dense_enough(vectors):
-        vectors = dense(vectors)
     if kernel["kernel"] == "laplacian":
         return lambda X: _absolute_distances(vectors, X)
     if kernel["kernel"] != "rbf":
-        return lambda X: _products(vectors, X)
-    centre, distances = kernel.get("spread") or spread_of(vectors)
+        return lambda X: products(vectors, X)
+    centre, distances = kernel.get("spread") or spread_of(vectors, kernel["gamma"])
 
     def evaluate(X: KernelInput) -> Floats:
-        if centre is not None and X.shape[0] * vectors.size <= _FEW_DIFFERENCES:
-            return _squared_distances(vectors, X)
+        X = _to_multiply(vectors, X)
+        if type(vectors) is np.ndarray and len(X) * vectors.size <= _FEW_DIFFERENCES:
+            return cdist(vectors, X, "sqeuclidean")
         # ‖v − x‖² is expanded about the centre, so that a large common offset does
         # not cancel the digits that matter.
-        moved = X if centre is None else dense(X) - centre
+        moved = _less(X, centre)
         norms = _squared_norms(moved)
+        values = products(vectors, -2 * moved)
+        values += distances[:, None]
+        values += norms if centre is None else norms + 2 * (moved @ centre)
         largest = max(distances.max(initial=0), norms.max())
         if not kernel["gamma"] * largest <= _LARGEST_TERM:
-            return _squared_distances(vectors, X)
-        if centre is not None:
-            norms += 2 * (moved @ centre)
-        values = _products(vectors, -2 * moved)
-        values += distances[:, None]
-        values += norms
+            _mend_cancelled(values, distances / _LARGEST_TERM, vectors, X)
         return values
 
     return evaluate
@@ -214,7 +212,7 @@ def kernel_matrices(
     They share one matrix of arguments if ``room`` values hold both.
     """
     n = X.shape[0]
-    argument = argument_against(X, {**kernel, "gamma": max(gammas)})
+    argument = argument_against(compact(X), {**kernel, "gamma": max(gammas)})
     matrix = np.empty((n, n))
     kept = np.empty((n, n)) if len(gammas) > 1 and 2 * n * n <= room else matrix
     step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // n)
@@ -239,16 +237,28 @@ def dense(X: KernelInput) -> Floats:
     return np.asarray(X, dtype=float)
 
 
-def spread_of(vectors: KernelInput) -> tuple[Floats | None, Floats]:
-    """Return a centre, None for sparse vectors, and the squared distances from it.
+def compact(X: KernelInput) -> KernelInput:
+    """Return sparse rows as an array if they are dense enough, and all else as is."""
+    return dense(X) if sparse.issparse(X) and is_dense_enough(X) else X
+
+
+def spread_of(vectors: KernelInput, gamma: float) -> tuple[Floats | None, Floats]:
+    """Return a centre, None if the origin serves, and the squared distances from it.
 
     A kernel that keeps this under ``"spread"`` spares each prediction the work.
     """
-    if not is_dense_enough(vectors):
-        return None, _squared_norms(vectors)
-    vectors = dense(vectors)
-    centre = vectors.sum(axis=0) / max(len(vectors), 1)
-    return centre, _squared_norms(vectors - centre)
+    norms = _squared_norms(vectors)
+    if gamma * norms.max(initial=0) <= _LARGEST_TERM:
+        return None, norms
+    # No outlier moves a median, and it is zero in a column that is mostly empty.
+    some = np.sort(dense(vectors[:: len(norms) // 16 + 1]), axis=0)
+    centre = some[len(some) // 2].copy()
+    return centre, _squared_norms(_less(vectors, centre))
+
+
+def products(vectors: KernelInput, X: KernelInput) -> Floats:
+    """Return the inner products (vectors, rows); either side may be sparse."""
+    return dense(vectors @ _to_multiply(vectors, X).T)
 
 
 def _decay(distances: Floats, gamma: float, values: Floats) -> None:
@@ -272,19 +282,29 @@ def _absolute_distances(vectors: KernelInput, X: KernelInput) -> Floats:
     return manhattan_distances(vectors, X)
 
 
-def _squared_distances(vectors: KernelInput, X: KernelInput) -> Floats:
-    """Return ‖v − x‖² from the differences: slower, but exact at any scale."""
-    if isinstance(vectors, np.ndarray):
-        return cdist(vectors, dense(X), "sqeuclidean")
-    vectors, X = sparse.csr_array(vectors), sparse.csr_array(X)
-    repeats = np.ones(X.shape[0], dtype=np.intp)
-    return np.array(
-        [_squared_norms(X - vectors[row * repeats]) for row in range(vectors.shape[0])]
-    )
+def _mend_cancelled(
+    squares: Floats, least: Floats, vectors: KernelInput, X: KernelInput
+) -> None:
+    """Take from the differences each ‖v − x‖² that is under its vector's ``least``."""
+    vector, row = np.nonzero(~(squares >= least[:, None]))
+    step = BLOCK_VALUES * X.shape[0] // (4 * X.size + 1) + 1
+    for start in range(0, len(row), step):
+        v, x = vector[start : start + step], row[start : start + step]
+        squares[v, x] = _squared_norms(_to_multiply(X, vectors[v], few=0) - X[x])
 
 
-def _products(vectors: KernelInput, X: KernelInput) -> Floats:
-    return dense(vectors @ (X if sparse.issparse(vectors) else dense(X)).T)
+def _to_multiply(
+    vectors: KernelInput, X: KernelInput, few: int = BLOCK_VALUES
+) -> KernelInput:
+    """Return ``X`` as an array, unless it is large and ``vectors`` are sparse too."""
+    is_dense = type(vectors) is np.ndarray or X.shape[0] * X.shape[1] <= few
+    return dense(X) if is_dense else X
+
+
+def _less(X: KernelInput, centre: Floats | None) -> KernelInput:
+    if centre is None or not sparse.issparse(X):
+        return X if centre is None else X - centre
+    return X - sparse.csr_array(centre[None])[np.zeros(X.shape[0], np.intp)]
 
 
 def _squared_norms(X: KernelInput) -> Floats:
@@ -305,6 +325,9 @@ def check_rows(X: KernelInput, kernel: object, estimator: object = None) -> Kern
             return values
     if kernel == "precomputed" and sparse.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported. Use .toarray().")
+    is_csr = sparse.issparse(X) and (X.format, X.dtype, X.ndim) == ("csr", "float64", 2)
+    if is_csr and (X := _canonical(X)).nnz and np.isfinite(X.data).all():
+        return X
     return _canonical(
         check_array(
             _canonical(X),

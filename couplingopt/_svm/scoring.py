@@ -31,14 +31,15 @@ from .kernels import (
     check_finite,
     dense,
     expand,
+    products,
     spread_of,
 )
 
 KERNELS_WITH_GAMMA = ("rbf", "laplacian", "poly", "sigmoid")
 # On so few features, matrix products spend most of their time on memory.
 MAX_FEATURES_IN_ONE_PASS = 48
-# NumPy sums this many terms in the time that it takes to begin a matrix product.
-_TERMS_PER_CALL = 1000
+# NumPy sums this many terms in the time that it takes to begin a sparse product.
+_FEW_TERMS = 2**14
 # Sparse feature weights score many times faster than their vectors, and each entry of
 # a vector appears in at most K − 1 of them.
 _MOST_LABELS_FOR_SPARSE_COEF = 32
@@ -82,7 +83,8 @@ _Machines = TypeVar("_Machines", bound=PairSums)
 def pairwise_scores(machines: PairSums, X: KernelInput) -> Floats:
     """Return the one-vs-one scores of checked rows: (n, M), an ensemble's (n, S, M)."""
     if "coef" in machines:
-        scores = dense(X @ machines["coef"].T)
+        coef = machines["coef"]
+        scores = products(coef, X).T.copy() if sparse.issparse(coef) else X @ coef.T
     elif "kernels" in machines:
         scores = _ensemble_sums(cast(Ensemble, machines), X)
     else:
@@ -125,16 +127,24 @@ def sum_by_pair(dual_coef: Floats, counts: np.ndarray, values: Floats) -> Floats
     if n_labels == 2:
         return values.T @ dual_coef.T
     edges = [0, *accumulate(sizes := counts.tolist())]
-    if n_rows == 1 and dual_coef.size <= _TERMS_PER_CALL * n_labels and all(sizes):
-        parts = np.add.reduceat(values * dual_coef.T, edges[:-1])
-    else:
-        # Each label's support vectors serve its K - 1 pairs, in one product.
-        parts = np.empty((n_labels, len(dual_coef), n_rows))
-        for label, (start, stop) in enumerate(pairwise(edges)):
-            np.matmul(dual_coef[:, start:stop], values[start:stop], parts[label])
-    parts = parts.reshape(-1, n_rows)
-    first, second = pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
-    return (parts.take(first, 0) + parts.take(second, 0)).T
+    if n_rows == 1:
+        if dual_coef.size <= _FEW_TERMS and all(sizes):
+            parts = np.add.reduceat(values * dual_coef.T, edges[:-1])
+        else:
+            by_label = values[:, 0], np.arange(len(values)), edges
+            parts = sparse.csr_array(by_label, (n_labels, len(values))) @ dual_coef.T
+        first, second = pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
+        return (parts.take(first) + parts.take(second))[None]
+    # Each label's support vectors serve its K - 1 pairs, in one product.
+    sums = np.empty((len(dual_coef) // (n_labels - 1), comb(n_labels, 2), n_rows))
+    starts = np.cumsum([0, *range(n_labels - 1, -1, -1)])
+    offsets = starts[:-1] - np.arange(1, n_labels + 1)
+    for label in reversed(range(n_labels)):
+        own = slice(edges[label], edges[label + 1])
+        part = (dual_coef[:, own] @ values[own]).reshape(len(sums), -1, n_rows)
+        sums[:, offsets[:label] + label] = part[:, :label]
+        sums[:, starts[label] : starts[label + 1]] += part[:, label:]
+    return sums.reshape(-1, n_rows).T
 
 
 @lru_cache(maxsize=16)
@@ -144,6 +154,14 @@ def pair_slots(n_labels: int, n_machines: int = 1) -> tuple[Indices, Indices]:
     shape = n_labels, n_machines, n_labels - 1
     slots = np.arange(np.prod(shape)).reshape(shape)
     return slots[first, :, second - 1].T.ravel(), slots[second, :, first].T.ravel()
+
+
+@lru_cache(maxsize=4)
+def pair_signs(n_labels: int) -> sparse.csr_array:
+    """Return the (K, M) matrix of +1 for each pair's first label, and −1 its second."""
+    identity = sparse.eye_array(n_labels, format="csr")
+    first, second = np.triu_indices(n_labels, 1)
+    return (identity[first] - identity[second]).T.tocsr()
 
 
 def linear_coef(machine: PairSums) -> KernelInput:
@@ -190,8 +208,9 @@ def _with_rows(machines: _Machines, X: KernelInput) -> _Machines:
 
 def with_shortcuts(machine: Machine) -> Machine:
     """Give a machine what speeds its scoring."""
+    machine["dual_coef"] = np.asfortranarray(machine["dual_coef"])
     if machine["kernel"] == "rbf":
-        machine["spread"] = spread_of(machine["vectors"])
+        machine["spread"] = spread_of(machine["vectors"], machine["gamma"])
     elif machine["kernel"] == "linear" and (
         len(machine["n_support"]) <= _MOST_LABELS_FOR_SPARSE_COEF
         if sparse.issparse(machine["vectors"])
@@ -228,7 +247,7 @@ def ensemble_of(machines: Sequence[Machine], X: KernelInput, y: Indices) -> Ense
     }
     ensemble = _with_rows(ensemble, X)
     if "rbf" in ensemble["kernels"]:
-        ensemble["spread"] = spread_of(ensemble["vectors"])
+        ensemble["spread"] = spread_of(ensemble["vectors"], ensemble["gamma"])
     return ensemble
 
 

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .. import restore_subclass
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Mask
 from .._base.containers import Data, in_memory
 from .._base.stored import State, public
 from .._calibration.folds import Seed, Splits
@@ -20,6 +20,7 @@ from .._calibration.training_set import ClassWeight, TrainingSet, check_sample_w
 from .._declared.stated import RuleLike
 from .._svm.fitting import SVC_PARAMETERS
 from .._svm.kernels import KernelLike, check_rows, resolve_gamma
+from .._svm.scoring import pair_signs
 from ._libsvm_state import from_libsvm_state
 from ._predictions import ModelField, fitted_model
 from ._svc import CoupledSVC, KernelTags, fit_svm_model, set_svm_attributes
@@ -125,8 +126,7 @@ class DropIn(KernelTags):
         def winners(scores: Floats) -> list[np.ndarray]:
             if self.break_ties and len(self.classes_) > 2:
                 return [self._one_vs_rest(scores).argmax(axis=1)]
-            votes = self._by_label(scores > 0, scores <= 0)
-            return [self._widen(votes, ABSENT_SCORE).argmax(axis=1)]
+            return [self._widen(self._votes(scores > 0), ABSENT_SCORE).argmax(axis=1)]
 
         (best,) = self._map_scores(fitted_model(self), X, winners)
         return self.classes_[best]
@@ -192,21 +192,14 @@ class DropIn(KernelTags):
 
     def _one_vs_rest(self, scores: Floats) -> Floats:
         """Return each class's votes, with its summed scores squeezed in for ties."""
-        total = self._by_label(scores, -scores)
-        votes = self._by_label(scores >= 0, scores < 0)
-        return self._widen(votes + total / (3 * (np.abs(total) + 1)), ABSENT_SCORE)
+        total = (pair_signs(self.code_.n_labels) @ scores.T).T
+        ranks = self._votes(scores >= 0) + total / (3 * (np.abs(total) + 1))
+        return self._widen(np.ascontiguousarray(ranks), ABSENT_SCORE)
 
-    def _by_label(self, to_first: np.ndarray, to_second: np.ndarray) -> Floats:
-        """Sum what each pair (n, M) gives to its two labels, as (n, K)."""
-        n_rows, n_labels = len(to_first), self.code_.n_labels
-        starts = n_labels * np.arange(n_rows)[:, None]
-        first, second = (
-            np.bincount((starts + labels).ravel(), values.ravel(), n_rows * n_labels)
-            for labels, values in zip(
-                self.code_._structure.pairs, (to_first, to_second), strict=True
-            )
-        )
-        return np.add(first, second, dtype=float).reshape(n_rows, n_labels)
+    def _votes(self, first_wins: Mask) -> Floats:
+        """Count each label's wins (n, K). Label k comes second in k of the pairs."""
+        n_labels = self.code_.n_labels
+        return (pair_signs(n_labels) @ first_wins.T).T + np.arange(n_labels)
 
     # Under patch_sklearn, one subclass can have our base in one process and
     # scikit-learn's in the next. Its pickles must be right, or refused, in both.

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
+from scipy import sparse
 from scipy.special import expit
 from sklearn import config_context, get_config
 from sklearn.base import ClassifierMixin
@@ -37,7 +38,6 @@ from .._calibration.fitted_model import (
     count_members,
     count_unconverged,
     final_log_probability,
-    is_stack,
     log_probability,
     model_coupling_cost,
     solve,
@@ -274,8 +274,7 @@ class Predictions(ClassifierMixin):
             step = block_rows(model)
             cost = scorer_cost(model["scorer"], n_rows * count_members(model))
             cost += model_coupling_cost(model, n_rows) if couples else 0.0
-        # Only compiled code lets a stack keep up with one SVC, and its fit loaded that.
-        with using(choose_backend(cost, keep_loaded=is_stack(self._fitted_model))):
+        with using(choose_backend(cost, recurs=True)):
             if n_rows <= step:
                 return answer(X)
             first = answer(take(X, slice(0, step)))
@@ -308,7 +307,7 @@ class Predictions(ClassifierMixin):
         if type(X) is pd.DataFrame:
             return names is not None and X.columns.tolist() == names.tolist()
         return (
-            type(X) is np.ndarray
+            type(X) in (np.ndarray, sparse.csr_matrix, sparse.csr_array)
             and names is None
             and X.shape[1:] == (getattr(self, "n_features_in_", None),)
         )
