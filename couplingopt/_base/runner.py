@@ -22,6 +22,8 @@ import numpy as np
 from .arrays import Mask
 from .messages import worded
 
+Advance = Callable[[float], None]
+
 # On Windows, an endless wait is deaf to signals.
 _POLL_SECONDS = 0.05
 
@@ -107,6 +109,27 @@ def check_not_abandoned() -> None:
         raise CancelledError
 
 
+@contextmanager
+def progress(total: float, verbose: int) -> Iterator[Advance]:
+    """Yield what adds to the work done, for a bar that is shown if ``verbose``."""
+    if not verbose:
+        yield lambda amount: None
+        return
+    from tqdm.auto import tqdm
+
+    form = "{l_bar}{bar}| {elapsed} gone, {remaining} left"
+    with tqdm(
+        desc="Fitting", total=total, bar_format=form, miniters=0, smoothing=0
+    ) as bar:
+
+        def advance(amount: float) -> None:
+            with bar.get_lock():
+                bar.update(min(amount, total - bar.n))
+
+        yield advance
+        advance(total)
+
+
 def run_tasks(
     function: Callable[..., Any],
     arguments: Sequence[tuple[Any, ...]],
@@ -129,11 +152,10 @@ def run_tasks(
         except ValueError:  # the active backend can only return everything at once
             parallel = Parallel(n_jobs=n_jobs, prefer=prefer)
         results = parallel(delayed(function)(*each) for each in arguments)
-    if verbose:
-        from tqdm.auto import tqdm
-
-        results = tqdm(results, total=len(arguments), desc="Fitting", unit="model")
-    yield from results
+    with progress(len(arguments), verbose) as advance:
+        for result in results:
+            advance(1)
+            yield result
 
 
 def keeping_ctrl_c(solve: Callable[[], object]) -> None:

@@ -112,7 +112,7 @@ def block_rows(model: FittedModel) -> int:
 
     Ctrl-C is heard between blocks.
     """
-    n_logits, fewest_rows = (2**18, 8) if is_stack(model) else (2**20, 64)
+    n_logits, fewest_rows = (2**18, 8) if is_stack(model) else (2**20, 16)
     n_rows = n_logits // (count_members(model) * model["code"].n_classifiers)
     return min(max(n_rows, fewest_rows), 8192)
 

@@ -1,6 +1,7 @@
 """Folds in which every label, however rare, can be trained on."""
 
 from collections.abc import Iterable, Sequence
+from math import ceil
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_random_state
 
-from .._base.arrays import Indices
+from .._base.arrays import Floats, Indices
 
 Splits: TypeAlias = int | BaseCrossValidator | Iterable[Sequence[ArrayLike]] | None
 Seed = int | np.random.RandomState | None
@@ -22,6 +23,11 @@ _MAX_ROWS = 2**17
 _MAX_SCORES = 2**24
 # Each label keeps one held-out row even past that, up to 1 GB of scores.
 _MAX_SCORES_OF_ONE_ROW_EACH = 2**27
+# One fold may be enough if it holds out this many rows, and this many of each label.
+_MANY_ROWS, _MANY_OF_A_LABEL = 2000, 100
+# Learning from rows whose log losses sum to L adds about 1.4·K/L of the loss on new
+# rows. This much for each of the K labels keeps that to 0.7%.
+_LOSS_PER_LABEL = 200.0
 
 
 class Fold(NamedTuple):
@@ -72,6 +78,25 @@ def make_folds(
         test = test[~lacking[test]]
         folds.append(Fold(np.sort(np.r_[train, np.flatnonzero(lacking)]), test))
     return within_memory(folds, y, n_classifiers)
+
+
+def one_may_do(
+    folds: list[Fold], cv: Splits, y: Indices, groups: NDArray[Any] | None
+) -> bool:
+    """Tell whether to calibrate on the first fold, before training any other.
+
+    The user's own splits are all used. So are groups, whose rows tell less.
+    """
+    if not folds or groups is not None or not (cv is None or isinstance(cv, Integral)):
+        return False
+    counts = np.bincount(y[folds[0].test], minlength=y.max() + 1)
+    return counts.sum() >= _MANY_ROWS and counts.min() >= _MANY_OF_A_LABEL
+
+
+def count_needed(n_folds: int, log_p: Floats, y: Indices, weight: Floats) -> int:
+    """Return how many folds calibrate as well as all, from one fold's log p (n, K)."""
+    loss = -weight @ log_p[np.arange(len(y)), y]
+    return ceil(n_folds / (1 + n_folds * loss / (_LOSS_PER_LABEL * log_p.shape[1])))
 
 
 def scored_rows(folds: list[Fold]) -> Indices:

@@ -128,8 +128,9 @@ def read_training_set(
             f"Input y contains NaN: row {missing.argmax()} has no label. Drop the "
             "unlabelled rows."
         )
-    check_array(targets, ensure_2d=False, dtype=None, input_name="y")
-    check_classification_targets(targets)
+    if not (len(targets) and targets.dtype.kind in "biuU"):  # those are always labels
+        check_array(targets, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(targets)
     check_consistent_length(X, targets)
     # As in scikit-learn, no index reorders the rows.
     warn_if_indexes_differ(y, groups, "y and groups", "Put them in one order")
@@ -157,7 +158,7 @@ def read_training_set(
         labels=classes[present],
         y=np.where(weight > 0, np.cumsum(present)[positions] - 1, -1),
         sample_weight=given,
-        weight=None if np.isin(weight, (0, 1)).all() else weight,
+        weight=None if ((weight == 0) | (weight == 1)).all() else weight,
         groups=None if groups is None else _check_groups(groups, len(targets)),
     )
 
@@ -199,6 +200,8 @@ def check_sample_weight(sample_weight: Data | None, n_rows: int) -> Floats:
 def _class_factors(
     class_weight: ClassWeight, classes: Values, positions: Indices, kept: Mask
 ) -> Floats:
+    if class_weight is None:
+        return np.ones(len(classes))
     if isinstance(class_weight, str) and class_weight == "balanced":
         # As in SVC, from row counts; a class without weight is as good as absent.
         counts = np.bincount(positions[kept], minlength=len(classes))

@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base.containers import count_rows
 from .._base.messages import warn
+from .._base.runner import Advance, progress
 from .._calibration.folds import Fold
 from .._calibration.levelling import needs_levelling
 from .._calibration.out_of_fold import OutOfFold
@@ -24,7 +25,7 @@ from .._codes.code import Code
 from .._jit.backend import run_on
 from .._jit.costs import cost
 from . import libsvm
-from .job import SOLVER_PARAMETERS, Job, Trained
+from .job import MANY_FEATURES, SOLVER_PARAMETERS, Job, Trained
 from .kernels import (
     Kernel,
     KernelInput,
@@ -44,6 +45,7 @@ SVC_PARAMETERS: tuple[str, ...] = (
     "degree",
     "gamma",
     "coef0",
+    "verbose",
     *SOLVER_PARAMETERS,
 )
 
@@ -60,6 +62,7 @@ def fit_pairwise_svm(
     *,
     n_jobs: int | None = None,
     same_optimum: bool = False,
+    final: Machine | None = None,
 ) -> tuple[Machine, OutOfFold]:
     """Return the machine trained on all the data, and the folds' scores.
 
@@ -67,10 +70,13 @@ def fit_pairwise_svm(
     ``NuSVC``. ``data`` carries the class weights, and its ``X`` has been through
     :func:`check_rows`. With ``same_optimum``, a problem that has several optima gets
     the machine that scikit-learn finds. Without, the kernel may also be "laplacian".
+    ``final`` is the machine from an earlier call that had other folds.
     """
     settings = _check_parameters(parameters, allow_laplacian=not same_optimum)
-    job = replace(_make_job(settings, data, folds, n_jobs), same_optimum=same_optimum)
-    return next(_fit(job, settings["kernel"], [settings["C"]], [1.0]))
+    with progress(1 + len(folds), settings["verbose"]) as advance:
+        job = _make_job(settings, data, folds, n_jobs, advance)
+        job = replace(job, same_optimum=same_optimum, final=final)
+        return next(_fit(job, settings["kernel"], [settings["C"]], [1.0]))
 
 
 def fit_grid(
@@ -81,6 +87,7 @@ def fit_grid(
     multiples: Sequence[float],
     *,
     n_jobs: int | None = None,
+    advance: Advance = lambda n_fits: None,
 ) -> Iterator[tuple[Machine, OutOfFold]]:
     """Yield :func:`fit_pairwise_svm`'s result for each multiple of gamma, and each C.
 
@@ -90,7 +97,7 @@ def fit_grid(
     is_scaled = settings["kernel"] == "rbf" and settings["gamma"] == "scale"
     if is_scaled:
         settings["gamma"] = gamma_from_spread("rbf", _weighty_rows(data))
-    job = _make_job(settings, data, folds, n_jobs)
+    job = _make_job(settings, data, folds, n_jobs, advance)
     if is_scaled and is_dense_enough(job.X):  # LIBSVM loses digits far from zero
         job = replace(job, X=dense(job.X) - dense(job.X[data.rows[:1]]))
     return _fit(job, settings["kernel"], Cs, multiples)
@@ -154,6 +161,7 @@ def _make_job(
     data: TrainingSet,
     folds: list[Fold],
     n_jobs: int | None,
+    advance: Advance,
 ) -> Job:
     X, name, gamma = data.X, settings["kernel"], 0.0
     if callable(name):
@@ -173,18 +181,19 @@ def _make_job(
         kernel=kernel,
         nu=settings["nu"] or None,  # SVC's is 0
         n_threads=effective_n_jobs(n_jobs),
+        advance=advance,
         **{name: settings[name] for name in SOLVER_PARAMETERS},
     )
 
 
 def _suits_trainer(job: Job) -> bool:
     """Return whether our trainer does what is asked, and is faster at this shape."""
-    if job.nu is not None or job.verbose:  # verbose asks for LIBSVM's own log
+    if job.nu is not None:
         return False
     if job.counts_steps and job.largest_pair > job.most_rows_at_once:
         return False
     tiny_pairs = 2 * job.counts.mean() < _FEWEST_SPARSE_ROWS
-    return job.shares_matrix or is_dense_enough(job.X) or not tiny_pairs
+    return job.shares_matrix(MANY_FEATURES) or is_dense_enough(job.X) or not tiny_pairs
 
 
 def _has_loose_intercept(job: Job, C: float, machine: Machine) -> bool:
@@ -210,14 +219,16 @@ def _train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[T
         first = next(results)  # compiles here, where it can fall back
         is_loose = job.same_optimum and _has_loose_intercept(job, Cs[0], first.machine)
         if is_loose or needs_libsvm:
-            final = next(libsvm.train(replace(job, folds=[]), Cs, gammas)).machine
+            alone = replace(job, folds=[], advance=lambda n_fits: None)
+            final = next(libsvm.train(alone, Cs, gammas)).machine
             moved = final["intercept"] - first.machine["intercept"] if is_loose else 0.0
             first = first._replace(machine=final, scores=first.scores + moved)
         return chain([first], results)
 
     by_libsvm = partial(libsvm.train, job, Cs, gammas)
-    is_worthwhile = _suits_trainer(job) and (job.folds or not needs_libsvm)
-    return run_on(numpy=by_libsvm, numba=compiled if is_worthwhile else by_libsvm)
+    if _suits_trainer(job) and (job.folds or not needs_libsvm):
+        return run_on(numpy=by_libsvm, numba=compiled)
+    return by_libsvm()
 
 
 def _level_folds(job: Job, code: Code, trained: Trained) -> None:

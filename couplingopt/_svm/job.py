@@ -9,18 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.arrays import Floats, Indices
+from .._base.runner import Advance
 from .._calibration.folds import Fold
 from .._calibration.training_set import TrainingSet
 from .kernels import Kernel, KernelInput, is_dense_enough
 from .scoring import Machine
 
 # The arguments of SVC that steer its solver, each a field of a Job.
-SOLVER_PARAMETERS = ("shrinking", "tol", "cache_size", "verbose", "max_iter")
+SOLVER_PARAMETERS = ("shrinking", "tol", "cache_size", "max_iter")
 
 # A larger pair is solved faster by blocks; a block is never made smaller than this.
 _MOST_ROWS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 2048, 128
-# With fewer features, computing the rows that are used beats a product for them all.
-_MIN_FEATURES_TO_SHARE = 100
+# From this many features on, our trainer gains by sharing a matrix.
+MANY_FEATURES = 100
 # A larger max_iter, for each row of a pair, is only a guard against an endless fit.
 _GUARD_STEPS_PER_ROW = 50
 
@@ -45,7 +46,8 @@ class Job:
 
     ``X`` stands in for the data's own: it is checked rows or a kernel matrix. With
     ``nu``, the machines are ``NuSVC``'s. Among several optima, ``same_optimum`` asks
-    for the one that LIBSVM finds.
+    for the one that LIBSVM finds. ``final`` is the machine on all the rows, if that is
+    known already. A trainer tells ``advance`` of its progress, in fits of all pairs.
     """
 
     X: KernelInput
@@ -57,9 +59,10 @@ class Job:
     max_iter: int
     shrinking: bool
     cache_size: float
-    verbose: int
     n_threads: int
+    advance: Advance
     same_optimum: bool = False
+    final: Machine | None = None
 
     @cached_property
     def counts(self) -> Indices:
@@ -83,12 +86,14 @@ class Job:
         fitting = isqrt(2 * self.room // (5 * self.n_threads))
         return min(max(fitting, _FEWEST_ROWS_AT_ONCE), _MOST_ROWS_AT_ONCE)
 
-    @cached_property
-    def shares_matrix(self) -> bool:
-        """Whether to compute the whole kernel matrix once, for all the fits."""
+    def shares_matrix(self, fewest_features: int) -> bool:
+        """Tell whether to compute the whole kernel matrix once, for all the fits.
+
+        With fewer features, a trainer does better to compute the rows that it uses.
+        """
         if self.kernel["kernel"] == "precomputed":
             return False
-        wide = self.X.shape[1] >= _MIN_FEATURES_TO_SHARE or not is_dense_enough(self.X)
+        wide = self.X.shape[1] >= fewest_features or not is_dense_enough(self.X)
         return wide and 2 * len(self.data.y) ** 2 <= self.room
 
     @property

@@ -4,6 +4,7 @@ Features have the kernel as their inner products: exactly, or by Nyström's meth
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NotRequired, TypeAlias, TypedDict
 
 import numpy as np
@@ -11,12 +12,13 @@ import pandas as pd
 from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import manhattan_distances
-from sklearn.utils import check_array, check_random_state, gen_batches, indexable
+from sklearn.utils import check_array, check_random_state, indexable
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from .._base.arrays import Floats, Indices
 from .._base.containers import count_rows, take
 from .._base.messages import warn
+from .._base.runner import for_each_block
 from .._jit.backend import run_on
 
 # Checked rows: an array, a CSR matrix, or whatever a callable kernel takes.
@@ -30,7 +32,7 @@ MIN_BLOCK_ROWS = 64
 # as dense ones.
 _DENSE_ENOUGH = 0.1
 # Expanding γ‖v − x‖² into terms larger than this loses more than 1e-12 to rounding.
-_LARGEST_TERM = 1e4
+LARGEST_TERM = 1e4
 # Up to this many differences cost less than the steps of the expanded form.
 _FEW_DIFFERENCES = 2**15
 # Any smaller, and the products that follow turn subnormal and slow.
@@ -119,7 +121,7 @@ def expand(
     )
     step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // max(len(support), 1))
     if n_rows <= step:
-        return np.ascontiguousarray(combine(evaluate(X)))
+        return combine(evaluate(X))
     for start in range(0, n_rows, step):
         block = slice(start, start + step)
         part = combine(evaluate(take(X, block)))
@@ -169,14 +171,14 @@ def argument_against(
             return cdist(vectors, X, "sqeuclidean")
         # ‖v − x‖² is expanded about the centre, so that a large common offset does
         # not cancel the digits that matter.
-        moved = _less(X, centre)
+        moved = less(X, centre)
         norms = _squared_norms(moved)
         values = products(vectors, -2 * moved)
         values += distances[:, None]
         values += norms if centre is None else norms + 2 * (moved @ centre)
         largest = max(distances.max(initial=0), norms.max())
-        if not kernel["gamma"] * largest <= _LARGEST_TERM:
-            _mend_cancelled(values, distances / _LARGEST_TERM, vectors, X)
+        if not kernel["gamma"] * largest <= LARGEST_TERM:
+            _mend_cancelled(values, distances / LARGEST_TERM, vectors, X)
         return values
 
     return evaluate
@@ -205,7 +207,7 @@ def apply_kernel(
 
 
 def kernel_matrices(
-    X: KernelInput, kernel: Kernel, gammas: Sequence[float], room: int
+    X: KernelInput, kernel: Kernel, gammas: Sequence[float], room: int, n_threads: int
 ) -> Iterator[Floats]:
     """Yield the kernel matrix of ``X`` for each gamma, each in place of the last.
 
@@ -217,11 +219,13 @@ def kernel_matrices(
     kept = np.empty((n, n)) if len(gammas) > 1 and 2 * n * n <= room else matrix
     step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // n)
 
-    for number, gamma in enumerate(gammas):
-        for block in gen_batches(n, step):
-            if number == 0 or kept is matrix:
-                kept[block] = argument(X[block]).T
-            matrix[block] = apply_kernel(kernel, kept[block], gamma)
+    def fill(number: int, start: int, stop: int) -> None:
+        if number == 0 or kept is matrix:
+            kept[start:stop] = argument(X[start:stop]).T
+        matrix[start:stop] = apply_kernel(kernel, kept[start:stop], gammas[number])
+
+    for number in range(len(gammas)):
+        for_each_block(partial(fill, number), n, step, n_threads)
         yield matrix
 
 
@@ -248,12 +252,12 @@ def spread_of(vectors: KernelInput, gamma: float) -> tuple[Floats | None, Floats
     A kernel that keeps this under ``"spread"`` spares each prediction the work.
     """
     norms = _squared_norms(vectors)
-    if gamma * norms.max(initial=0) <= _LARGEST_TERM:
+    if gamma * norms.max(initial=0) <= LARGEST_TERM:
         return None, norms
     # No outlier moves a median, and it is zero in a column that is mostly empty.
     some = np.sort(dense(vectors[:: len(norms) // 16 + 1]), axis=0)
     centre = some[len(some) // 2].copy()
-    return centre, _squared_norms(_less(vectors, centre))
+    return centre, _squared_norms(less(vectors, centre))
 
 
 def products(vectors: KernelInput, X: KernelInput) -> Floats:
@@ -301,7 +305,8 @@ def _to_multiply(
     return dense(X) if is_dense else X
 
 
-def _less(X: KernelInput, centre: Floats | None) -> KernelInput:
+def less(X: KernelInput, centre: Floats | None) -> KernelInput:
+    """Return the rows less a centre, if there is one. Sparse rows stay sparse."""
     if centre is None or not sparse.issparse(X):
         return X if centre is None else X - centre
     return X - sparse.csr_array(centre[None])[np.zeros(X.shape[0], np.intp)]

@@ -21,13 +21,16 @@ from .scoring import Machine, pairwise_scores, sum_by_pair
 
 # At the largest feasible nu no vector is free, and the intercept is infinite.
 _FEASIBLE_SHARE = 0.999
+# From this many features on, the folds gain by sharing a matrix.
+_FEW_FEATURES = 16
 
 
 def train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Trained]:
     """Yield the result of each setting, gamma by gamma."""
+    shares = job.shares_matrix(_FEW_FEATURES) and len(job.folds) > 1
     matrices = (
-        kernel_matrices(job.X, job.kernel, gammas, job.room // 2)
-        if (job.shares_matrix and len(job.folds) > 1) or _needs_matrix(job)
+        kernel_matrices(job.X, job.kernel, gammas, job.room // 2, job.n_threads)
+        if shares or _needs_matrix(job)
         else repeat(None)
     )
     for gamma, matrix in zip(gammas, matrices, strict=False):
@@ -54,7 +57,7 @@ def _train_one(job: Job, C: float, kernel: Kernel, matrix: Floats | None) -> Tra
     def fit(fold: Fold | None) -> tuple[Machine, Floats | None]:
         if fold is None:
             whole = (in_folds, X) if _needs_matrix(job) else (kernel, job.X)
-            return _fit(job, C, *whole, job.data.rows, job.nu), None
+            return job.final or _fit(job, C, *whole, job.data.rows, job.nu), None
         nu, (train, test) = job.nu, fold
         if nu is not None:  # a fold's labels may be too uneven for it
             weight = None if job.data.weight is None else job.data.weight[train]
@@ -66,11 +69,13 @@ def _train_one(job: Job, C: float, kernel: Kernel, matrix: Floats | None) -> Tra
     tasks = [(fold,) for fold in (None, *job.folds)]
     # LIBSVM releases the GIL.
     results = run_tasks(fit, tasks, n_jobs=job.n_threads, prefer="threads")
-    final, _ = next(results)
     machines, scores = [], job.empty_scores()
-    for fold, (machine, fold_scores) in enumerate(results):
+    for fold, (machine, fold_scores) in enumerate(results, -1):
         machines.append(machine)
-        scores[job.span(fold)] = fold_scores
+        job.advance(1)
+        if fold >= 0:
+            scores[job.span(fold)] = fold_scores
+    final = machines.pop(0)
 
     mean_kernel = cache(lambda: _mean_kernel(job, in_folds, X))
 
@@ -112,13 +117,14 @@ def _fit(
     settings |= {**kernel, "random_state": 0}
     # The labels' weights go apart from the rows', so that LIBSVM rounds its bounds as
     # it does in scikit-learn.
-    by_label = data.class_weight[np.isin(data.classes, data.labels)]
+    by_label = data.class_weight[data.classes.searchsorted(data.labels)]
     settings["class_weight"] = dict(enumerate(by_label))
     model = SVC(C=C, **settings) if nu is None else NuSVC(nu=nu, **settings)
     if not np.array_equal(train, np.arange(len(data.y))):
         X = take(X, train, train if kernel["kernel"] == "precomputed" else None)
-    # scikit-learn's settings belong to a thread.
-    fit = config_context(**get_config())(model.fit)
+    # scikit-learn's settings belong to a thread. Its checks have been made.
+    checked = {"assume_finite": True, "skip_parameter_validation": True}
+    fit = config_context(**get_config() | checked)(model.fit)
     interruptibly(lambda stop: fit(X, data.y[train], data.sample_weight[train]))
     # Alone among SVC's models, the one for two labels favours the second.
     sign = -1.0 if len(model.classes_) == 2 else 1.0

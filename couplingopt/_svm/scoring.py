@@ -4,14 +4,13 @@ Scores come in the order (0, 1), (0, 2), ..., (1, 2), ... and favour the first l
 with two labels too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate, groupby, pairwise
 from math import comb
 from typing import NotRequired, TypeVar, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import get_config
 
@@ -22,6 +21,7 @@ from .._jit.backend import run_on
 from .._jit.costs import cost
 from .kernels import (
     BLOCK_VALUES,
+    LARGEST_TERM,
     MIN_BLOCK_ROWS,
     Kernel,
     KernelBasis,
@@ -31,13 +31,14 @@ from .kernels import (
     check_finite,
     dense,
     expand,
+    less,
     products,
     spread_of,
 )
 
 KERNELS_WITH_GAMMA = ("rbf", "laplacian", "poly", "sigmoid")
-# On so few features, matrix products spend most of their time on memory.
-MAX_FEATURES_IN_ONE_PASS = 48
+# On more features, a matrix product gains more than its passes over memory lose.
+_MOST_FEATURES_IN_ONE_PASS = 256
 # NumPy sums this many terms in the time that it takes to begin a sparse product.
 _FEW_TERMS = 2**14
 # Sparse feature weights score many times faster than their vectors, and each entry of
@@ -102,11 +103,12 @@ def scoring_cost(machine: PairSums, n_rows: int) -> float:
 
 
 def weighted_sum(
-    kernel: Kernel, vectors: KernelInput, coef: Floats, X: KernelInput
-) -> Floats:
-    """Return k(X, vectors) @ coef."""
+    kernel: Kernel, vectors: KernelInput, coef: Floats
+) -> Callable[[KernelInput], Floats]:
+    """Return the function that takes rows X to k(X, vectors) @ coef."""
     if kernel["kernel"] == "linear":
-        return X @ (coef @ vectors)
+        weights = coef @ vectors
+        return lambda X: X @ weights
     machine: PairSums = {
         **kernel,
         "support": np.arange(len(coef)),
@@ -115,7 +117,8 @@ def weighted_sum(
         "dual_coef": coef[None],
         "intercept": np.zeros(1),
     }
-    return pairwise_scores(machine, X)[:, 0]
+    machine = with_shortcuts(machine)
+    return lambda X: pairwise_scores(machine, X)[:, 0]
 
 
 def sum_by_pair(dual_coef: Floats, counts: np.ndarray, values: Floats) -> Floats:
@@ -206,7 +209,7 @@ def _with_rows(machines: _Machines, X: KernelInput) -> _Machines:
     return machines
 
 
-def with_shortcuts(machine: Machine) -> Machine:
+def with_shortcuts(machine: _Machines) -> _Machines:
     """Give a machine what speeds its scoring."""
     machine["dual_coef"] = np.asfortranarray(machine["dual_coef"])
     if machine["kernel"] == "rbf":
@@ -281,28 +284,26 @@ def _sums(machines: PairSums, gammas: list[float], X: KernelInput) -> Floats:
             return expand(machines, X, partial(sum_by_pair, dual_coef, counts))
         return expand(machines, X, at_each_gamma, raw=raw)
 
-    is_gaussian = machines["kernel"] == "rbf"
-    if not (is_gaussian and machines["vectors"].shape[1] <= MAX_FEATURES_IN_ONE_PASS):
-        return by_products()
-    return run_on(numpy=by_products, numba=lambda: _in_one_pass(machines, gammas, X))
+    def in_one_pass() -> Floats:
+        from .scoring_numba import gaussian_pair_scores
 
+        vectors = dense(machines["vectors"])
+        centre, norms = machines.get("spread") or spread_of(vectors, max(gammas))
+        if not max(gammas) * norms.max(initial=0) <= LARGEST_TERM:
+            return by_products()
+        shape = len(gammas), len(counts) - 1, len(vectors)
+        arrays = less(vectors, centre), norms, gammas, dual_coef.reshape(shape)
+        model = *map(frozen, arrays), np.cumsum([0, *counts])
+        scores = np.empty((X.shape[0], len(gammas) * comb(len(counts), 2)))
 
-def _in_one_pass(machines: PairSums, gammas: ArrayLike, X: KernelInput) -> Floats:
-    """Return :func:`_sums` of Gaussian machines, by compiled code."""
-    from .scoring_numba import gaussian_pair_scores
+        def fill(start: int, stop: int) -> None:
+            rows = frozen(less(dense(X[start:stop]), centre))
+            gaussian_pair_scores(rows, *model, scores[start:stop])
 
-    vectors, gammas = frozen(dense(machines["vectors"])), frozen(gammas)
-    edges, n_labels = np.cumsum([0, *machines["n_support"]]), len(machines["n_support"])
-    shape = len(gammas), n_labels - 1, len(vectors)
-    dual_coef = frozen(machines["dual_coef"]).reshape(shape)
-    scores = np.empty((X.shape[0], len(gammas) * comb(n_labels, 2)))
+        step = max(MIN_BLOCK_ROWS, 16 * BLOCK_VALUES // max(len(vectors), 1))
+        for_each_block(fill, len(scores), step)
+        return scores
 
-    def fill(start: int, stop: int) -> None:
-        rows = frozen(dense(X[start:stop]))
-        gaussian_pair_scores(
-            rows, vectors, gammas, dual_coef, edges, scores[start:stop]
-        )
-
-    step = max(MIN_BLOCK_ROWS, 16 * BLOCK_VALUES // max(edges[-1], 1))
-    for_each_block(fill, len(scores), step)
-    return scores
+    if machines["kernel"] == "rbf" and X.shape[1] <= _MOST_FEATURES_IN_ONE_PASS:
+        return run_on(numpy=by_products, numba=in_one_pass)
+    return by_products()

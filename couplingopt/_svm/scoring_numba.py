@@ -8,7 +8,6 @@ from .._jit.elementary import exp
 from .._jit.lanes import (
     WIDTH,
     LaneArray,
-    Lanes,
     empty,
     fill,
     full,
@@ -19,7 +18,7 @@ from .._jit.lanes import (
 # Any smaller, and the products that follow turn subnormal and slow.
 _LOWEST_EXPONENT = -400.0
 # This many vectors' distances and kernel values stay in the fastest cache.
-_TILE = 128
+_TILE = 126
 
 
 @kernel
@@ -32,24 +31,23 @@ def gaussian(distances: np.ndarray, gamma: float, values: np.ndarray) -> None:
 
 
 @inlined
-def _distances(x: LaneArray, vectors: np.ndarray, squares: LaneArray) -> None:
-    """Find ‖x − v‖² for four vectors at a time, so that no sum waits for itself."""
+def _products(x: LaneArray, vectors: np.ndarray, sums: LaneArray) -> None:
+    """Find v·x for six vectors at a time, so that no sum waits for itself."""
     last = len(vectors) - 1
-    for i in range(0, len(vectors), 4):
+    for i in range(0, len(vectors), 6):
         j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        a = b = c = d = full(0.0)
+        n, o = min(i + 4, last), min(i + 5, last)
+        a = b = c = d = e = f = full(0.0)
         for feature in range(vectors.shape[1]):
-            own = x[feature]
-            a += _square(own - vectors[uintp(i), uintp(feature)])
-            b += _square(own - vectors[uintp(j), uintp(feature)])
-            c += _square(own - vectors[uintp(k), uintp(feature)])
-            d += _square(own - vectors[uintp(m), uintp(feature)])
-        squares[i], squares[i + 1], squares[i + 2], squares[i + 3] = a, b, c, d
-
-
-@inlined
-def _square(x: Lanes) -> Lanes:
-    return x * x
+            own, column = x[feature], uintp(feature)
+            a += own * vectors[uintp(i), column]
+            b += own * vectors[uintp(j), column]
+            c += own * vectors[uintp(k), column]
+            d += own * vectors[uintp(m), column]
+            e += own * vectors[uintp(n), column]
+            f += own * vectors[uintp(o), column]
+        sums[i], sums[i + 1], sums[i + 2] = a, b, c
+        sums[i + 3], sums[i + 4], sums[i + 5] = d, e, f
 
 
 @inlined
@@ -84,6 +82,7 @@ def _add_to_pairs(
 def gaussian_pair_scores(
     X: np.ndarray,
     vectors: np.ndarray,
+    norms: np.ndarray,
     gammas: np.ndarray,
     dual_coef: np.ndarray,
     edges: np.ndarray,
@@ -93,23 +92,27 @@ def gaussian_pair_scores(
 
     S machines share the vectors; label k's run from ``edges[k]`` to ``edges[k + 1]``.
     ``dual_coef[s]`` has LIBSVM's layout: one row for each of the other labels.
+    ``norms`` are the vectors' ‖v‖², which must be small enough not to cancel digits.
     """
     n_features, n_pairs = X.shape[1], scores.shape[1] // len(gammas)
     x, pairs = empty(n_features), empty(scores.shape[1])
-    squares, values = empty(_TILE + 3), empty(_TILE)
+    products, values = empty(_TILE), empty(_TILE)
     for first in range(0, len(X), WIDTH):
+        norm = full(0.0)
         for feature in range(n_features):
-            x[feature] = read_column(X, first, feature)
+            x[feature] = own = read_column(X, first, feature)
+            norm += own * own
         fill(pairs, scores.shape[1], 0.0)
         for label in range(len(edges) - 1):
             for start in range(edges[label], edges[label + 1], _TILE):
                 size = min(_TILE, edges[label + 1] - start)
-                _distances(x, vectors[start : start + size], squares)
+                _products(x, vectors[start : start + size], products)
                 for s in range(len(gammas)):
                     gamma = gammas[s]
                     if s == 0 or gamma != gammas[s - 1]:
                         for i in range(size):
-                            values[i] = exp(max(-gamma * squares[i], _LOWEST_EXPONENT))
+                            square = norm + norms[uintp(start + i)] - 2.0 * products[i]
+                            values[i] = exp(max(_LOWEST_EXPONENT, -gamma * square))
                     _add_to_pairs(
                         values, dual_coef[s], label, start, size, pairs, s * n_pairs
                     )

@@ -474,7 +474,7 @@ def solve_pairs(
 
     Label k has ``rows[edges[k]:edges[k + 1]]`` of the source. Each row of ``pairs``
     holds a pair's number and its labels. ``weights`` (fit, row) are zero on the rows
-    held out, and fit 0 has none. ``Cs`` ascend.
+    held out, and fit 0 has none. ``Cs`` ascend. ``coef[0, 0]`` is the first start.
     """
     table = work.table
     for p in range(len(pairs)):
@@ -488,9 +488,8 @@ def solve_pairs(
         for c in range(len(Cs)):
             for fit in range(len(weights)):
                 earlier = coef[c - 1, fit] if c else coef[c, 0]
-                warm = limits.warm and c + fit > 0
                 start = (earlier[b - 1], earlier[a])
-                _place(table, spans, weights[fit], Cs[c], start, warm)
+                _place(table, spans, weights[fit], Cs[c], start, limits.warm)
                 _recompute_gradient(work, n)
                 steps = int(np.intp(0))  # a literal would compile minimise twice
                 for _ in range(MAX_CHECKS):

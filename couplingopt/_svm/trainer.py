@@ -7,7 +7,7 @@ others held fixed, and updates the gradient in one batch of kernel rows.
 Importing this imports numba.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -16,20 +16,19 @@ import numpy as np
 from scipy import sparse
 
 from .._base.arrays import Floats, Indices, Mask, frozen
-from .._base.runner import check_not_abandoned, for_each_block, interruptibly
+from .._base.runner import Advance, check_not_abandoned, for_each_block, interruptibly
 from . import smo_numba
-from .job import Job, Trained
+from .job import MANY_FEATURES, Job, Trained
 from .kernels import (
     BLOCK_VALUES,
     MIN_BLOCK_ROWS,
     Kernel,
     KernelInput,
-    dense,
-    is_dense_enough,
+    compact,
     kernel_against,
     kernel_matrices,
 )
-from .scoring import MAX_FEATURES_IN_ONE_PASS, Machine, pairwise_scores, weighted_sum
+from .scoring import Machine, pairwise_scores, weighted_sum
 from .smo_numba import (
     COEF,
     FINAL,
@@ -56,10 +55,15 @@ _LOOSEST_WARM_TOL = 1e-2
 # A block is solved until its violation has fallen to this share of the pair's.
 _PROGRESS = 0.1
 _MOST_STEPS_PER_ROW = 200
+# Up to this many features, a value is computed about as fast as it is read from memory.
+_CHEAP_FEATURES = 48
 # Every row of a block is computed, moved or not, so costly rows come in small blocks.
 _COSTLY_BLOCK_ROWS = 512
 # Kernel values between two looks at Ctrl-C.
 _UNINTERRUPTED_VALUES = 2**23
+# Small pairs are handed out in lots of about this many kernel values.
+_LOT_VALUES = 2**21
+_SCORED_ROWS = 2048
 _KINDS: dict[object, int] = {
     "precomputed": smo_numba.GRAM,
     "linear": smo_numba.LINEAR,
@@ -107,6 +111,9 @@ def train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Tr
     shape = (len(Cs), len(weights))
     for X, kernel in _sources(job, gammas):
         coef = np.zeros((*shape, n_labels - 1, len(rows)))
+        if job.final is not None:
+            places = np.argsort(rows)[np.sort(rows).searchsorted(job.final["support"])]
+            coef[0, 0][:, places] = job.final["dual_coef"]
         reports = np.zeros((*shape, n_labels * (n_labels - 1) // 2, ON_MINUS + 1))
         fits = _Fits(X, kernel, rows, edges, weights, grid, limits, coef, reports)
         _solve(job, fits)
@@ -122,77 +129,95 @@ def train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Tr
 def _sources(job: Job, gammas: Sequence[float]) -> Iterator[tuple[KernelInput, Kernel]]:
     """Yield the rows and the kernel to train on, for each gamma."""
     X, kernel = job.X, job.kernel
-    if job.shares_matrix:
-        for matrix in kernel_matrices(X, kernel, gammas, job.room // 2):
+    if job.shares_matrix(MANY_FEATURES):
+        for matrix in kernel_matrices(X, kernel, gammas, job.room // 2, job.n_threads):
             yield matrix, {**kernel, "kernel": "precomputed"}
     else:
-        X = np.ascontiguousarray(dense(X)) if is_dense_enough(X) else X
+        X = X if sparse.issparse(X := compact(X)) else np.ascontiguousarray(X)
         for gamma in gammas:
             yield X, {**kernel, "gamma": gamma}
 
 
 def _solve(job: Job, fits: _Fits) -> None:
     first, second = np.triu_indices(len(job.counts), 1)
-    pairs = np.column_stack([np.arange(len(first)), first, second])
     sizes = job.counts[first] + job.counts[second]
-    whole = sizes <= job.most_rows_at_once
-    n_threads = job.n_threads
+    # The largest come first, so that the threads finish together.
+    order = np.argsort(-sizes, kind="stable")
+    pairs, sizes = np.column_stack([order, first[order], second[order]]), sizes[order]
+    n_large = np.count_nonzero(sizes > job.most_rows_at_once)
+    values = sizes.astype(float) ** 2
 
-    def spread(solve: partial[None], chosen: Indices, threads: int) -> None:
-        def run(start: int, _: int) -> None:
-            interruptibly(partial(solve, np.ascontiguousarray(chosen[start::threads])))
+    def spread(solve: Callable[..., None], lots: list[Indices], threads: int) -> None:
+        work = partial(solve, iter(lots))  # each thread takes the next that is left
+        for_each_block(lambda *_: interruptibly(work), threads, 1, threads)
 
-        for_each_block(run, threads, 1, threads)
+    def advance(n_values: float) -> None:
+        job.advance(n_values / values.sum())
 
-    if whole.any():
-        solve = partial(_solve_whole, fits, int(sizes[whole].max()))
-        spread(solve, pairs[whole], min(n_threads, int(whole.sum())))
-    if not whole.all():
-        # Too few pairs to go round: the threads share each pair's kernel rows instead.
-        outer = n_threads if (~whole).sum() >= 2 * n_threads else 1
-        size = job.most_rows_at_once
+    # A thread takes whole pairs, but one that would hold it up is shared by them all.
+    n_shared = np.count_nonzero(values[:n_large] > values.sum() / (4 * job.n_threads))
+    for chosen, outer in zip(
+        np.split(pairs[:n_large], [n_shared]), (1, job.n_threads), strict=True
+    ):
         room = job.room * 9 // (10 * outer)  # the rest is for the blocks
-        solve = partial(_solve_large, fits, size, room, n_threads // outer)
-        spread(solve, pairs[~whole], outer)
+        inner, size = job.n_threads // outer, job.most_rows_at_once
+        solve = partial(_solve_large, fits, size, room, inner, advance)
+        if len(chosen):
+            spread(solve, list(chosen), outer)
+    if n_large < len(pairs):
+        lot = values[n_large:].cumsum() // _LOT_VALUES
+        lots = np.split(pairs[n_large:], np.flatnonzero(np.diff(lot)) + 1)
+        solve = partial(_solve_whole, fits, int(sizes[n_large]), advance)
+        spread(solve, lots, min(job.n_threads, len(lots)))
 
 
-def _solve_whole(fits: _Fits, size: int, pairs: Indices, stop: Mask) -> None:
+def _solve_whole(
+    fits: _Fits, size: int, advance: Advance, lots: Iterator[Indices], stop: Mask
+) -> None:
     """Solve pairs whose kernel rows all fit in the cache."""
     X, edges = fits.X, fits.edges
     has_features = not sparse.issparse(X) and fits.kernel["kernel"] != "precomputed"
     work = _new_workspace(size, X.shape[1] if has_features else 0)
     rest = fits.weights, fits.Cs, fits.limits, fits.coef, fits.reports, stop
-    if not sparse.issparse(X):
-        source = _source_of(X, fits.kernel)
-        smo_numba.solve_pairs(source, work, fits.rows, edges, pairs, *rest)
-        return
     local = np.zeros_like(fits.rows)
-    for pair in pairs:
+    for pairs in lots:
+        if not sparse.issparse(X):
+            source = _source_of(X, fits.kernel)
+            smo_numba.solve_pairs(source, work, fits.rows, edges, pairs, *rest)
+        for pair in pairs if sparse.issparse(X) else ():
+            check_not_abandoned()
+            own = _positions(edges, *pair[1:])
+            local[own], rows = np.arange(len(own)), X[fits.rows[own]]
+            source = _source_of(kernel_against(rows, fits.kernel)(rows))
+            smo_numba.solve_pairs(source, work, local, edges, pair[None], *rest)
         check_not_abandoned()
-        own = _positions(edges, *pair[1:])
-        local[own], rows = np.arange(len(own)), X[fits.rows[own]]
-        source = _source_of(kernel_against(rows, fits.kernel)(rows))
-        smo_numba.solve_pairs(source, work, local, edges, pair[None], *rest)
+        sizes = np.diff(edges)[pairs[:, 1:]].sum(axis=1)
+        advance(sizes @ sizes * prod(fits.coef.shape[:2]))
 
 
 def _solve_large(
-    fits: _Fits, size: int, room: int, n_threads: int, pairs: Indices, stop: Mask
+    fits: _Fits,
+    size: int,
+    room: int,
+    n_threads: int,
+    advance: Advance,
+    pairs: Iterator[Indices],
+    stop: Mask,
 ) -> None:
     """Solve pairs by blocks, in the order and from the starts of the small ones."""
     edges = fits.edges.tolist()
-    for pair, a, b in pairs.tolist():
+    for pair, a, b in pairs:
         own = _positions(fits.edges, a, b)
         kernel = _PairKernel(fits.X, fits.rows[own], fits.kernel, room, n_threads)
         n, n_first = len(own), edges[a + 1] - edges[a]
         table, spans = _new_table(n), (edges[a], n_first, edges[b], n - n_first)
         for c, fit in np.ndindex(fits.coef.shape[:2]):
             earlier = fits.coef[c - 1, fit] if c else fits.coef[c, 0]
-            start, warm = (earlier[b - 1], earlier[a]), fits.limits.warm and c + fit > 0
-            C = float(fits.Cs[c])
-            smo_numba.place(table, spans, fits.weights[fit], C, start, warm)
+            start, C = (earlier[b - 1], earlier[a]), float(fits.Cs[c])
+            smo_numba.place(table, spans, fits.weights[fit], C, start, fits.limits.warm)
             report = fits.reports[c, fit, pair]
             report[STEPS] = _solve_by_blocks(
-                kernel, table[:, :n], size, fits.limits, stop
+                kernel, table[:, :n], size, fits.limits, advance, stop
             )
             smo_numba.conclude(table, n, fit == 0, report)
             fits.coef[c, fit, b - 1, own[:n_first]] = table[COEF, :n_first]
@@ -226,11 +251,14 @@ def _collect(job: Job, fits: _Fits, c: int) -> Trained:
 
     scores = job.empty_scores()
 
-    def score(fold: int, _: int) -> None:
-        test = job.folds[fold].test
-        scores[job.span(fold)] = pairwise_scores(machine(fold + 1), fits.X[test])
+    def score(fold: int, own: Machine, start: int, stop: int) -> None:
+        rows = fits.X[job.folds[fold].test[start:stop]]
+        scores[job.span(fold)][start:stop] = pairwise_scores(own, rows)
 
-    for_each_block(score, len(job.folds), 1, job.n_threads if job.folds else 1)
+    for fold, (_, test) in enumerate(job.folds):
+        step = min(-(-len(test) // job.n_threads), _SCORED_ROWS)
+        work = partial(score, fold, machine(fold + 1))
+        for_each_block(work, len(test), max(step, MIN_BLOCK_ROWS), job.n_threads)
     stalled = reports[..., VIOLATION][failed & ~timed_out]
     return Trained(
         machine(0),
@@ -257,9 +285,8 @@ class _PairKernel:
             self._free, self.n_features = rows[:0], 0
             return
         self._X = X[rows]
-        narrow = not sparse.issparse(X) and X.shape[1] <= MAX_FEATURES_IN_ONE_PASS
+        narrow = not sparse.issparse(X) and X.shape[1] <= _CHEAP_FEATURES
         self.n_features = X.shape[1] if narrow else 0
-        # Otherwise a value is computed about as fast as it is read from memory.
         capacity = 0 if narrow or kernel["kernel"] == "linear" else min(n, room // n)
         self._kept, self._free = np.empty((capacity, n)), np.arange(capacity)
         self._slot, self._columns = np.full(n, -1), np.arange(n)
@@ -290,16 +317,14 @@ class _PairKernel:
             total += (selector @ self._kept)[0, self._columns[targets]]
         if kept.all():
             return total
-        vectors, coef = self._X[rows[~kept]], coef[~kept]
+        evaluate = weighted_sum(self._kernel, self._X[rows[~kept]], coef[~kept])
 
         def add(start: int, stop: int) -> None:
             check_not_abandoned()
-            X = self._X[targets[start:stop]]
-            total[start:stop] += weighted_sum(self._kernel, vectors, coef, X)
+            total[start:stop] += evaluate(self._X[targets[start:stop]])
 
-        step = min(
-            _UNINTERRUPTED_VALUES // len(coef), -(-len(targets) // self._n_threads)
-        )
+        share = -(-len(targets) // self._n_threads)
+        step = min(_UNINTERRUPTED_VALUES // np.count_nonzero(~kept), share)
         for_each_block(add, len(targets), max(step, MIN_BLOCK_ROWS), self._n_threads)
         return total
 
@@ -323,11 +348,17 @@ class _PairKernel:
 
 
 def _solve_by_blocks(
-    kernel: _PairKernel, table: Floats, size: int, limits: Limits, stop: Mask
+    kernel: _PairKernel,
+    table: Floats,
+    size: int,
+    limits: Limits,
+    advance: Advance,
+    stop: Mask,
 ) -> int:
     """Optimise ``table`` in blocks of ``size``, and return the number of steps.
 
-    The gradient that it leaves is computed afresh from the coefficients.
+    The gradient that it leaves is computed afresh from the coefficients. In all,
+    ``advance`` is told of n² values.
     """
     coef, gradient = table[COEF], table[GRADIENT]
     every = np.arange(table.shape[1])
@@ -335,7 +366,14 @@ def _solve_by_blocks(
     if not kernel.n_features:
         size = min(size, _COSTLY_BLOCK_ROWS)
     work = _new_workspace(size, kernel.n_features)
-    steps = 0
+    steps, first_excess, left = 0, 0.0, 1.0
+
+    def report(excess: float) -> None:
+        """Roughly, the time left follows the fourth root of the summed violations."""
+        nonlocal first_excess, left
+        first_excess, before = first_excess or excess, left
+        left = min(left, (excess / first_excess) ** 0.25) if excess else 0.0
+        advance((before - left) * len(every) ** 2)
 
     def improve(block: Indices, tol: float, active: Indices) -> int:
         source, work.cache.rows[: len(block)] = kernel.block(block)
@@ -361,6 +399,8 @@ def _solve_by_blocks(
             top, bottom = rising.max(), falling.min()
             if not top - bottom >= limits.tol:
                 return
+            middle = (top + bottom) / 2
+            report(float(np.maximum(rising - middle, middle - falling).clip(0).sum()))
             block, recent = _choose(active, rising, falling, recent, size)
             if limits.shrinking:
                 active = active[(rising >= bottom) | (falling <= top)]
@@ -382,6 +422,7 @@ def _solve_by_blocks(
         if failures < 4 * MAX_CHECKS:
             descend(trained)
         if steps == before:
+            report(0.0)
             return steps
 
 

@@ -220,7 +220,7 @@ class SVC(DropIn, svm.SVC):
     Parameters
     ----------
     C, kernel, degree, gamma, coef0, shrinking, tol, cache_size, verbose, max_iter
-        As in :class:`sklearn.svm.SVC`.
+        As in :class:`sklearn.svm.SVC`, but ``verbose`` shows a progress bar.
     decision_function_shape, break_ties
         As in :class:`sklearn.svm.SVC`.
     probability : bool, default=False

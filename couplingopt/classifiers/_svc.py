@@ -1,5 +1,7 @@
 """``CoupledSVC``, and the fit and the attributes that ``SVC`` shares with it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -7,16 +9,15 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from .._base.arrays import Floats
 from .._base.containers import Data, in_memory
 from .._base.stored import public
 from .._calibration.calibration import fit_calibration
-from .._calibration.fitted_model import FittedModel, temperature_of
-from .._calibration.folds import Seed, Splits
+from .._calibration.fitted_model import Calibration, FittedModel, temperature_of
+from .._calibration.folds import Seed, Splits, count_needed, one_may_do
+from .._calibration.out_of_fold import OutOfFold
 from .._calibration.rule_choice import choose_rule
-from .._calibration.training_set import (
-    ClassWeight,
-    TrainingSet,
-)
+from .._calibration.training_set import ClassWeight, TrainingSet
 from .._codes.code import Code
 from .._coupling.solving import coupling_cost
 from .._declared.stated import RuleLike
@@ -50,7 +51,8 @@ class CoupledSVC(KernelTags, CoupledPredictions, BaseEstimator):
     C, kernel, degree, gamma, coef0, shrinking, tol, cache_size, verbose, max_iter
         As in :class:`sklearn.svm.SVC`. The pairs and the folds share kernel values,
         within ``cache_size``. The kernel may also be ``"laplacian"``, whose
-        ``gamma="scale"`` is that of :class:`CoupledSVCCV`.
+        ``gamma="scale"`` is that of :class:`CoupledSVCCV`. ``verbose`` shows a
+        progress bar, with the time left.
     class_weight : dict or "balanced", optional
         Multiplies ``C`` as in ``SVC``, and weights the calibration, so it moves the
         probabilities too.
@@ -65,7 +67,8 @@ class CoupledSVC(KernelTags, CoupledPredictions, BaseEstimator):
         between releases.
     cv : int, splitter or list of (train, test), default=5
         The calibration's folds. An integer gives shuffled, stratified folds that
-        keep each of ``groups``, and the copies of a row, together.
+        keep each of ``groups``, and the copies of a row, together. On many rows, only
+        as many of those are trained as the calibration needs.
     n_jobs : int, optional
         Threads for fitting and predicting. -1 uses all cores.
     random_state : int or RandomState, optional
@@ -220,20 +223,32 @@ def fit_svm_model(
         rule = choose_rule(svm.rule, code, svm.calibration)
         folds = data.folds(svm.cv, svm.random_state, code.n_classifiers)
         cost = coupling_cost(rule, code, len(data.rows))
-    with using(choose_backend(cost + training_cost(data.X, 1 + len(folds)))):
-        machine, out_of_fold = fit_pairwise_svm(
-            parameters, data, folds, n_jobs=svm.n_jobs, same_optimum=drop_in
-        )
-        if not calibrate:
-            return FittedModel(code=code, scorer=machine)
-        calibration, _ = fit_calibration(
-            out_of_fold.unweighted() if drop_in else out_of_fold,
+    train = partial(
+        fit_pairwise_svm, parameters, data, n_jobs=svm.n_jobs, same_optimum=drop_in
+    )
+
+    def learn(scored: OutOfFold) -> tuple[Calibration, Callable[[], Floats]]:
+        scored = scored.unweighted() if drop_in else scored
+        return fit_calibration(
+            scored,
             code,
             rule,
             svm.calibration,
             n_rows=len(data.rows),
             n_jobs=svm.n_jobs,
         )
+
+    with using(choose_backend(cost + training_cost(data.X, 1 + len(folds)))):
+        begins_with_one = one_may_do(folds, svm.cv, data.y, data.groups)
+        machine, first = train(folds[:1] if begins_with_one else folds)
+        if not calibrate:
+            return FittedModel(code=code, scorer=machine)
+        calibration, log_p = learn(first)
+        if begins_with_one:
+            folds = folds[: count_needed(len(folds), log_p(), first.y, first.weight)]
+            if len(folds) > 1:
+                scores = np.r_[first.scores, train(folds[1:], final=machine)[1].scores]
+                calibration, _ = learn(data.out_of_fold(scores, folds))
     return FittedModel(code=code, scorer=machine, rule=rule, calibration=calibration)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, product
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.arrays import Floats
 from .._base.containers import Data, in_memory
+from .._base.runner import progress
 from .._base.stored import public
 from .._calibration.blend import fit_stack
 from .._calibration.calibration import fit_calibration
@@ -81,7 +82,7 @@ class CoupledSVCCV(KernelTags, CoupledPredictions, BaseEstimator):
     random_state : int or RandomState, optional
         Seeds the folds, which are repeatable even without it.
     verbose : int, default=0
-        Show a progress bar over the settings.
+        Show a progress bar, with the time left.
     degree, coef0, tol, cache_size, max_iter
         As in ``SVC``.
 
@@ -273,33 +274,23 @@ class CoupledSVCCV(KernelTags, CoupledPredictions, BaseEstimator):
     ) -> Iterator[_Setting]:
         names = ("degree", "coef0", "tol", "cache_size", "max_iter")
         parameters = {name: getattr(self, name) for name in names}
-        fits: Iterator[tuple[Machine, OutOfFold]] = chain.from_iterable(
-            fit_grid(
-                parameters | {"kernel": kernel},
-                data,
-                folds,
-                Cs,
-                multiples,
-                n_jobs=self.n_jobs,
-            )
-            for kernel in kernels
-        )
-        if self.verbose:
-            from tqdm.auto import tqdm
-
-            total = len(kernels) * len(Cs) * len(multiples)
-            fits = iter(tqdm(fits, total=total, desc="Fitting", unit="setting"))
-        for machine, out_of_fold in fits:
-            calibration, log_p = fit_calibration(
-                out_of_fold,
-                code,
-                rule,
-                "auto",
-                n_rows=len(data.rows),
-                n_jobs=self.n_jobs,
-            )
-            # The vectors of a whole grid would take many times the data's memory.
-            yield _Setting({**machine, "vectors": None}, calibration, log_p())
+        n_fits = len(kernels) * len(Cs) * len(multiples) * (1 + len(folds))
+        with progress(n_fits, self.verbose) as advance:
+            for kernel in kernels:
+                own = parameters | {"kernel": kernel}
+                for machine, out_of_fold in fit_grid(
+                    own, data, folds, Cs, multiples, n_jobs=self.n_jobs, advance=advance
+                ):
+                    calibration, log_p = fit_calibration(
+                        out_of_fold,
+                        code,
+                        rule,
+                        "auto",
+                        n_rows=len(data.rows),
+                        n_jobs=self.n_jobs,
+                    )
+                    # A whole grid's vectors would take many times the data's memory.
+                    yield _Setting({**machine, "vectors": None}, calibration, log_p())
 
 
 def _check_kernels(kernel: KernelLike | Sequence[str]) -> list[KernelLike]:
