@@ -13,20 +13,17 @@ They differ in their terms, and in the Gaussian prior and the bounds of their we
 """
 
 from typing import NamedTuple, NotRequired, TypedDict
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import linalg, optimize
 from scipy.special import logsumexp
 
-from .._base.arrays import Floats, Indices, frozen
+from .._base.arrays import Floats, frozen
 from .._codes.code import Code
-from .._codes.structure import Structure
 from .._jit.backend import run_on
 from .out_of_fold import OutOfFold, pseudo_row_weight
 from .sigmoids import ENOUGH_VALUES, MIN_SLOPE
 
-_RATES = np.array([1 / 2, 1 / 8]).reshape(2, 1, 1)
 # Precisions of the priors, against a log likelihood summed over the rows.
 WEIGHT_PRECISION = 1.0
 INTERCEPT_PRECISION = 5.0
@@ -38,18 +35,6 @@ class Blend(TypedDict):
 
     weights: Floats
     intercept: NotRequired[Floats]
-
-
-class _Voters(NamedTuple):
-    """The terms of the labels' mean votes, label by label from ``starts``."""
-
-    classifiers: Indices
-    labels: Indices
-    weights: Floats
-    starts: Indices
-
-
-_known_voters: WeakKeyDictionary[Structure, _Voters] = WeakKeyDictionary()
 
 
 def blend_terms(log_coupled: Floats, logits: Floats, code: Code) -> Floats:
@@ -81,42 +66,24 @@ def normalise_logs(scores: Floats) -> Floats:
 
 def _soft_votes(logits: Floats, code: Code) -> Floats:
     """Return both votes, (2, n, K), of logits (n, M)."""
-    classifiers, labels, weights, starts = _voters_of(code)
+    signs = code._structure.signs_by_label
 
     def in_numpy() -> Floats:
-        # No matrix product: BLAS would let a row's last digits depend on the batch.
-        terms = np.tanh(logits * _RATES).take(classifiers, axis=2)
-        terms *= weights
-        votes = np.add.reduceat(terms, starts, axis=2)
-        votes[1] *= 4
-        return votes
+        gentle = np.tanh(logits / 8)
+        squared = gentle * gentle  # the double-angle formula, twice, spares a tanh
+        sharp = gentle * (1 + squared) / (1 + squared * (6 + squared))
+        # Unlike BLAS, a sparse product lets no row's last digits depend on the batch.
+        return 4 * np.array([(signs @ each.T).T for each in (sharp, gentle)])
 
     def compiled() -> Floats:
         from .blend_numba import sum_soft_votes
 
-        votes = np.empty((2, len(logits), code.n_labels))
-        sum_soft_votes(frozen(logits), (classifiers, labels, weights), *votes)
-        return votes
+        sums = np.empty((2, len(logits), code.n_labels))
+        sum_soft_votes(frozen(logits), (signs.indptr, signs.indices, signs.data), *sums)
+        return sums
 
-    return run_on(numpy=in_numpy, numba=compiled)
-
-
-def _voters_of(code: Code) -> _Voters:
-    """Return the code's entries other than 0, worked out once for each code."""
-    if (voters := _known_voters.get(code._structure)) is None:
-        sides, size = code._structure.sides.tocoo(), code.n_classifiers
-        counts = np.bincount(sides.col, minlength=code.n_labels)
-        # A label that no classifier involves gets one term, of weight zero.
-        unused = np.flatnonzero(counts == 0)
-        labels = np.r_[sides.col, unused]
-        classifiers = np.r_[sides.row % size, 0 * unused]
-        signs = np.r_[np.where(sides.row < size, 1, -1), 0 * unused]
-        order, counts = np.lexsort((classifiers, labels)), counts.clip(1)
-        classifiers, labels = classifiers[order], labels[order]
-        weights = signs[order] / counts[labels]
-        voters = _Voters(classifiers, labels, weights, counts.cumsum() - counts)
-        _known_voters[code._structure] = voters
-    return voters
+    counts = np.maximum(signs.indptr[1:] - signs.indptr[:-1], 1)
+    return run_on(numpy=in_numpy, numba=compiled) / counts
 
 
 class SmoothedLogLoss:

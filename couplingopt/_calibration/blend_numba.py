@@ -4,7 +4,7 @@ import numpy as np
 
 from .._jit.compilation import kernel
 from .._jit.elementary import exp
-from .._jit.lanes import WIDTH, empty, fill, read_column, where, write_rows
+from .._jit.lanes import WIDTH, empty, full, read_column, where, write_rows
 
 
 @kernel
@@ -14,11 +14,11 @@ def sum_soft_votes(
     sharp_sums: np.ndarray,
     gentle_sums: np.ndarray,
 ) -> None:
-    """Fill the outputs (n, K) with weighted sums of tanh(z/2) and of 4·tanh(z/8).
+    """Fill the outputs (n, K) with signed sums of tanh(z/2) and of 4·tanh(z/8).
 
-    ``entries`` holds the classifier, the label and the weight of each term.
+    ``entries`` are the CSR arrays of the code's transpose.
     """
-    classifiers, labels, weights = entries
+    starts, classifiers, signs = entries
     n_rows, n_labels = logits.shape[1], sharp_sums.shape[1]
     sharp, gentle = empty(n_rows), empty(n_rows)
     sharp_sum, gentle_sum = empty(n_labels), empty(n_labels)
@@ -31,10 +31,11 @@ def sum_soft_votes(
             signed = where(z < 0.0, -1.0, 1.0) / ((1.0 + small) * (1.0 + tiny))
             sharp[row] = signed * (1.0 - tiny) * (1.0 + small)
             gentle[row] = 4.0 * signed * (1.0 - small) * (1.0 + tiny)
-        fill(sharp_sum, n_labels, 0.0)
-        fill(gentle_sum, n_labels, 0.0)
-        for term in range(len(weights)):
-            sharp_sum[labels[term]] += weights[term] * sharp[classifiers[term]]
-            gentle_sum[labels[term]] += weights[term] * gentle[classifiers[term]]
+        for label in range(n_labels):
+            a = b = full(0.0)
+            for term in range(starts[label], starts[label + 1]):
+                a += signs[term] * sharp[classifiers[term]]
+                b += signs[term] * gentle[classifiers[term]]
+            sharp_sum[label], gentle_sum[label] = a, b
         write_rows(sharp_sum, sharp_sums, first)
         write_rows(gentle_sum, gentle_sums, first)

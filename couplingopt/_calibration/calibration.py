@@ -122,7 +122,7 @@ def _terms(
             blend_terms(log_coupled, logits, code) if votes else log_coupled
         )
 
-    step = block_rows({"code": code, "scorer": None})
+    step = block_rows({"code": code, "scorer": {}})
     for_each_block(fill, len(out_of_fold.y), step, count_threads(n_jobs))
     return terms
 

@@ -110,9 +110,11 @@ def count_members(model: FittedModel) -> int:
 def block_rows(model: FittedModel) -> int:
     """Return how many rows keep the working memory to some tens of MB.
 
-    Ctrl-C is heard between blocks.
+    Ctrl-C is heard between blocks. Those of our own SVMs are small enough to stay in
+    the processor's cache, since they cost no call of an estimator for each classifier.
     """
-    n_logits, fewest_rows = (2**18, 8) if is_stack(model) else (2**20, 16)
+    is_svm = "dual_coef" in model["scorer"]
+    n_logits, fewest_rows = (2**18, 8) if is_svm else (2**20, 64)
     n_rows = n_logits // (count_members(model) * model["code"].n_classifiers)
     return min(max(n_rows, fewest_rows), 8192)
 

@@ -104,6 +104,12 @@ class Structure:
     def _sides_by_label(self) -> sparse.csr_array:
         return self.sides.T.tocsr()
 
+    @cached_property
+    def signs_by_label(self) -> sparse.csr_array:
+        """The matrix's transpose, (K, M)."""
+        size = self.n_classifiers
+        return (self.sides[:size] - self.sides[size:]).T.tocsr()
+
     # Sparse products add in a fixed order. BLAS would let a sample's last digits
     # depend on how many samples there are.
     def side_sums(self, probability: NDArray) -> NDArray:

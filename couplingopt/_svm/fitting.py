@@ -50,7 +50,7 @@ SVC_PARAMETERS: tuple[str, ...] = (
 )
 
 # A sparse product costs as much to set up as LIBSVM takes for a pair of this size.
-_FEWEST_SPARSE_ROWS = 64
+_TINY_PAIR_ROWS = 64
 # A coefficient this near a bound, as a share of the largest, is there but for rounding.
 _AT_BOUND = 1e-9
 
@@ -192,8 +192,10 @@ def _suits_trainer(job: Job) -> bool:
         return False
     if job.counts_steps and job.largest_pair > job.most_rows_at_once:
         return False
-    tiny_pairs = 2 * job.counts.mean() < _FEWEST_SPARSE_ROWS
-    return job.shares_matrix(MANY_FEATURES) or is_dense_enough(job.X) or not tiny_pairs
+    if 2 * job.counts.mean() >= _TINY_PAIR_ROWS or job.shares_matrix(MANY_FEATURES):
+        return True
+    # Among many tiny pairs one is usually loose, and LIBSVM then trains them all again.
+    return is_dense_enough(job.X) and bool(job.folds or not job.same_optimum)
 
 
 def _has_loose_intercept(job: Job, C: float, machine: Machine) -> bool:

@@ -121,7 +121,7 @@ def expand(
     )
     step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // max(len(support), 1))
     if n_rows <= step:
-        return combine(evaluate(X))
+        return np.ascontiguousarray(combine(evaluate(X)))
     for start in range(0, n_rows, step):
         block = slice(start, start + step)
         part = combine(evaluate(take(X, block)))

@@ -41,6 +41,8 @@ KERNELS_WITH_GAMMA = ("rbf", "laplacian", "poly", "sigmoid")
 _MOST_FEATURES_IN_ONE_PASS = 256
 # NumPy sums this many terms in the time that it takes to begin a sparse product.
 _FEW_TERMS = 2**14
+# With fewer vectors to a label, one sparse product beats a dense one for each.
+_FEW_VECTORS = 8
 # Sparse feature weights score many times faster than their vectors, and each entry of
 # a vector appears in at most K − 1 of them.
 _MOST_LABELS_FOR_SPARSE_COEF = 32
@@ -130,24 +132,21 @@ def sum_by_pair(dual_coef: Floats, counts: np.ndarray, values: Floats) -> Floats
     if n_labels == 2:
         return values.T @ dual_coef.T
     edges = [0, *accumulate(sizes := counts.tolist())]
-    if n_rows == 1:
-        if dual_coef.size <= _FEW_TERMS and all(sizes):
-            parts = np.add.reduceat(values * dual_coef.T, edges[:-1])
-        else:
-            by_label = values[:, 0], np.arange(len(values)), edges
-            parts = sparse.csr_array(by_label, (n_labels, len(values))) @ dual_coef.T
-        first, second = pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
-        return (parts.take(first) + parts.take(second))[None]
-    # Each label's support vectors serve its K - 1 pairs, in one product.
-    sums = np.empty((len(dual_coef) // (n_labels - 1), comb(n_labels, 2), n_rows))
-    starts = np.cumsum([0, *range(n_labels - 1, -1, -1)])
-    offsets = starts[:-1] - np.arange(1, n_labels + 1)
-    for label in reversed(range(n_labels)):
-        own = slice(edges[label], edges[label + 1])
-        part = (dual_coef[:, own] @ values[own]).reshape(len(sums), -1, n_rows)
-        sums[:, offsets[:label] + label] = part[:, :label]
-        sums[:, starts[label] : starts[label + 1]] += part[:, label:]
-    return sums.reshape(-1, n_rows).T
+    # Each label's support vectors serve its K - 1 pairs.
+    if n_rows == 1 and dual_coef.size <= _FEW_TERMS and all(sizes):
+        parts = np.add.reduceat(values * dual_coef.T, edges[:-1])
+    elif n_rows == 1 or len(values) < _FEW_VECTORS * n_labels:
+        starts = np.r_[0, np.tile(counts, n_rows).cumsum()]
+        entries = values.T.ravel(), np.tile(np.arange(len(values)), n_rows), starts
+        parts = sparse.csr_array(entries, (len(starts) - 1, len(values))) @ dual_coef.T
+    else:
+        parts = np.empty((n_rows, n_labels, len(dual_coef)))
+        for label, (start, stop) in enumerate(pairwise(edges)):
+            np.matmul(values[start:stop].T, dual_coef.T[start:stop], parts[:, label])
+    parts = parts.reshape(n_rows, -1)
+    first, second = pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
+    sums = parts.take(first, 1)
+    return np.add(sums, parts.take(second, 1), out=sums)
 
 
 @lru_cache(maxsize=16)
@@ -157,14 +156,6 @@ def pair_slots(n_labels: int, n_machines: int = 1) -> tuple[Indices, Indices]:
     shape = n_labels, n_machines, n_labels - 1
     slots = np.arange(np.prod(shape)).reshape(shape)
     return slots[first, :, second - 1].T.ravel(), slots[second, :, first].T.ravel()
-
-
-@lru_cache(maxsize=4)
-def pair_signs(n_labels: int) -> sparse.csr_array:
-    """Return the (K, M) matrix of +1 for each pair's first label, and −1 its second."""
-    identity = sparse.eye_array(n_labels, format="csr")
-    first, second = np.triu_indices(n_labels, 1)
-    return (identity[first] - identity[second]).T.tocsr()
 
 
 def linear_coef(machine: PairSums) -> KernelInput:

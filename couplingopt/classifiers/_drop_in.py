@@ -20,7 +20,6 @@ from .._calibration.training_set import ClassWeight, TrainingSet, check_sample_w
 from .._declared.stated import RuleLike
 from .._svm.fitting import SVC_PARAMETERS
 from .._svm.kernels import KernelLike, check_rows, resolve_gamma
-from .._svm.scoring import pair_signs
 from ._libsvm_state import from_libsvm_state
 from ._predictions import ModelField, fitted_model
 from ._svc import CoupledSVC, KernelTags, fit_svm_model, set_svm_attributes
@@ -192,14 +191,14 @@ class DropIn(KernelTags):
 
     def _one_vs_rest(self, scores: Floats) -> Floats:
         """Return each class's votes, with its summed scores squeezed in for ties."""
-        total = (pair_signs(self.code_.n_labels) @ scores.T).T
+        total = (self.code_._structure.signs_by_label @ scores.T).T
         ranks = self._votes(scores >= 0) + total / (3 * (np.abs(total) + 1))
         return self._widen(np.ascontiguousarray(ranks), ABSENT_SCORE)
 
     def _votes(self, first_wins: Mask) -> Floats:
         """Count each label's wins (n, K). Label k comes second in k of the pairs."""
-        n_labels = self.code_.n_labels
-        return (pair_signs(n_labels) @ first_wins.T).T + np.arange(n_labels)
+        signs = self.code_._structure.signs_by_label
+        return (signs @ first_wins.T).T + np.arange(signs.shape[0])
 
     # Under patch_sklearn, one subclass can have our base in one process and
     # scikit-learn's in the next. Its pickles must be right, or refused, in both.

@@ -276,7 +276,7 @@ class Predictions(ClassifierMixin):
             cost += model_coupling_cost(model, n_rows) if couples else 0.0
         with using(choose_backend(cost, recurs=True)):
             if n_rows <= step:
-                return [np.ascontiguousarray(part) for part in answer(X)]
+                return answer(X)
             first = answer(take(X, slice(0, step)))
             joined = [np.empty((n_rows, *a.shape[1:]), a.dtype) for a in first]
             config = get_config()
