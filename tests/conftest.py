@@ -48,6 +48,12 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(autouse=True)
+def cold_process(monkeypatch):
+    """Forget what earlier tests loaded, or their order would choose the back end."""
+    monkeypatch.setattr("couplingopt._jit.backend._spent", 0.0)
+
+
 @pytest.fixture(params=["numpy", "numba"])
 def backend(request, monkeypatch):
     """Run the test once on each back end, pinned for threads and child processes."""

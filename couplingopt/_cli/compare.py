@@ -25,6 +25,7 @@ from .._io.messages import counted, listing, log, show_notes
 from .._io.source import FileOptions, source_name
 from .._jit.backend import choose_backend, using
 from .._jit.costs import cost
+from .._svm.fitting import training_cost
 from .._svm.libsvm import SVC
 from .._voting.classifier import VotingFeaturesClassifier
 from ..classifiers._coupling import CouplingClassifier
@@ -43,6 +44,9 @@ _HEADINGS = {
 }
 _BASELINE = "CalibratedClassifierCV (baseline)"
 _MOST_LABELS_FOR_ALL = 40
+# The command is often run only once, so the kernels must repay their compilation. Its
+# SVMs take about as long as this many of LIBSVM's fits.
+_COMPILING_SECONDS, _SVM_FITS = 18.0, 60
 _SLOW = ("Voting features", "CouplingClassifier, logistic pairs")
 
 
@@ -58,7 +62,8 @@ def run(arguments: Namespace) -> int:
     data = _load(arguments)
     # One back end for all, so that the warm-up compiles just what the methods use.
     work = cost("comparison", len(data.y_train), int(data.y_train.max()) + 1)
-    with using(choose_backend(work)):
+    work += training_cost(data.X_train, _SVM_FITS)
+    with using(backend := choose_backend(work, border=_COMPILING_SECONDS)):
         show_notes("Loading the solvers, which the first run may also compile")
         _warm_up(data, arguments)
         methods = _methods(data, arguments.C, arguments.seed)
@@ -72,6 +77,11 @@ def run(arguments: Namespace) -> int:
             raise ValueError("no method could be fitted.")
         show_notes("Checking against cvxpy")
         verified, verdict = _certify(trials, data)
+    if backend == "numpy":
+        log.info(
+            "The times are without compiled kernels. With COUPLINGOPT_BACKEND=numba, "
+            "the SVMs are several times as fast."
+        )
     show_notes()
 
     scores = {name: trial.scores for name, trial in trials.items()}

@@ -34,12 +34,14 @@ class KernelUnavailableError(RuntimeError):
     """A kernel could not be compiled."""
 
 
-def choose_backend(cost: float, *, recurs: bool = False) -> Backend:
+def choose_backend(
+    cost: float, *, border: float = _SMALL_SECONDS, recurs: bool = False
+) -> Backend:
     """Return the back end for work of this cost, which :mod:`.costs` gives.
 
-    Within :func:`using`, the outer call's choice stands. Work that ``recurs`` moves to
-    the kernels once they are loaded, or once it has cost as much as loading them. So
-    it must be work whose answer the back ends share to rounding, which a fit is not.
+    Within :func:`using`, the outer call's choice stands. Work that ``recurs`` takes the
+    kernels below the ``border`` too, once they are loaded or it has cost as much as
+    loading them. The back ends must agree on it to rounding, as on a fit they do not.
     """
     outer = _active.get()
     if outer == "numpy" or os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
@@ -50,10 +52,10 @@ def choose_backend(cost: float, *, recurs: bool = False) -> Backend:
         case "numba":
             return "numba"
         case "auto":
-            if recurs and _TINY_SECONDS < cost <= _SMALL_SECONDS:
+            if recurs and _TINY_SECONDS < cost <= border:
                 _spend(cost)
                 return "numba" if _spent > _LOADING_SECONDS else "numpy"
-            return "numba" if cost > _SMALL_SECONDS else "numpy"
+            return "numba" if cost > border else "numpy"
         case other:
             raise ValueError(
                 f"COUPLINGOPT_BACKEND is {other!r}. Set it to 'numpy', 'numba' or "

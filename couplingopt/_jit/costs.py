@@ -25,8 +25,9 @@ _SECONDS: dict[str, Callable[..., float]] = {
     "gaussian_scores": lambda n_vectors, n_scores: 6e-9 * (n_vectors + n_scores),
     # One fit by LIBSVM, on rows that each cost as much as this many dense features.
     "svm_fit": lambda n_rows, length: 1e-3 + (6e-9 + 2e-10 * length) * n_rows**2,
-    # One training row of K labels, through every method of the command ``compare``.
-    "comparison": lambda K: 3e-5 * K,
+    # One training row of K labels, through every method of the command ``compare``,
+    # apart from the SVMs' training.
+    "comparison": lambda K: 4e-4 * K,
 }
 
 

@@ -86,7 +86,7 @@ class Job:
         fitting = isqrt(2 * self.room // (5 * self.n_threads))
         return min(max(fitting, _FEWEST_ROWS_AT_ONCE), _MOST_ROWS_AT_ONCE)
 
-    def shares_matrix(self, fewest_features: int) -> bool:
+    def shares_matrix(self, fewest_features: float) -> bool:
         """Tell whether to compute the whole kernel matrix once, for all the fits.
 
         With fewer features, a trainer does better to compute the rows that it uses.

@@ -15,19 +15,18 @@ from .._base.arrays import Floats, Indices
 from .._base.containers import take
 from .._base.runner import interruptibly, run_tasks
 from .._calibration.folds import Fold
-from .job import SOLVER_PARAMETERS, Job, Trained
+from .job import MANY_FEATURES, SOLVER_PARAMETERS, Job, Trained
 from .kernels import Kernel, KernelBasis, KernelInput, dense, expand, kernel_matrices
 from .scoring import Machine, pairwise_scores, sum_by_pair
 
 # At the largest feasible nu no vector is free, and the intercept is infinite.
 _FEASIBLE_SHARE = 0.999
-# From this many features on, the folds gain by sharing a matrix.
-_FEW_FEATURES = 16
 
 
 def train(job: Job, Cs: Sequence[float], gammas: Sequence[float]) -> Iterator[Trained]:
     """Yield the result of each setting, gamma by gamma."""
-    shares = job.shares_matrix(_FEW_FEATURES) and len(job.folds) > 1
+    # LIBSVM would compute its values anew for each C, and more slowly than we do.
+    shares = job.shares_matrix(MANY_FEATURES / (2 * len(Cs))) and len(job.folds) > 1
     matrices = (
         kernel_matrices(job.X, job.kernel, gammas, job.room // 2, job.n_threads)
         if shares or _needs_matrix(job)

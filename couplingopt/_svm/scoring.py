@@ -41,8 +41,8 @@ KERNELS_WITH_GAMMA = ("rbf", "laplacian", "poly", "sigmoid")
 _MOST_FEATURES_IN_ONE_PASS = 256
 # NumPy sums this many terms in the time that it takes to begin a sparse product.
 _FEW_TERMS = 2**14
-# With fewer vectors to a label, one sparse product beats a dense one for each.
-_FEW_VECTORS = 8
+# One row's sparse product takes as long as beginning this many labels' dense ones.
+_LABELS_PER_ROW = 16
 # Sparse feature weights score many times faster than their vectors, and each entry of
 # a vector appears in at most K − 1 of them.
 _MOST_LABELS_FOR_SPARSE_COEF = 32
@@ -53,7 +53,7 @@ class PairSums(KernelBasis):
 
     The support vectors are sorted by label, ``n_support`` of each. ``dual_coef`` has
     one row for each of a vector's other labels, in order. ``coef`` is kept for a
-    linear kernel, unless it is large.
+    linear kernel, unless it is larger than the rest.
     """
 
     n_support: np.ndarray
@@ -135,18 +135,21 @@ def sum_by_pair(dual_coef: Floats, counts: np.ndarray, values: Floats) -> Floats
     # Each label's support vectors serve its K - 1 pairs.
     if n_rows == 1 and dual_coef.size <= _FEW_TERMS and all(sizes):
         parts = np.add.reduceat(values * dual_coef.T, edges[:-1])
-    elif n_rows == 1 or len(values) < _FEW_VECTORS * n_labels:
-        starts = np.r_[0, np.tile(counts, n_rows).cumsum()]
-        entries = values.T.ravel(), np.tile(np.arange(len(values)), n_rows), starts
-        parts = sparse.csr_array(entries, (len(starts) - 1, len(values))) @ dual_coef.T
+    elif n_rows == 1:
+        entries = values[:, 0], np.arange(len(values)), edges
+        parts = sparse.csr_array(entries, (n_labels, len(values))) @ dual_coef.T
+    elif n_rows * _LABELS_PER_ROW < n_labels:
+        sums = np.empty((n_rows, len(dual_coef) * n_labels // 2))
+        for row in range(n_rows):
+            sums[row] = sum_by_pair(dual_coef, counts, values[:, row, None])
+        return sums
     else:
         parts = np.empty((n_rows, n_labels, len(dual_coef)))
         for label, (start, stop) in enumerate(pairwise(edges)):
             np.matmul(values[start:stop].T, dual_coef.T[start:stop], parts[:, label])
     parts = parts.reshape(n_rows, -1)
     first, second = pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
-    sums = parts.take(first, 1)
-    return np.add(sums, parts.take(second, 1), out=sums)
+    return parts.take(first, 1) + parts.take(second, 1)
 
 
 @lru_cache(maxsize=16)
@@ -208,7 +211,8 @@ def with_shortcuts(machine: _Machines) -> _Machines:
     elif machine["kernel"] == "linear" and (
         len(machine["n_support"]) <= _MOST_LABELS_FOR_SPARSE_COEF
         if sparse.issparse(machine["vectors"])
-        else len(machine["intercept"]) <= len(machine["support"])
+        else len(machine["intercept"]) * machine["vectors"].shape[1]
+        <= machine["vectors"].size + machine["dual_coef"].size
     ):
         machine["coef"] = linear_coef(machine)
     return machine

@@ -446,13 +446,15 @@ def _conclude(table: np.ndarray, n: int, is_final: bool, report: np.ndarray) -> 
 
 
 @helper
-def _recompute_gradient(work: Workspace, n: int) -> None:
+def _recompute_gradient(source: KernelSource, work: Workspace, n: int) -> None:
     """Find G afresh, free of the rounding that the steps have gathered."""
     table = work.table
     for i in range(padded(n)):
         table[GRADIENT, i] = table[SIGN, i]
     for i in range(n):
         if table[COEF, i] != 0.0:
+            if work.cache.start[i] < 0:  # the start came from another call
+                fetch(source, work.cache, n, work.features, i)
             subtract_row(table, work.cache, n, i, table[COEF, i])
 
 
@@ -490,14 +492,14 @@ def solve_pairs(
                 earlier = coef[c - 1, fit] if c else coef[c, 0]
                 start = (earlier[b - 1], earlier[a])
                 _place(table, spans, weights[fit], Cs[c], start, limits.warm)
-                _recompute_gradient(work, n)
+                _recompute_gradient(source, work, n)
                 steps = int(np.intp(0))  # a literal would compile minimise twice
                 for _ in range(MAX_CHECKS):
                     before = steps
                     steps = minimise(source, work, n, limits, steps, stop)
                     if steps == before:
                         break
-                    _recompute_gradient(work, n)
+                    _recompute_gradient(source, work, n)
                 if stop[0]:
                     return
                 _conclude(table, n, fit == 0, reports[c, fit, pair])

@@ -2,10 +2,14 @@
 
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import xarray as xr
+from classifier_cases import clusters
 from coupling_cases import CODES, noisy_predictions
+from numpy.testing import assert_allclose, assert_array_equal
 
 import couplingopt as co
 from couplingopt._coupling.solving import coupling_cost
@@ -13,6 +17,7 @@ from couplingopt._engine.choices import RULES
 from couplingopt._engine.newton.method import NewtonMethod
 from couplingopt._jit import backend as choice
 from couplingopt._jit.backend import active_backend, choose_backend, run_on, using
+from couplingopt.classifiers import _predictions
 
 
 @pytest.fixture
@@ -48,6 +53,48 @@ def test_lazy_blocks_follow_the_whole_input(monkeypatch, n, expected):
     lazy = co.couple(r.chunk(x=(3, n - 3)), CODES["ovo"], rule="quadratic")
     lazy.isel(x=0).compute(scheduler="threads")
     assert set(used) == {expected}
+
+
+@pytest.mark.usefixtures("unpinned")
+def test_recurring_work_moves_to_the_kernels_once_it_has_paid_for_them():
+    tiny = [choose_backend(1e-4, recurs=True) for _ in range(10_000)]
+    assert set(tiny) == {"numpy"}
+    chosen = [choose_backend(0.03, recurs=True) for _ in range(20)]
+    assert chosen == ["numpy"] * 16 + ["numba"] * 4
+    assert choose_backend(0.03) == choose_backend(1e-4, recurs=True) == "numpy"
+
+
+@pytest.mark.usefixtures("unpinned")
+def test_a_loaded_kernel_serves_predictions_but_changes_no_fit(monkeypatch):
+    X, y = clusters([100] * 4, spread=5)
+    new, used, score = np.tile(X, (5, 1)), [], _predictions.score_with
+
+    def watched(*given):
+        used.append(active_backend())
+        return score(*given)
+
+    monkeypatch.setattr(_predictions, "score_with", watched)
+    cold = co.CoupledSVC().fit(X, y)
+    expected = cold.predict_proba(new)
+    with using("numba"):
+        cold.predict_proba(X)
+    warm = co.CoupledSVC().fit(X, y)
+    assert_array_equal(warm.dual_coef_, cold.dual_coef_)
+    assert_allclose(warm.predict_proba(new), expected, rtol=0, atol=1e-12)
+    warm.predict_proba(new[:1])
+    assert used == ["numpy", "numba", "numba", "numpy"]
+
+
+@pytest.mark.usefixtures("unpinned")
+def test_what_a_pool_does_is_not_counted():
+    def work(_):
+        with using("numba"):
+            run_on(numpy=int, numba=int)
+        return {choose_backend(0.03, recurs=True) for _ in range(100)}
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(work, range(2))) == [{"numpy"}] * 2
+    assert choose_backend(0.03, recurs=True) == "numpy"
 
 
 def test_the_environment_pins_a_back_end(monkeypatch):

@@ -5,13 +5,17 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
 from sklearn.svm import SVC, NuSVC
 
 import couplingopt as co
 from couplingopt._jit.backend import using
+from couplingopt._svm.kernels import kernel_against
 
 
 def by_libsvm(X, y, **parameters):
@@ -19,7 +23,7 @@ def by_libsvm(X, y, **parameters):
         return co.SVC(**parameters).fit(X, y)
 
 
-@pytest.mark.parametrize("n_features", [6, 60])
+@pytest.mark.parametrize("n_features", [6, 300])
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid", "linear"])
 def test_scores_are_libsvms(kernel, n_features, backend):
     X, y = make_classification(
@@ -30,6 +34,54 @@ def test_scores_are_libsvms(kernel, n_features, backend):
     for new in (X[:1], X):
         expected = peer.decision_function(new)
         assert_allclose(model.pairwise_decision_function(new), expected, atol=1e-10)
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    kind=st.sampled_from(["offset", "wide", "sentinel", "outlier", "all"]),
+    log_size=st.integers(1, 9),
+    forms=st.tuples(*[st.sampled_from([np.asarray, sparse.csr_array])] * 2),
+    shape=st.sampled_from([(1, 30), (90, 30), (1, 4000), (90, 4000)]),
+)
+def test_gaussian_values_are_exact_at_any_scale(seed, kind, log_size, forms, shape):
+    (n_new, n_features), size = shape, 10.0**log_size
+    random = np.random.default_rng(seed)
+    X = sparse.random(60, n_features, 2 / n_features, random_state=seed).toarray()
+    if kind == "all":
+        X *= size
+    else:
+        X[:, 0] = {
+            "offset": size**0.5 + random.normal(size=60),
+            "wide": size * random.normal(size=60),
+            "sentinel": size * (random.random(60) < 0.4),
+            "outlier": size * (np.arange(60) == 0),
+        }[kind]
+    new = X[random.integers(60, size=n_new)]
+    new[:, :2] += random.normal(size=(n_new, 2))
+    kernel = {"kernel": "rbf", "gamma": 0.5}
+    values = kernel_against(forms[0](X), kernel)(forms[1](new))
+    exact = np.exp(-0.5 * cdist(X, new, "sqeuclidean"))
+    assert_allclose(values, exact, rtol=0, atol=2e-11)
+
+
+@pytest.mark.parametrize("size", [1, 1e3, 1e7])
+@pytest.mark.parametrize("spread", [False, True])
+def test_an_unscaled_column_gives_libsvms_scores(size, spread, backend):
+    X, y = make_classification(200, 6, n_informative=4, n_classes=3, random_state=0)
+    X[:, 0] = size * (X[:, 0] if spread else 1)
+    X = sparse.csr_matrix(X)  # for which LIBSVM predicts from the differences
+    peer = SVC(gamma=0.3, decision_function_shape="ovo").fit(X, y)
+    scores = co.from_sklearn(peer).decision_function(X)
+    assert_allclose(scores, peer.decision_function(X), atol=1e-10)
+
+
+@pytest.mark.parametrize("n_new", [1, 2, 40])
+def test_many_labels_get_libsvms_scores_and_votes(n_new):
+    X, y = np.random.default_rng(0).normal(size=(300, 4)), np.arange(300) // 3
+    peer, new = SVC(kernel="poly").fit(X, y), X[:n_new] + 0.1
+    model = by_libsvm(X, y, kernel="poly")
+    assert_array_equal(model.predict(new), peer.predict(new))
+    assert_allclose(model.decision_function(new), peer.decision_function(new))
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
@@ -72,7 +124,7 @@ def test_sparse_rows_are_never_changed(dtype, index):
     assert_array_equal(X.indices, [3, 0, 3, 1])
 
 
-@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame, sparse.csr_array])
 @pytest.mark.parametrize(
     ("values", "message"),
     [([[np.nan]], "NaN"), ([[np.inf]], "infinity"), (np.empty((0, 2)), "0 sample")],

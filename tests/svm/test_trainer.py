@@ -1,5 +1,6 @@
 """Our trainer against LIBSVM, and against the optimality conditions themselves."""
 
+import re
 import signal
 import threading
 import tracemalloc
@@ -11,10 +12,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import clone
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from sklearn.svm import SVC
+from tqdm import tqdm
 
 import couplingopt as co
 from couplingopt._calibration.folds import Fold
@@ -276,6 +279,50 @@ def test_memory_stays_within_the_cache():
     tracemalloc.stop()
     # The kernel matrix would take 72 MB.
     assert peak < 4 * 2**20 + 5 * X.nbytes + 8 * 2**20
+
+
+@pytest.mark.parametrize("cache_size", [TINY_CACHE, 200])
+def test_a_known_machine_spares_its_fit_and_changes_no_score(cache_size, backend):
+    X, y = rows(400)
+    weight = np.arange(400) % 3  # so that the support is not numbered as the rows are
+    data = read_training_set(X, y, weight)
+    folds, parameters = data.folds(3, 0, 3), {"cache_size": cache_size, "tol": 1e-6}
+    machine, whole = fit_pairwise_svm(parameters, data, folds)
+    again, later = fit_pairwise_svm(parameters, data, folds[1:], final=machine)
+    assert again is machine or not again["n_iter"].any()
+    assert_allclose(later.scores, whole.scores[len(folds[0].test) :], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        co.SVC(),
+        co.SVC(probability=True, cache_size=TINY_CACHE),
+        co.NuSVC(probability=True),
+        co.CoupledSVC(n_jobs=2),
+        co.CoupledSVCCV(Cs=(1, 10), gammas=(1,), cache_size=TINY_CACHE),
+    ],
+)
+def test_verbose_shows_a_bar_and_changes_nothing(model, backend, capfd, monkeypatch):
+    X, y = rows(300)
+    quiet = clone(model).fit(X, y)
+    assert capfd.readouterr() == ("", "")
+    steps, update = [], tqdm.update
+
+    def watched(bar, amount):
+        steps.append(amount / bar.total)
+        return update(bar, amount)
+
+    monkeypatch.setattr(tqdm, "update", watched)
+    loud = clone(model).set_params(verbose=1).fit(X, y)
+    out, err = capfd.readouterr()
+    assert not out
+    assert re.search(r"Fitting: 100%.* \d\d:\d\d left", err)
+    # The last step closes the bar: the trainer's own must have filled it.
+    assert min(steps[:-1]) >= 0
+    assert sum(steps[:-1]) == pytest.approx(1)
+    assert_array_equal(loud.n_iter_, quiet.n_iter_)
+    assert_array_equal(loud.decision_function(X), quiet.decision_function(X))
 
 
 @pytest.mark.parametrize("cache_size", [TINY_CACHE, 200])
