@@ -117,7 +117,7 @@ def progress(total: float, verbose: int) -> Iterator[Advance]:
         return
     from tqdm.auto import tqdm
 
-    form = "{l_bar}{bar}| {elapsed} gone, {remaining} left"
+    form = "{l_bar}{bar}| {n:.0f}/{total} [{elapsed}<{remaining}]"
     with tqdm(
         desc="Fitting", total=total, bar_format=form, miniters=0, smoothing=0
     ) as bar:

@@ -87,17 +87,18 @@ def fit_grid(
     multiples: Sequence[float],
     *,
     n_jobs: int | None = None,
-    advance: Advance = lambda n_fits: None,
+    advance: Advance = lambda n_settings: None,
 ) -> Iterator[tuple[Machine, OutOfFold]]:
     """Yield :func:`fit_pairwise_svm`'s result for each multiple of gamma, and each C.
 
-    ``Cs`` ascend, and vary fastest.
+    ``Cs`` ascend, and vary fastest. ``advance`` is told how many settings are done.
     """
     settings = _check_parameters(parameters, allow_laplacian=True)
     is_scaled = settings["kernel"] == "rbf" and settings["gamma"] == "scale"
     if is_scaled:
         settings["gamma"] = gamma_from_spread("rbf", _weighty_rows(data))
-    job = _make_job(settings, data, folds, n_jobs, advance)
+    n_fits = 1 + len(folds)
+    job = _make_job(settings, data, folds, n_jobs, lambda done: advance(done / n_fits))
     if is_scaled and is_dense_enough(job.X):  # LIBSVM loses digits far from zero
         job = replace(job, X=dense(job.X) - dense(job.X[data.rows[:1]]))
     return _fit(job, settings["kernel"], Cs, multiples)

@@ -288,7 +288,7 @@ def _sums(machines: PairSums, gammas: list[float], X: KernelInput) -> Floats:
             return by_products()
         shape = len(gammas), len(counts) - 1, len(vectors)
         arrays = less(vectors, centre), norms, gammas, dual_coef.reshape(shape)
-        model = *map(frozen, arrays), np.cumsum([0, *counts])
+        model = tuple(map(frozen, arrays)), np.cumsum([0, *counts])
         scores = np.empty((X.shape[0], len(gammas) * comb(len(counts), 2)))
 
         def fill(start: int, stop: int) -> None:

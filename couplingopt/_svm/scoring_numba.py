@@ -80,13 +80,7 @@ def _add_to_pairs(
 
 @kernel
 def gaussian_pair_scores(
-    X: np.ndarray,
-    vectors: np.ndarray,
-    norms: np.ndarray,
-    gammas: np.ndarray,
-    dual_coef: np.ndarray,
-    edges: np.ndarray,
-    scores: np.ndarray,
+    X: np.ndarray, machines: tuple, edges: np.ndarray, scores: np.ndarray
 ) -> None:
     """Fill ``scores`` (n, S·pairs) in one pass, without storing a kernel matrix.
 
@@ -94,6 +88,7 @@ def gaussian_pair_scores(
     ``dual_coef[s]`` has LIBSVM's layout: one row for each of the other labels.
     ``norms`` are the vectors' ‖v‖², which must be small enough not to cancel digits.
     """
+    vectors, norms, gammas, dual_coef = machines
     n_features, n_pairs = X.shape[1], scores.shape[1] // len(gammas)
     x, pairs = empty(n_features), empty(scores.shape[1])
     products, values = empty(_TILE), empty(_TILE)

@@ -324,7 +324,7 @@ class _PairKernel:
             total[start:stop] += evaluate(self._X[targets[start:stop]])
 
         share = -(-len(targets) // self._n_threads)
-        step = min(_UNINTERRUPTED_VALUES // np.count_nonzero(~kept), share)
+        step = min(_UNINTERRUPTED_VALUES // int(np.count_nonzero(~kept)), share)
         for_each_block(add, len(targets), max(step, MIN_BLOCK_ROWS), self._n_threads)
         return total
 

@@ -82,7 +82,7 @@ class CoupledSVCCV(KernelTags, CoupledPredictions, BaseEstimator):
     random_state : int or RandomState, optional
         Seeds the folds, which are repeatable even without it.
     verbose : int, default=0
-        Show a progress bar, with the time left.
+        Show a progress bar over the settings, with the time left.
     degree, coef0, tol, cache_size, max_iter
         As in ``SVC``.
 
@@ -274,8 +274,7 @@ class CoupledSVCCV(KernelTags, CoupledPredictions, BaseEstimator):
     ) -> Iterator[_Setting]:
         names = ("degree", "coef0", "tol", "cache_size", "max_iter")
         parameters = {name: getattr(self, name) for name in names}
-        n_fits = len(kernels) * len(Cs) * len(multiples) * (1 + len(folds))
-        with progress(n_fits, self.verbose) as advance:
+        with progress(len(kernels) * len(Cs) * len(multiples), self.verbose) as advance:
             for kernel in kernels:
                 own = parameters | {"kernel": kernel}
                 for machine, out_of_fold in fit_grid(

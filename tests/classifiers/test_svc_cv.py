@@ -137,7 +137,7 @@ def test_frames_weightless_classes_progress_and_pickles(capsys):
     X, y = rows()
     frame, labels = pd.DataFrame(X, columns=list("abcdef")), np.array(list("xyz"))[y]
     model = co.CoupledSVCCV(**GRID, verbose=1).fit(frame, labels, labels != "y")
-    assert "100%" in capsys.readouterr().err
+    assert "4/4" in capsys.readouterr().err
     p = pickle.loads(pickle.dumps(model)).predict_proba(frame)
     assert_array_equal(p, model.predict_proba(frame))
     kept = co.CoupledSVCCV(**GRID).fit(frame[y != 1], labels[y != 1])

@@ -317,7 +317,7 @@ def test_verbose_shows_a_bar_and_changes_nothing(model, backend, capfd, monkeypa
     loud = clone(model).set_params(verbose=1).fit(X, y)
     out, err = capfd.readouterr()
     assert not out
-    assert re.search(r"Fitting: 100%.* \d\d:\d\d left", err)
+    assert re.search(r"Fitting: 100%.*<\d\d:\d\d\]", err)
     # The last step closes the bar: the trainer's own must have filled it.
     assert min(steps[:-1]) >= 0
     assert sum(steps[:-1]) == pytest.approx(1)
