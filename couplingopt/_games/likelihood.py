@@ -160,9 +160,9 @@ class Evaluation:
         if self.games.draws is not None:
             return np.exp(self.logs)
         # In place, since new arrays of this size cost more than the arithmetic.
-        against = np.multiply.outer([-1.0, 1.0], self.logit)
-        with np.errstate(over="ignore"):
-            np.exp(against, out=against)
+        against = np.empty((2, len(self.logit)))
+        with np.errstate(over="ignore", divide="ignore"):
+            np.reciprocal(np.exp(self.logit, out=against[1]), out=against[0])
         against += 1
         return np.reciprocal(against, out=against)
 

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.arrays import Floats, Indices, Mask
-from .games import Games, add_up
+from .games import Games
 from .input import Scoresheet
 from .likelihood import Evaluation, Likelihood
 from .linear import Information, Links
@@ -100,7 +100,7 @@ def skeleton(rows: Scoresheet, blocks: list[RankingBlock]) -> Scoresheet:
 
 def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
     """Lay the blocks' values end to end."""
-    return np.concatenate([np.empty(0, np.intp), *parts], axis=None)
+    return np.concatenate([part.ravel() for part in parts] or [np.empty(0, np.intp)])
 
 
 class _Arithmetic(NamedTuple):
@@ -245,11 +245,11 @@ class RankingEvaluation(Evaluation):
         return all(np.ptp(direction[b.player], axis=0).max() <= 1 for b in blocks)
 
     def own_curvature(self) -> Floats:
-        n_players = self.games.n_players
-        squares = joined(part.weighted(part.pull, part.own) for part in self._choices)
-        players = joined(block.player for block in self.likelihood.blocks)
-        expected = self.actual_wins() + self.gradient[:n_players]
-        return expected - add_up(players, squares, n_players)
+        curvature = self.actual_wins() + self.gradient[: self.games.n_players]
+        for part in self._choices:
+            squares = part.weighted(part.pull, part.own)
+            np.subtract.at(curvature, part.block.player.ravel(), squares.ravel())
+        return curvature
 
     def fisher(self) -> Information:
         likelihood, links = self.likelihood, []
