@@ -3,18 +3,24 @@
     python benchmarks/svc_scale.py warm DATA_FOLDER
     python benchmarks/svc_scale.py rows [--rows N ...]
     python benchmarks/svc_scale.py threads
+    python benchmarks/svc_scale.py recipes [--rows N ...]
 
 The kernel is RBF with C=10, and the features are standardised.
 """
 
 import argparse
+import time
 import warnings
 from functools import partial
 
 import numpy as np
 from sklearn.datasets import make_classification
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from svc_speed import WITH_PROBABILITY, cpu_times, geometric_mean, halves
@@ -113,16 +119,49 @@ def threads():
     print_table(rows)
 
 
+def recipes(sizes):
+    """Fit the manual's recipes for large tables, beside the kernel SVM."""
+    one_split = StratifiedShuffleSplit(1, test_size=0.1, random_state=0)
+    boosted = HistGradientBoostingClassifier(random_state=0)
+    models = {
+        "`CoupledSVC`": co.CoupledSVC(C=10).fit(*synthetic(6000, 3)),
+        "`Nystroem`": make_pipeline(
+            Nystroem(n_components=500, random_state=0),
+            co.CouplingClassifier(RidgeClassifier(alpha=0.1), cv=one_split),
+        ),
+        "Boosted trees": co.CouplingClassifier(boosted, cv=one_split),
+    }
+    rows = []
+    for n in sizes:
+        X, y = synthetic(n + 20_000, 10)
+        for name, model in models.items():
+            t = cpu_times(repeats=1, fit=partial(model.fit, X[:n], y[:n]))
+            started = time.process_time()
+            loss = log_loss(y[n:], model.predict_proba(X[n:]))
+            rows.append(
+                {
+                    "Rows": f"{n:,}",
+                    "Model": name,
+                    "Fit, s": t["fit"],
+                    "Predict 20,000 rows, s": time.process_time() - started,
+                    "Log loss": loss,
+                }
+            )
+    print_table(rows)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("table", choices=["warm", "rows", "threads"])
+    parser.add_argument("table", choices=["warm", "rows", "threads", "recipes"])
     parser.add_argument("data", nargs="?", help="default: COUPLINGOPT_DATA")
     parser.add_argument("--rows", type=int, nargs="+", default=[20_000, 100_000])
     arguments = parser.parse_args()
     if arguments.table == "rows":
         many_rows(arguments.rows)
+    elif arguments.table == "recipes":
+        recipes(arguments.rows)
     elif arguments.table == "threads":
         threads()
     elif folder := data_folder(arguments.data):

@@ -1,8 +1,7 @@
 """One clone of a scikit-learn estimator for each row of a code."""
 
 from itertools import islice
-from operator import call
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,9 +87,9 @@ def fit_binary_models(
         for sides, sign, seed in zip(code.matrix, signs, seeds, strict=True)
     ]
     rows = data.rows
-    work: list[tuple[object, ...]] = [(_fit, task, rows) for task in tasks]
-    work += [(_score_fold, task, fold) for fold in folds for task in tasks]
-    results = run_tasks(call, work, n_jobs=n_jobs, verbose=verbose)
+    # Dask sends an array to a worker only once if it is an argument by itself.
+    work = [(*part, *task) for part in [(rows, None), *folds] for task in tasks]
+    results = run_tasks(_run, work, n_jobs=n_jobs, verbose=verbose)
     estimators = list(islice(results, len(tasks)))
 
     kept, failures = [], []
@@ -139,6 +138,11 @@ def _seeds(random_state: Seed, count: int) -> list[int | None]:
     if random_state is None:
         return [None] * count
     return check_random_state(random_state).randint(2**31 - 1, size=count).tolist()
+
+
+def _run(train: Indices, test: Indices | None, *fields: Any) -> object:
+    task = _BinaryTask(*fields)
+    return _fit(task, train) if test is None else _score_fold(task, Fold(train, test))
 
 
 def _fit(task: _BinaryTask, train: Indices) -> BaseEstimator:
