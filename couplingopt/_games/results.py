@@ -351,8 +351,12 @@ class BradleyTerryResults(Results):
         >>> results.get_prediction("wren", "lark").conf_int().round(3)
         array([[0.595, 0.86 ]])
         """
-        is_default = all(part is None for part in (side_a, side_b, home, exog))
-        if is_default and self.model._unit == "game":
+        if all(part is None for part in (side_a, side_b, home, exog)):
+            if self.model._unit != "game":
+                raise ValueError(
+                    f"A {self.model._unit} has no two sides. Name a pair to predict, "
+                    "or see fittedvalues for the chance of each row."
+                )
             fixtures = self.model._input("get_prediction without sides")
         else:
             fixtures = self._read(side_a, side_b, home, exog)
@@ -657,6 +661,15 @@ class BradleyTerryResults(Results):
         is_same = math.isclose(self._signature, restricted._signature, rel_tol=1e-11)
         if not (is_same and ours.players.equals(theirs.players)):
             return f"they are of different data. Fit both to the same {ours._unit}s"
+        if (traits := ours._traits).names and not ours.exog_names:
+            strengths = restricted._estimate[: len(self._origin)]
+            misfit = strengths - traits.columns @ (traits.coordinates @ strengths)
+            if np.ptp(misfit) > 1e-6 * (1 + np.ptp(strengths)):
+                return (
+                    "the strengths of restricted do not follow from this model's "
+                    "player_exog, so it is not a special case. Call "
+                    "larger.compare_lr_test(smaller), or compare their aic"
+                )
         return None
 
     def _hypothesis(self, r_matrix: Restrictions) -> Hypothesis:

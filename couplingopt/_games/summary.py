@@ -48,7 +48,7 @@ def _facts(fit: Any) -> SimpleTable:
         [f"{unit}:", f"{fit.nobs:.10g}", "AIC:", f"{fit.aic:.3f}"],
         ["Pseudocount:", f"{model.pseudocount:g}", "BIC:", f"{fit.bic:.3f}"],
         ["Solver:", fit.solver, "Status:", fit.status.name],
-        ["Ties:", model.ties, "Covariance:", fit.cov_type],
+        ["Ties:", model.ties if unit == "Games" else "none", "Covariance:", fit.cov_type],
     ]
     layout = {"data_fmts": ["%s"], "data_aligns": "lr", "colwidths": 19}
     return SimpleTable(

@@ -94,6 +94,20 @@ def test_the_same_games_may_come_in_any_form():
     assert larger.compare_lr_test(by_number)[2] == 4
 
 
+def test_player_covariates_must_span_the_smaller_models():
+    traits = pd.DataFrame({"x": [0, 1, 2, 3], "y": [0, 1, 0, 0]})
+    larger = games(player_exog=traits)
+    assert larger.compare_lr_test(games(player_exog=traits.x - 3 * traits.y))[2] == 1
+    with pytest.raises(ValueError, match="do not follow"):
+        larger.compare_lr_test(games(player_exog=pd.Series([1, 0, 0, 1])))
+
+
+def test_rankings_have_no_fixtures_to_predict():
+    results = co.BradleyTerry.from_rankings([[1, 2, 3], [3, 2, 1]]).fit()
+    with pytest.raises(ValueError, match="Name a pair"):
+        results.get_prediction()
+
+
 @pytest.mark.parametrize(
     ("larger", "smaller", "message"),
     [
