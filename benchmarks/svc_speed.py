@@ -5,7 +5,7 @@
 The folder holds letter, dna and pendigits as NAME.csv.gz; without one, scikit-learn's
 digits is used. Half of each set, up to 5,000 rows, is trained on, and as many rows are
 predicted. scikit-learn-intelex is timed too where it is installed. --large runs only
-the fits of 50,000 rows, which cost scikit-learn minutes.
+the fits of 20,000 rows, which cost scikit-learn minutes.
 """
 
 import argparse
@@ -121,7 +121,7 @@ def print_speeds(datasets):
     print_table([*predictions, geometric_mean(predictions)])
 
 
-def large_fit(is_ours, n_classes, n_rows=50_000):
+def large_fit(is_ours, n_classes, n_rows=20_000):
     """Return the fit's seconds, and the peak memory of its whole process in MB."""
     X, y = make_classification(
         n_rows, 20, n_informative=10, n_classes=n_classes, random_state=0
@@ -141,12 +141,12 @@ def in_a_fresh_process(*arguments):
 def print_large():
     rows = []
     for n_classes in (2, 10):
-        in_a_fresh_process(True, n_classes, 12_000)  # compiles, the first time
+        in_a_fresh_process(True, n_classes, 8000)  # compiles, the first time
         seconds, memory = in_a_fresh_process(True, n_classes)
         peer_seconds, peer_memory = in_a_fresh_process(False, n_classes)
         rows.append(
             {
-                "Data": f"50,000 rows, {n_classes} classes",
+                "Data": f"20,000 rows, {n_classes} classes",
                 "`fit`, times faster": peer_seconds / seconds,
                 "`fit`, s (SVC)": f"{seconds:.1f} ({peer_seconds:.0f})",
                 "Peak memory, MB (SVC)": f"{memory:.0f} ({peer_memory:.0f})",
@@ -183,7 +183,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", nargs="?", help="default: COUPLINGOPT_DATA")
-    parser.add_argument("--large", action="store_true", help="fit 50,000 rows")
+    parser.add_argument("--large", action="store_true", help="fit 20,000 rows")
     arguments = parser.parse_args()
     folder = data_folder(arguments.data)
     if "probability" not in SVC().get_params():

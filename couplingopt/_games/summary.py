@@ -43,12 +43,13 @@ def summary_tables(fit: Any, alpha: float, df: float | None) -> list[SimpleTable
 
 def _facts(fit: Any) -> SimpleTable:
     model, unit = fit.model, fit.model.endog_names.title()
+    ties = model.ties if unit == "Games" else "none"
     facts = [
         ["Players:", str(len(model.players)), "Log-likelihood:", f"{fit.llf:.3f}"],
         [f"{unit}:", f"{fit.nobs:.10g}", "AIC:", f"{fit.aic:.3f}"],
         ["Pseudocount:", f"{model.pseudocount:g}", "BIC:", f"{fit.bic:.3f}"],
         ["Solver:", fit.solver, "Status:", fit.status.name],
-        ["Ties:", model.ties if unit == "Games" else "none", "Covariance:", fit.cov_type],
+        ["Ties:", ties, "Covariance:", fit.cov_type],
     ]
     layout = {"data_fmts": ["%s"], "data_aligns": "lr", "colwidths": 19}
     return SimpleTable(

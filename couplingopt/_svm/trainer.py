@@ -10,7 +10,7 @@ Importing this imports numba.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 from scipy import sparse
@@ -154,11 +154,13 @@ def _solve(job: Job, fits: _Fits) -> None:
     def advance(n_values: float) -> None:
         job.advance(n_values / values.sum())
 
-    # A thread takes whole pairs, but one that would hold it up is shared by them all.
-    n_shared = np.count_nonzero(values[:n_large] > values.sum() / (4 * job.n_threads))
-    for chosen, outer in zip(
-        np.split(pairs[:n_large], [n_shared]), (1, job.n_threads), strict=True
-    ):
+    # Each thread takes whole pairs, and all share those that are left over. They also
+    # share a pair whose costly rows would not fit in one thread's part of the cache.
+    n_tight = np.count_nonzero(values[:n_large] * job.n_threads > job.room)
+    n_tight *= _is_costly(fits.X, fits.kernel)
+    end = n_large - (n_large - n_tight) % job.n_threads
+    shared = np.r_[pairs[:n_tight], pairs[end:n_large]]
+    for chosen, outer in (shared, 1), (pairs[n_tight:end], job.n_threads):
         room = job.room * 9 // (10 * outer)  # the rest is for the blocks
         inner, size = job.n_threads // outer, job.most_rows_at_once
         solve = partial(_solve_large, fits, size, room, inner, advance)
@@ -224,6 +226,12 @@ def _solve_large(
             fits.coef[c, fit, a, own[n_first:]] = table[COEF, n_first:n]
 
 
+def _is_costly(X: KernelInput, kernel: Kernel) -> bool:
+    """Tell whether a kernel row is better kept than computed again."""
+    is_wide = sparse.issparse(X) or X.shape[1] > _CHEAP_FEATURES
+    return is_wide and kernel["kernel"] not in ("linear", "precomputed")
+
+
 def _positions(edges: Indices, a: int, b: int) -> Indices:
     return np.r_[edges[a] : edges[a + 1], edges[b] : edges[b + 1]]
 
@@ -287,7 +295,7 @@ class _PairKernel:
         self._X = X[rows]
         narrow = not sparse.issparse(X) and X.shape[1] <= _CHEAP_FEATURES
         self.n_features = X.shape[1] if narrow else 0
-        capacity = 0 if narrow or kernel["kernel"] == "linear" else min(n, room // n)
+        capacity = min(n, room // n) if _is_costly(X, kernel) else 0
         self._kept, self._free = np.empty((capacity, n)), np.arange(capacity)
         self._slot, self._columns = np.full(n, -1), np.arange(n)
         if capacity:
@@ -323,9 +331,7 @@ class _PairKernel:
             check_not_abandoned()
             total[start:stop] += evaluate(self._X[targets[start:stop]])
 
-        share = -(-len(targets) // self._n_threads)
-        step = min(_UNINTERRUPTED_VALUES // int(np.count_nonzero(~kept)), share)
-        for_each_block(add, len(targets), max(step, MIN_BLOCK_ROWS), self._n_threads)
+        self._in_parts(add, len(targets), _UNINTERRUPTED_VALUES // int((~kept).sum()))
         return total
 
     def release(self, unwanted: Mask) -> None:
@@ -343,8 +349,13 @@ class _PairKernel:
             some = new[start:stop]
             self._kept[self._slot[some]] = self._against(self._X[some]).T
 
-        step = max(MIN_BLOCK_ROWS, BLOCK_VALUES // len(self._slot))
-        for_each_block(fill, len(new), step, self._n_threads if len(new) else 1)
+        if len(new):
+            self._in_parts(fill, len(new), BLOCK_VALUES // len(self._slot))
+
+    def _in_parts(self, work: Callable[[int, int], None], n: int, most: int) -> None:
+        """Work through n rows in parts of about ``most``, as many for each thread."""
+        n_rounds = ceil(n / (self._n_threads * max(most, MIN_BLOCK_ROWS)))
+        for_each_block(work, n, ceil(n / (self._n_threads * n_rounds)), self._n_threads)
 
 
 def _solve_by_blocks(
