@@ -165,6 +165,7 @@ def argument_against(
         return lambda X: products(vectors, X)
     centre, distances = kernel.get("spread") or spread_of(vectors, kernel["gamma"])
 
+    @np.errstate(over="ignore", invalid="ignore")  # such terms are mended
     def evaluate(X: KernelInput) -> Floats:
         X = _to_multiply(vectors, X)
         if type(vectors) is np.ndarray and len(X) * vectors.size <= _FEW_DIFFERENCES:
@@ -294,14 +295,13 @@ def _mend_cancelled(
     step = BLOCK_VALUES * X.shape[0] // (4 * X.size + 1) + 1
     for start in range(0, len(row), step):
         v, x = vector[start : start + step], row[start : start + step]
-        squares[v, x] = _squared_norms(_to_multiply(X, vectors[v], few=0) - X[x])
+        own = vectors[v] if sparse.issparse(X) else dense(vectors[v])
+        squares[v, x] = _squared_norms(own - X[x])
 
 
-def _to_multiply(
-    vectors: KernelInput, X: KernelInput, few: int = BLOCK_VALUES
-) -> KernelInput:
+def _to_multiply(vectors: KernelInput, X: KernelInput) -> KernelInput:
     """Return ``X`` as an array, unless it is large and ``vectors`` are sparse too."""
-    is_dense = type(vectors) is np.ndarray or X.shape[0] * X.shape[1] <= few
+    is_dense = type(vectors) is np.ndarray or X.shape[0] * X.shape[1] <= BLOCK_VALUES
     return dense(X) if is_dense else X
 
 

@@ -121,9 +121,9 @@ def _fit(
     model = SVC(C=C, **settings) if nu is None else NuSVC(nu=nu, **settings)
     if not np.array_equal(train, np.arange(len(data.y))):
         X = take(X, train, train if kernel["kernel"] == "precomputed" else None)
-    # scikit-learn's settings belong to a thread. Its checks have been made.
-    checked = {"assume_finite": True, "skip_parameter_validation": True}
-    fit = config_context(**get_config() | checked)(model.fit)
+    # scikit-learn's settings belong to a thread. The parameters have been checked.
+    config = get_config() | {"skip_parameter_validation": True}
+    fit = config_context(**config)(model.fit)
     interruptibly(lambda stop: fit(X, data.y[train], data.sample_weight[train]))
     # Alone among SVC's models, the one for two labels favours the second.
     sign = -1.0 if len(model.classes_) == 2 else 1.0
