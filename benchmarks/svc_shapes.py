@@ -5,6 +5,7 @@
 The rows are noisy class centres. Sparse ones keep 2% of their entries, or two a row.
 Unscaled ones have a column of years, and columns whose units differ tenfold. With
 "gamma=1/p" they have a column of incomes instead, and a gamma that ignores it.
+Dense rows of 5,000 features are a third as many as the others.
 """
 
 import argparse
@@ -73,8 +74,11 @@ def gain(ours, peer):
 
 def gains(n_rows, probability, *shape):
     *shape, kernel = shape
-    X, y, new = draw(max(n_rows, 3 * shape[3]), *shape)
-    new = new[: 200 if shape[3] > 100 else None]
+    layout, _, n_features, n_classes = shape
+    if layout == "dense" and n_features > 1000:  # or scikit-learn would need an hour
+        n_rows //= 3
+    X, y, new = draw(max(n_rows, 2 * n_classes), *shape)
+    new = new[: 200 if n_classes > 100 else None]
     if kernel == "precomputed":
         X, new = X @ X.T, new @ X.T
     gamma = "auto" if shape[1] == "gamma=1/p" else "scale"
@@ -95,7 +99,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--rows", type=int, default=1200, help="at least 3 a class")
+    parser.add_argument("--rows", type=int, default=1200, help="at least 2 a class")
     parser.add_argument("--plain", action="store_true", help="no probabilities")
     parser.add_argument("--only", nargs="*", default=[], help="such as: sparse rbf")
     arguments = parser.parse_args()

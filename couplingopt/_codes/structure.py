@@ -106,9 +106,9 @@ class Structure:
 
     @cached_property
     def signs_by_label(self) -> sparse.csr_array:
-        """The matrix's transpose, (K, M)."""
+        """The matrix's transpose, (K, M). Its short integers count votes quickly."""
         size = self.n_classifiers
-        return (self.sides[:size] - self.sides[size:]).T.tocsr()
+        return (self.sides[:size] - self.sides[size:]).T.tocsr().astype(np.int16)
 
     # Sparse products add in a fixed order. BLAS would let a sample's last digits
     # depend on how many samples there are.

@@ -132,23 +132,24 @@ def sum_by_pair(dual_coef: Floats, counts: np.ndarray, values: Floats) -> Floats
     if n_labels == 2:
         return values.T @ dual_coef.T
     edges = [0, *accumulate(sizes := counts.tolist())]
+    first, second = pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
     # Each label's support vectors serve its K - 1 pairs.
     if n_rows == 1 and dual_coef.size <= _FEW_TERMS and all(sizes):
         parts = np.add.reduceat(values * dual_coef.T, edges[:-1])
-    elif n_rows == 1:
-        entries = values[:, 0], np.arange(len(values)), edges
-        parts = sparse.csr_array(entries, (n_labels, len(values))) @ dual_coef.T
-    elif n_rows * _LABELS_PER_ROW < n_labels:
-        sums = np.empty((n_rows, len(dual_coef) * n_labels // 2))
+    elif (n_rows - 1) * _LABELS_PER_ROW < n_labels:
+        sums, size = np.empty((n_rows, len(first))), len(values)
+        entries = values[:, 0], np.arange(size), edges
+        by_label = sparse.csr_array(entries, (n_labels, size))
         for row in range(n_rows):
-            sums[row] = sum_by_pair(dual_coef, counts, values[:, row, None])
+            by_label.data = values[:, row]
+            parts = by_label @ dual_coef.T
+            np.add(parts.take(first), parts.take(second), out=sums[row])
         return sums
     else:
         parts = np.empty((n_rows, n_labels, len(dual_coef)))
         for label, (start, stop) in enumerate(pairwise(edges)):
             np.matmul(values[start:stop].T, dual_coef.T[start:stop], parts[:, label])
     parts = parts.reshape(n_rows, -1)
-    first, second = pair_slots(n_labels, len(dual_coef) // (n_labels - 1))
     return parts.take(first, 1) + parts.take(second, 1)
 
 

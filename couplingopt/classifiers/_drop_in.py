@@ -198,7 +198,7 @@ class DropIn(KernelTags):
     def _votes(self, first_wins: Mask) -> Floats:
         """Count each label's wins (n, K). Label k comes second in k of the pairs."""
         signs = self.code_._structure.signs_by_label
-        return (signs @ first_wins.T).T + np.arange(signs.shape[0])
+        return (signs @ first_wins.T).T + np.arange(signs.shape[0], dtype=float)
 
     # Under patch_sklearn, one subclass can have our base in one process and
     # scikit-learn's in the next. Its pickles must be right, or refused, in both.
