@@ -68,7 +68,7 @@ def gain(ours, peer):
     first = turns(repeats=1)
     repeats = min(int(0.2 / sum(first.values())), 20)
     if repeats or first["ours"] > first["peer"]:  # which may have loaded a kernel
-        first = turns(repeats=max(repeats, 1))
+        first = turns(repeats=max(repeats, 3))
     return first["peer"] / first["ours"]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate, groupby, pairwise
 from math import comb
-from typing import NotRequired, TypeVar, cast
+from typing import Literal, NotRequired, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -287,9 +287,11 @@ def _sums(machines: PairSums, gammas: list[float], X: KernelInput) -> Floats:
         centre, norms = machines.get("spread") or spread_of(vectors, max(gammas))
         if not max(gammas) * norms.max(initial=0) <= LARGEST_TERM:
             return by_products()
-        shape = len(gammas), len(counts) - 1, len(vectors)
-        arrays = less(vectors, centre), norms, gammas, dual_coef.reshape(shape)
-        model = tuple(map(frozen, arrays)), np.cumsum([0, *counts])
+        # A copy in another order would cost as much as scoring a few rows.
+        order: Literal["C", "F"] = "F" if dual_coef.ndim == 2 else "C"
+        steps = (1, len(counts) - 1) if order == "F" else (len(vectors), 1)
+        arrays = less(vectors, centre), norms, gammas, dual_coef.ravel(order)
+        model = tuple(map(frozen, arrays)), steps, np.cumsum([0, *counts])
         scores = np.empty((X.shape[0], len(gammas) * comb(len(counts), 2)))
 
         def fill(start: int, stop: int) -> None:

@@ -53,24 +53,24 @@ def _products(x: LaneArray, vectors: np.ndarray, sums: LaneArray) -> None:
 @inlined
 def _add_to_pairs(
     values: LaneArray,
-    dual_coef: np.ndarray,
+    coef: np.ndarray,
+    steps: tuple[int, int],
     label: int,
-    start: int,
+    last: int,
     size: int,
     pairs: LaneArray,
     offset: int,
 ) -> None:
     """Add one label's weighted kernel values to its pairs, four pairs at a time."""
-    last = len(dual_coef) - 1
-    for i in range(0, len(dual_coef), 4):
+    for i in range(0, last + 1, 4):
         j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
         a = b = c = d = full(0.0)
         for vector in range(size):
-            value, column = values[vector], uintp(start + vector)
-            a += value * dual_coef[uintp(i), column]
-            b += value * dual_coef[uintp(j), column]
-            c += value * dual_coef[uintp(k), column]
-            d += value * dual_coef[uintp(m), column]
+            value, at = values[vector], vector * steps[1]
+            a += value * coef[uintp(at + i * steps[0])]
+            b += value * coef[uintp(at + j * steps[0])]
+            c += value * coef[uintp(at + k * steps[0])]
+            d += value * coef[uintp(at + m * steps[0])]
         totals = a, b, c, d
         for row in range(i, m + 1):
             low, high = (row, label) if row < label else (label, row + 1)
@@ -80,17 +80,18 @@ def _add_to_pairs(
 
 @kernel
 def gaussian_pair_scores(
-    X: np.ndarray, machines: tuple, edges: np.ndarray, scores: np.ndarray
+    X: np.ndarray, machines: tuple, steps: tuple, edges: np.ndarray, scores: np.ndarray
 ) -> None:
     """Fill ``scores`` (n, S·pairs) in one pass, without storing a kernel matrix.
 
     S machines share the vectors; label k's run from ``edges[k]`` to ``edges[k + 1]``.
-    ``dual_coef[s]`` has LIBSVM's layout: one row for each of the other labels.
+    ``dual_coef`` is flat, and has LIBSVM's K − 1 rows for each machine in turn.
+    ``steps`` lead to its next row, and to its next column.
     ``norms`` are the vectors' ‖v‖², which must be small enough not to cancel digits.
     """
     vectors, norms, gammas, dual_coef = machines
     n_features, n_pairs = X.shape[1], scores.shape[1] // len(gammas)
-    x, pairs = empty(n_features), empty(scores.shape[1])
+    x, last, pairs = empty(n_features), len(edges) - 3, empty(scores.shape[1])
     products, values = empty(_TILE), empty(_TILE)
     for first in range(0, len(X), WIDTH):
         norm = full(0.0)
@@ -108,7 +109,8 @@ def gaussian_pair_scores(
                         for i in range(size):
                             square = norm + norms[uintp(start + i)] - 2.0 * products[i]
                             values[i] = exp(max(_LOWEST_EXPONENT, -gamma * square))
+                    own = dual_coef[s * (last + 1) * steps[0] + start * steps[1] :]
                     _add_to_pairs(
-                        values, dual_coef[s], label, start, size, pairs, s * n_pairs
+                        values, own, steps, label, last, size, pairs, s * n_pairs
                     )
         write_rows(pairs, scores, first)
