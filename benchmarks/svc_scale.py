@@ -99,23 +99,26 @@ def many_rows(sizes):
 
 def threads():
     """Time fits of over 5 s by the clock. The machine must be otherwise idle."""
-    co.CoupledSVC(C=10).fit(*synthetic(6000, 3))
+    svm = partial(co.CoupledSVC, C=10)
+    svm().fit(*synthetic(6000, 3))
     rows = []
-    for name, model, shape in [
-        ("50,000 rows, 2 classes", co.CoupledSVC(C=10), (50_000, 2)),
-        ("40,000 rows, 3 classes", co.CoupledSVC(C=10), (40_000, 3)),
-        ("20,000 rows, 10 classes", co.CoupledSVC(C=10), (20_000, 10)),
-        ("15,000 rows, 30 classes", co.CoupledSVC(C=10), (15_000, 30)),
-        ("8,000 rows, 3 classes, 500 features", co.CoupledSVC(C=10), (8000, 3, 500)),
-        ("`CoupledSVCCV`, 3,000 rows, 10 classes", co.CoupledSVCCV(), (3000, 10)),
+    for kind, *shape in [
+        (svm, 50_000, 2, 20),
+        (svm, 40_000, 3, 20),
+        (svm, 20_000, 10, 20),
+        (svm, 15_000, 30, 20),
+        (svm, 8000, 3, 500),
+        (svm, 12_000, 10, 200),
+        (co.CoupledSVCCV, 3000, 10, 20),
     ]:
         X, y = synthetic(*shape)
-
-        def fit(n_jobs, model=model, X=X, y=y):
-            model.set_params(n_jobs=n_jobs).fit(X, y)
-
-        t = best_times(one=partial(fit, 1), two=partial(fit, 2), repeats=1)
-        rows.append({"Fit": name, "Seconds": t["one"], "Gain": t["one"] / t["two"]})
+        one, two = (partial(kind(n_jobs=n).fit, X, y) for n in (1, 2))
+        t = best_times(one=one, two=two, repeats=1)
+        rows.append(
+            dict(zip(["Rows", "Classes", "Features"], shape, strict=True))
+            | {"Model": type(kind()).__name__, "Seconds": t["one"]}
+            | {"Gain": t["one"] / t["two"]}
+        )
     print_table(rows)
 
 

@@ -61,12 +61,9 @@ def fit_gains(X, y, repeats=2, **settings):
         models["plain_intel"] = IntelSVC(**settings, n_jobs=1)
     fits = {name: partial(model.fit, X, y) for name, model in models.items()}
     t = cpu_times(repeats=repeats, **fits)
-    two = co.CoupledSVC(**settings, n_jobs=2)
-    wall = best_times(one=fits["ours"], two=partial(two.fit, X, y), repeats=2)
     gains = {
         "`CoupledSVC`": t["peer"] / t["ours"],
         "`co.SVC()`": t["plain_peer"] / t["plain"],
-        "Gain from `n_jobs=2`": wall["one"] / wall["two"],
     }
     if find_spec("sklearnex"):
         gains["intelex, probabilities"] = t["peer"] / t.get("intel", np.nan)
